@@ -1,0 +1,45 @@
+"""The ``rbbm`` command. Each module here parses, calls and prints for one subcommand."""
+
+import sys
+import warnings
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"rbbm {version('rbbm')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, help="Print the version and exit."),
+    ] = False,
+) -> None:
+    """How complex is a mixture, or another singular model, really?"""
+
+
+def _print_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+def main() -> None:
+    """Run the command line. A user's mistake gives a message and status 1, not a traceback."""
+    with warnings.catch_warnings():
+        warnings.showwarning = _print_warning
+        try:
+            app(prog_name="rbbm")
+        except (ValueError, OSError) as error:
+            sys.exit(f"error: {error}")

@@ -1,0 +1,1 @@
+"""Gaussian mixtures with one shared inverse temperature."""

@@ -1,0 +1,1 @@
+"""Checked arrays in, blocks over threads, sums out."""

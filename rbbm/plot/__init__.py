@@ -1,0 +1,1 @@
+"""Figures from result objects. Each function returns a Matplotlib ``Figure``."""
