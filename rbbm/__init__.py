@@ -8,8 +8,33 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rbbm import plot as plot
+    from rbbm.gaussian.bias import generalization_bias as generalization_bias
+    from rbbm.gaussian.estimator import RBBM as RBBM
+    from rbbm.gaussian.path import anneal as anneal
+    from rbbm.gaussian.targets import quadrature as quadrature
+    from rbbm.gaussian.theory import symmetry_breaking as symmetry_breaking
+    from rbbm.kernels.criterion import information as information
+    from rbbm.kernels.criterion import nic as nic
+    from rbbm.kernels.critical import critical_beta as critical_beta
+    from rbbm.kernels.mixture import em_step as em_step
+    from rbbm.kernels.mixture import log_density as log_density
+    from rbbm.kernels.mixture import responsibilities as responsibilities
+    from rbbm.kernels.mixture import scores as scores
 
-_HOMES: dict[str, str] = {}
+_HOMES: dict[str, str] = {
+    "em_step": "kernels.mixture",
+    "log_density": "kernels.mixture",
+    "responsibilities": "kernels.mixture",
+    "scores": "kernels.mixture",
+    "information": "kernels.criterion",
+    "nic": "kernels.criterion",
+    "critical_beta": "kernels.critical",
+    "RBBM": "gaussian.estimator",
+    "anneal": "gaussian.path",
+    "symmetry_breaking": "gaussian.theory",
+    "quadrature": "gaussian.targets",
+    "generalization_bias": "gaussian.bias",
+}
 _SUBPACKAGES = ("plot",)
 
 __all__ = [*_HOMES, *_SUBPACKAGES]

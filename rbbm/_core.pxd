@@ -1,0 +1,21 @@
+cdef extern from "_simd/simd.h" nogil:
+    enum:
+        TILE "RBBM_TILE"
+        STRIDE "RBBM_STRIDE"
+
+    ctypedef struct Loops "rbbm_loops":
+        const char *name
+        void (*product)(double *, const double *, const double *, const double *,
+                        Py_ssize_t, Py_ssize_t) noexcept nogil
+        void (*distances)(double *, const double *, const double *, const double *, double,
+                          Py_ssize_t, Py_ssize_t) noexcept nogil
+        void (*softmax)(double *, double *, double *, Py_ssize_t) noexcept nogil
+        void (*offsets)(double *, const double *, const double *, const double *, double,
+                        Py_ssize_t) noexcept nogil
+        void (*dots)(double *, Py_ssize_t, const double *, Py_ssize_t, const double *,
+                     Py_ssize_t, const Py_ssize_t *) noexcept nogil
+        double (*site_logits)(double *, const double *, const double *, double,
+                              Py_ssize_t) noexcept nogil
+        double (*exp_row)(double *, double) noexcept nogil
+
+    const Loops *supported_loops "rbbm_supported_loops"(int position)

@@ -1,0 +1,46 @@
+import numpy as np
+from numpy.typing import NDArray
+
+_Array = NDArray[np.float64]
+
+TILE_SIZE: int
+TILE_STRIDE: int
+
+def instruction_sets() -> tuple[str, ...]: ...
+def instruction_set() -> str: ...
+def use_instruction_set(name: str) -> None: ...
+def evaluate(
+    X: _Array,
+    means: _Array,
+    weights: _Array,
+    beta: float,
+    log_density: _Array | None = None,
+    responsibilities: _Array | None = None,
+    scores: _Array | None = None,
+    labels: NDArray[np.intp] | None = None,
+) -> float: ...
+def em_sums(
+    X: _Array,
+    sample_weight: _Array | None,
+    means: _Array,
+    weights: _Array,
+    beta: float,
+    first: _Array,
+) -> tuple[float, float]: ...
+def second_order_sums(
+    X: _Array,
+    sample_weight: _Array | None,
+    means: _Array,
+    weights: _Array,
+    beta: float,
+    moments: _Array,
+    outer: _Array | None,
+) -> float: ...
+def site_sums(
+    tiles: _Array,
+    boxes: _Array,
+    sites: _Array,
+    beta: float,
+    log_total: _Array,
+    moments: _Array | None,
+) -> None: ...

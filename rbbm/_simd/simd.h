@@ -1,0 +1,49 @@
+/* The innermost loops of the kernels, as one table of pointers per instruction set.
+ *
+ * A tile holds RBBM_TILE samples, one in each vector lane. It is stored as rows: one row per
+ * coordinate or per component, RBBM_STRIDE doubles apart, and aligned to 64 bytes. */
+#ifndef RBBM_SIMD_H
+#define RBBM_SIMD_H
+
+#include <stddef.h>
+
+#define RBBM_TILE 64
+/* One cache line of padding, so that a column of rows does not fall into a few cache sets. */
+#define RBBM_STRIDE (RBBM_TILE + 8)
+
+typedef struct {
+    const char *name;
+
+    /* out[c] = bias[c] + sum_j a[c * d + j] * z[j], for each of k rows c. */
+    void (*product)(double *out, const double *z, const double *a, const double *bias,
+                    ptrdiff_t k, ptrdiff_t d);
+
+    /* out[c] = bias[c] - sum_j (scale * (x[j] - means[c * d + j]))^2. */
+    void (*distances)(double *out, const double *x, const double *means, const double *bias,
+                      double scale, ptrdiff_t k, ptrdiff_t d);
+
+    /* Per sample: replace k logits by exp(logit - largest), and give their log-sum-exp and the
+     * factor that makes them sum to one. */
+    void (*softmax)(double *rows, double *log_total, double *inverse, ptrdiff_t k);
+
+    /* out[0] = factor and out[1 + j] = factor * scale * (x[j] - mean[j]). */
+    void (*offsets)(double *out, const double *factor, const double *x, const double *mean,
+                    double scale, ptrdiff_t d);
+
+    /* out[j * ld + i] += <a[i], b[j]>. With `index`, a and b are the same rows, i and j are
+     * mapped through it, and only the entries with i >= j are complete. */
+    void (*dots)(double *out, ptrdiff_t ld, const double *a, ptrdiff_t na, const double *b,
+                 ptrdiff_t nb, const ptrdiff_t *index);
+
+    /* row = x[d] - sum_j (scale * (x[j] - site[j]))^2. Returns its largest entry. */
+    double (*site_logits)(double *row, const double *x, const double *site, double scale,
+                          ptrdiff_t d);
+
+    /* row = exp(row - shift), where row <= shift. Returns its sum. */
+    double (*exp_row)(double *row, double shift);
+} rbbm_loops;
+
+/* The loops that this CPU can run, fastest first; NULL past the last. */
+const rbbm_loops *rbbm_supported_loops(int position);
+
+#endif

@@ -1,0 +1,80 @@
+/* Vector types and functions, in the vector extension that GCC and Clang share.
+ * The including file defines LANES and, where it has one, the instruction MAX_INSTRUCTION. */
+
+typedef double vec __attribute__((vector_size(8 * LANES), may_alias));
+typedef unsigned long long bits __attribute__((vector_size(8 * LANES)));
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+
+INLINE vec splat(double x) { return x - (vec){0}; }
+
+INLINE vec vmax(vec a, vec b) {
+#ifdef MAX_INSTRUCTION
+    return MAX_INSTRUCTION(a, b);
+#else
+    bits larger = (bits)(a > b);
+    return (vec)((larger & (bits)a) | (~larger & (bits)b));
+#endif
+}
+
+INLINE double sum_lanes(vec a) {
+    double sum = a[0];
+    UNROLL for (int lane = 1; lane < LANES; lane++) sum += a[lane];
+    return sum;
+}
+
+/* The lane sums of four vectors at once, which shares the shuffles. */
+INLINE void sum_lanes4(double out[4], const vec a[4]) {
+#if LANES >= 4
+    __m256d q[4];
+    UNROLL for (int i = 0; i < 4; i++) {
+        q[i] = (__m256d){a[i][0], a[i][1], a[i][2], a[i][3]};
+#if LANES == 8
+        q[i] += (__m256d){a[i][4], a[i][5], a[i][6], a[i][7]};
+#endif
+    }
+    __m256d low = _mm256_hadd_pd(q[0], q[1]), high = _mm256_hadd_pd(q[2], q[3]);
+    _mm256_storeu_pd(out, _mm256_blend_pd(low, high, 12) + _mm256_permute2f128_pd(low, high, 33));
+#else
+    UNROLL for (int i = 0; i < 4; i++) out[i] = sum_lanes(a[i]);
+#endif
+}
+
+#define LN2_HIGH 0x1.62e42fee00000p-1 /* short enough that its product with an exponent is exact */
+#define LN2_LOW 0x1.a39ef35793c76p-33
+#define ROUNDER 0x1.8p52 /* adding it leaves the nearest integer in the lowest bits */
+
+/* exp(x) for x <= 0, in place, for `count` vectors whose chains of multiplications overlap.
+ * Below -650 the result is 0, which keeps later products clear of slow subnormal numbers. */
+INLINE void vexp(vec *x, const int count) {
+    /* Chebyshev fit of (exp(r) - 1 - r) / r^2 on |r| <= log(2) / 2, then 1 and 1. */
+    static const double series[12] = {
+        2.510038549551032e-08, 2.7620088445409746e-07, 2.7557268459997064e-06,
+        2.4801521295954376e-05, 0.00019841269863053618, 0.0013888888917213717,
+        0.008333333333330062, 0.04166666666662413, 0.16666666666666669,
+        0.5000000000000001, 1.0, 1.0,
+    };
+    vec shifted[4], r[4], p[4];
+    UNROLL for (int i = 0; i < count; i++) {
+        shifted[i] = x[i] * 0x1.71547652b82fep0 + ROUNDER;
+        vec n = shifted[i] - ROUNDER;
+        r[i] = (x[i] - n * LN2_HIGH) - n * LN2_LOW;
+        p[i] = splat(series[0]);
+    }
+    UNROLL for (int term = 1; term < 12; term++)
+        UNROLL for (int i = 0; i < count; i++) p[i] = p[i] * r[i] + series[term];
+    UNROLL for (int i = 0; i < count; i++)
+        x[i] = (vec)(((bits)p[i] + ((bits)shifted[i] << 52)) & (bits)(x[i] > splat(-650.0)));
+}
+
+/* log(x) for finite x >= 1: x = 2^e m with m within a factor sqrt(2) of 1, and
+ * log(m) = 2 atanh((m - 1) / (m + 1)). */
+INLINE vec vlog(vec x) {
+    bits exponent = ((bits)x - (bits)splat(0x1.6a09e667f3bcdp-1)) >> 52;
+    vec m = (vec)((bits)x - (exponent << 52));
+    vec e = (vec)(exponent + (bits)splat(ROUNDER)) - ROUNDER;
+    vec s = (m - 1.0) / (m + 1.0), square = s * s, p = splat(2.0 / 21);
+    UNROLL for (int odd = 19; odd >= 1; odd -= 2) p = p * square + 2.0 / odd;
+    return e * LN2_HIGH + (s * p + e * LN2_LOW);
+}

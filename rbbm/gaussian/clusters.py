@@ -1,0 +1,76 @@
+"""Operations on the clusters of a mixture that need no data."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+
+from rbbm.kernels.checks import Array, Mixture
+
+Indices = NDArray[np.intp]
+
+
+def mixture_of(means: Array, weights: Array, beta: float) -> Mixture:
+    """The clusters of positive weight, with weights that sum to one."""
+    present = weights > 0
+    return Mixture(np.ascontiguousarray(means[present]), weights[present] / weights.sum(), beta)
+
+
+def distances(a: Array, b: Array, beta: float) -> Array:
+    """√β times the distance from each row of a to each of b. A kernel's σ is 0.71 of this unit."""
+    result: Array = cdist(a, b) * math.sqrt(beta)
+    return result
+
+
+def closest_distance(mixture: Mixture) -> float:
+    """The least distance between two clusters, in the unit of ``distances``."""
+    if len(mixture) > 256:
+        nearest = KDTree(mixture.means).query(mixture.means, k=2)[0][:, 1]
+        return float(nearest.min()) * math.sqrt(mixture.beta)
+    apart = distances(mixture.means, mixture.means, mixture.beta)
+    np.fill_diagonal(apart, np.inf)
+    return float(apart.min())
+
+
+def linked_groups(size: int, pairs: Indices) -> Indices:
+    """A group number for each of ``size`` items, shared along the links in ``pairs`` (m, 2)."""
+    graph = coo_array((np.ones(len(pairs)), pairs.T), shape=(size, size))
+    groups: Indices = connected_components(graph, directed=False)[1]
+    return groups
+
+
+def merged(mixture: Mixture, groups: Indices) -> Mixture:
+    """One cluster for each group number, with the group's weight and mean."""
+    weights = np.bincount(groups, mixture.weights).astype(float)
+    # Averaging offsets from a member leaves a lone cluster exactly where it was.
+    means = np.zeros((len(weights), mixture.means.shape[1]))
+    means[groups] = mixture.means
+    shares = mixture.weights / weights[groups]
+    np.add.at(means, groups, shares[:, None] * (mixture.means - means[groups]))
+    return mixture_of(means, weights, mixture.beta)
+
+
+def merged_within(mixture: Mixture, radius: float) -> Mixture:
+    """Clusters linked by ``distances`` of at most ``radius`` become one."""
+    pairs = KDTree(mixture.means).query_pairs(radius / math.sqrt(mixture.beta), output_type="ndarray")
+    if len(pairs) == 0:
+        return mixture
+    if len(pairs) == 1:
+        return merged_pair(mixture, *pairs[0])
+    return merged(mixture, linked_groups(len(mixture), pairs))
+
+
+def merged_pair(mixture: Mixture, a: int, b: int) -> Mixture:
+    groups = np.arange(len(mixture))
+    groups[b] = a
+    return merged(mixture, groups)
+
+
+def in_order(mixture: Mixture) -> Mixture:
+    """The clusters sorted by their first coordinate, then their second, and so on."""
+    order = np.lexsort(mixture.means.T[::-1])
+    return Mixture(mixture.means[order], mixture.weights[order], mixture.beta)

@@ -1,0 +1,89 @@
+"""Weighted samples in the form that the solvers work on."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial import KDTree
+
+from rbbm import _core
+from rbbm.kernels import passes
+from rbbm.kernels.checks import (
+    Array,
+    Mixture,
+    as_float64,
+    check_finite,
+    check_samples,
+    check_weights,
+)
+from rbbm.kernels.critical import PrincipalAxes, principal_axes
+from rbbm.kernels.threads import check_threads
+
+
+class Data:
+    """The distinct rows of positive weight, with neighbours next to each other.
+
+    The form is canonical: a fit cannot depend on the order of the rows, nor on whether repeats
+    were written out. Tiles of neighbours meet few clusters, which the kernels exploit.
+    """
+
+    def __init__(
+        self, X: ArrayLike, sample_weight: ArrayLike | None = None, n_threads: int | None = None
+    ) -> None:
+        rows = as_float64(check_samples(X))
+        check_finite(rows, "X")
+        if sample_weight is None:
+            counts = np.ones(len(rows))
+        else:
+            counts = check_weights(sample_weight, len(rows), "sample_weight")
+        order = np.lexsort(rows.T[::-1])
+        order = order[counts[order] > 1e-200 * counts.max()]  # squares of less would underflow
+        rows = rows[order]
+        first = np.flatnonzero(np.r_[True, (rows[1:] != rows[:-1]).any(axis=1)])
+        rows, counts = rows[first], np.add.reduceat(counts[order], first)
+        if rows.shape[1] > 1:
+            order = KDTree(rows, leafsize=_core.TILE_SIZE // 4).indices
+            rows, counts = rows[order], counts[order]
+
+        self.X: Array = rows
+        self.counts: Array = counts
+        self.shares: Array = counts / counts.sum()
+        self.d: int = rows.shape[1]
+        # Weights count repeats. Those that sum to less than Kish's effective size, such as
+        # probabilities, cannot be counts, and that size stands in for their sum.
+        self.n: float = max(float(counts.sum()), 1 / float((self.shares**2).sum()))
+        self.n_threads = check_threads(n_threads)
+        self.n_passes = 0
+
+    @property
+    def is_sample(self) -> bool:
+        """Whether the weights are whole counts, as opposed to those of a quadrature rule."""
+        return bool((self.counts == np.rint(self.counts)).all())
+
+    @cached_property
+    def principal(self) -> PrincipalAxes:
+        self.n_passes += 2
+        return principal_axes(self.X, self.shares, self.n_threads)
+
+    @property
+    def critical_beta(self) -> float:
+        """β_c, for those who need the data to set a scale."""
+        if len(self.X) == 1:
+            cause = "has only 1 sample" if self.n == 1 else "is constant"
+            raise ValueError(f"X {cause}, so it sets no scale for beta: give beta as a number")
+        return 1 / (2 * float(self.principal.variances[0]))
+
+    def one_cluster(self, beta: float) -> Mixture:
+        return Mixture(self.principal.mean[None].copy(), np.ones(1), beta)
+
+    def first_order(self, mixture: Mixture) -> passes.FirstOrder:
+        self.n_passes += 1
+        return passes.first_order(self.X, self.shares, mixture, self.n_threads)
+
+    def second_order(self, mixture: Mixture, width: int) -> passes.SecondOrder:
+        self.n_passes += 1
+        return passes.second_order(self.X, self.shares, mixture, width, self.n_threads)
+
+    def log_density(self, mixture: Mixture) -> Array:
+        self.n_passes += 1
+        return passes.per_sample("log_density", self.X, mixture, self.n_threads)

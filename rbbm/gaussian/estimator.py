@@ -1,0 +1,304 @@
+"""The radial basis Boltzmann machine as a scikit-learn estimator."""
+
+import math
+import warnings
+from dataclasses import replace
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from rbbm._progress import Report, progress_bar
+from rbbm.gaussian import temperature
+from rbbm.gaussian.allocation import kernel_counts
+from rbbm.gaussian.clusters import in_order
+from rbbm.gaussian.complexity import MAX_GROUP_PARAMETERS, fitted_nic
+from rbbm.gaussian.cross_validation import cross_validated_beta
+from rbbm.gaussian.data import Data
+from rbbm.gaussian.field import Field
+from rbbm.gaussian.gap import MAX_PROVEN_DIMENSION, find_gap
+from rbbm.gaussian.search import Search, new_search
+from rbbm.gaussian.solver import Fit
+from rbbm.kernels import passes
+from rbbm.kernels.checks import Array, Mixture, check_beta, check_count, check_mixture, check_shares
+from rbbm.kernels.criterion import distinct
+from rbbm.kernels.threads import check_threads
+
+RandomState = int | np.random.RandomState | np.random.Generator | None
+
+
+def generator(random_state: RandomState) -> np.random.Generator:
+    """A generator that never draws from NumPy's global one."""
+    if isinstance(random_state, np.random.RandomState):
+        random_state = check_random_state(random_state).randint(2**31)
+    return np.random.default_rng(random_state)
+
+
+def warn_about(beta: float, converged: bool, nic: float) -> None:
+    """Tell the caller's caller what is wrong with a fit, if anything is."""
+    if not converged:
+        message = f"the fit at beta = {beta:.6g} did not converge: raise max_iter or tol"
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    elif math.isinf(nic):
+        message = f"H is singular at beta = {beta:.6g}, so the NIC is given as infinity"
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+    if math.isnan(nic):
+        message = (
+            f"the NIC at beta = {beta:.6g} is not computed: clusters that overlap have more "
+            f"than {MAX_GROUP_PARAMETERS:,} parameters"
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+
+class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
+    """A mixture of spherical Gaussians that share one inverse temperature β = 1/(2σ²).
+
+    p(x) = Σ_k π_k (β/π)^(d/2) exp(−β‖x − w_k‖²). The fit is found by annealing, with no restarts.
+
+    Parameters
+    ----------
+    n_components : int or None
+        The number of kernels, h. Kernels that coincide form one cluster, so there may be fewer
+        clusters. None is the limit of large h, in which weights are free.
+    beta : float, "nic", "cv" or "ml"
+        A number gives the most likely mixture at that β. "nic" maximises the likelihood less the
+        NIC, and "cv" cross-validates; both keep only clusters that pay for themselves. "ml"
+        estimates β by maximum likelihood, and needs ``n_components``.
+    equal_weights : bool
+        Whether each of the ``n_components`` kernels has weight 1/h.
+    init : "anneal", "samples" or array of shape (n_components, n_features)
+        "samples" is the start of Akaho and Kappen: one kernel on each sample. It and an array of
+        means lead to the nearest maximum, with no search.
+    solver : "newton" or "em"
+        Damped Newton steps, with accelerated EM for large models; or plain EM.
+    tol : float
+        The distance to the maximum at which to stop, in units of 1/√β.
+    max_iter : int
+        The most passes over the data in one climb to a maximum.
+    cv : int
+        The number of folds for ``beta="cv"``.
+    random_state : int, Generator, RandomState or None
+        For the folds of ``beta="cv"`` and for ``sample``. Nothing else is random.
+    n_threads : int or None
+        By default, the CPUs available. It never changes a result.
+    progress : bool
+        Whether to show a progress bar on standard error.
+
+    Attributes
+    ----------
+    means_, weights_ : arrays of shape (n_clusters_, n_features) and (n_clusters_,)
+        The distinct clusters, sorted by their means.
+    multiplicities_ : array of shape (n_clusters_,) or None
+        The kernels in each cluster, when weights are equal.
+    beta_, n_clusters_, converged_
+    log_likelihood_ : float
+        The mean over the training samples.
+    nic_, nic_with_weights_ : float
+        Tr H⁻¹D over the means, and over means and weights. Infinite where H is singular.
+    gap_ : float
+        No mixture of any size at ``beta_`` has a mean log-likelihood higher by more than this.
+    gap_is_proven_ : bool
+        True in up to three dimensions. Above that, ``gap_`` is an estimate and may be too low.
+    n_iter_ : int
+        The passes over the data that the fit took, those for ``gap_`` and the NIC included.
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        beta: float | Literal["nic", "cv", "ml"] = "nic",
+        equal_weights: bool = True,
+        init: Literal["anneal", "samples"] | ArrayLike = "anneal",
+        solver: Literal["newton", "em"] = "newton",
+        tol: float = 1e-8,
+        max_iter: int = 10_000,
+        cv: int = 5,
+        random_state: RandomState = None,
+        n_threads: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.beta = beta
+        self.equal_weights = equal_weights
+        self.init = init
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.cv = cv
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.progress = progress
+
+    @classmethod
+    def from_parameters(cls, means: ArrayLike, beta: float, weights: ArrayLike | None = None) -> Self:
+        """A model that predicts, scores and samples with these parameters, in the order given."""
+        mixture = check_mixture(means, beta, weights)
+        model = cls(len(mixture), beta=mixture.beta, equal_weights=weights is None)
+        model._set_mixture(replace(mixture, means=mixture.means.copy()))
+        return model
+
+    @classmethod
+    def _from_fit(cls, search: Search, fit: Fit, gap: float) -> Self:
+        model = cls(
+            search.n_components,
+            beta="nic" if search.parsimonious else fit.beta,
+            equal_weights=search.n_components is None or not search.solver.free,
+            n_threads=search.data.n_threads,
+        )
+        model._set_fit(search, fit, gap)
+        return model
+
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to X, of shape (n_samples, n_features). ``sample_weight`` counts repeats."""
+        data = Data(self._validated(X, reset=True), sample_weight, self.n_threads)
+        search = self._search(data)
+        with progress_bar(self.progress, "Fitting") as report:
+            if isinstance(self.init, str) and self.init == "anneal":
+                fit, gap = search.proven(self._annealed(search, report))
+            else:
+                search, fit = self._climbed(search)
+                gap = find_gap(Field(data, fit.mixture)).value
+        self._set_fit(search, fit, gap)
+        warn_about(self.beta_, self.converged_, self.nic_)
+        return self
+
+    def _validated(self, X: ArrayLike, reset: bool) -> Array:
+        if np.shape(X)[:1] == (0,) if isinstance(X, np.ndarray | list) else False:
+            raise ValueError(f"X is empty: it has 0 samples, with shape {np.shape(X)}")
+        samples: Array = validate_data(self, X, reset=reset, ensure_all_finite=False)
+        return samples
+
+    def _search(self, data: Data) -> Search:
+        if not isinstance(self.beta, str):
+            check_beta(self.beta)
+        elif self.beta not in ("nic", "cv", "ml"):
+            raise ValueError(f'beta must be a positive number, "nic", "cv" or "ml", not {self.beta!r}')
+        if self.solver not in ("newton", "em"):
+            raise ValueError(f'solver must be "newton" or "em", not {self.solver!r}')
+        search = new_search(data, self.n_components, self.equal_weights, self.beta in ("nic", "cv"))
+        solver = replace(
+            search.solver,
+            plain_em=self.solver == "em",
+            tol=check_beta(self.tol, "tol"),
+            max_iter=check_count(self.max_iter, "max_iter"),
+        )
+        return replace(search, solver=solver)
+
+    def _annealed(self, search: Search, report: Report) -> Fit:
+        if not isinstance(self.beta, str):
+            return temperature.fit_at(search, float(self.beta), report)
+        if self.beta == "cv":
+            if check_count(self.cv, "cv") < 2:
+                raise ValueError("cv must be at least 2")
+            beta = cross_validated_beta(search, self.cv, generator(self.random_state), report)
+            return temperature.fit_at(search, beta, report)
+        if self.beta == "ml":
+            _check_bounded(search)
+        return temperature.choose(search, temperature.explore(search, report), report)
+
+    def _climbed(self, search: Search) -> tuple[Search, Fit]:
+        """The maximum nearest to ``init``, and the search to which it belongs."""
+        data = search.data
+        if self.beta in ("nic", "cv"):
+            raise ValueError(f'beta={self.beta!r} needs init="anneal": give beta as a number')
+        beta = data.critical_beta if self.beta == "ml" else float(self.beta)
+        if not isinstance(self.init, str):
+            try:
+                start = check_mixture(self.init, beta, None, data.d)
+            except ValueError as error:
+                raise ValueError(f"init is not a valid array of means: {error}") from None
+            h = len(start)
+        elif self.init == "samples":
+            start = Mixture(data.X, data.shares, beta)
+            h = round(data.n) if data.is_sample else len(data.X)
+        else:
+            raise ValueError(f'init must be "anneal", "samples" or an array, not {self.init!r}')
+        if self.n_components not in (None, h):
+            raise ValueError(f"init gives {h} kernels, but n_components is {self.n_components}")
+        search = replace(search, solver=replace(search.solver, free=not self.equal_weights), n_components=h)
+        start = distinct(start)
+        if self.beta != "ml":
+            return search, search.solver.solve(start)
+        _check_bounded(search)
+        start = temperature.with_nearest_mean_beta(data, start)
+        return search, temperature.fit_beta(search, search.solver.solve(start))
+
+    def _set_mixture(self, mixture: Mixture) -> None:
+        self.means_, self.weights_, self.beta_ = mixture.means, mixture.weights, mixture.beta
+        self.n_clusters_, self.n_features_in_ = mixture.means.shape
+
+    def _set_fit(self, search: Search, fit: Fit, gap: float) -> None:
+        data, mixture = search.data, in_order(fit.mixture)
+        self._set_mixture(mixture)
+        self.multiplicities_ = None
+        if not search.solver.free and search.n_components:
+            counts = kernel_counts(mixture, search.n_components)
+            if np.allclose(counts, mixture.weights * search.n_components):  # not for a quadrature
+                self.multiplicities_ = counts.astype(int)
+        self.log_likelihood_, self.converged_ = fit.log_likelihood, fit.converged
+        self.nic_ = fitted_nic(data, fit, count_weights=False)
+        self.nic_with_weights_ = fitted_nic(data, fit, count_weights=True)
+        self.gap_, self.gap_is_proven_ = gap, data.d <= MAX_PROVEN_DIMENSION
+        self.n_iter_ = data.n_passes
+
+    def _mixture(self) -> Mixture:
+        check_is_fitted(self, "means_")
+        return check_mixture(self.means_, self.beta_, self.weights_)
+
+    def _per_sample(
+        self, output: Literal["log_density", "responsibilities", "labels"], X: ArrayLike
+    ) -> NDArray[Any]:
+        mixture = self._mixture()
+        samples = self._validated(X, reset=False)
+        return passes.per_sample(output, samples, mixture, check_threads(self.n_threads))
+
+    def predict(self, X: ArrayLike) -> NDArray[np.intp]:
+        """The most probable cluster of each sample, shape (n_samples,)."""
+        return self._per_sample("labels", X)
+
+    def fit_predict(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> NDArray[np.intp]:
+        """``fit``, then ``predict`` for the same samples."""
+        return self.fit(X, sample_weight=sample_weight).predict(X)
+
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """The responsibilities, shape (n_samples, n_clusters_)."""
+        return self._per_sample("responsibilities", X)
+
+    def score_samples(self, X: ArrayLike) -> Array:
+        """log p(x) for each sample, shape (n_samples,)."""
+        return self._per_sample("log_density", X)
+
+    def score(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> float:
+        """The mean log-likelihood."""
+        mixture = self._mixture()
+        samples = self._validated(X, reset=False)
+        shares = check_shares(sample_weight, len(samples), "sample_weight")
+        return passes.first_order(samples, shares, mixture, check_threads(self.n_threads)).log_likelihood
+
+    def sample(
+        self, n_samples: int = 1, random_state: RandomState = None
+    ) -> tuple[Array, NDArray[np.intp]]:
+        """Draws from the model, (n_samples, n_features), and the cluster of each."""
+        mixture = self._mixture()
+        rng = generator(self.random_state if random_state is None else random_state)
+        labels = rng.choice(len(mixture), check_count(n_samples, "n_samples"), p=mixture.weights)
+        noise = rng.normal(size=(n_samples, self.n_features_in_)) / math.sqrt(2 * mixture.beta)
+        return mixture.means[labels] + noise, labels
+
+
+def _check_bounded(search: Search) -> None:
+    rows = len(search.data.X)
+    if search.n_components is None:
+        raise ValueError('beta="ml" needs n_components: with any number, the likelihood is unbounded')
+    if search.n_components >= rows:
+        raise ValueError(
+            f'beta="ml" needs n_components below the number of distinct samples, but X has '
+            f"{rows} sample{'s' * (rows > 1)}: the likelihood is unbounded"
+        )

@@ -1,0 +1,87 @@
+"""The most that any mixture, of any size, could gain over a fit at the same β."""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from rbbm.gaussian.field import Field
+from rbbm.kernels.checks import Array
+
+MAX_PROVEN_DIMENSION = 3
+TOLERANCE = 4e-6
+_ROUNDING = 1e-9  # covers the truncation and the rounding of each value of log G
+_MAX_BOXES = 400_000
+
+
+class Gap(NamedTuple):
+    value: float
+    sites: Array  # the highest points found, best first, with log G above TOLERANCE / 4
+
+
+def find_gap(field: Field) -> Gap:
+    """A proven bound in up to three dimensions, and an estimate by local search above that."""
+    if field.data.d <= MAX_PROVEN_DIMENSION:
+        top, sites, heights = _branch_and_bound(field)
+    else:
+        sites, heights = field.climb(np.vstack([field.seeds(), field.mixture.means]))
+        top = heights[0]
+    order = np.argsort(-heights, kind="stable")[:64]
+    return Gap(max(top, 0.0) + field.slack, sites[order[heights[order] > TOLERANCE / 4]])
+
+
+def _branch_and_bound(field: Field) -> tuple[float, Array, Array]:
+    """An upper bound on log G, and the last points tried with their values.
+
+    log G + β‖θ‖² is convex, so on a box it lies below the interpolation of its corners: log G
+    exceeds its largest corner value by at most β Σ side²/4. G peaks inside the hull of the data.
+    All boxes of a round have one shape, and each round cuts them across their longest side.
+    """
+    X, beta = field.data.X[field.log_c > -np.inf], field.mixture.beta
+    low, d = X.min(axis=0), field.data.d
+    side = X.max(axis=0) - low
+    resolution = 4 * np.spacing(np.abs(X).max(axis=0))  # of the corners, as they are evaluated
+    corners = np.array(list(product((0, 1), repeat=d)))
+    cells = np.zeros((1, d), np.int64)  # a box is low + side * (cell + [0, 1])
+    sites = low + side * corners
+    values = field.log(sites)[None]
+    best_sites, best_values = sites, values[0]
+    best, closed = max(float(values.max()), 0.0), 0.0
+    while True:
+        bounds = values.max(axis=1) + beta * ((side + resolution) ** 2).sum() / 4
+        is_open = bounds > best + TOLERANCE + 0.01 * best
+        closed = max(closed, bounds[~is_open].max(initial=0.0))
+        cells, values = cells[is_open], values[is_open]
+        axis = int(np.where(side > 4 * resolution, side, 0).argmax())
+        if not 0 < len(cells) < _MAX_BOXES or side[axis] <= 4 * resolution[axis]:
+            top = min(max(closed, bounds.max()), logsumexp(field.log_c))
+            return top + _ROUNDING * (1 + top), best_sites, best_values
+
+        pieces = 16 if d == 1 else 2  # in one dimension, fewer and larger rounds cost less
+        side[axis] /= pieces
+        cells[:, axis] *= pieces
+        near = corners[:, axis] == 0
+        step = np.eye(d, dtype=np.int64)[axis]
+        cuts = np.arange(1, pieces)[:, None, None, None] * step + cells[:, None] + corners[near]
+        points, which = _distinct_rows(cuts.reshape(-1, d))
+        sites = low + side * points
+        heights = field.log(sites)
+        if heights.max() > best:
+            best, best_sites, best_values = float(heights.max()), sites, heights
+        inner = heights[which].reshape(cuts.shape[:-1])
+        faces = np.concatenate([values[None, :, near], inner, values[None, :, ~near]])
+        values = np.empty((pieces * len(cells), len(corners)))
+        values[:, near] = faces[:-1].reshape(len(values), -1)
+        values[:, ~near] = faces[1:].reshape(len(values), -1)
+        cells = (np.arange(pieces)[:, None, None] * step + cells).reshape(-1, d)
+
+
+def _distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """``np.unique(rows, axis=0, return_inverse=True)``, several times faster."""
+    order = np.lexsort(rows.T)
+    ordered = rows[order]
+    first = np.r_[True, (ordered[1:] != ordered[:-1]).any(axis=1)]
+    which = np.empty(len(rows), np.intp)
+    which[order] = np.cumsum(first) - 1
+    return ordered[first], which

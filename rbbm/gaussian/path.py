@@ -1,0 +1,208 @@
+"""The fit as a function of β."""
+
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rbbm._progress import Report, progress_bar
+from rbbm.gaussian import temperature
+from rbbm.gaussian.clusters import in_order
+from rbbm.gaussian.complexity import fitted_nic
+from rbbm.gaussian.data import Data
+from rbbm.gaussian.estimator import RBBM, warn_about
+from rbbm.gaussian.gap import MAX_PROVEN_DIMENSION
+from rbbm.gaussian.search import Search, new_search
+from rbbm.gaussian.solver import Fit
+from rbbm.gaussian.transitions import Transition, transitions_between
+from rbbm.kernels.checks import Array, Mixture, check_beta, check_betas
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# At the true β, a share P(χ²_d > 2 log n) of the samples would each get a kernel of their own.
+# Up to this dimension that is a few dozen samples at most.
+_MAX_BEST_FIT_DIMENSION = 5
+
+
+@dataclass(frozen=True, eq=False)
+class AnnealingPath:
+    """One entry of each array for each of ``betas``, which rise.
+
+    ``log_likelihood`` is a mean per sample. ``nic`` is Tr H⁻¹D over the means, and
+    ``nic_with_weights`` over the weights too; they are infinite where H is singular. No mixture
+    of any size gains more than ``gap`` per sample: a proof if ``gap_is_proven``, else an estimate.
+    ``means`` and ``weights`` hold the distinct clusters, sorted by their means.
+    """
+
+    betas: Array
+    log_likelihood: Array
+    nic: Array
+    nic_with_weights: Array
+    n_clusters: NDArray[np.intp]
+    gap: Array
+    gap_is_proven: bool
+    converged: NDArray[np.bool_]
+    means: tuple[Array, ...]
+    weights: tuple[Array, ...]
+    transitions: tuple[Transition, ...]
+    critical_beta: float
+    best_beta: float
+    best_fit: bool
+    _search: Search = field(repr=False)
+    _chosen: Mixture = field(repr=False)
+
+    def __repr__(self) -> str:
+        return (
+            f"AnnealingPath({len(self.betas)} values of beta from {self.betas[0]:.4g} to "
+            f"{self.betas[-1]:.4g}, {len(self.transitions)} transitions, "
+            f"best_beta={self.best_beta:.4g})"
+        )
+
+    def model(self, beta: float | None = None) -> RBBM:
+        """The path's fit at ``beta``, which need not be on the grid, as a fitted ``RBBM``.
+
+        With no argument it is the chosen model: at ``best_beta``, and with only the clusters
+        that pay for themselves. The best fit at that β may have some more.
+        """
+        search = self._search
+        if beta is None:
+            search, mixture = replace(search, parsimonious=True), self._chosen
+            fit = search.solver.solve(mixture)
+        else:
+            beta = check_beta(beta)
+            row = min(int(np.searchsorted(self.betas, beta)), len(self.betas) - 1)
+            mixture = Mixture(self.means[row], self.weights[row], beta)
+            searched = self.best_fit and beta != self.betas[row]
+            fit = search.best(mixture) if searched else search.solver.solve(mixture)
+        model = RBBM._from_fit(search, *search.proven(fit))
+        warn_about(model.beta_, model.converged_, model.nic_)
+        return model
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A table with a row for each β."""
+        import pandas as pd
+
+        columns = "n_clusters", "log_likelihood", "nic", "nic_with_weights", "gap", "converged"
+        return pd.DataFrame({"beta": self.betas} | {name: getattr(self, name) for name in columns})
+
+
+def _default_grid(data: Data, best_beta: float) -> list[float]:
+    """From β_c/2 to a little past ``best_beta``, which takes the place of a point too near it."""
+    grid: list[float] = []
+    while not grid or grid[-1] < max(1.3 * best_beta, 4 * data.critical_beta):
+        grid.append(temperature.grid_point(data, len(grid) - 4))
+    return sorted([best_beta, *(beta for beta in grid if abs(beta / best_beta - 1) > 0.03)])
+
+
+def _better(fit: Fit, rival: Fit) -> Fit:
+    return rival if rival.log_likelihood > fit.log_likelihood + 1e-9 else fit
+
+
+def best_fits(search: Search, betas: list[float], report: Report) -> list[Fit]:
+    """The best fit at each of the rising ``betas``."""
+    start = temperature.fit_at(search, betas[0], report)
+    fits = [start, *temperature.sweep(search, betas[1:], report, start)]
+    if not search.is_concave:  # an arrangement may be best before cooling can find it
+        for i in reversed(range(len(fits) - 1)):
+            warmed = search.solver.follow(fits[i + 1], betas[i])
+            if _better(fits[i], warmed) is warmed:
+                fits[i] = search.best(warmed.mixture)
+    return fits
+
+
+def _through(search: Search, chosen: Fit, explored: list[Fit], betas: list[float]) -> list[Fit]:
+    """The chosen clusters at each β: followed back to where they arose, and onwards."""
+    known, fits = {fit.beta: fit for fit in explored}, [chosen]
+    for beta in reversed([beta for beta in betas if beta < chosen.beta]):
+        fit = search.solver.follow(fits[0], beta)
+        fits.insert(0, _better(fit, known.get(beta, fit)))
+    for beta in (beta for beta in betas if beta > chosen.beta):
+        fits.append(search.solver.follow(fits[-1], beta))
+    return fits
+
+
+def _from_one_cluster(search: Search, first: Fit, best_fit: bool) -> list[Fit]:
+    """Fits at lower β, back to a single cluster: skewed data has others long before β_c."""
+    fits = [first]
+    while len(fits[0]) > 1 and len(fits) <= 24:
+        fit = search.solver.follow(fits[0], fits[0].beta / 2)
+        fits.insert(0, search.best(fit.mixture) if best_fit else fit)
+    return fits[:-1]
+
+
+def anneal(
+    X: ArrayLike,
+    betas: ArrayLike | None = None,
+    *,
+    n_components: int | None = None,
+    equal_weights: bool = True,
+    best_fit: bool | None = None,
+    sample_weight: ArrayLike | None = None,
+    n_threads: int | None = None,
+    progress: bool = False,
+) -> AnnealingPath:
+    """Follow the mixture as β rises, locate its transitions, and choose β.
+
+    ``X`` is (n, d), or 1-D for one feature. ``n_components`` and ``equal_weights`` are as for
+    ``RBBM``. The default ``betas`` run from a single cluster to a little past the β that
+    ``RBBM(beta="nic")`` chooses. Given ``betas`` are sorted, and ``best_beta`` is one of them.
+
+    With ``best_fit``, the path holds the most likely mixture at each β. Without it, the path
+    follows the clusters of the chosen model. The default is the best fit, unless
+    ``n_components`` is None and d > 5: there the best fit puts kernels on single samples.
+    """
+    data = Data(X, sample_weight, n_threads)
+    search = new_search(data, n_components, equal_weights, parsimonious=True)
+    if best_fit is None:
+        best_fit = n_components is not None or data.d <= _MAX_BEST_FIT_DIMENSION
+    with progress_bar(progress, "Annealing") as report:
+        if betas is None:
+            explored = temperature.explore(search, report)
+            chosen = temperature.choose(search, explored, report)
+            grid = _default_grid(data, chosen.beta)
+        else:
+            grid = check_betas(betas).tolist()
+            first = temperature.fit_at(search, grid[0], report)
+            explored = [first, *temperature.sweep(search, grid[1:], report, first)]
+            chosen = max(explored, key=search.score)
+        if best_fit:
+            search = replace(search, parsimonious=False)
+            fits = best_fits(search, grid, report)
+        else:
+            fits = _through(search, chosen, explored, grid)
+        if betas is None:
+            fits = _from_one_cluster(search, fits[0], best_fit) + fits
+
+        gaps, transitions = np.empty(len(fits)), []
+        for i, fit in enumerate(fits):
+            fits[i], gaps[i] = search.proven(fit)
+            report(f"bounding the gap at {temperature.status(fit)}")
+        for low, high in pairwise(fits):
+            transitions += transitions_between(search, low, high, best_fit)
+            report(f"locating transitions at {temperature.status(high)}")
+
+    mixtures = [in_order(fit.mixture) for fit in fits]
+    path = AnnealingPath(
+        betas=np.array([fit.beta for fit in fits]),
+        log_likelihood=np.array([fit.log_likelihood for fit in fits]),
+        nic=np.array([fitted_nic(data, fit, count_weights=False) for fit in fits]),
+        nic_with_weights=np.array([fitted_nic(data, fit, count_weights=True) for fit in fits]),
+        n_clusters=np.array([len(fit) for fit in fits]),
+        gap=gaps,
+        gap_is_proven=data.d <= MAX_PROVEN_DIMENSION,
+        converged=np.array([fit.converged for fit in fits]),
+        means=tuple(mixture.means for mixture in mixtures),
+        weights=tuple(mixture.weights for mixture in mixtures),
+        transitions=tuple(transitions),
+        critical_beta=data.critical_beta if len(data.X) > 1 else np.inf,
+        best_beta=chosen.beta,
+        best_fit=best_fit,
+        _search=search,
+        _chosen=chosen.mixture,
+    )
+    for row in zip(path.betas, path.converged, path.nic, strict=True):
+        warn_about(*row)
+    return path

@@ -1,0 +1,189 @@
+"""The best fit at one β: try changes of structure until none helps."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice, product
+
+
+import numpy as np
+
+from rbbm.gaussian import moves
+from rbbm.gaussian.allocation import apportioned, transfers
+from rbbm.gaussian.clusters import mixture_of
+from rbbm.gaussian.complexity import charge
+from rbbm.gaussian.data import Data
+from rbbm.gaussian.field import Field
+from rbbm.gaussian.gap import find_gap
+from rbbm.gaussian.moves import Move, applied
+from rbbm.gaussian.solver import Fit, Solver
+from rbbm.kernels.checks import Mixture, check_count
+
+_TRIAL_TOL = 1e-4
+_MAX_ROUNDS = 1000
+
+
+@dataclass(frozen=True)
+class Search:
+    """The search among mixtures of ``n_components`` kernels; None is any number.
+
+    The kernels have equal weights unless the solver fits the weights. With ``parsimonious``, a
+    cluster is kept only if it pays for itself, and only as many as the data can support.
+    ``effort`` is the number of candidates of each kind that are tried before giving up.
+    """
+
+    solver: Solver
+    n_components: int | None
+    parsimonious: bool = False
+    effort: int = 3
+
+    @property
+    def data(self) -> Data:
+        return self.solver.data
+
+    @property
+    def is_concave(self) -> bool:
+        """Whether this is the search for the best mixture of any size, which has one maximum."""
+        return self.n_components is None and not self.parsimonious
+
+    @cached_property
+    def max_clusters(self) -> int:
+        rows = len(self.data.X)
+        supported = max(1, min(int(self.data.n / 3), rows // 2)) if self.parsimonious else None
+        return min(self.n_components or 2 * rows + 1, supported or 2**62)
+
+    def charge(self, fit: Fit) -> float:
+        """The optimism of a fit, per sample. Spare kernels let equal weights adapt like free ones."""
+        adapt = self.solver.free or len(fit) != self.n_components
+        return charge(self.data, fit, adapt) / self.data.n
+
+    def score(self, fit: Fit) -> float:
+        """What the choice of β maximises."""
+        return fit.log_likelihood - (self.charge(fit) if self.parsimonious else 0.0)
+
+    def best(self, start: Mixture) -> Fit:
+        fit = self.solver.solve(start)
+        if self.is_concave:
+            return self._grow(fit)
+        rough = replace(self.solver, tol=max(self.solver.tol, _TRIAL_TOL))
+        first, seen = fit, {self._signature(fit)}
+        for _ in range(_MAX_ROUNDS):
+            trials = (rough.solve(candidate) for candidate in self._candidates(fit))
+            fresh = (trial for trial in trials if self._signature(trial) not in seen)
+            better = next((trial for trial in fresh if self._prefers(trial, fit)), None)
+            if better is None:
+                break
+            fit = better
+            seen.add(self._signature(fit))
+        return fit if fit is first else self.solver.solve(fit.mixture)
+
+    def proven(self, fit: Fit) -> tuple[Fit, float]:
+        """The fit and its gap. Where any size is allowed, the proof's findings improve the fit."""
+        while True:
+            landscape = Field(self.data, fit.mixture)
+            gap = find_gap(landscape)
+            if not (self.is_concave and fit.converged and len(gap.sites)):
+                return fit, gap.value
+            grown = self._with(fit, moves.births(landscape, gap.sites))
+            if grown is fit:
+                return fit, gap.value
+            fit = self._grow(grown)
+
+    def _with(self, fit: Fit, additions: list[Move]) -> Fit:
+        """The fit with all the additions, if that is progress."""
+        if not additions:
+            return fit
+        trial = self.solver.solve(applied(fit.mixture, additions))
+        gain = trial.log_likelihood - fit.log_likelihood
+        grew = gain > -fit.noise and len(trial) > len(fit)
+        return trial if gain > fit.noise or grew else fit
+
+    def _grow(self, fit: Fit) -> Fit:
+        for _ in range(_MAX_ROUNDS):
+            grown = self._with(fit, moves.splits(fit))
+            if grown is fit or len(fit) > 16:
+                landscape = Field(self.data, grown.mixture)
+                grown = self._with(grown, moves.births(landscape, landscape.seeds()))
+            if grown is fit or not grown.converged:
+                return grown
+            fit = grown
+        return replace(fit, converged=False)
+
+    @staticmethod
+    def _signature(fit: Fit) -> tuple[int, float]:
+        return len(fit), round(fit.log_likelihood, 10)
+
+    @property
+    def _price(self) -> float:
+        """The least that a cluster must gain, per sample: one for each of its parameters."""
+        return self.parsimonious * (1 + self.data.d) / self.data.n
+
+    def _prefers(self, trial: Fit, fit: Fit) -> bool:
+        gain, added = trial.log_likelihood - fit.log_likelihood, len(trial) - len(fit)
+        if added == 0:
+            return gain > 1e-9 + 1e-3 * self._price + fit.noise
+        price = self._price
+        if price < gain / added < 10 * price:  # close enough for the NIC to decide
+            price = max(price, (self.charge(trial) - self.charge(fit)) / added)
+        return gain > added * price + fit.noise
+
+    def _candidates(self, fit: Fit) -> Iterator[Mixture]:
+        if self.solver.free or self.n_components is None:
+            yield from self._restructured(fit)
+            return
+        yield from transfers(self.data, fit, self.n_components, self.effort)
+        h = self.n_components
+        for candidate in self._restructured(fit):
+            shared = apportioned(candidate, h)
+            yield shared
+            if len(fit) < len(shared) and shared.weights[-1] > 1.5 / h:  # try a lone newcomer too
+                weights = np.append(candidate.weights[:-1], 0.5 / h)
+                yield apportioned(mixture_of(candidate.means, weights, fit.beta), h)
+
+    def _restructured(self, fit: Fit) -> Iterator[Mixture]:
+        mixture, room, price = fit.mixture, self.max_clusters - len(fit), self._price
+        splits = sorted(moves.splits(fit), key=lambda move: -move.gain)
+        # Clear cases go in together. When room is short, they must compete one at a time.
+        clear = [move for move in splits if move.gain > 3 * price][: room // 2]
+        if len(clear) > 1:
+            yield applied(mixture, clear)
+        if room and splits and splits[0].gain > price:
+            yield applied(mixture, splits[:1])
+            tried = splits[0]
+        else:
+            tried = None
+
+        landscape = Field(self.data, mixture)
+        births = sorted(moves.births(landscape, landscape.seeds()), key=lambda move: -move.gain)
+        clear = [move for move in births if move.gain > 3 * price][: room // 2]
+        if len(clear) > 1:
+            yield applied(mixture, clear)
+        # The guesses are low when the other clusters can make way, which they often can.
+        additions = sorted(splits + births, key=lambda move: -move.gain)
+        hopeful = [move for move in additions if move.gain > price / 8 and move is not tried]
+        for move in hopeful[: self.effort if room else 0]:
+            yield applied(mixture, [move])
+
+        merges = moves.merges(fit)
+        for move in merges[: self.effort]:
+            if -move.gain < 3 * price:
+                yield applied(mixture, [move])
+        if room == 0 or not self.solver.free:
+            yield from islice(self._relocations(mixture, merges, additions), self.effort)
+
+    def _relocations(
+        self, mixture: Mixture, merges: list[Move], additions: list[Move]
+    ) -> Iterator[Mixture]:
+        """Free a component where it is redundant, and spend it where it is needed."""
+        pairs = product(merges[: self.effort], additions[: self.effort])
+        for merge, addition in sorted(pairs, key=lambda pair: -pair[0].gain - pair[1].gain):
+            plausible = -merge.gain < 10 * self.effort * addition.gain
+            if plausible and not set(merge.old) & set(addition.old):
+                yield applied(mixture, [merge, addition])
+
+
+def new_search(
+    data: Data, n_components: int | None, equal_weights: bool, parsimonious: bool
+) -> Search:
+    h = None if n_components is None else check_count(n_components, "n_components")
+    return Search(Solver(data, free=h is None or not equal_weights), h, parsimonious)

@@ -1,0 +1,147 @@
+"""Annealing as a search: the fit at a given β, and the β that the data favours."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.spatial import KDTree
+
+from rbbm._progress import Report
+from rbbm.gaussian.data import Data
+from rbbm.gaussian.search import Search
+from rbbm.gaussian.solver import Fit
+from rbbm.kernels.checks import Mixture
+from rbbm.kernels.sites import KernelSum
+
+GRID_RATIO = 2**0.25
+_FINAL_EFFORT = 12
+
+
+def grid_point(data: Data, index: int) -> float:
+    """The default grid is geometric, and steps over β_c, where H is singular."""
+    return data.critical_beta * math.pow(GRID_RATIO, index + 0.5)
+
+
+def status(fit: Fit) -> str:
+    return f"β = {fit.beta:.4g}, {len(fit)} cluster{'s' * (len(fit) > 1)}"
+
+
+def sweep(
+    search: Search, betas: Iterable[float], report: Report, fit: Fit | None = None
+) -> Iterator[Fit]:
+    """The best fit at each β in turn, each started from the one before."""
+    for beta in betas:
+        start = search.data.one_cluster(beta) if fit is None else replace(fit.mixture, beta=beta)
+        fit = search.best(start)
+        report(status(fit))
+        yield fit
+
+
+def thorough(search: Search) -> Search:
+    return replace(search, effort=_FINAL_EFFORT)
+
+
+def fit_at(search: Search, beta: float, report: Report) -> Fit:
+    """The best fit at one β. Unless the problem is concave, it is reached by annealing."""
+    data, start = search.data, search.data.one_cluster(beta)
+    if not search.is_concave and len(data.X) > 1:
+        warmer = [b for i in range(4, 120, 4) if (b := grid_point(data, i)) < beta / GRID_RATIO]
+        for fit in sweep(search, warmer, report):
+            start = replace(fit.mixture, beta=beta)
+    fit = thorough(search).best(start)
+    report(status(fit))
+    return fit
+
+
+def _finer_structure(data: Data, fit: Fit) -> float:
+    """A β above the fit's at which a kernel density estimate clearly beats it; else zero.
+
+    On a lattice of tight clusters the score falls long before the kernels are narrow enough to
+    resolve them. Every few rows are held out, whole, so that repeats do not count as structure.
+    """
+    held = np.arange(2, len(data.X), max(5, len(data.X) // 256))
+    if len(held) < 4:
+        return 0.0
+    log_c = np.log(data.shares / (1 - data.shares[held].sum()))
+    log_c[held] = -np.inf
+    shares = data.shares[held] / data.shares[held].sum()
+    baseline = data.log_density(fit.mixture)[held]
+    best, found = 0.0, 0.0
+    for beta in fit.beta * 2.0 ** np.arange(1, 13):
+        log_peak = data.d / 2 * math.log(beta / math.pi)
+        gains = KernelSum(data.X, log_c, beta, data.n_threads).log(data.X[held]) + log_peak - baseline
+        mean = float((shares * gains).sum())
+        lead = mean - 2 * math.sqrt((shares**2 * (gains - mean) ** 2).sum())
+        if lead > best:
+            best, found = lead, float(beta)
+    return found
+
+
+def explore(search: Search, report: Report) -> list[Fit]:
+    """Fits along the default grid, until the score has clearly passed its peak."""
+    data, fits, horizon = search.data, [], 0.0
+    best = probed = None
+    for fit in sweep(search, (grid_point(data, i) for i in count(-3)), report):
+        fits.append(fit)
+        if best is None or search.score(fit) > search.score(best):
+            best = fit
+        fallen = search.score(fit) < search.score(best) - 0.5
+        if (fallen or fit.beta > 1.9 * best.beta) and fit.beta > horizon:
+            if probed is best or len(fit) == search.max_clusters:
+                break
+            probed, horizon = best, _finer_structure(data, best)
+            if horizon < fit.beta:
+                break
+    return fits
+
+
+def with_nearest_mean_beta(data: Data, mixture: Mixture) -> Mixture:
+    """The mixture at the β that fits each sample's distance to its nearest mean."""
+    nearest = KDTree(mixture.means).query(data.X)[0]
+    return replace(mixture, beta=data.d / 2 / float((data.shares * nearest**2).sum()))
+
+
+def fit_beta(search: Search, fit: Fit) -> Fit:
+    """Follow a fit to the nearest β at which the score is stationary.
+
+    The likelihood's slope in log β is d/2 − spread. The part of the NIC that belongs to the
+    means is proportional to β and near k·d there, which gives the slope of the charge.
+    """
+    data = search.data
+    target = data.d * (0.5 - search.parsimonious * min(len(fit) / data.n, 1 / 3))
+    known = {0.0: fit}
+
+    def slope(shift: float) -> float:
+        if shift not in known:
+            nearest = known[min(known, key=lambda other: abs(other - shift))]
+            known[shift] = search.solver.follow(nearest, fit.beta * math.exp(shift))
+        if known[shift].spread < 1e-20:
+            raise ValueError("the likelihood is unbounded in beta: a kernel fits every sample")
+        return math.log(target / known[shift].spread)
+
+    inner, outer = 0.0, 1.1 * slope(0.0)  # a little past EM's own step, which never overshoots
+    while slope(outer) * slope(inner) > 0 and abs(slope(outer)) > 1e-12:
+        inner, outer = outer, outer + math.copysign(min(2 * abs(outer), 1.0), outer)
+    root = brentq(slope, inner, outer, xtol=1e-10) if abs(slope(outer)) > 1e-12 else outer
+    slope(root)
+    return known[root]
+
+
+def tuned(search: Search, fit: Fit, report: Report) -> Fit:
+    """Adjust β and the structure in turn, until the structure holds."""
+    for _ in range(20):
+        fit = fit_beta(search, fit)
+        report(status(fit))
+        restructured = thorough(search).best(fit.mixture)
+        if len(restructured) == len(fit) and restructured.log_likelihood < fit.log_likelihood + 1e-9:
+            break
+        fit = restructured
+    return fit
+
+
+def choose(search: Search, fits: list[Fit], report: Report) -> Fit:
+    """The fit of highest score, off the grid: the best of ``fits``, tuned."""
+    return tuned(search, max(fits, key=search.score), report)

@@ -1,0 +1,126 @@
+"""Arguments as users pass them, turned into arrays that the kernels can trust."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[np.float64]
+Numbers = NDArray[Any]
+"""Real numbers of any dtype and layout, such as a memory map, to be converted block by block."""
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """p(x) = Σ_k weights[k] (β/π)^(d/2) exp(−β‖x − means[k]‖²), in C-ordered float64."""
+
+    means: Array
+    weights: Array
+    beta: float
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+
+def as_float64(values: Numbers) -> Array:
+    """``values`` itself where the core can read it, otherwise a copy that it can."""
+    array = np.ascontiguousarray(values, dtype=np.float64)
+    return array if array.flags.aligned else array.copy()
+
+
+def check_numbers(values: ArrayLike, name: str) -> Numbers:
+    if isinstance(values, np.ma.MaskedArray) and values.mask.any():
+        raise ValueError(f"{name} has masked entries")
+    try:
+        array = np.asarray(values)
+        if array.dtype == object:
+            array = array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a dense array of real numbers: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
+    if array.size == 0:
+        raise ValueError(f"{name} is empty: its shape is {array.shape}")
+    return array
+
+
+def check_finite(values: Numbers, name: str, first_row: int = 0) -> None:
+    finite = np.isfinite(values)
+    if not finite.all():
+        where = tuple(np.argwhere(~finite)[0])
+        what = "NaN" if np.isnan(values[where]) else "infinity"
+        raise ValueError(f"{name} contains {what}, first in row {first_row + where[0]}")
+
+
+def check_samples(X: ArrayLike, name: str = "X") -> Numbers:
+    """An (n, d) view of ``X``. The kernels find NaN and infinity as they read it."""
+    array = check_numbers(X, name)
+    if array.ndim not in (1, 2):
+        raise ValueError(f"{name} must have one or two dimensions, not shape {array.shape}")
+    return array[:, None] if array.ndim == 1 else array
+
+
+def check_beta(beta: object, name: str = "beta") -> float:
+    value = np.asarray(beta)
+    if value.ndim or value.dtype.kind not in "iufO" or beta is None:
+        raise ValueError(f"{name} must be a positive number, not {beta!r}")
+    number = float(value)
+    if not 0 < number < np.inf:
+        raise ValueError(f"{name} must be positive and finite, not {number}")
+    return number
+
+
+def check_betas(betas: ArrayLike) -> Array:
+    """The distinct values of a grid of β, rising."""
+    grid = np.atleast_1d(check_numbers(betas, "betas"))
+    if grid.ndim != 1:
+        raise ValueError(f"betas must have one dimension, not shape {grid.shape}")
+    return np.unique([check_beta(beta, "betas") for beta in grid])
+
+
+def check_count(count: object, name: str) -> int:
+    if isinstance(count, bool) or not isinstance(count, Integral) or int(count) < 1:
+        raise ValueError(f"{name} must be a positive integer, not {count!r}")
+    return int(count)
+
+
+def check_weights(weights: ArrayLike, length: int, name: str) -> Array:
+    """``length`` non-negative weights with a positive, finite sum."""
+    array = check_numbers(weights, name)
+    if array.shape != (length,):
+        raise ValueError(f"{name} must have shape ({length},), not {array.shape}")
+    array = as_float64(array)
+    check_finite(array, name)
+    if array.min() < 0:
+        row = int(np.argmax(array < 0))
+        raise ValueError(f"{name} must not be negative, but entry {row} is {array[row]}")
+    if not array.any():
+        raise ValueError(f"{name} is zero everywhere: at least one weight must be non-zero")
+    if array.max() > np.finfo(float).max / length:
+        raise ValueError(f"{name} is too large to be summed in float64")
+    return array
+
+
+def check_shares(weights: ArrayLike | None, length: int, name: str) -> Array | None:
+    """Weights scaled to sum to one. ``None``, for equal weights, stays ``None``."""
+    if weights is None:
+        return None
+    array = check_weights(weights, length, name)
+    return array / array.sum()
+
+
+def check_mixture(
+    means: ArrayLike, beta: object, weights: ArrayLike | None, n_features: int | None = None
+) -> Mixture:
+    centres = as_float64(check_samples(means, "means"))
+    check_finite(centres, "means")
+    k, d = centres.shape
+    if n_features not in (None, d):
+        raise ValueError(
+            f"means has {d} feature(s) but X has {n_features}: "
+            f"means must have shape (n_components, {n_features})"
+        )
+    shares = check_shares(weights, k, "weights")
+    return Mixture(centres, np.full(k, 1 / k) if shares is None else shares, check_beta(beta))
