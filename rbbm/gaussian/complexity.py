@@ -4,8 +4,9 @@ import math
 from functools import partial
 
 import numpy as np
+from scipy.special import logsumexp
 
-from rbbm.gaussian.clusters import linked_groups, mixture_of
+from rbbm.gaussian.clusters import distances, linked_groups, mixture_of
 from rbbm.gaussian.data import Data
 from rbbm.gaussian.solver import Fit
 from rbbm.kernels import passes
@@ -14,6 +15,7 @@ from rbbm.kernels.criterion import means_only, trace_ratio
 
 _WHOLE = 600  # up to this many parameters, looking for separate groups is not worth a pass
 MAX_GROUP_PARAMETERS = 4096
+_SMALL_CLUSTER = 20
 
 
 def _trace(sums: passes.SecondOrder, weights: Array) -> float:
@@ -48,9 +50,10 @@ def _separate_groups(data: Data, mixture: Mixture) -> list[tuple[Array, Array, M
 
 def fitted_nic(data: Data, fit: Fit, count_weights: bool) -> float:
     """Tr H⁻¹D: infinite if H is not positive definite, and NaN if it is too large to invert."""
-    if count_weights not in fit.nics:
-        fit.nics[count_weights] = _nic(data, fit, count_weights)
-    return fit.nics[count_weights]
+    key = "nic_with_weights" if count_weights else "nic"
+    if key not in fit.cache:
+        fit.cache[key] = _nic(data, fit, count_weights)
+    return fit.cache[key]
 
 
 def _nic(data: Data, fit: Fit, count_weights: bool) -> float:
@@ -70,13 +73,45 @@ def _nic(data: Data, fit: Fit, count_weights: bool) -> float:
 
 
 def charge(data: Data, fit: Fit, weights_adapt: bool) -> float:
-    """n times the amount by which the fit's likelihood overstates that of new samples.
-
-    This is the NIC where its asymptotics hold. They fail for a cluster on one or two samples,
-    whose scores vanish: it pays for its d coordinates in full. They also fail next to a
-    transition, where H is nearly singular: the NIC is capped at three times the parameter count.
-    """
+    """The NIC, capped at three times the parameter count: next to a transition it diverges."""
     parameters = len(fit) * (data.d + weights_adapt) - weights_adapt
     value = fitted_nic(data, fit, weights_adapt)
-    value = parameters if math.isnan(value) else min(value, 3 * parameters)
-    return value + data.d * int((fit.mass * data.n < 2.5).sum())
+    return parameters if math.isnan(value) else min(value, 3 * parameters)
+
+
+def place_charge(data: Data) -> float:
+    """What a cluster pays for the search that found it: the log of the places it could be.
+
+    The NIC takes the clusters as given. They are located to 1/√n in each dimension, but there
+    are only n samples to put one on.
+    """
+    return min(data.d / 2, 1) * math.log(data.n)
+
+
+def small_cluster_charge(data: Data, fit: Fit) -> float:
+    """What the NIC misses where its asymptotics end.
+
+    The NIC is the first-order term of the loss from leaving out each sample in turn. The rest
+    matters for a cluster on a few samples, and is all there is for a cluster on one, whose score
+    vanishes. Here each sample is taken out of the weight and the mean of every small cluster.
+    One sample's loss is capped, so that a lone outlier cannot set β.
+    """
+    mixture, sizes = fit.mixture, fit.mass * data.n
+    small = (sizes < _SMALL_CLUSTER) & (sizes > 0)
+    if not small.any() or len(data.X) == 1:
+        return 0.0
+    log_p, log_rest = data.log_density(mixture), np.full(len(data.X), -np.inf)
+    if not small.all():
+        rest = mixture_of(mixture.means, mixture.weights * ~small, fit.beta)
+        log_rest = data.log_density(rest) + math.log(mixture.weights[~small].sum())
+    rows = np.flatnonzero(log_rest < log_p - 1e-3)
+    counts, sizes = data.shares[rows] * data.n, sizes[small]
+    squares = distances(data.X[rows], mixture.means[small], fit.beta) ** 2
+    log_peaks = np.log(mixture.weights[small]) + data.d / 2 * math.log(fit.beta / math.pi)
+    log_r = log_peaks - squares - log_p[rows, None]
+    taken = (np.exp(log_r) * np.minimum(counts, 1)[:, None] / sizes).clip(0, 1 - 1e-100)
+    left = np.maximum(1 - taken, 1e-100)
+    log_without = logsumexp(log_r + np.log(left) - squares * (left**-2 - 1), axis=1)
+    loss = -np.logaddexp(log_without, (log_rest - log_p)[rows])
+    first_order = (np.exp(log_r) * taken * (1 + 2 * squares)).sum(axis=1)
+    return float(counts @ (loss - first_order).clip(0, 2 * (data.d + math.log(data.n))))

@@ -61,6 +61,16 @@ class Data:
         return bool((self.counts == np.rint(self.counts)).all())
 
     @cached_property
+    def rounding_step(self) -> float:
+        """The coarsest step of a column that fills a ladder of 12 or more rungs, or zero."""
+        steps = [0.0]
+        for column in self.X.T:
+            gaps = np.diff(np.unique(column))
+            if len(gaps) > 10 and (gaps < 1.001 * gaps.min()).mean() > 0.5:
+                steps.append(float(gaps.min()))
+        return max(steps)
+
+    @cached_property
     def principal(self) -> PrincipalAxes:
         self.n_passes += 2
         return principal_axes(self.X, self.shares, self.n_threads)

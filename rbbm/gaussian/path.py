@@ -151,13 +151,15 @@ def anneal(
     ``RBBM(beta="nic")`` chooses. Given ``betas`` are sorted, and ``best_beta`` is one of them.
 
     With ``best_fit``, the path holds the most likely mixture at each β. Without it, the path
-    follows the clusters of the chosen model. The default is the best fit, unless
-    ``n_components`` is None and d > 5: there the best fit puts kernels on single samples.
+    follows the clusters of the chosen model. The best fit of any size spends clusters on noise,
+    and the more so the higher d is. So it is the default for a given ``n_components``, for d = 1,
+    and for given ``betas`` up to d = 5.
     """
     data = Data(X, sample_weight, n_threads)
     search = new_search(data, n_components, equal_weights, parsimonious=True)
     if best_fit is None:
-        best_fit = n_components is not None or data.d <= _MAX_BEST_FIT_DIMENSION
+        most = 1 if betas is None else _MAX_BEST_FIT_DIMENSION
+        best_fit = n_components is not None or data.d <= most
     with progress_bar(progress, "Annealing") as report:
         if betas is None:
             explored = temperature.explore(search, report)

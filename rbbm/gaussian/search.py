@@ -1,5 +1,6 @@
 """The best fit at one β: try changes of structure until none helps."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,7 +12,7 @@ import numpy as np
 from rbbm.gaussian import moves
 from rbbm.gaussian.allocation import apportioned, transfers
 from rbbm.gaussian.clusters import mixture_of
-from rbbm.gaussian.complexity import charge
+from rbbm.gaussian.complexity import charge, place_charge, small_cluster_charge
 from rbbm.gaussian.data import Data
 from rbbm.gaussian.field import Field
 from rbbm.gaussian.gap import find_gap
@@ -52,6 +53,12 @@ class Search:
         supported = max(1, min(int(self.data.n / 3), rows // 2)) if self.parsimonious else None
         return min(self.n_components or 2 * rows + 1, supported or 2**62)
 
+    @property
+    def max_beta(self) -> float:
+        """A chosen model must not take the rounding of the data for structure: σ ≥ step/2."""
+        step = self.data.rounding_step if self.parsimonious else 0.0
+        return 2 / step**2 if step else math.inf
+
     def charge(self, fit: Fit) -> float:
         """The optimism of a fit, per sample. Spare kernels let equal weights adapt like free ones."""
         adapt = self.solver.free or len(fit) != self.n_components
@@ -59,7 +66,12 @@ class Search:
 
     def score(self, fit: Fit) -> float:
         """What the choice of β maximises."""
-        return fit.log_likelihood - (self.charge(fit) if self.parsimonious else 0.0)
+        if not self.parsimonious:
+            return fit.log_likelihood
+        if "beyond" not in fit.cache:
+            places = len(fit) * place_charge(self.data)
+            fit.cache["beyond"] = (small_cluster_charge(self.data, fit) + places) / self.data.n
+        return fit.log_likelihood - self.charge(fit) - fit.cache["beyond"]
 
     def best(self, start: Mixture) -> Fit:
         fit = self.solver.solve(start)
@@ -115,16 +127,17 @@ class Search:
 
     @property
     def _price(self) -> float:
-        """The least that a cluster must gain, per sample: one for each of its parameters."""
-        return self.parsimonious * (1 + self.data.d) / self.data.n
+        """The least that a cluster must gain, per sample: one for each parameter, and its place."""
+        return self.parsimonious * (1 + self.data.d + place_charge(self.data)) / self.data.n
 
     def _prefers(self, trial: Fit, fit: Fit) -> bool:
         gain, added = trial.log_likelihood - fit.log_likelihood, len(trial) - len(fit)
         if added == 0:
             return gain > 1e-9 + 1e-3 * self._price + fit.noise
         price = self._price
-        if price < gain / added < 10 * price:  # close enough for the NIC to decide
-            price = max(price, (self.charge(trial) - self.charge(fit)) / added)
+        if price < gain / added < 4 * price:  # close enough for the NIC to decide
+            extra = (self.charge(trial) - self.charge(fit)) / added
+            price = max(price, extra + place_charge(self.data) / self.data.n)
         return gain > added * price + fit.noise
 
     def _candidates(self, fit: Fit) -> Iterator[Mixture]:

@@ -26,7 +26,7 @@ class Fit:
     mixture: Mixture
     sums: SecondOrder
     converged: bool
-    nics: dict[bool, float] = field(default_factory=dict)  # a cache, by whether weights count
+    cache: dict[str, float] = field(default_factory=dict)  # of what takes a pass to compute
 
     def __len__(self) -> int:
         return len(self.mixture)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import count
+from itertools import count, takewhile
 
 import numpy as np
 from scipy.optimize import brentq
@@ -69,27 +69,34 @@ def _finer_structure(data: Data, fit: Fit) -> float:
     log_c[held] = -np.inf
     shares = data.shares[held] / data.shares[held].sum()
     baseline = data.log_density(fit.mixture)[held]
-    best, found = 0.0, 0.0
-    for beta in fit.beta * 2.0 ** np.arange(1, 13):
-        log_peak = data.d / 2 * math.log(beta / math.pi)
-        gains = KernelSum(data.X, log_c, beta, data.n_threads).log(data.X[held]) + log_peak - baseline
+    betas, leads = fit.beta * 2.0 ** np.arange(1, 13), []
+    for beta in betas:
+        estimate = KernelSum(data.X, log_c, beta, data.n_threads).log(data.X[held])
+        gains = estimate + data.d / 2 * math.log(beta / math.pi) - baseline
         mean = float((shares * gains).sum())
-        lead = mean - 2 * math.sqrt((shares**2 * (gains - mean) ** 2).sum())
-        if lead > best:
-            best, found = lead, float(beta)
-    return found
+        leads.append(mean - 2 * math.sqrt((shares**2 * (gains - mean) ** 2).sum()))
+    if max(leads) < 0.1:
+        return 0.0
+    return float(betas[np.argmax(np.array(leads) > 0.8 * max(leads))])
+
+
+def _is_past(search: Search, best: Fit, fit: Fit) -> bool:
+    """Whether the score has clearly fallen. The further it has, the sooner that is clear."""
+    drop, ratio = search.score(best) - search.score(fit), fit.beta / best.beta
+    total = drop * search.data.n
+    return drop > 0.5 or ratio > (1.3 if total > 50 else 1.9 if total > 4 else 7)
 
 
 def explore(search: Search, report: Report) -> list[Fit]:
     """Fits along the default grid, until the score has clearly passed its peak."""
     data, fits, horizon = search.data, [], 0.0
     best = probed = None
-    for fit in sweep(search, (grid_point(data, i) for i in count(-3)), report):
+    grid = (grid_point(data, i) for i in count(-3))
+    for fit in sweep(search, takewhile(lambda beta: beta <= search.max_beta, grid), report):
         fits.append(fit)
         if best is None or search.score(fit) > search.score(best):
             best = fit
-        fallen = search.score(fit) < search.score(best) - 0.5
-        if (fallen or fit.beta > 1.9 * best.beta) and fit.beta > horizon:
+        if fit.beta > horizon and _is_past(search, best, fit):
             if probed is best or len(fit) == search.max_clusters:
                 break
             probed, horizon = best, _finer_structure(data, best)
@@ -118,6 +125,8 @@ def fit_beta(search: Search, fit: Fit) -> Fit:
         if shift not in known:
             nearest = known[min(known, key=lambda other: abs(other - shift))]
             known[shift] = search.solver.follow(nearest, fit.beta * math.exp(shift))
+        if known[shift].beta >= search.max_beta:
+            return math.log(search.max_beta / known[shift].beta) - 1e-9
         if known[shift].spread < 1e-20:
             raise ValueError("the likelihood is unbounded in beta: a kernel fits every sample")
         return math.log(target / known[shift].spread)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rbbm import _core
 from rbbm.kernels.checks import Array, Mixture, Numbers, as_float64, check_finite
-from rbbm.kernels.threads import map_blocks
+from rbbm.kernels.threads import MIN_ROWS, map_blocks
 
 _EXP_COST = 16  # multiply-adds, as is the next
 _SAMPLE_COST = 64
@@ -48,6 +48,7 @@ def _average(
     shares: Array | None,
     row_cost: int,
     n_threads: int | None,
+    min_rows: int = MIN_ROWS,
 ) -> list[Any]:
     """Add up the sums that ``kernel`` gives for each block; the log-likelihood comes first."""
 
@@ -57,7 +58,7 @@ def _average(
         _check_total(sums[0], block, rows)
         return sums
 
-    blocks = map_blocks(work, len(X), row_cost, n_threads)
+    blocks = map_blocks(work, len(X), row_cost, n_threads, min_rows)
     totals = next(blocks)
     for sums in blocks:
         for i, part in enumerate(sums):
@@ -123,7 +124,9 @@ def second_order(
         return [total, moments, outer]
 
     cost = _row_cost(mixture, (2 + d) ** 2 + k * width**2 // 4)
-    return SecondOrder(*_average(kernel, X, shares, cost, n_threads))
+    # Each block has its own matrix to clear and add up, which enough rows must pay for.
+    min_rows = MIN_ROWS * (1 + min(k * width // 64, 7))
+    return SecondOrder(*_average(kernel, X, shares, cost, n_threads, min_rows))
 
 
 def em_update(mixture: Mixture, sums: FirstOrder) -> Mixture:

@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 # Multiply-adds in a block: about a millisecond, against some 30 µs to hand it to a thread.
 _BLOCK_COST = 12_000_000
+MIN_ROWS = 8 * _core.TILE_SIZE
 
 
 @cache
@@ -58,7 +59,7 @@ def map_blocks(
     n_rows: int,
     row_cost: int,
     n_threads: int | None,
-    min_rows: int = 8 * _core.TILE_SIZE,
+    min_rows: int = MIN_ROWS,
 ) -> Iterator[T]:
     """``work(rows)`` for each block in turn, where a row costs ``row_cost`` multiply-adds."""
     size = max(1, _BLOCK_COST // row_cost // min_rows) * min_rows
