@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist
 
 from rbbm.kernels.checks import Array, Mixture
 
 Indices = NDArray[np.intp]
+
+_ALL_PAIRS = 256  # with more clusters, a tree finds neighbours sooner
 
 
 def mixture_of(means: Array, weights: Array, beta: float) -> Mixture:
@@ -28,18 +28,22 @@ def distances(a: Array, b: Array, beta: float) -> Array:
 
 def closest_distance(mixture: Mixture) -> float:
     """The least distance between two clusters, in the unit of ``distances``."""
-    if len(mixture) > 256:
+    if len(mixture) > _ALL_PAIRS:
         nearest = KDTree(mixture.means).query(mixture.means, k=2)[0][:, 1]
         return float(nearest.min()) * math.sqrt(mixture.beta)
-    apart = distances(mixture.means, mixture.means, mixture.beta)
-    np.fill_diagonal(apart, np.inf)
-    return float(apart.min())
+    if len(mixture) == 1:
+        return math.inf
+    return float(pdist(mixture.means).min()) * math.sqrt(mixture.beta)
 
 
 def linked_groups(size: int, pairs: Indices) -> Indices:
     """A group number for each of ``size`` items, shared along the links in ``pairs`` (m, 2)."""
-    graph = coo_array((np.ones(len(pairs)), pairs.T), shape=(size, size))
-    groups: Indices = connected_components(graph, directed=False)[1]
+    # SciPy's connected_components spends longer on checking a small graph than this on the job.
+    groups, (a, b) = np.arange(size), pairs.T
+    while (groups[a] != groups[b]).any():
+        np.minimum.at(groups, np.maximum(groups[a], groups[b]), np.minimum(groups[a], groups[b]))
+        while (groups != (roots := groups[groups])).any():
+            groups = roots
     return groups
 
 
@@ -56,7 +60,12 @@ def merged(mixture: Mixture, groups: Indices) -> Mixture:
 
 def merged_within(mixture: Mixture, radius: float) -> Mixture:
     """Clusters linked by ``distances`` of at most ``radius`` become one."""
-    pairs = KDTree(mixture.means).query_pairs(radius / math.sqrt(mixture.beta), output_type="ndarray")
+    if len(mixture) > _ALL_PAIRS:
+        reach = radius / math.sqrt(mixture.beta)
+        pairs = KDTree(mixture.means).query_pairs(reach, output_type="ndarray")
+    else:
+        pairs = np.argwhere(distances(mixture.means, mixture.means, mixture.beta) <= radius)
+        pairs = pairs[pairs[:, 0] < pairs[:, 1]]
     if len(pairs) == 0:
         return mixture
     if len(pairs) == 1:

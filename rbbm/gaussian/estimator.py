@@ -168,8 +168,8 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def _validated(self, X: ArrayLike, reset: bool) -> Array:
-        if np.shape(X)[:1] == (0,) if isinstance(X, np.ndarray | list) else False:
-            raise ValueError(f"X is empty: it has 0 samples, with shape {np.shape(X)}")
+        if getattr(X, "shape", ())[:1] == (0,) or (isinstance(X, list) and not X):
+            raise ValueError("X is empty: it has 0 samples")
         samples: Array = validate_data(self, X, reset=reset, ensure_all_finite=False)
         return samples
 
@@ -223,10 +223,10 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
         search = replace(search, solver=replace(search.solver, free=not self.equal_weights), n_components=h)
         start = distinct(start)
         if self.beta != "ml":
-            return search, search.solver.solve(start)
+            return search, search.nearest(start)
         _check_bounded(search)
         start = temperature.with_nearest_mean_beta(data, start)
-        return search, temperature.fit_beta(search, search.solver.solve(start))
+        return search, temperature.fit_beta(search, search.nearest(start))
 
     def _set_mixture(self, mixture: Mixture) -> None:
         self.means_, self.weights_, self.beta_ = mixture.means, mixture.weights, mixture.beta

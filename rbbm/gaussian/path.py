@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rbbm._progress import Report, progress_bar
+from rbbm._progress import progress_bar
 from rbbm.gaussian import temperature
 from rbbm.gaussian.clusters import in_order
 from rbbm.gaussian.complexity import fitted_nic
@@ -97,28 +97,12 @@ def _default_grid(data: Data, best_beta: float) -> list[float]:
     return sorted([best_beta, *(beta for beta in grid if abs(beta / best_beta - 1) > 0.03)])
 
 
-def _better(fit: Fit, rival: Fit) -> Fit:
-    return rival if rival.log_likelihood > fit.log_likelihood + 1e-9 else fit
-
-
-def best_fits(search: Search, betas: list[float], report: Report) -> list[Fit]:
-    """The best fit at each of the rising ``betas``."""
-    start = temperature.fit_at(search, betas[0], report)
-    fits = [start, *temperature.sweep(search, betas[1:], report, start)]
-    if not search.is_concave:  # an arrangement may be best before cooling can find it
-        for i in reversed(range(len(fits) - 1)):
-            warmed = search.solver.follow(fits[i + 1], betas[i])
-            if _better(fits[i], warmed) is warmed:
-                fits[i] = search.best(warmed.mixture)
-    return fits
-
-
 def _through(search: Search, chosen: Fit, explored: list[Fit], betas: list[float]) -> list[Fit]:
     """The chosen clusters at each β: followed back to where they arose, and onwards."""
     known, fits = {fit.beta: fit for fit in explored}, [chosen]
     for beta in reversed([beta for beta in betas if beta < chosen.beta]):
         fit = search.solver.follow(fits[0], beta)
-        fits.insert(0, _better(fit, known.get(beta, fit)))
+        fits.insert(0, temperature.better(fit, known.get(beta, fit)))
     for beta in (beta for beta in betas if beta > chosen.beta):
         fits.append(search.solver.follow(fits[-1], beta))
     return fits
@@ -172,7 +156,7 @@ def anneal(
             chosen = max(explored, key=search.score)
         if best_fit:
             search = replace(search, parsimonious=False)
-            fits = best_fits(search, grid, report)
+            fits = temperature.best_fits(search, grid, report)
         else:
             fits = _through(search, chosen, explored, grid)
         if betas is None:

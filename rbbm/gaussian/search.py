@@ -14,6 +14,7 @@ from rbbm.gaussian.allocation import apportioned, transfers
 from rbbm.gaussian.clusters import mixture_of
 from rbbm.gaussian.complexity import charge, place_charge, small_cluster_charge
 from rbbm.gaussian.data import Data
+from rbbm.gaussian.em import run_em
 from rbbm.gaussian.field import Field
 from rbbm.gaussian.gap import find_gap
 from rbbm.gaussian.moves import Move, applied
@@ -22,6 +23,7 @@ from rbbm.kernels.checks import Mixture, check_count
 
 _TRIAL_TOL = 1e-4
 _MAX_ROUNDS = 1000
+_FIRST_EM_STEPS = 20
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,27 @@ class Search:
             seen.add(self._signature(fit))
         return fit if fit is first else self.solver.solve(fit.mixture)
 
+    def nearest(self, start: Mixture) -> Fit:
+        """The maximum to which EM leads from ``start``, with no search."""
+        solver = self.solver
+        if solver.plain_em:
+            return solver.solve(start)
+        # The first steps decide which kernels go together, and Newton's would decide otherwise.
+        steps = min(_FIRST_EM_STEPS, solver.max_iter - 1)
+        fit = solver.solve(run_em(self.data, start, solver.free, solver.tol, steps, False)[0])
+        while len(fit) < len(start) and fit.converged:  # kernels may have been merged too soon
+            several = fit.mixture.weights > 1.5 * start.weights.min()
+            splits = [m for m in moves.splits(fit) if solver.free or several[m.old[0]]]
+            if not splits:
+                break
+            split = applied(fit.mixture, splits[: len(start) - len(fit)])
+            whole = not solver.free and self.data.is_sample and self.n_components
+            trial = solver.solve(apportioned(split, whole) if whole else split)
+            if trial.log_likelihood <= fit.log_likelihood + fit.noise:
+                break
+            fit = trial
+        return fit
+
     def proven(self, fit: Fit) -> tuple[Fit, float]:
         """The fit and its gap. Where any size is allowed, the proof's findings improve the fit."""
         while True:
@@ -148,6 +171,10 @@ class Search:
         h = self.n_components
         for candidate in self._restructured(fit):
             shared = apportioned(candidate, h)
+            if candidate.weights.min() < 0.25 / h:
+                # A whole kernel is too much there. EM lets it slide to the first place that
+                # holds it, which Newton's method would step over.
+                shared = run_em(self.data, shared, False, _TRIAL_TOL, 10, False)[0]
             yield shared
             if len(fit) < len(shared) and shared.weights[-1] > 1.5 / h:  # try a lone newcomer too
                 weights = np.append(candidate.weights[:-1], 0.5 / h)

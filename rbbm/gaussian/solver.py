@@ -16,6 +16,7 @@ MAX_NEWTON_PARAMETERS = 1536
 _LEAST_DAMPING = 1e-13  # a little above the rounding error of H
 _LONGEST_STEP = 2.0
 _MERGE_DISTANCE = 0.1  # closer than this, a merge is tried
+_CROWD_DISTANCE = 0.02
 _SAME_PLACE = 1e-5
 
 
@@ -39,7 +40,7 @@ class Fit:
     def log_likelihood(self) -> float:
         return self.sums.log_likelihood
 
-    @property
+    @cached_property
     def noise(self) -> float:
         """Two log-likelihoods closer than this cannot be told apart."""
         return 2e-15 * (1 + abs(self.log_likelihood) + self.spread)
@@ -110,16 +111,22 @@ class Solver:
 
     def _newton(self, mixture: Mixture, last: int) -> Fit:
         fit, damping, merge_below = self._measure(mixture), 1e-4, _MERGE_DISTANCE
-        heights = [fit.log_likelihood]
+        heights, crowded = [fit.log_likelihood], _CROWD_DISTANCE
         # A weight is cut tenfold at most, and removed if the next step wants as much again.
         floors = np.full(len(fit), -0.9)
         while self.data.n_passes < last:
             if len(floors) != len(fit):
                 floors, merge_below = np.full(len(fit), -0.9), _MERGE_DISTANCE
             if (apart := closest_distance(fit.mixture)) < merge_below:
-                joined = self._measure(merged_within(fit.mixture, 1.5 * apart + 1e-9))
-                if apart < _SAME_PLACE or joined.log_likelihood >= fit.log_likelihood - fit.noise:
-                    fit = joined
+                # Kernels from the samples gather in crowds, which can go at a stroke.
+                radius = max(1.5 * apart + 1e-9, crowded)
+                joined = self._measure(merged_within(fit.mixture, radius))
+                same = apart < _SAME_PLACE and not crowded
+                if same or joined.log_likelihood >= fit.log_likelihood - fit.noise:
+                    fit, crowded = joined, 0.0
+                    continue
+                if crowded:
+                    crowded = 0.0
                     continue
                 merge_below = apart / 2
             if self.free and np.abs(np.log(fit.mass / fit.mixture.weights + 1e-300)).max() > 1:
@@ -163,9 +170,9 @@ class Solver:
                         return trial, max(damping * factor, _LEAST_DAMPING), step
                     damping = max(damping, promised / (fit.mass @ step**2).sum() / 4)
             damping, rejected = damping * 5, True
-        direction = model.escape()
-        for length in (0.3, 0.03, 0.003) if direction is not None else ():
-            assert direction is not None
+        if (direction := model.escape()) is None:
+            return None
+        for length in (0.3, 0.03, 0.003):
             trial = self._measure(model.after(length * direction))
             if trial.log_likelihood > fit.log_likelihood + fit.noise:
                 return trial, 1e-4, length * direction

@@ -56,6 +56,22 @@ def fit_at(search: Search, beta: float, report: Report) -> Fit:
     return fit
 
 
+def better(fit: Fit, rival: Fit) -> Fit:
+    return rival if rival.log_likelihood > fit.log_likelihood + 1e-9 else fit
+
+
+def best_fits(search: Search, betas: list[float], report: Report) -> list[Fit]:
+    """The best fit at each of the rising ``betas``."""
+    start = fit_at(search, betas[0], report)
+    fits = [start, *sweep(search, betas[1:], report, start)]
+    if not search.is_concave:  # an arrangement may be best before cooling can find it
+        for i in reversed(range(len(fits) - 1)):
+            warmed = search.solver.follow(fits[i + 1], betas[i])
+            if better(fits[i], warmed) is warmed:
+                fits[i] = search.best(warmed.mixture)
+    return fits
+
+
 def _finer_structure(data: Data, fit: Fit) -> float:
     """A β above the fit's at which a kernel density estimate clearly beats it; else zero.
 

@@ -1,6 +1,7 @@
 """The information matrices H and D, and the NIC, Tr H⁻¹D."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,10 +33,10 @@ def curvature(sums: passes.SecondOrder) -> Array:
     k, size, _ = sums.moments.shape
     width = len(sums.outer) // k
     blocks = -sums.moments
-    blocks[:, range(size), range(size)] += sums.moments[:, :1, 0] / 2
+    blocks.reshape(k, -1)[:, :: size + 1] += sums.moments[:, :1, 0] / 2
     blocks[:, 0, 0] = 0
     H = sums.outer.copy()
-    H.reshape(k, width, k, width)[range(k), :, range(k), :] += blocks[:, -width:, -width:]
+    np.einsum("iaib->iab", H.reshape(k, width, k, width))[:] += blocks[:, -width:, -width:]
     return H
 
 
@@ -68,13 +69,16 @@ def trace_ratio(sums: passes.SecondOrder, weights: Array) -> tuple[float, bool]:
         pivot = int(weights.argmax())
         H, D = _on_simplex(H, weights, pivot), _on_simplex(D, weights, pivot)
         unit = np.delete(unit, pivot * width)
-    values, vectors = np.linalg.eigh(H / unit / unit[:, None])
+    H, D = H / unit / unit[:, None], D / unit / unit[:, None]
+    with suppress(np.linalg.LinAlgError):  # the usual case, at a third of the cost of the other
+        np.linalg.cholesky(H - 1e-6 * np.eye(len(H)))
+        return float(np.linalg.solve(H, D).trace()), True
+    values, vectors = np.linalg.eigh(H)
     if np.abs(values).min() <= _SINGULAR * max(1.0, np.abs(values).max()):
         raise np.linalg.LinAlgError(
             "H is singular, so the NIC is not defined: the likelihood is flat in some direction, "
             "as it is at a transition or for a kernel that no sample reaches"
         )
-    vectors /= unit[:, None]
     return float(((vectors * (D @ vectors)).sum(axis=0) / values).sum()), bool(values[0] > 0)
 
 

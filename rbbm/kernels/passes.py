@@ -5,6 +5,7 @@ data's units. ``shares`` are sample weights that sum to one, or ``None`` for equ
 """
 
 import math
+import sys
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
@@ -131,6 +132,6 @@ def second_order(
 
 def em_update(mixture: Mixture, sums: FirstOrder) -> Mixture:
     """The M step. A component that no sample reaches stays where it is, with weight zero."""
-    mass = np.maximum(sums.mass, np.finfo(float).tiny)[:, None]
+    mass = np.maximum(sums.mass, sys.float_info.min)[:, None]
     means = mixture.means + sums.pull / mass / math.sqrt(mixture.beta)
     return Mixture(np.ascontiguousarray(means), sums.mass, mixture.beta)

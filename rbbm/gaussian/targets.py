@@ -1,0 +1,146 @@
+"""A scipy.stats distribution as weighted nodes, and as a source of samples.
+
+SciPy has two generations of distributions, with different names for the same methods:
+``stats.norm(0, 1)`` has ``ppf`` and ``rvs``, and ``stats.Normal()`` has ``icdf`` and ``sample``.
+"""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import hermite_e, legendre
+from scipy import special, stats
+
+from rbbm.kernels.checks import Array, check_count
+
+_REACH = 8.0  # the nodes end where a normal distribution's tail would be at this many σ
+_ORDER = 8
+_MAX_NODES = 1_000_000
+_MULTIVARIATE_NORMAL = type(stats.multivariate_normal())
+
+
+def _method(distribution: Any, *names: str) -> Any:
+    for name in names:
+        if hasattr(distribution, name):
+            return getattr(distribution, name)
+    raise ValueError(
+        "distribution must be a scipy.stats distribution of one variable, a Mixture of them, or "
+        f"a multivariate_normal, not {type(distribution).__name__}"
+    )
+
+
+def draw(distribution: Any, n: int, rng: np.random.Generator) -> Array:
+    """n samples, shape (n, d)."""
+    if hasattr(distribution, "rvs"):
+        samples = distribution.rvs(size=n, random_state=rng)
+    else:
+        samples = distribution.sample(n, rng=rng)
+    return np.asarray(samples, float).reshape(n, -1)
+
+
+def _panel_edges(distribution: Any, n_panels: int) -> Array:
+    """Quantiles that are evenly spaced for a normal distribution, and crowd towards any end."""
+    scores = np.linspace(-_REACH, _REACH, n_panels + 1)
+    lower = _method(distribution, "ppf", "icdf")(special.ndtr(scores[scores <= 0]))
+    upper = _method(distribution, "isf", "iccdf")(special.ndtr(-scores[scores > 0]))
+    edges = np.concatenate([lower, upper])
+    return np.unique(edges[np.isfinite(edges)])
+
+
+def _continuous(distribution: Any, n_panels: int) -> tuple[Array, Array]:
+    """Gauss–Legendre on each panel, halved where the density has a kink or a gap."""
+    points, rule = legendre.leggauss(_ORDER)
+    edges, survival = _panel_edges(distribution, n_panels), _method(distribution, "sf", "ccdf")
+    low, high, median = edges[:-1], edges[1:], _method(distribution, "median")()
+    nodes, weights = [], []
+    for halvings_left in reversed(range(12)):
+        x = low[:, None] + (high - low)[:, None] * (1 + points) / 2
+        w = np.nan_to_num(distribution.pdf(x), posinf=0) * rule * (high - low)[:, None] / 2
+        mass = np.where(
+            low < median,
+            distribution.cdf(high) - distribution.cdf(low),
+            survival(low) - survival(high),
+        )
+        wrong = np.abs(w.sum(axis=1) - mass) > 1e-11
+        # A distribution whose cdf is itself a numerical integral would be halved everywhere.
+        done = ~wrong if halvings_left and wrong.sum() <= 4 * n_panels else np.ones_like(wrong)
+        w[wrong] *= (mass / np.maximum(w.sum(axis=1), 1e-300))[wrong, None]
+        nodes.append(x[done].ravel())
+        weights.append(w[done].ravel())
+        if done.all():
+            break
+        middle = (low + high)[~done] / 2
+        low, high = np.r_[low[~done], middle], np.r_[middle, high[~done]]
+    return np.concatenate(nodes), np.concatenate(weights)
+
+
+def _discrete(distribution: Any) -> tuple[Array, Array]:
+    table = getattr(distribution, "dist", distribution)
+    if hasattr(table, "xk"):  # given by its values, which need not be integers
+        return table.xk + (distribution.support()[0] - table.xk.min()), table.pk
+    low = _method(distribution, "ppf", "icdf")(1e-15)
+    high = _method(distribution, "isf", "iccdf")(1e-15)
+    if not high - low < _MAX_NODES:
+        raise ValueError(f"distribution takes more than {_MAX_NODES:,} values")
+    values = low + np.arange(round(high - low) + 1)
+    return values, distribution.pmf(values)
+
+
+def _univariate(distribution: Any, n_panels: int) -> tuple[Array, Array]:
+    if isinstance(distribution, stats.Mixture):
+        parts = [_univariate(component, n_panels) for component in distribution.components]
+        weights = [share * w for share, (_, w) in zip(distribution.weights, parts, strict=True)]
+        return np.concatenate([x for x, _ in parts]), np.concatenate(weights)
+    if hasattr(distribution, "pmf") and distribution.pmf(distribution.median()) > 0:
+        return _discrete(distribution)
+    return _continuous(distribution, n_panels)
+
+
+def _normal(distribution: Any, n_panels: int) -> tuple[Array, Array]:
+    """The product of Gauss–Hermite rules along the principal axes."""
+    d = distribution.dim
+    order = {1: 4 * n_panels, 2: 2 * n_panels}.get(d, n_panels)
+    if order**d > _MAX_NODES:
+        raise ValueError(
+            f"distribution has {d} dimensions, which takes {order}^{d} nodes, but the limit is "
+            f"{_MAX_NODES:,}: lower n_panels"
+        )
+    points, rule = hermite_e.hermegauss(min(order, 256))
+    index = np.indices((len(points),) * d).reshape(d, -1).T
+    weights = (rule / rule.sum())[index].prod(axis=1)
+    variances, axes = np.linalg.eigh(distribution.cov)
+    nodes = distribution.mean + (points[index] * np.sqrt(variances.clip(0))) @ axes.T
+    return nodes[weights > 1e-20], weights[weights > 1e-20]
+
+
+def quadrature(distribution: Any, *, n_panels: int = 32) -> tuple[Array, Array]:
+    """A distribution as ``(X, sample_weight)``, of shapes (n, d) and (n,). Weights sum to one.
+
+    Means over these nodes are expectations, so every function that takes data takes a target.
+    ``distribution`` is from scipy.stats: of one variable, continuous or discrete, a ``Mixture``,
+    or a ``multivariate_normal``. Its variance must be finite.
+
+    A continuous distribution, or each part of a mixture, gets ``n_panels`` panels of 8 nodes. The
+    default resolves kernels down to about a tenth of its width; raise it for narrower ones.
+    """
+    n_panels = check_count(n_panels, "n_panels")
+    if isinstance(distribution, _MULTIVARIATE_NORMAL):
+        nodes, weights = _normal(distribution, n_panels)
+        return nodes, weights / weights.sum()
+    _method(distribution, "ppf", "icdf")
+    if getattr(distribution, "numargs", 0):
+        raise ValueError(f"distribution needs its parameters: {distribution.shapes}")
+    variance = _method(distribution, "var", "variance")()
+    if np.ndim(variance):
+        raise ValueError("distribution must be one distribution, but its parameters are arrays")
+    if not np.isfinite(variance):
+        raise ValueError(f"distribution must have a finite variance, but it has {variance}")
+    nodes, weights = _univariate(distribution, n_panels)
+    order = np.argsort(nodes, kind="stable")
+    order = order[weights[order] > 0]
+    nodes, weights = nodes[order].astype(float), weights[order] / weights[order].sum()
+    error = abs(weights @ (nodes - weights @ nodes) ** 2 - variance)
+    if error > 1e-6 * variance:
+        message = f"the nodes miss the distribution's variance by {error / variance:.1e} of it"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return nodes[:, None], weights
