@@ -8,11 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rbbm.gaussian.clusters import distances
 from rbbm.gaussian.data import Data
 from rbbm.kernels.checks import Array, Mixture
 from rbbm.kernels.sites import KernelSum
 
 _MAX_NEWTON_DIMENSION = 8
+_MAX_STEPS = 30
+_THINNED_SIZE = 3000
+_FEW_SITES = 8
+_CAUGHT_UP = 0.2
 
 
 class Peaks(NamedTuple):
@@ -55,11 +60,22 @@ class Field:
         spread = np.searchsorted(ladder, (np.arange(count) + 0.5) / count * ladder[-1])
         return self.data.X[np.union1d(worst, spread)]
 
-    def _slope(self, sites: Array) -> tuple[Array, Array, Array]:
+    def _thinned(self) -> KernelSum:
+        """G from a few thousand samples: all with a large term, and a draw from the others."""
+        terms = np.exp(self.log_c - self.log_c.max())
+        rung = terms.sum() / _THINNED_SIZE
+        for _ in range(3):  # large terms take one place each, which leaves more for the rest
+            rung = np.minimum(terms, rung).sum() / _THINNED_SIZE
+        ladder = np.floor(np.cumsum(np.minimum(terms / rung, 1)) + 0.5)
+        kept = np.flatnonzero(np.diff(ladder, prepend=0))
+        log_c = np.log(np.maximum(terms[kept], rung)) + self.log_c.max()
+        return KernelSum(self.data.X[kept], log_c, self.mixture.beta, self.data.n_threads)
+
+    def _slope(self, total: KernelSum, sites: Array) -> tuple[Array, Array, Array]:
         """log G, the mean-shift step, which never descends, and a bolder step."""
-        self.data.n_passes += 1
+        self.data.n_passes += total is self._sum
         second = self.data.d <= _MAX_NEWTON_DIMENSION
-        heights, moments = self._sum.moments(sites, second)
+        heights, moments = total.moments(sites, second)
         shift = moments[:, 0, 1:]
         if not second:
             return heights, shift, 1.5 * shift
@@ -68,24 +84,34 @@ class Field:
         along /= np.clip(2 * np.abs(along), np.minimum(np.abs(1 - 2 * values) + 1e-9, 1), 1)
         return heights, shift, np.einsum("mij,mj->mi", axes, along)
 
-    def climb(self, starts: Array, tol: float = 1e-7, max_passes: int = 30) -> Peaks:
+    def climb(self, starts: Array, tol: float = 1e-7) -> Peaks:
         """Local maxima of G from the given starts; each stops when it stands to gain < ``tol``."""
-        scale, sites = math.sqrt(self.mixture.beta), starts.copy()
-        heights, shifts, steps = self._slope(sites)
-        for _ in range(max_passes):
+        if len(starts) > _FEW_SITES and len(self.log_c) > 3 * _THINNED_SIZE:
+            starts = self._climb(self._thinned(), starts, 1e-4).sites
+        return self._climb(self._sum, starts, tol)
+
+    def _climb(self, total: KernelSum, starts: Array, tol: float) -> Peaks:
+        beta, sites = self.mixture.beta, starts.copy()
+        heights, shifts, steps = self._slope(total, sites)
+        alone = np.ones(len(sites), bool)
+        for _ in range(_MAX_STEPS):
             rise = (shifts * steps).sum(axis=1)
             # One that is far below zero and nearly at its top will never matter.
-            active = np.flatnonzero((rise > tol) & (heights + 30 * rise + 0.01 > 0))
+            active = np.flatnonzero(alone & (rise > tol) & (heights + 30 * rise + 0.01 > 0))
+            if len(active) > _FEW_SITES:  # one that has caught up with a higher one is not needed
+                near = distances(sites[active], sites[alone], beta) < _CAUGHT_UP
+                alone[active] = ~(near & (heights[active, None] < heights[alone])).any(axis=1)
+                active = active[alone[active]]
             if len(active) == 0:
                 break
-            trial = sites[active] + steps[active] / scale
-            new_heights, new_shifts, new_steps = self._slope(trial)
+            trial = sites[active] + steps[active] / math.sqrt(beta)
+            new_heights, new_shifts, new_steps = self._slope(total, trial)
             up = new_heights >= heights[active]
             moved, stuck = active[up], active[~up]
             sites[moved], heights[moved] = trial[up], new_heights[up]
             shifts[moved], steps[moved] = new_shifts[up], new_steps[up]
             steps[stuck] = (steps[stuck] + shifts[stuck]) / 4
-        order = np.argsort(-heights, kind="stable")
+        order = np.flatnonzero(alone)[np.argsort(-heights[alone], kind="stable")]
         return Peaks(sites[order], heights[order])
 
     def newcomers(self, peaks: Peaks) -> tuple[Array, Array]:

@@ -56,10 +56,10 @@ def splits(fit: Fit) -> list[Move]:
     ]
 
 
-def births(field: Field, starts: Array) -> list[Move]:
+def births(field: Field, starts: Array, tol: float = 1e-7) -> list[Move]:
     """A new cluster at each distinct peak of G above one that a climb from ``starts`` finds."""
     mixture = field.mixture
-    sites, heights = field.climb(starts)
+    sites, heights = field.climb(starts, tol)
     clear = distances(sites, mixture.means, mixture.beta).min(axis=1) > _OWN_PEAK
     wanted = clear & (heights > BIRTH_HEIGHT)
     sites, heights = sites[wanted], heights[wanted]

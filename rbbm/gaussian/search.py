@@ -194,7 +194,8 @@ class Search:
             tried = None
 
         landscape = Field(self.data, mixture)
-        births = sorted(moves.births(landscape, landscape.seeds()), key=lambda move: -move.gain)
+        births = moves.births(landscape, landscape.seeds(), _TRIAL_TOL if price else 1e-7)
+        births.sort(key=lambda move: -move.gain)
         clear = [move for move in births if move.gain > 3 * price][: room // 2]
         if len(clear) > 1:
             yield applied(mixture, clear)
