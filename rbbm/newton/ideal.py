@@ -1,0 +1,125 @@
+"""Reading a formula as an ideal, before it is expanded.
+
+Only the size of f near the point matters. Terms of one sign cannot cancel, so a sum of squares
+is as large as its largest term, and a factor that does not vanish can be left out.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import reduce
+from itertools import product
+from math import gcd, lcm, prod
+from operator import mul
+from typing import NamedTuple
+
+from rbbm.newton.expansion import Expander, Ratio
+from rbbm.newton.germ import Germ
+from rbbm.newton.syntax import Call, Node, Power, Product, Sum
+
+Term = tuple[tuple[Germ, Fraction], ...]  # a product of powers of germs that vanish at the point
+
+_ODD = ("atan", "sin", "sinh", "tan", "tanh")
+_MAX_CROSS_TERMS = 10_000
+
+
+@dataclass(frozen=True)
+class Ideal:
+    """Near the point, |f| lies between two positive multiples of Σ |generator|^power."""
+
+    generators: tuple[Germ, ...]
+    power: Fraction
+
+
+class Size(NamedTuple):
+    """|f| is comparable with Σ |term|. No terms means 0, and one empty term means a unit."""
+
+    terms: tuple[Term, ...]
+    sign: int  # +1 or −1 where f is known not to change sign, otherwise 0
+
+
+_UNIT: tuple[Term, ...] = ((),)
+
+
+class Reader:
+    """Finds the size of trees. ``nonnegative`` names variables that start from 0 at the point."""
+
+    def __init__(self, expander: Expander, nonnegative: Collection[str]) -> None:
+        self._expander, self._nonnegative = expander, nonnegative
+
+    def ideal(self, trees: Sequence[Node], *, squared: bool) -> Ideal:
+        terms = [term for tree in trees for term in self.size(tree).terms]
+        if not terms:
+            raise ValueError("the function is zero everywhere")
+        if () in terms:
+            raise ValueError(
+                "the function does not vanish at the point, so that is no true parameter; "
+                "choose the point with at"
+            )
+        powers = [k for term in terms for _, k in term]
+        common = Fraction(gcd(*(k.numerator for k in powers)), lcm(*(k.denominator for k in powers)))
+        generators = [reduce(mul, (g ** int(k / common) for g, k in term)) for term in terms]
+        return Ideal(tuple(generators), 2 * common if squared else common)
+
+    def size(self, node: Node) -> Size:
+        match node:
+            case str():
+                size = self._whole(self._expander.ratio(node))
+                return Size(size.terms, 1) if node in self._nonnegative else size
+            case Sum(terms):
+                if (found := self._sum(terms)) is not None:
+                    return found
+            case Product(factors):
+                sizes = [self.size(factor) for factor in factors]
+                if prod(len(size.terms) for size in sizes) <= _MAX_CROSS_TERMS:
+                    crossed = (sum(choice, ()) for choice in product(*(s.terms for s in sizes)))
+                    return Size(tuple(crossed), prod(size.sign for size in sizes))
+            case Power(base, exponent):
+                return self._power(self.size(base), exponent)
+            case Call("abs", argument):
+                return Size(self.size(argument).terms, 1)
+            case Call("exp" | "cosh", argument):
+                self.size(argument)  # raises where the argument is undefined
+                return Size(_UNIT, 1)
+            case Call("log", argument):
+                top, bottom = inner = self._expander.ratio(argument)
+                if inner.value > 0:
+                    return self._whole(Ratio(top - bottom, bottom))
+            case Call(function, argument) if function in _ODD:
+                if (size := self.size(argument)).terms != _UNIT:
+                    return size
+        return self._whole(self._expander.ratio(node))
+
+    def _sum(self, terms: Sequence[Node]) -> Size | None:
+        """The size of a sum in which nothing can cancel."""
+        found: list[Term] = []
+        signs = set()
+        for term in terms:
+            size = self.size(term)
+            found += size.terms
+            signs |= {size.sign} if size.terms else set()
+            if 0 in signs or len(signs) > 1:
+                return None
+        return Size(_UNIT if () in found else tuple(found), min(signs, default=1))
+
+    @staticmethod
+    def _power(base: Size, exponent: Fraction) -> Size:
+        if exponent < 0 and base.terms != _UNIT:
+            raise ValueError("a denominator vanishes at the point")
+        if exponent.denominator > 1 and base.sign != 1:
+            raise ValueError(
+                f"the base of the power {exponent} may be negative near the point; "
+                "put it in abs(), or declare its variables non-negative"
+            )
+        if exponent == 0:
+            return Size(_UNIT, 1)
+        terms = tuple(tuple((g, k * exponent) for g, k in term) for term in base.terms)
+        return Size(terms, base.sign if exponent.numerator % 2 else 1)
+
+    @staticmethod
+    def _whole(ratio: Ratio) -> Size:
+        if ratio.value != 0:
+            return Size(_UNIT, 1 if ratio.value > 0 else -1)
+        if ratio.numerator.is_zero:
+            return Size((), 1)
+        return Size((((ratio.numerator, Fraction(1)),),), 0)

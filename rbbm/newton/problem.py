@@ -1,0 +1,181 @@
+"""A user's arguments, checked and put in one form: a function, a point, signs and a prior."""
+
+import numbers
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import reduce
+from operator import add
+from typing import Any
+
+from rbbm.newton.expansion import Expander, exact
+from rbbm.newton.germ import Germ, exponents, ring_of
+from rbbm.newton.ideal import Ideal, Reader
+from rbbm.newton.limits import MAX_DEGREE, MAX_VARIABLES, NEVER, Deadline, require
+from rbbm.newton.syntax import Call, Node, Power, Product, degree_of, names_in, parse
+
+# SymPy ships no types: each of these may also be, or hold, SymPy objects.
+Formula = str | Iterable[Any] | Any
+Variables = str | Iterable[Any]
+Point = Mapping[Any, Any] | Iterable[Any]
+
+
+@dataclass(frozen=True)
+class Space:
+    """The parameters near the point, in coordinates that put the point at the origin."""
+
+    names: tuple[str, ...]
+    symbols: tuple[Any, ...]  # the user's SymPy symbol where there is one, otherwise the name
+    nonnegative: frozenset[int]  # the coordinates that may not go below 0
+    prior: tuple[Fraction, ...]  # the prior is Π |w_i|^prior[i]
+
+    @property
+    def free(self) -> list[int]:
+        """The coordinates that carry no constraint and no prior, and so may be replaced."""
+        return [i for i, h in enumerate(self.prior) if h == 0 and i not in self.nonnegative]
+
+
+class Problem:
+    """A function near a point. A list of formulas stands for the sum of their squares."""
+
+    def __init__(
+        self,
+        f: Formula,
+        variables: Variables | None = None,
+        at: Point | None = None,
+        nonnegative: Variables = (),
+        prior: Formula | None = None,
+    ) -> None:
+        self._symbols: dict[str, Any] = {}
+        listed = isinstance(f, Iterable) or getattr(f, "is_Matrix", False)
+        self.squared = listed and not isinstance(f, str)
+        self._trees = [self._tree(part) for part in (f if self.squared else [f])]
+        if not self._trees:
+            raise ValueError("the list of formulas is empty")
+        density = Fraction(1) if prior is None else self._tree(prior)
+        self._names = self._ordered(variables, density)
+        self.point = self._point(at)
+        self._edge = self._boundary(nonnegative)
+        self.space = Space(
+            self._names,
+            tuple(self._symbols.get(name, name) for name in self._names),
+            frozenset(map(self._names.index, self._edge)),
+            self._prior(density),
+        )
+
+    def ideal(self, order: int, deadline: Deadline = NEVER) -> Ideal:
+        reader = Reader(self._expander(order, deadline), self._edge)
+        return reader.ideal(self._trees, squared=self.squared)
+
+    def function(self, order: int) -> Germ:
+        """The function itself, expanded."""
+        parts = map(self._expander(order, NEVER).germ, self._trees)
+        return reduce(add, (part**2 if self.squared else part for part in parts))
+
+    def _expander(self, order: int, deadline: Deadline) -> Expander:
+        ring = ring_of(len(self._names))
+        moved = [w + exact(x) for w, x in zip(ring.gens(), self.point, strict=True)]
+        return Expander(ring, dict(zip(self._names, moved, strict=True)), order, deadline)
+
+    def _tree(self, formula: object) -> Node:
+        if isinstance(formula, str):
+            tree = parse(formula)
+        elif isinstance(formula, numbers.Real) and not hasattr(formula, "is_Number"):
+            tree = parse(str(formula))  # a float means the decimal that it prints as
+        else:
+            from rbbm.newton.symbolic import tree_of
+
+            tree = tree_of(formula, self._symbols)
+        require(int(degree_of(tree)), MAX_DEGREE, "the degree")
+        return tree
+
+    def _names_of(self, variables: Variables) -> list[str]:
+        if isinstance(variables, str):
+            variables = variables.replace(",", " ").split()
+        names = []
+        for variable in variables if isinstance(variables, Iterable) else [variables]:
+            name = self._tree(variable)
+            if not isinstance(name, str):
+                raise ValueError(f"{variable!r} is not the name of a variable")
+            names.append(name)
+        return names
+
+    def _ordered(self, variables: Variables | None, density: Node) -> tuple[str, ...]:
+        used = set().union(*map(names_in, self._trees))
+        names = sorted(used, key=_natural) if variables is None else self._names_of(variables)
+        if len(set(names)) < len(names):
+            raise ValueError("variables names a variable twice")
+        if not used:
+            raise ValueError("the function has no variables")
+        require(len(names), MAX_VARIABLES, "the number of variables")
+        _require_known(used, names, "the formula")
+        _require_known(names_in(density), names, "the prior")
+        return tuple(names)
+
+    def _point(self, at: Point | None) -> tuple[Fraction, ...]:
+        if at is None or isinstance(at, Mapping):
+            given = dict(zip(self._names_of(list(at or {})), (at or {}).values(), strict=True))
+            _require_known(given, self._names, "at")
+            values = [given.get(name, 0) for name in self._names]
+        else:
+            values = list(at) if isinstance(at, Iterable) and not isinstance(at, str) else [at]
+            if len(values) != len(self._names):
+                raise ValueError(f"at needs one value for each of {', '.join(self._names)}")
+        point = []
+        for name, value in zip(self._names, values, strict=True):
+            number = self._tree(value)
+            if not isinstance(number, Fraction):
+                raise ValueError(f"at needs a rational number for {name}, not {value!r}")
+            point.append(number)
+        return tuple(point)
+
+    def _boundary(self, nonnegative: Variables) -> set[str]:
+        """The constraints that bind at the point."""
+        names = self._names_of(nonnegative)
+        _require_known(names, self._names, "nonnegative")
+        values = dict(zip(self._names, self.point, strict=True))
+        for name in names:
+            if values[name] < 0:
+                raise ValueError(f"{name} is non-negative, but the point has {name} = {values[name]}")
+        return {name for name in names if values[name] == 0}
+
+    def _prior(self, density: Node) -> tuple[Fraction, ...]:
+        powers = self._powers(density, self._expander(2, NEVER))
+        for name, h in zip(self._names, powers, strict=True):
+            if h <= -1:
+                raise ValueError(f"the prior is not integrable: {name} has the exponent {h} ≤ −1")
+        return tuple(powers)
+
+    def _powers(self, node: Node, expander: Expander) -> list[Fraction]:
+        match node:
+            case Product(factors):
+                columns = zip(*(self._powers(factor, expander) for factor in factors), strict=True)
+                return [sum(column, Fraction()) for column in columns]
+            case Power(base, exponent):
+                return [exponent * h for h in self._powers(base, expander)]
+            case Call("abs", argument):
+                return self._powers(argument, expander)
+        terms = Reader(expander, ()).size(node).terms
+        powers = [Fraction()] * len(self._names)
+        for germ, k in terms[0] if len(terms) == 1 else ():
+            if germ.points != tuple(exponents(germ.polynomial)[-1:]):
+                break
+            powers = [h + k * e for h, e in zip(powers, germ.points[0], strict=True)]
+        else:
+            if len(terms) == 1:
+                return powers
+        raise ValueError(
+            "near the point the prior must be a monomial times factors that do not vanish"
+        )
+
+
+def _natural(name: str) -> tuple[list[str | int], str]:
+    """Sorts w2 before w10."""
+    parts = re.split(r"([0-9]+)", name)
+    return [int(part) if i % 2 else part for i, part in enumerate(parts)], name
+
+
+def _require_known(used: Iterable[str], names: Sequence[str], where: str) -> None:
+    if unknown := sorted(set(used) - set(names)):
+        raise ValueError(f"{where} names {unknown[0]}, but the variables are {', '.join(names)}")

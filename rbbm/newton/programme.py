@@ -1,0 +1,110 @@
+"""The Newton pair of a set of exponents, by the simplex method in integers.
+
+The primal programme minimises ⟨a, c⟩ over a ≥ 0 with ⟨a, v⟩ ≥ 1 for every exponent v. Its dual
+maximises Σ y_v over y ≥ 0 with Σ y_v v ≤ c: one row per variable, and y = 0 is feasible.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from math import lcm
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rbbm.newton.linear import Vector, dot, kernel, unit_vector
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """The solution. The principal face is the smallest face that the ray through c meets."""
+
+    value: Fraction
+    multiplicity: int  # 1 + the dimension of the set of minimisers
+    weights: tuple[Fraction, ...]  # a minimiser
+    principal: frozenset[Vector]  # the exponents on the principal face
+    compact: bool  # whether that face is
+
+
+class _Tableau:
+    """Rows of constraints, then the objective; all share one positive denominator."""
+
+    def __init__(self, points: Sequence[Vector], target: Sequence[int]) -> None:
+        n, d = len(points), len(target)
+        self.table: NDArray[Any] = np.zeros((d + 1, n + d + 1), dtype=object)
+        self.table[:d, :n] = np.array(points, dtype=object).T
+        self.table[range(d), range(n, n + d)] = 1
+        self.table[:d, -1] = target
+        self.basis = list(range(n, n + d))
+        self.denominator = 1
+
+    def maximise(self, counted: Sequence[int], allowed: Sequence[int]) -> Fraction:
+        """Maximise the sum of the ``counted`` variables, bringing in only ``allowed`` ones."""
+        chosen = set(counted)
+        self.table[-1] = self.table[[i for i, j in enumerate(self.basis) if j in chosen]].sum(0)
+        self.table[-1, counted] -= self.denominator
+        stalled = False
+        while improving := [j for j in allowed if self.table[-1, j] < 0]:
+            # Bland's rule while the objective stands still: it cannot cycle.
+            column = improving[0] if stalled else min(improving, key=self.table[-1].__getitem__)
+            step, _, row = min(
+                (Fraction(self.table[i, -1], self.table[i, column]), j, i)
+                for i, j in enumerate(self.basis)
+                if self.table[i, column] > 0
+            )
+            stalled = step == 0
+            self._pivot(row, column)
+        return Fraction(self.table[-1, -1], self.denominator)
+
+    def _pivot(self, row: int, column: int) -> None:
+        kept, pivot = self.table[row], self.table[row, column]
+        self.table = (self.table * pivot - np.outer(self.table[:, column], kept)) // self.denominator
+        self.table[row] = kept
+        self.basis[row], self.denominator = column, pivot
+
+    def support(self) -> list[int]:
+        return [j for i, j in enumerate(self.basis) if self.table[i, -1] > 0]
+
+
+def newton_pair(points: Sequence[Vector], target: Sequence[Fraction | int]) -> Optimum:
+    """Solve the programme for non-zero exponents ``points`` and c = ``target`` ≥ 0, c ≠ 0."""
+    n, d = len(points), len(target)
+    scale = lcm(*(c.denominator for c in target))
+    tableau = _Tableau(points, [int(c * scale) for c in target])
+    value = tableau.maximise(range(n), range(n + d)) / scale
+    reduced = tableau.table[-1, :-1].copy()
+    weights = tuple(Fraction(x, tableau.denominator) for x in reduced[n:])
+
+    # A constraint is tight at every minimiser exactly when some dual optimum uses it. Walk the
+    # dual optima until no further one can be brought in.
+    columns = [*points, *(unit_vector(i, d) for i in range(d))]
+    tight = [j for j in range(n + d) if reduced[j] == 0]
+    used: list[Vector] = []
+    while True:
+        used += [columns[j] for j in tableau.support()]
+        free = kernel(used or [(0,) * d])
+        outside = [j for j in tight if any(dot(columns[j], k) for k in free)]
+        if not outside or tableau.maximise(outside, tight) == 0:
+            break
+    always = set(tight) - set(outside)
+    principal = frozenset(points[j] for j in always if j < n)
+    return Optimum(value, 1 + len(free), weights, principal, all(j < n for j in always))
+
+
+def is_above(point: Vector, points: Sequence[Vector]) -> bool:
+    """Whether ``point`` lies in the Newton polyhedron of ``points`` but on no compact face."""
+    if not points or not any(point):
+        return False
+    optimum = newton_pair(points, point)
+    return optimum.value > 1 or (optimum.value == 1 and not optimum.compact)
+
+
+def vertices_of(points: Sequence[Vector]) -> list[Vector]:
+    """The vertices of the Newton polyhedron of distinct non-zero points, with no facet found."""
+    kept = list(points)
+    for point in points:
+        others = [other for other in kept if other != point]
+        if others and newton_pair(others, point).value >= 1:
+            kept = others
+    return kept

@@ -1,0 +1,119 @@
+"""The Numba loops of the lattice search.
+
+A point of a simplicial cone's parallelepiped is held as the numerators of its coordinates in the
+cone's rays, over the determinant D. They form a group modulo D, whose elements are the sums
+Σ x_i steps[i] with 0 ≤ x_i < orders[i]. The loops only add and compare numbers below D < 2³¹, so
+no int64 can overflow, however large the rays are.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Integers = NDArray[np.int64]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def _compiled(function: _Function) -> _Function:
+    try:
+        return cast(_Function, numba.njit(cache=True, nogil=True)(function))
+    except RuntimeError:  # Numba found no writable folder for its cache
+        return cast(_Function, numba.njit(nogil=True)(function))
+
+
+@_compiled
+def _start_of_run(run: int, steps: Integers, orders: Integers, modulus: int, out: Integers) -> None:
+    """The element with x_0 = 0 whose other digits spell ``run``. Products stay below 2⁶²."""
+    out[:] = 0
+    for i in range(1, len(orders)):
+        digit = run % orders[i]
+        run //= orders[i]
+        for j in range(len(out)):
+            out[j] = (out[j] + digit * steps[i, j]) % modulus
+
+
+@_compiled
+def lowest_point(steps: Integers, orders: Integers, modulus: int) -> Integers:
+    """The non-zero element of least sum, and among those of least maximum."""
+    size = steps.shape[1]
+    point, best = np.zeros(size, np.int64), np.zeros(size, np.int64)
+    least = size * modulus
+    for run in range(modulus // orders[0]):
+        _start_of_run(run, steps, orders, modulus, point)
+        for _ in range(orders[0]):
+            total = 0
+            for j in range(size):
+                x = point[j] + steps[0, j]
+                x -= modulus * (x >= modulus)
+                point[j] = x
+                total += x
+            if 0 < total <= least and (total < least or point.max() < best.max()):
+                least = total
+                for j in range(size):
+                    best[j] = point[j]
+    return best
+
+
+@_compiled
+def sieve(
+    steps: Integers, orders: Integers, modulus: int, ceiling: int, reducers: Integers, out: Integers
+) -> int:
+    """Store the non-zero elements of sum ≤ ``ceiling`` that dominate no other of ``reducers``.
+
+    Returns how many there are; those that ``out`` has no room for are only counted.
+    """
+    size = steps.shape[1]
+    point = np.zeros(size, np.int64)
+    count = 0
+    for run in range(modulus // orders[0]):
+        _start_of_run(run, steps, orders, modulus, point)
+        for _ in range(orders[0]):
+            total = 0
+            for j in range(size):
+                x = point[j] + steps[0, j]
+                x -= modulus * (x >= modulus)
+                point[j] = x
+                total += x
+            if total == 0 or total > ceiling:
+                continue
+            for r in range(len(reducers)):
+                signs = 0  # negative if any difference is, and zero if all are
+                for j in range(size):
+                    signs |= point[j] - reducers[r, j]
+                if signs > 0:
+                    break
+            else:
+                if count < len(out):
+                    for j in range(size):
+                        out[count, j] = point[j]
+                count += 1
+    return count
+
+
+def irreducible_rows(values: NDArray[Any], degrees: NDArray[Any]) -> Integers:
+    """The indices of the rows that are no sum of two elements of the monoid.
+
+    The rows are distinct, sorted by their sums ``degrees``, and include the monoid's Hilbert
+    basis. One of two summands has at most half the degree, so only those are tried.
+    """
+    kept = np.zeros(len(values), np.int64)
+    count = 0
+    for i in range(len(values)):
+        reducible = False
+        for r in range(count):
+            if reducible or 2 * degrees[kept[r]] > degrees[i]:
+                break
+            signs = 0
+            for j in range(values.shape[1]):
+                signs |= values[i, j] - values[kept[r], j]
+            reducible = signs >= 0
+        if not reducible:
+            kept[count] = i
+            count += 1
+    return kept[:count]
+
+
+irreducible_rows_int64 = _compiled(irreducible_rows)

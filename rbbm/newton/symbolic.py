@@ -1,0 +1,62 @@
+"""The edge with SymPy: expressions in, expressions out. It is imported only when needed."""
+
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+from typing import Any
+
+import sympy
+
+from rbbm.newton.germ import Polynomial, exponents
+from rbbm.newton.limits import MAX_NESTING, require
+from rbbm.newton.syntax import FUNCTIONS, Call, Node, Product, Sum, power
+from rbbm.newton.zeros import Root
+
+
+def tree_of(expression: object, symbols: dict[str, Any], depth: int = 0) -> Node:
+    """The tree of a SymPy expression. Its symbols are added to ``symbols``, by name."""
+    require(depth, 2 * MAX_NESTING, "the depth of a SymPy expression")
+    if isinstance(expression, sympy.Poly):
+        return tree_of(expression.as_expr(), symbols)
+    if not isinstance(expression, sympy.Expr):
+        raise TypeError(f"expected a formula or a SymPy expression, not {expression!r}")
+    if isinstance(expression, sympy.Symbol):
+        if symbols.setdefault(expression.name, expression) != expression:
+            raise ValueError(f"two different SymPy symbols are both named {expression.name}")
+        return str(expression.name)
+    if expression.is_Rational:
+        return Fraction(int(expression.p), int(expression.q))
+    if expression.is_Float:
+        return Fraction(str(expression))
+    parts = tuple(tree_of(part, symbols, depth + 1) for part in expression.args)
+    if expression.is_Add or expression.is_Mul:
+        return Sum(parts) if expression.is_Add else Product(parts)
+    if expression.is_Pow and isinstance(parts[1], Fraction):
+        return power(parts[0], parts[1])
+    name = type(expression).__name__
+    if name.lower() in FUNCTIONS and type(expression) is getattr(sympy, name, None):
+        return Call(name.lower(), parts[0])
+    raise ValueError(
+        f"cannot read {expression}: use rational numbers, symbols, rational powers and "
+        f"{', '.join(FUNCTIONS)}"
+    )
+
+
+def symbols_for(variables: Iterable[Any]) -> tuple[Any, ...]:
+    """A symbol for each name, and each of the user's own symbols as it is."""
+    return tuple(sympy.Symbol(v) if isinstance(v, str) else v for v in variables)
+
+
+def monomial(exponent: Sequence[int], variables: Iterable[Any]) -> Any:
+    return sympy.Mul(*(s**e for s, e in zip(symbols_for(variables), exponent, strict=True) if e))
+
+
+def expression_of(polynomial: Polynomial, variables: Iterable[Any]) -> Any:
+    symbols = symbols_for(variables)
+    terms = zip(exponents(polynomial), polynomial.coeffs(), strict=True)
+    return sympy.Add(*(sympy.Rational(int(c.p), int(c.q)) * monomial(e, symbols) for e, c in terms))
+
+
+def number_of(value: Fraction | Root) -> Any:
+    if isinstance(value, Fraction):
+        return sympy.Rational(value)
+    return sympy.rootof(sympy.Poly(value.coefficients[::-1], sympy.Symbol("t")), value.position)

@@ -1,0 +1,206 @@
+"""Formulas as trees, and the parser that reads them. Nothing here evaluates a string."""
+
+import re
+from dataclasses import dataclass
+from fractions import Fraction
+from math import prod
+from typing import NamedTuple, NoReturn
+
+from rbbm.newton.limits import MAX_BITS, MAX_CHARACTERS, MAX_DEGREE, MAX_NESTING, require
+
+FUNCTIONS = ("abs", "atan", "cos", "cosh", "exp", "log", "sin", "sinh", "sqrt", "tan", "tanh")
+
+
+@dataclass(frozen=True)
+class Sum:
+    terms: tuple["Node", ...]
+
+
+@dataclass(frozen=True)
+class Product:
+    factors: tuple["Node", ...]
+
+
+@dataclass(frozen=True)
+class Power:
+    base: "Node"
+    exponent: Fraction
+
+
+@dataclass(frozen=True)
+class Call:
+    function: str
+    argument: "Node"
+
+
+Node = Fraction | str | Sum | Product | Power | Call  # a number, a variable's name, or a branch
+
+
+def children(node: Node) -> tuple[Node, ...]:
+    match node:
+        case Sum(parts) | Product(parts):
+            return parts
+        case Power(part, _) | Call(_, part):
+            return (part,)
+    return ()
+
+
+def names_in(node: Node) -> set[str]:
+    return {node} if isinstance(node, str) else set().union(*map(names_in, children(node)))
+
+
+def degree_of(node: Node) -> Fraction | int:
+    """A bound on the total degree, with each function counted as its argument."""
+    match node:
+        case str():
+            return 1
+        case Product(factors):
+            return sum(map(degree_of, factors))
+        case Power(base, exponent):
+            return degree_of(base) * abs(exponent)
+    return max(map(degree_of, children(node)), default=0)
+
+
+def power(base: Node, exponent: Fraction) -> Node:
+    require(max(abs(exponent.numerator), exponent.denominator), MAX_DEGREE, "an exponent")
+    if not isinstance(base, Fraction) or exponent.denominator > 1:
+        return Power(base, exponent)
+    if base == 0 and exponent < 0:
+        raise ValueError("the formula divides by zero")
+    require(_bits(base) * abs(int(exponent)), MAX_BITS, "the number of bits in a number")
+    return base ** int(exponent)
+
+
+def _bits(number: Fraction) -> int:
+    return max(number.numerator.bit_length(), number.denominator.bit_length())
+
+
+def _joined(kind: type[Sum] | type[Product], parts: list[Node]) -> Node:
+    """A sum or a product, worked out at once where all its parts are numbers."""
+    if len(parts) == 1:
+        return parts[0]
+    numbers = [part for part in parts if isinstance(part, Fraction)]
+    if len(numbers) < len(parts):
+        return kind(tuple(parts))
+    require(sum(map(_bits, numbers)), MAX_BITS, "the number of bits in a number")
+    return Fraction(sum(numbers) if kind is Sum else prod(numbers))
+
+
+_RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹"
+_LOWERED = str.maketrans(_RAISED + "⁻", "0123456789-")
+_SPELLINGS = {"**": "^", "−": "-", "–": "-", "·": "*", "⋅": "*", "×": "*", "÷": "/"}
+_TOKEN = re.compile(
+    rf"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+−]?[0-9]+)?)
+       | (?P<raised>⁻?[{_RAISED}]+)
+       | (?P<name>[^\W\d{_RAISED}¼-¾⅐-⅞][^\W{_RAISED}¼-¾⅐-⅞]*)
+       | \*\* | \S""",
+    re.VERBOSE,
+)
+
+
+class _Token(NamedTuple):
+    kind: str  # "number", "raised", "name", "end", or the operator itself
+    text: str
+    place: int
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._depth = 0
+        found = [
+            _Token(m.lastgroup or _SPELLINGS.get(m[0], m[0]), m[0], m.start())
+            for m in _TOKEN.finditer(text)
+        ]
+        self._tokens = [_Token("end", "", len(text)), *reversed(found)]
+
+    def formula(self) -> Node:
+        node = self._sum()
+        if self._tokens[-1].kind != "end":
+            self._unexpected()
+        return node
+
+    def _take(self, *kinds: str) -> _Token | None:
+        return self._tokens.pop() if self._tokens[-1].kind in kinds else None
+
+    def _fail(self, message: str, token: _Token) -> NoReturn:
+        start = max(0, token.place - 40)
+        excerpt = re.sub(r"\s", " ", self._text[start : token.place + 30])
+        pointer = " " * (token.place - start) + "^"
+        raise ValueError(f"{message} at character {token.place + 1}\n  {excerpt}\n  {pointer}")
+
+    def _unexpected(self) -> NoReturn:
+        token = self._tokens[-1]
+        if token.kind in ("name", "number", "("):
+            self._fail("an operator such as * is missing", token)
+        self._fail(f"unexpected {token.text!r}" if token.text else "the formula ends early", token)
+
+    def _sum(self) -> Node:
+        terms = [self._product()]
+        while self._tokens[-1].kind in ("+", "-"):
+            terms.append(self._product())
+        return _joined(Sum, terms)
+
+    def _product(self) -> Node:
+        factors = [self._signed()]
+        while operator := self._take("*", "/"):
+            factor = self._signed()
+            factors.append(factor if operator.kind == "*" else power(factor, Fraction(-1)))
+        return _joined(Product, factors)
+
+    def _signed(self) -> Node:
+        require(self._depth, MAX_NESTING, "the depth of nesting")
+        negative = False
+        while sign := self._take("+", "-"):
+            negative ^= sign.kind == "-"
+        self._depth += 1
+        node = self._power()
+        self._depth -= 1
+        return _joined(Product, [Fraction(-1), node]) if negative else node
+
+    def _power(self) -> Node:
+        base = self._atom()
+        if raised := self._take("raised"):
+            return power(base, _number(raised.text.translate(_LOWERED)))
+        if not self._take("^"):
+            return base
+        start = self._tokens[-1]
+        exponent = self._signed()
+        if not isinstance(exponent, Fraction):
+            self._fail("an exponent must be a rational number (for e^x write exp(x))", start)
+        return power(base, exponent)
+
+    def _atom(self) -> Node:
+        if number := self._take("number"):
+            return _number(number.text.replace("−", "-"))
+        name = self._take("name")
+        opening = self._take("(")
+        if name and not opening:
+            if name.text in FUNCTIONS:
+                self._fail(f"{name.text} needs its argument in brackets", name)
+            return name.text
+        if not opening:
+            self._unexpected()
+        if name and name.text not in FUNCTIONS:
+            self._fail(f"* is missing, or {name.text} is none of {', '.join(FUNCTIONS)}", name)
+        inner = self._sum()
+        if self._tokens[-1].kind == "end":
+            self._fail("this bracket is never closed", opening)
+        if not self._take(")"):
+            self._unexpected()
+        if name and name.text == "sqrt":
+            return power(inner, Fraction(1, 2))
+        return Call(name.text, inner) if name else inner
+
+
+def _number(text: str) -> Fraction:
+    require(len(text), 4_000, "the number of digits in a number")
+    scale = abs(int(text.lower().partition("e")[2] or 0))
+    require(4 * scale, MAX_BITS, "the number of bits in a number")
+    return Fraction(text)
+
+
+def parse(text: str) -> Node:
+    """The tree of a formula. A syntax error raises ``ValueError`` and points at its place."""
+    require(len(text), MAX_CHARACTERS, "the number of characters in a formula")
+    return _Parser(text).formula()
