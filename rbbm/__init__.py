@@ -20,6 +20,11 @@ if TYPE_CHECKING:
     from rbbm.kernels.mixture import log_density as log_density
     from rbbm.kernels.mixture import responsibilities as responsibilities
     from rbbm.kernels.mixture import scores as scores
+    from rbbm.newton.algorithm import make_nondegenerate as make_nondegenerate
+    from rbbm.newton.diagram import NewtonDiagram as NewtonDiagram
+    from rbbm.newton.fan import Fan as Fan
+    from rbbm.newton.lattice import hilbert_basis as hilbert_basis
+    from rbbm.singular.coefficient import learning_coefficient as learning_coefficient
 
 _HOMES: dict[str, str] = {
     "em_step": "kernels.mixture",
@@ -34,6 +39,11 @@ _HOMES: dict[str, str] = {
     "symmetry_breaking": "gaussian.theory",
     "quadrature": "gaussian.targets",
     "generalization_bias": "gaussian.bias",
+    "NewtonDiagram": "newton.diagram",
+    "Fan": "newton.fan",
+    "hilbert_basis": "newton.lattice",
+    "make_nondegenerate": "newton.algorithm",
+    "learning_coefficient": "singular.coefficient",
 }
 _SUBPACKAGES = ("plot",)
 

@@ -80,9 +80,6 @@ class Expander:
         self._ring, self._variables, self._order, self._deadline = ring, variables, order, deadline
         self.one = Germ(ring.constant(1))
 
-    def germ(self, node: Node) -> Germ:
-        return self._divided(self.ratio(node))
-
     def ratio(self, node: Node) -> Ratio:
         self._deadline.check()
         match node:

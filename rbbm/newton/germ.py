@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import comb, prod
-from operator import add
+from operator import add, sub
 
 import numpy as np
 from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
@@ -160,9 +160,15 @@ class Germ:
     def is_monomial(self) -> bool:
         return len(self.polynomial) == 1 and not self.remainder
 
-    def coefficient(self, variable: int, degree: int) -> fmpq:
-        """The coefficient of a pure power."""
-        return self.polynomial[unit_vector(variable, self.ring.nvars(), degree)]
+    def slope(self, variable: int) -> fmpq:
+        """The partial derivative at the origin, or 0 where the remainder hides it."""
+        return self.polynomial[unit_vector(variable, self.ring.nvars())]
+
+    def without_monomial(self) -> "Germ":
+        """The germ divided by the largest monomial that divides all its terms."""
+        common = tuple(map(min, zip(*self.points, strict=True)))
+        lowered = (tuple(map(sub, point, common)) for point in self.remainder)
+        return Germ(self.polynomial / self.ring.term(1, common), tuple(lowered))
 
     def used_variables(self) -> set[int]:
         used = {i for i, degree in enumerate(self.polynomial.degrees()) if degree > 0}

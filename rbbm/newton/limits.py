@@ -11,6 +11,7 @@ MAX_BITS = 100_000
 MAX_REMAINDER = 3_000
 MAX_FACETS = 5_000
 MAX_FACES = 200_000
+MAX_CHANGES = 64
 MAX_DETERMINANT = 2**31 - 1
 
 # Each attempt takes series to the next of these orders, until one decides the answer.

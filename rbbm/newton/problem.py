@@ -5,15 +5,13 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import reduce
-from operator import add
 from typing import Any
 
-from rbbm.newton.expansion import Expander, exact
-from rbbm.newton.germ import Germ, exponents, ring_of
+from rbbm.newton.expansion import Expander, Ratio, exact
+from rbbm.newton.germ import exponents, ring_of
 from rbbm.newton.ideal import Ideal, Reader
 from rbbm.newton.limits import MAX_DEGREE, MAX_VARIABLES, NEVER, Deadline, require
-from rbbm.newton.syntax import Call, Node, Power, Product, degree_of, names_in, parse
+from rbbm.newton.syntax import Call, Node, Power, Product, Sum, degree_of, names_in, parse
 
 # SymPy ships no types: each of these may also be, or hold, SymPy objects.
 Formula = str | Iterable[Any] | Any
@@ -48,6 +46,8 @@ class Problem:
         prior: Formula | None = None,
     ) -> None:
         self._symbols: dict[str, Any] = {}
+        if isinstance(f, bytes | Mapping):
+            raise TypeError(f"expected a formula, a SymPy expression or a list of them, not {f!r}")
         listed = isinstance(f, Iterable) or getattr(f, "is_Matrix", False)
         self.squared = listed and not isinstance(f, str)
         self._trees = [self._tree(part) for part in (f if self.squared else [f])]
@@ -68,10 +68,10 @@ class Problem:
         reader = Reader(self._expander(order, deadline), self._edge)
         return reader.ideal(self._trees, squared=self.squared)
 
-    def function(self, order: int) -> Germ:
+    def function(self, order: int, deadline: Deadline = NEVER) -> Ratio:
         """The function itself, expanded."""
-        parts = map(self._expander(order, NEVER).germ, self._trees)
-        return reduce(add, (part**2 if self.squared else part for part in parts))
+        parts = [Power(tree, Fraction(2)) if self.squared else tree for tree in self._trees]
+        return self._expander(order, deadline).ratio(Sum(tuple(parts)))
 
     def _expander(self, order: int, deadline: Deadline) -> Expander:
         ring = ring_of(len(self._names))

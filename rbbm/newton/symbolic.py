@@ -6,9 +6,10 @@ from typing import Any
 
 import sympy
 
-from rbbm.newton.germ import Polynomial, exponents
+from rbbm.newton.expansion import Ratio
+from rbbm.newton.germ import Germ, exponents
 from rbbm.newton.limits import MAX_NESTING, require
-from rbbm.newton.syntax import FUNCTIONS, Call, Node, Product, Sum, power
+from rbbm.newton.syntax import FUNCTIONS, Call, Node, Product, Sum, parse, power
 from rbbm.newton.zeros import Root
 
 
@@ -26,7 +27,7 @@ def tree_of(expression: object, symbols: dict[str, Any], depth: int = 0) -> Node
     if expression.is_Rational:
         return Fraction(int(expression.p), int(expression.q))
     if expression.is_Float:
-        return Fraction(str(expression))
+        return parse(str(expression))
     parts = tuple(tree_of(part, symbols, depth + 1) for part in expression.args)
     if expression.is_Add or expression.is_Mul:
         return Sum(parts) if expression.is_Add else Product(parts)
@@ -50,10 +51,17 @@ def monomial(exponent: Sequence[int], variables: Iterable[Any]) -> Any:
     return sympy.Mul(*(s**e for s, e in zip(symbols_for(variables), exponent, strict=True) if e))
 
 
-def expression_of(polynomial: Polynomial, variables: Iterable[Any]) -> Any:
-    symbols = symbols_for(variables)
-    terms = zip(exponents(polynomial), polynomial.coeffs(), strict=True)
-    return sympy.Add(*(sympy.Rational(int(c.p), int(c.q)) * monomial(e, symbols) for e, c in terms))
+def expression_of(function: Germ | Ratio, variables: Sequence[Any]) -> Any:
+    """A remainder appears as O(m₁, m₂, ...): a sum of analytic multiples of those monomials."""
+    if isinstance(function, Ratio):
+        top, bottom = (expression_of(germ, variables) for germ in function)
+        return top / bottom
+    symbols, polynomial = symbols_for(variables), function.polynomial
+    pairs = zip(exponents(polynomial), polynomial.coeffs(), strict=True)
+    terms = [sympy.Rational(int(c.p), int(c.q)) * monomial(e, symbols) for e, c in pairs]
+    if function.remainder:
+        terms.append(sympy.Function("O")(*(monomial(e, symbols) for e in function.remainder)))
+    return sympy.Add(*terms)
 
 
 def number_of(value: Fraction | Root) -> Any:

@@ -32,10 +32,10 @@ class Zeros:
     by_solver: bool = False
 
 
-def critical_system(polynomial: Polynomial) -> list[Polynomial]:
-    """Equations for the singular zeros off the coordinate planes."""
-    gens = polynomial.context().gens()
-    return [polynomial, *(w * polynomial.derivative(i) for i, w in enumerate(gens))]
+def critical_system(system: Sequence[Polynomial]) -> list[Polynomial]:
+    """Equations for the points off the coordinate planes where the gradients vanish too."""
+    gens = system[0].context().gens()
+    return _row_reduced([*system, *(w * p.derivative(i) for p in system for i, w in enumerate(gens))])
 
 
 def _parity(point: Vector, nonnegative: Collection[int]) -> Vector:
@@ -61,11 +61,13 @@ def changes_sign(polynomial: Polynomial, nonnegative: Collection[int]) -> bool:
 
 
 def torus_zeros(
-    system: Sequence[Polynomial], nonnegative: Collection[int], deadline: Deadline
+    system: Sequence[Polynomial],
+    nonnegative: Collection[int],
+    deadline: Deadline,
+    *,
+    use_solver: bool = True,
 ) -> Zeros:
-    """Decide whether all of ``system`` vanish at a real point with non-zero coordinates."""
-    system = [p / p.term_content() for p in system if p] if len(system) == 1 else list(system)
-    system = [p for p in system if p]
+    """Decide whether non-zero polynomials all vanish at a real point with no coordinate 0."""
     if any(has_one_sign(p, nonnegative) for p in system):
         return Zeros("none")
     reduced = _row_reduced(system)
@@ -90,12 +92,13 @@ def torus_zeros(
         deadline.check()
         if (found := _on_line(reduced, through, axis, nonnegative)).status == "some":
             return found
-    return _solve(reduced, moving, nonnegative, deadline)
+    return _solve(reduced, moving, nonnegative, deadline) if use_solver else Zeros("unknown")
 
 
 def _row_reduced(system: Sequence[Polynomial]) -> list[Polynomial]:
-    points = sorted({point for p in system for point in exponents(p)})
-    reduced, size = fmpq_mat([[p[point] for point in points] for p in system]).rref()
+    tables = [dict(zip(exponents(p), p.coeffs(), strict=True)) for p in system]
+    points = sorted(set().union(*tables))
+    reduced, size = fmpq_mat([[table.get(point, 0) for point in points] for table in tables]).rref()
     ring = system[0].context()
     return [ring.from_dict(dict(zip(points, row, strict=True))) for row in reduced.tolist()[:size]]
 

@@ -1,0 +1,190 @@
+"""The Newton diagram of a function, its faces and its non-degeneracy (Definitions 1 to 4)."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from rbbm.newton.chart import Chart, chart_of
+from rbbm.newton.expansion import Ratio
+from rbbm.newton.fan import Fan, normal_fan
+from rbbm.newton.germ import Germ, Polynomial, exponents, initial_form, minimal, restricted
+from rbbm.newton.ideal import Ideal
+from rbbm.newton.limits import TAYLOR_ORDERS, Deadline, LimitError
+from rbbm.newton.linear import Vector, dot, integer_vectors, primitive, rank, unit_vector
+from rbbm.newton.polyhedra import Polyhedron
+from rbbm.newton.problem import Formula, Point, Problem, Space, Variables
+from rbbm.newton.programme import is_above, vertices_of
+from rbbm.newton.symbolic import expression_of, number_of, symbols_for
+from rbbm.newton.zeros import Zeros, critical_system, has_one_sign, torus_zeros
+
+
+@dataclass(frozen=True)
+class Face:
+    """γ(a): the part of the diagram where ⟨v, a⟩ takes its least value, ``level``, a = ``normal``.
+
+    ``polynomial`` is f_γ, as a SymPy expression.
+    """
+
+    normal: Vector
+    level: int
+    vertices: tuple[Vector, ...]
+    dimension: int
+    compact: bool
+    polynomial: Any
+
+
+@dataclass(frozen=True)
+class Nondegeneracy:
+    """The verdict on Definition 3. It is true only where ``status`` is "proven".
+
+    "refuted": the gradient of the polynomial of ``face`` vanishes at ``witness``, a point of exact
+    SymPy numbers, none of them 0. "unknown": ``face`` was not decided; it is ``None`` where the
+    faces could not even be listed within the limits.
+    """
+
+    status: Literal["proven", "refuted", "unknown"]
+    face: Face | None = None
+    witness: tuple[Any, ...] | None = None
+
+    def __bool__(self) -> bool:
+        return self.status == "proven"
+
+
+def is_decided(germ: Germ) -> bool:
+    """Whether no value of the remainder could alter the diagram or a compact face."""
+    known = minimal(exponents(germ.polynomial)) if germ.remainder else ()
+    return all(point not in germ.points or is_above(point, known) for point in germ.remainder)
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class NewtonDiagram:
+    """Γ₊(f): the convex hull of the exponents of f's Taylor series, plus the positive orthant.
+
+    ``f`` is a formula or a SymPy expression; a list means the sum of its squares. ``variables``
+    gives the order of the axes, by default the alphabet's. The series is taken around ``at``, and
+    each variable then stands for its offset from that point. ``nonnegative`` names the variables
+    whose negative values do not count for non-degeneracy.
+
+    >>> NewtonDiagram("w1^5 + w1^3*w2^3 + w1^2*w2^2 + w2^5").vertices
+    ((5, 0), (2, 2), (0, 5))
+    """
+
+    variables: tuple[str, ...]
+    _space: Space = field(repr=False)
+    _function: Ratio = field(repr=False)
+    _ideal: Ideal = field(repr=False)
+
+    def __init__(
+        self,
+        f: Formula,
+        *,
+        variables: Variables | None = None,
+        at: Point | None = None,
+        nonnegative: Variables = (),
+    ) -> None:
+        problem = Problem(f, variables, at, nonnegative)
+        for order in TAYLOR_ORDERS:
+            ideal, function = problem.ideal(order), problem.function(order)
+            if is_decided(function.numerator):
+                self._hold(problem.space, function, ideal)
+                return
+        raise ValueError(f"no Taylor order up to {order} decides the diagram of this function")
+
+    def _hold(self, space: Space, function: Ratio, ideal: Ideal) -> None:
+        self.__dict__.update(variables=space.names, _space=space, _function=function, _ideal=ideal)
+
+    @classmethod
+    def _of(cls, space: Space, function: Ratio, ideal: Ideal) -> "NewtonDiagram":
+        diagram = object.__new__(cls)
+        diagram._hold(space, function, ideal)
+        return diagram
+
+    def __repr__(self) -> str:
+        vertices = self.vertices if len(self.vertices) <= 12 else f"<{len(self.vertices)}>"
+        return f"NewtonDiagram(variables={self.variables}, vertices={vertices})"
+
+    @cached_property
+    def function(self) -> Any:
+        """f as a SymPy expression. A series ends in O(...), which lists what divides its tail."""
+        return expression_of(self._function, self._space.symbols)
+
+    @cached_property
+    def exponents(self) -> tuple[Vector, ...]:
+        """The exponents of f's terms: of its numerator in a quotient, the first of a series."""
+        return tuple(sorted(exponents(self._function.numerator.polynomial), reverse=True))
+
+    @cached_property
+    def vertices(self) -> tuple[Vector, ...]:
+        return tuple(sorted(vertices_of(self._function.numerator.points), reverse=True))
+
+    @cached_property
+    def faces(self) -> tuple[Face, ...]:
+        """Every proper face, compact or not, from the vertices up to the facets."""
+        faces = (self.face(cell.normal) for cell in self._polyhedron.faces(compact=False))
+        return tuple(sorted(faces, key=lambda face: (face.dimension, face.vertices, face.normal)))
+
+    @cached_property
+    def _polyhedron(self) -> Polyhedron:
+        return Polyhedron(self.vertices)
+
+    def face(self, a: Iterable[int]) -> Face:
+        """The face γ(a) of Definition 2, for a vector of non-negative integers."""
+        d, normal = len(self.variables), primitive(integer_vectors([a], "[a]")[0])
+        if len(normal) != d or min(normal) < 0 or not any(normal):
+            raise ValueError(f"a must be {d} non-negative integers, not all 0")
+        level = min(dot(normal, vertex) for vertex in self.vertices)
+        corners = [vertex for vertex in self.vertices if dot(normal, vertex) == level]
+        spans = [tuple(x - y for x, y in zip(v, corners[0], strict=True)) for v in corners]
+        spans += [unit_vector(i, d) for i in range(d) if not normal[i]]
+        top, bottom = self._function
+        part = Ratio(_at_level(top, normal, level), _at_level(bottom, normal, 0))
+        polynomial = expression_of(part, self._space.symbols)
+        return Face(normal, level, tuple(corners), rank(spans), all(normal), polynomial)
+
+    def is_nondegenerate(self, *, timeout: float | None = 60) -> Nondegeneracy:
+        """Decide Definition 3 over the reals, within ``timeout`` seconds."""
+        verdict = Nondegeneracy("proven")
+        try:
+            for normal, zeros in self._doubtful_faces(Deadline(timeout)):
+                if zeros.status == "some":
+                    witness = tuple(map(number_of, zeros.witness))
+                    return Nondegeneracy("refuted", self.face(normal), witness)
+                verdict = Nondegeneracy("unknown", self.face(normal))
+        except LimitError:
+            return Nondegeneracy("unknown", verdict.face)
+        return verdict
+
+    def _doubtful_faces(self, deadline: Deadline) -> Iterator[tuple[Vector, Zeros]]:
+        """The compact faces that are not proven free of singular points, smallest first."""
+        germ, signs = self._function.numerator, self._space.nonnegative
+        if has_one_sign(restricted(germ.polynomial, germ.points), signs):
+            return
+        for cell in Polyhedron(germ.points, deadline).faces(compact=True):
+            polynomial = restricted(germ.polynomial, cell.points)
+            if not has_one_sign(polynomial, signs):
+                system = self._squared_on(cell.normal) or critical_system([polynomial])
+                if (zeros := torus_zeros(system, signs, deadline)).status != "none":
+                    yield cell.normal, zeros
+
+    def _squared_on(self, normal: Vector) -> list[Polynomial]:
+        """For a sum of squares, the far smaller system that its singular points solve."""
+        generators = self._ideal.generators
+        level = min(dot(normal, point) for g in generators for point in g.points)
+        parts = [_at_level(g, normal, level) for g in generators]
+        if self._ideal.power < 2 or any(part.remainder for part in parts):
+            return []
+        return [part.polynomial for part in parts if part.polynomial]
+
+    def fan(self) -> Fan:
+        """The fan of Definition 4: a ray for each facet, and a cone for each vertex."""
+        return normal_fan(self._polyhedron.normals, self._polyhedron.normal_cones())
+
+    def chart(self, rays: Iterable[Iterable[int]]) -> Chart:
+        """The chart of Theorem 1, for rays of determinant ±1 that lie in one cone of the fan."""
+        return chart_of(self._function, symbols_for(self._space.symbols), rays)
+
+
+def _at_level(germ: Germ, normal: Vector, level: int) -> Germ:
+    remainder = tuple(point for point in germ.remainder if dot(normal, point) == level)
+    return Germ(initial_form(germ.polynomial, normal, level), remainder)

@@ -1,0 +1,1 @@
+"""Learning coefficients: exact where they are proven, and otherwise bounded."""

@@ -1,0 +1,94 @@
+"""The answer to "what is the learning coefficient?", and its derivation."""
+
+import math
+import textwrap
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+from rbbm.newton.display import latex as to_latex
+
+
+@dataclass(frozen=True, repr=False)
+class LearningCoefficient:
+    """−λ is the largest pole of ∫|H|^z φ dw near the point, and m is its order.
+
+    ``value`` is λ and ``multiplicity`` is m. Both are ``None`` unless both are proven, and then
+    ``reason`` says what stood in the way. ``lower`` ≤ λ ≤ ``upper`` is always proven.
+    """
+
+    value: Fraction | None
+    multiplicity: int | None
+    lower: Fraction
+    upper: Fraction
+    variables: tuple[str, ...]
+    reason: str | None = None
+    _derivation: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def exact(self) -> bool:
+        return self.value is not None
+
+    def __repr__(self) -> str:
+        if self.exact:
+            return f"LearningCoefficient(value={self.value}, multiplicity={self.multiplicity})"
+        return (
+            f"LearningCoefficient(exact=False, lower={self.lower}, upper={self.upper}, "
+            f"reason={self.reason!r})"
+        )
+
+    def free_energy(self, n: float) -> float:
+        """λ log n − (m − 1) log log n: the stochastic complexity F(n), up to a bounded term."""
+        value, multiplicity = self._pair(n)
+        return value * math.log(n) - (multiplicity - 1) * math.log(math.log(n))
+
+    def generalization_error(self, n: float) -> float:
+        """λ/n: the leading term of the Bayesian generalization error G(n)."""
+        return self._pair(n)[0] / n
+
+    def _pair(self, n: float) -> tuple[float, int]:
+        if self.value is None or self.multiplicity is None:
+            raise ValueError(f"only bounds are known, {self.lower} ≤ λ ≤ {self.upper}: {self.reason}")
+        if not 1 < n < math.inf:
+            raise ValueError(f"n must be a number of samples above 1, not {n}")
+        return float(self.value), self.multiplicity
+
+    def explain(self, *, latex: bool = False) -> str:
+        """The derivation in numbered steps: as text, or as a whole LaTeX document."""
+        if not latex:
+            return "\n".join(
+                textwrap.fill(
+                    sentence.replace("$", ""),
+                    width=96,
+                    initial_indent=f"{i:2}. ",
+                    subsequent_indent="    ",
+                    break_long_words=False,
+                    break_on_hyphens=False,
+                )
+                for i, sentence in enumerate(self._derivation, 1)
+            )
+        items = [
+            "".join(
+                # LaTeX breaks no formula at a comma unless it is told that it may.
+                "$" + to_latex(part).replace(", ", r",\allowbreak\ ") + "$" if i % 2 else part
+                for i, part in enumerate(sentence.split("$"))
+            )
+            for sentence in self._derivation
+        ]
+        return "\n".join(
+            [
+                r"\documentclass{article}",
+                r"\begin{document}\sloppy",
+                r"\begin{enumerate}",
+                *(rf"\item {item}" for item in items),
+                r"\end{enumerate}",
+                r"\end{document}",
+            ]
+        )
+
+
+def expansions(value: Fraction, multiplicity: int) -> tuple[str, str]:
+    """F(n) and G(n), as formulas."""
+    first = "log n" if value == 1 else f"{value} log n"
+    second = {1: "", 2: " - log log n"}.get(multiplicity, f" - {multiplicity - 1} log log n")
+    scale = "n" if value.denominator == 1 else f"({value.denominator} n)"
+    return f"F(n) = {first}{second} + O(1)", f"G(n) = {value.numerator}/{scale} + o(1/n)"
