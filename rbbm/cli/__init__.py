@@ -7,12 +7,16 @@ from typing import Annotated
 
 import typer
 
+from rbbm.cli.rlct import rlct
+
 app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+# A formula may start with a minus sign.
+app.command(context_settings={"ignore_unknown_options": True})(rlct)
 
 
 def _print_version(wanted: bool) -> None:

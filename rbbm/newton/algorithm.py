@@ -1,5 +1,6 @@
 """Algorithm 1: change variables until the Newton diagram is non-degenerate."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,14 @@ from rbbm.newton.diagram import Face, NewtonDiagram, is_decided
 from rbbm.newton.expansion import Ratio
 from rbbm.newton.germ import Germ, constant_term, initial_form
 from rbbm.newton.ideal import Ideal
-from rbbm.newton.limits import MAX_CHANGES, TAYLOR_ORDERS, Deadline, LimitError, require
+from rbbm.newton.limits import (
+    MAX_CHANGES,
+    MAX_OBSTACLES,
+    TAYLOR_ORDERS,
+    Deadline,
+    LimitError,
+    require,
+)
 from rbbm.newton.linear import Vector
 from rbbm.newton.problem import Formula, Point, Problem, Variables
 from rbbm.newton.squares import Square, find_square
@@ -90,51 +98,55 @@ def make_nondegenerate(
 def _run(diagram: NewtonDiagram, order: int, deadline: Deadline) -> tuple[Transformation, bool]:
     """The outcome with series cut at ``order``, and whether a higher order might go further."""
     steps: list[Step] = []
-    face = None
+    seen = {diagram.vertices}  # changes can undo each other for ever
+    symbols = symbols_for(diagram._space.symbols)
 
-    def stopped(reason: str) -> Transformation:
+    def stopped(reason: str, face: Face | None = None) -> Transformation:
         return Transformation(False, tuple(steps), diagram, reason, face)
 
     try:
         while True:
-            normal, square, proven = _next_square(diagram, deadline)
-            if normal is None:
-                return Transformation(True, tuple(steps), diagram), False
-            face = diagram.face(normal)
-            if square is None:
-                return stopped(_obstacle(face, proven)), False
+            obstacles: list[tuple[Vector, bool]] = []
+            for normal, square in _squares(diagram, deadline, obstacles):
+                change = Change(square.variable, square.coordinate, order, deadline)
+                redrawn, face = _redrawn(diagram, change), diagram.face(normal)
+                if not is_decided(redrawn._function.numerator):
+                    reason = f"no Taylor order up to {order} decides the diagram after a change"
+                    return stopped(reason, face), True
+                if redrawn.vertices not in seen:
+                    break
+            else:
+                if not obstacles:
+                    return Transformation(True, tuple(steps), diagram), False
+                normal, proven = max(obstacles, key=lambda obstacle: obstacle[1])
+                face = diagram.face(normal)
+                return stopped(_describe(face, proven), face), False
             require(len(steps) + 1, MAX_CHANGES, "the number of changes of variable")
-            change = Change(square.variable, square.coordinate, order, deadline)
-            redrawn = _redrawn(diagram, change)
-            if not is_decided(redrawn._function.numerator):
-                reason = f"no Taylor order up to {order} decides the diagram after the next change"
-                return stopped(reason), True
-            symbols = symbols_for(diagram._space.symbols)
             coordinate = expression_of(square.coordinate, symbols)
             inverse = expression_of(change.inverse, symbols)
             steps.append(Step(face, symbols[square.variable], coordinate, inverse, redrawn))
-            diagram, face = redrawn, None
+            diagram = redrawn
+            seen.add(diagram.vertices)
     except LimitError as error:
         return stopped(str(error)), False
 
 
-def _next_square(
-    diagram: NewtonDiagram, deadline: Deadline
-) -> tuple[Vector | None, Square | None, bool]:
-    """A face that meets A1, or else a doubtful one; and whether it is proven degenerate."""
+def _squares(
+    diagram: NewtonDiagram, deadline: Deadline, obstacles: list[tuple[Vector, bool]]
+) -> Iterator[tuple[Vector, Square]]:
+    """The faces that meet A1. Each face that is passed joins ``obstacles``, true if degenerate."""
     germ = diagram._function.numerator
     sources = [*diagram._ideal.generators, germ]
-    first, proven = None, False
     for normal, zeros in diagram._doubtful_faces(deadline):
         system = [initial_form(germ.polynomial, normal)]
         if square := find_square(normal, system, sources, diagram._space.free, 2):
-            return normal, square, True
-        if not proven:
-            first, proven = normal, zeros.status == "some"
-    return first, None, proven
+            yield normal, square
+        obstacles.append((normal, zeros.status == "some"))
+        if len(obstacles) > MAX_OBSTACLES:
+            return
 
 
-def _obstacle(face: Face, proven: bool) -> str:
+def _describe(face: Face, proven: bool) -> str:
     if not proven:
         return f"it is not decided whether the face {face.polynomial} is degenerate"
     return (

@@ -27,7 +27,9 @@ def _moved(remainder: Iterable[Vector], variable: int, image: Sequence[Vector]) 
     """A remainder after ζ is replaced by a function in the ideal of the monomials ``image``."""
     groups: dict[int, list[Vector]] = {}
     for point in remainder:
-        groups.setdefault(point[variable], []).append((*point[:variable], 0, *point[variable + 1 :]))
+        groups.setdefault(point[variable], []).append(
+            (*point[:variable], 0, *point[variable + 1 :])
+        )
     return [
         point
         for k, rests in groups.items()

@@ -122,7 +122,9 @@ class Expander:
         root = fmpq(value.p.root(exponent.denominator), value.q.root(exponent.denominator))
         if root**exponent.denominator != value:
             raise _irrational(f"({value})^({exponent})")
-        scale = raised(self._ring.constant(root if exponent > 0 else 1 / root), abs(exponent.numerator))
+        scale = raised(
+            self._ring.constant(root if exponent > 0 else 1 / root), abs(exponent.numerator)
+        )
         small = self._divided(Ratio(top.scaled(1 / value) - bottom, bottom))
         series = self._series(_binomial(exact(exponent), self._order + 2), small)
         return Ratio(series * Germ(scale), self.one)

@@ -76,7 +76,7 @@ def _with_monomials(generators: Sequence[Germ], nonnegative: Collection[int]) ->
             elif not g.is_zero and (g.remainder or g not in left):
                 left.append(g)
         if not found:
-            return [Germ(generators[0].ring.term(1, point)) for point in monomials] + left
+            return [Germ.monomial(generators[0].ring, point) for point in monomials] + left
         monomials = minimal([*monomials, *found])
         others = [
             Germ(

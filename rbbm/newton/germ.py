@@ -143,6 +143,12 @@ class Germ:
             polynomial = restricted(polynomial, undivided(exponents(polynomial), least))
         return Germ(polynomial, least)
 
+    @staticmethod
+    def monomial(ring: Ring, point: Vector) -> "Germ":
+        germ = Germ(ring.term(1, point))
+        germ.__dict__["points"] = (point,)
+        return germ
+
     @cached_property
     def points(self) -> tuple[Vector, ...]:
         """The least monomials whose ideal holds the function."""

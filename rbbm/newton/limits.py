@@ -12,6 +12,7 @@ MAX_REMAINDER = 3_000
 MAX_FACETS = 5_000
 MAX_FACES = 200_000
 MAX_CHANGES = 64
+MAX_OBSTACLES = 300  # faces looked at, for a change of variable, after one rules out an answer
 MAX_DETERMINANT = 2**31 - 1
 
 # Each attempt takes series to the next of these orders, until one decides the answer.

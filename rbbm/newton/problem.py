@@ -87,7 +87,7 @@ class Problem:
             from rbbm.newton.symbolic import tree_of
 
             tree = tree_of(formula, self._symbols)
-        require(int(degree_of(tree)), MAX_DEGREE, "the degree")
+        require(int(min(degree_of(tree), MAX_DEGREE + 1)), MAX_DEGREE, "the degree")
         return tree
 
     def _names_of(self, variables: Variables) -> list[str]:
@@ -137,7 +137,9 @@ class Problem:
         values = dict(zip(self._names, self.point, strict=True))
         for name in names:
             if values[name] < 0:
-                raise ValueError(f"{name} is non-negative, but the point has {name} = {values[name]}")
+                raise ValueError(
+                    f"{name} is non-negative, but the point has {name} = {values[name]}"
+                )
         return {name for name in names if values[name] == 0}
 
     def _prior(self, density: Node) -> tuple[Fraction, ...]:

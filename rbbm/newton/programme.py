@@ -59,7 +59,9 @@ class _Tableau:
 
     def _pivot(self, row: int, column: int) -> None:
         kept, pivot = self.table[row], self.table[row, column]
-        self.table = (self.table * pivot - np.outer(self.table[:, column], kept)) // self.denominator
+        self.table = (
+            self.table * pivot - np.outer(self.table[:, column], kept)
+        ) // self.denominator
         self.table[row] = kept
         self.basis[row], self.denominator = column, pivot
 

@@ -58,6 +58,15 @@ def lowest_point(steps: Integers, orders: Integers, modulus: int) -> Integers:
 
 
 @_compiled
+def _packed(point: Integers, width: int, shift: int) -> int:
+    """The leading bits of the first coordinates, in fields of ``width`` bits of one word."""
+    word = 0
+    for j in range(min(len(point), 62 // width)):
+        word = word << width | point[j] >> shift
+    return word
+
+
+@_compiled
 def sieve(
     steps: Integers, orders: Integers, modulus: int, ceiling: int, reducers: Integers, out: Integers
 ) -> int:
@@ -68,6 +77,15 @@ def sieve(
     size = steps.shape[1]
     point = np.zeros(size, np.int64)
     count = 0
+    # One subtraction compares the leading bits of all coordinates: the top bit of a field is
+    # borrowed exactly where the point is the smaller. Most reducers are ruled out by that alone.
+    width, shift = max(62 // size, 4), 0
+    while modulus >> shift >= 1 << min(width - 1, 31):
+        shift += 1
+    guards = _packed(np.full(size, 1 << (width - 1), np.int64), width, 0)
+    keys = np.zeros(len(reducers), np.int64)
+    for r in range(len(reducers)):
+        keys[r] = _packed(reducers[r], width, shift)
     for run in range(modulus // orders[0]):
         _start_of_run(run, steps, orders, modulus, point)
         for _ in range(orders[0]):
@@ -79,7 +97,10 @@ def sieve(
                 total += x
             if total == 0 or total > ceiling:
                 continue
+            key = _packed(point, width, shift) | guards
             for r in range(len(reducers)):
+                if (key - keys[r]) & guards != guards:
+                    continue
                 signs = 0  # negative if any difference is, and zero if all are
                 for j in range(size):
                     signs |= point[j] - reducers[r, j]

@@ -46,10 +46,16 @@ def children(node: Node) -> tuple[Node, ...]:
 
 
 def names_in(node: Node) -> set[str]:
-    return {node} if isinstance(node, str) else set().union(*map(names_in, children(node)))
+    names, waiting = set(), [node]
+    while waiting:
+        if isinstance(node := waiting.pop(), str):
+            names.add(node)
+        else:
+            waiting += children(node)
+    return names
 
 
-def degree_of(node: Node) -> Fraction | int:
+def degree_of(node: Node) -> float:
     """A bound on the total degree, with each function counted as its argument."""
     match node:
         case str():
@@ -57,13 +63,13 @@ def degree_of(node: Node) -> Fraction | int:
         case Product(factors):
             return sum(map(degree_of, factors))
         case Power(base, exponent):
-            return degree_of(base) * abs(exponent)
+            return degree_of(base) * abs(exponent.numerator / exponent.denominator)
     return max(map(degree_of, children(node)), default=0)
 
 
 def power(base: Node, exponent: Fraction) -> Node:
     require(max(abs(exponent.numerator), exponent.denominator), MAX_DEGREE, "an exponent")
-    if not isinstance(base, Fraction) or exponent.denominator > 1:
+    if type(base) is not Fraction or exponent.denominator > 1:
         return Power(base, exponent)
     if base == 0 and exponent < 0:
         raise ValueError("the formula divides by zero")
@@ -79,7 +85,7 @@ def _joined(kind: type[Sum] | type[Product], parts: list[Node]) -> Node:
     """A sum or a product, worked out at once where all its parts are numbers."""
     if len(parts) == 1:
         return parts[0]
-    numbers = [part for part in parts if isinstance(part, Fraction)]
+    numbers = [part for part in parts if type(part) is Fraction]
     if len(numbers) < len(parts):
         return kind(tuple(parts))
     require(sum(map(_bits, numbers)), MAX_BITS, "the number of bits in a number")
@@ -195,6 +201,8 @@ class _Parser:
 
 def _number(text: str) -> Fraction:
     require(len(text), 4_000, "the number of digits in a number")
+    if text.isdecimal():
+        return Fraction(int(text))
     scale = abs(int(text.lower().partition("e")[2] or 0))
     require(4 * scale, MAX_BITS, "the number of bits in a number")
     return Fraction(text)

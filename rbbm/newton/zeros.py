@@ -35,7 +35,9 @@ class Zeros:
 def critical_system(system: Sequence[Polynomial]) -> list[Polynomial]:
     """Equations for the points off the coordinate planes where the gradients vanish too."""
     gens = system[0].context().gens()
-    return _row_reduced([*system, *(w * p.derivative(i) for p in system for i, w in enumerate(gens))])
+    return _row_reduced(
+        [*system, *(w * p.derivative(i) for p in system for i, w in enumerate(gens))]
+    )
 
 
 def _parity(point: Vector, nonnegative: Collection[int]) -> Vector:

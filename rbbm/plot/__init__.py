@@ -1,1 +1,5 @@
 """Figures from result objects. Each function returns a Matplotlib ``Figure``."""
+
+from rbbm.plot.newton import diagram, fan
+
+__all__ = ["diagram", "fan"]

@@ -45,7 +45,9 @@ def _regular(ideal: Ideal, space: Space, order: int, deadline: Deadline) -> Elim
 
     def choices(system: Sequence[Germ]) -> list[tuple[object, int, int]]:
         pairs = ((j, i) for j, g in enumerate(system) for i in space.free if g.slope(i))
-        return [((*cost(system[j], i), sum(len(g.polynomial) for g in system)), j, i) for j, i in pairs]
+        return [
+            ((*cost(system[j], i), sum(len(g.polynomial) for g in system)), j, i) for j, i in pairs
+        ]
 
     if not choices(ideal.generators):
         return None

@@ -15,15 +15,12 @@ from typing import NamedTuple
 from rbbm.newton.display import listing, polynomial_text
 from rbbm.newton.germ import Polynomial, minimal, restricted
 from rbbm.newton.ideal import Ideal
-from rbbm.newton.limits import Deadline, LimitError
+from rbbm.newton.limits import MAX_OBSTACLES, Deadline, LimitError
 from rbbm.newton.linear import Vector, dot, rank
 from rbbm.newton.polyhedra import Cell, Polyhedron
 from rbbm.newton.problem import Space
 from rbbm.newton.zeros import critical_system, torus_zeros
 from rbbm.singular.pairs import Bound, Pair
-
-# Once a face rules out an exact answer, the rest can only improve a bound or suggest a change.
-_FACES_AFTER_AN_OBSTACLE = 300
 
 
 class Obstacle(NamedTuple):
@@ -78,11 +75,10 @@ class _Surveyor:
         self._largest_order, self._by_solver = 0, False
 
     def run(self) -> None:
-        result, spare = self._result, _FACES_AFTER_AN_OBSTACLE
+        result, spare = self._result, MAX_OBSTACLES
         monomials = [g.points[0] for g in self._ideal.generators if g.is_monomial]
         for cell in self._polyhedron.faces(compact=True, avoiding=monomials):
             self._visit(cell)
-            result.obstacles = [o for o in result.obstacles if o.pair < result.upper.pair]
             spare -= bool(result.obstacles)
             if spare < 0:
                 return
@@ -124,6 +120,7 @@ class _Surveyor:
                 f"The face polynomial ${system_text(system, self._space)}$ has smooth real zeros, "
                 f"which bring a pole of their own. That gives the upper bound ${pair}$.",
             )
+            result.obstacles = [o for o in result.obstacles if o.pair < pair]
         else:
             truncated = len(known) < len(generators)
             result.obstacles.append(Obstacle(pair, cell.normal, system, truncated, proven))

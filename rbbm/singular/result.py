@@ -47,7 +47,9 @@ class LearningCoefficient:
 
     def _pair(self, n: float) -> tuple[float, int]:
         if self.value is None or self.multiplicity is None:
-            raise ValueError(f"only bounds are known, {self.lower} ≤ λ ≤ {self.upper}: {self.reason}")
+            raise ValueError(
+                f"only bounds are known, {self.lower} ≤ λ ≤ {self.upper}: {self.reason}"
+            )
         if not 1 < n < math.inf:
             raise ValueError(f"n must be a number of samples above 1, not {n}")
         return float(self.value), self.multiplicity

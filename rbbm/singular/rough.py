@@ -19,7 +19,9 @@ def newton_bound(ideal: Ideal, space: Space) -> Bound:
     optimum = newton_pair(points, [h + 1 for h in space.prior])
     pair = Pair(optimum.value / ideal.power, optimum.multiplicity)
     scale = lcm(*(a.denominator for a in optimum.weights))
-    weights = (f"{name}: {a * scale}" for name, a in zip(space.names, optimum.weights, strict=True) if a)
+    weights = (
+        f"{name}: {a * scale}" for name, a in zip(space.names, optimum.weights, strict=True) if a
+    )
     return Bound(
         pair,
         f"The generators' least terms are ${listing(monomial_text(p, space.names) for p in points)}$. "
@@ -70,5 +72,6 @@ def _order_bound(ideal: Ideal, space: Space) -> Bound:
     least = min(0, *space.prior)
     pair = Pair((1 + least) / (min(orders) * ideal.power), d if least else 1)
     return Bound(
-        pair, f"A generator has a term of degree ${min(orders)}$, which gives the lower bound ${pair}$."
+        pair,
+        f"A generator has a term of degree ${min(orders)}$, which gives the lower bound ${pair}$.",
     )

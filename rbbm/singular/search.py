@@ -14,6 +14,8 @@ from rbbm.singular.elimination import eliminate
 from rbbm.singular.faces import Obstacle, survey, system_text
 from rbbm.singular.pairs import Pair
 
+_SPARE_CHANGES = 4
+
 
 class Search:
     """One attempt, with series cut at ``order``.
@@ -47,13 +49,15 @@ class Search:
     def _size(self) -> str:
         generators = listing(germ_text(g, self._space.names) for g in self._ideal.generators)
         power = self._ideal.power
-        size = "|g|" if power == 1 else f"|g|^{power}" if power.denominator == 1 else f"|g|^({power})"
+        size = (
+            "|g|" if power == 1 else f"|g|^{power}" if power.denominator == 1 else f"|g|^({power})"
+        )
         if len(self._ideal.generators) == 1:
             return f"$H$ is ${size}$ for the generator $g = {generators}$"
         return f"$H$ is the sum of ${size}$ over the generators $g = {generators}$"
 
     def _run(self) -> None:
-        changes, combined = 0, False
+        changes, idle, combined, best = 0, 0, False, None
         while True:
             self._reduce()
             obstacles = self._bound()
@@ -61,6 +65,14 @@ class Search:
                 self.reason = None
                 return
             self._deadline.check()
+            # Changes can undo each other for ever. Those that improve no bound are rationed.
+            idle, best = (
+                idle + 1 if best == (self.lower, self.upper) else 0,
+                (self.lower, self.upper),
+            )
+            if idle > _SPARE_CHANGES + self._ideal.generators[0].ring.nvars() // 4:
+                self.reason = "the changes of variable in Algorithm 1 no longer improve the bounds"
+                return
             if self._shift(obstacles):
                 changes, combined = changes + 1, False
                 require(changes, MAX_CHANGES, "the number of changes of variable")
@@ -76,10 +88,9 @@ class Search:
             self._ideal = simplified(self._ideal, self._space.nonnegative, self._deadline)
             if not self._ideal.generators:
                 break
-            if self._size() != told:
-                self.sentences.append(
-                    f"Without the factors and terms that do not change its size, {self._size()}."
-                )
+            if (size := self._size()) != told:
+                lead = "Without what does not change its size" if told else "In what is left"
+                self.sentences.append(f"{lead}, {size}.")
             if all(g.is_monomial for g in self._ideal.generators):
                 break
             step = eliminate(self._ideal, self._space, self._order, self._deadline)
@@ -91,7 +102,7 @@ class Search:
                 f"The generator ${generator}$ has ${name}$ to itself, and adds ${step.amount}$ to $λ$."
                 if step.generator.is_monomial
                 else f"Take ${name}' = {generator}$, which lies in the ideal, as a coordinate in "
-                f"place of ${name}$. It adds ${step.amount}$ to $λ$, and is $0$ in what is left."
+                f"place of ${name}$. It adds ${step.amount}$ to $λ$, and is then set to $0$."
             )
             told = ""
 
@@ -130,7 +141,7 @@ class Search:
             return f"no Taylor order up to {self._order} decides a face of the diagram"
         face = f"the face ${system_text(worst.system, self._space)}$"
         if worst.proven:
-            return f"{face} has real zeros, and no change of a free variable removes them (A1 fails)"
+            return f"{face} has real zeros, and condition A1 fails on it"
         return f"it is not decided whether {face} has real zeros"
 
     def _shift(self, obstacles: list[Obstacle]) -> bool:
