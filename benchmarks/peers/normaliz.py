@@ -43,7 +43,7 @@ def normaliz(rays, goal, repeat=5):
 
 def ours(call):
     answer = call()
-    return min(timeit.repeat(call, timer=time.process_time, number=1, repeat=5)), answer
+    return min(timeit.repeat(call, timer=time.process_time, number=1, repeat=15)), answer
 
 
 def blocks(text, title):
@@ -76,8 +76,8 @@ def subdivision():
     report("subdivision, d = 3, det = 1,000,003", theirs, mine, note)
 
 
-def monomial_ideal():
-    exponents = random_exponents()
+def monomial_ideal(largest):
+    exponents = random_exponents(largest=largest)
     d = len(exponents[0])
     lifted = [[*row, 1] for row in exponents] + [[*ray, 0] for ray in cone((0,) * (d - 1) + (1,))]
     theirs, (text,) = normaliz(lifted, "SupportHyperplanes", repeat=1)
@@ -87,7 +87,7 @@ def monomial_ideal():
     value = min(Fraction(sum(facet[:d]), -2 * facet[d]) for facet in facets if facet[d] < 0)
     assert result.value == value, "the learning coefficients differ"
     note = f"the same λ, from {len(facets):,} facets"
-    report(f"λ of {len(exponents)} monomials in {d} variables", theirs, mine, note)
+    report(f"λ, {len(exponents)} monomials, d = {d}, powers ≤ {largest}", theirs, mine, note)
 
 
 def main():
@@ -97,7 +97,8 @@ def main():
     print(f"{'task':42} {'Normaliz s':>11} {'rbbm s':>8} {'ratio':>7}")
     hilbert_bases()
     subdivision()
-    monomial_ideal()
+    monomial_ideal(8)
+    monomial_ideal(20)
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ def _example_1(outdir: Path) -> list[Claim]:
     return [
         (
             "Example 1: the diagram has four faces, and is non-degenerate",
-            f"{len(edges)} edges on the vertices {diagram.vertices}; non-degeneracy {verdict.status}",
+            f"{len(edges)} edges, vertices {diagram.vertices}; non-degeneracy {verdict.status}",
             len(edges) == 4 and bool(verdict),
         ),
         (
@@ -55,7 +55,7 @@ def _theorem_2(outdir: Path) -> list[Claim]:
     from rbbm.newton.algorithm import make_nondegenerate
     from rbbm.singular.coefficient import learning_coefficient
 
-    claims = []
+    claims: list[Claim] = []
     for trials, truth in _TRUTHS:
         cells, at = _cells(trials, truth), {"p1": truth, "p2": truth}
         changed = make_nondegenerate(cells, at=at, nonnegative="a")

@@ -16,7 +16,8 @@ from rbbm.newton.linear import Vector
 
 def _by_power(polynomial: Polynomial, variable: int) -> list[Polynomial]:
     """The coefficients of ζ⁰, ζ¹, ..."""
-    zeta, parts = polynomial.context().gen(variable), []
+    zeta = polynomial.context().gen(variable)
+    parts: list[Polynomial] = []
     while polynomial or not parts:
         polynomial, part = divmod(polynomial, zeta)
         parts.append(part)

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from fractions import Fraction
 from functools import reduce
+from math import factorial
 from operator import mul
 from typing import NamedTuple
 
-from flint import fmpq, fmpz
+from flint import fmpq
 
 from rbbm.newton.germ import Germ, Polynomial, Ring, constant_term, ideal_power, raised
 from rbbm.newton.limits import Deadline
@@ -48,7 +49,7 @@ _CYCLES = {
 def _taylor(function: str, size: int) -> list[fmpq]:
     """The first coefficients at 0; for the logarithm, at 1."""
     if function in _CYCLES:
-        return [fmpq(_CYCLES[function][k % 4], fmpz.fac_ui(k)) for k in range(size)]
+        return [fmpq(_CYCLES[function][k % 4], factorial(k)) for k in range(size)]
     if function == "log":
         return [fmpq(), *(fmpq((-1) ** (k + 1), k) for k in range(1, size))]
     if function == "atan":

@@ -7,9 +7,10 @@ a record of what was cut.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import compress
 from math import comb, prod
-from operator import add, sub
+from operator import add, and_, sub
 
 import numpy as np
 from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
@@ -51,7 +52,7 @@ def undivided(points: Sequence[Vector], divisors: Iterable[Vector]) -> list[Vect
     table, kept = np.array(points, dtype=np.int64), np.arange(len(points))
     for divisor in divisors if points else ():
         kept = kept[(table[kept] < divisor).any(axis=1)]
-    return [points[i] for i in kept]
+    return [points[i] for i in kept.tolist()]
 
 
 def minimal(points: Iterable[Vector]) -> tuple[Vector, ...]:
@@ -59,6 +60,10 @@ def minimal(points: Iterable[Vector]) -> tuple[Vector, ...]:
     ordered = sorted(set(points), key=lambda point: (sum(point), point))
     if len(ordered) < 2:
         return tuple(ordered)
+    if len(ordered) ** 2 * len(ordered[0]) <= 1_000_000:  # few enough to compare all pairs at once
+        columns = np.array(ordered, dtype=np.int64).T
+        divisors = reduce(and_, (column[:, None] >= column for column in columns)).sum(axis=1)
+        return tuple(compress(ordered, (divisors == 1).tolist()))
     table, left, kept = np.array(ordered, dtype=np.int64), np.arange(len(ordered)), []
     while len(left):
         kept.append(ordered[left[0]])
@@ -162,7 +167,7 @@ class Germ:
     def is_zero(self) -> bool:
         return not self.polynomial and not self.remainder
 
-    @property
+    @cached_property
     def is_monomial(self) -> bool:
         return len(self.polynomial) == 1 and not self.remainder
 

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from rbbm.newton.expansion import Expander, Ratio
 from rbbm.newton.germ import Germ
 from rbbm.newton.limits import MAX_DEGREE, require
+from rbbm.newton.linear import dot
 from rbbm.newton.syntax import Call, Node, Power, Product, Sum
 
 Term = tuple[tuple[Germ, Fraction], ...]  # a product of powers of germs that vanish at the point
@@ -46,10 +47,13 @@ def _multiplied(term: Term, root: Fraction) -> Germ:
     """The product of a term's factors, with each exponent divided by ``root``."""
     top, bottom = root.numerator, root.denominator
     powers = [(g, k.numerator * bottom // (k.denominator * top)) for g, k in term]
-    if not all(g.is_monomial and g.polynomial.coefficient(0) == 1 for g, _ in powers):
+    if not all(g.is_monomial for g, _ in powers):
         return reduce(mul, (g**k for g, k in powers))
-    require(sum(sum(g.points[0]) * k for g, k in powers), MAX_DEGREE, "the degree")
-    return Germ(reduce(mul, (g.polynomial**k for g, k in powers)))
+    columns = zip(*(g.points[0] for g, _ in powers), strict=True)
+    multiples = [k for _, k in powers]
+    point = tuple(dot(multiples, column) for column in columns)
+    require(sum(point), MAX_DEGREE, "the degree")
+    return Germ.monomial(term[0][0].ring, point)
 
 
 class Reader:
@@ -57,7 +61,7 @@ class Reader:
 
     def __init__(self, expander: Expander, nonnegative: Collection[str]) -> None:
         self._expander, self._nonnegative = expander, nonnegative
-        self._known: dict[tuple[str, int, int], Size] = {}  # powers of variables recur
+        self._known: dict[tuple[str, tuple[int, int]], Size] = {}  # powers of variables recur
 
     def ideal(self, trees: Sequence[Node], *, squared: bool) -> Ideal:
         terms = [term for tree in trees for term in self.size(tree).terms]
@@ -68,14 +72,17 @@ class Reader:
                 "the function does not vanish at the point, so that is no true parameter; "
                 "choose the point with at"
             )
-        powers = [k for term in terms for _, k in term]
-        common = Fraction(
-            gcd(*(k.numerator for k in powers)), lcm(*(k.denominator for k in powers))
-        )
+        powers = {k.as_integer_ratio() for term in terms for _, k in term}
+        common = Fraction(gcd(*(p for p, _ in powers)), lcm(*(q for _, q in powers)))
         generators = [_multiplied(term, common) for term in terms]
         return Ideal(tuple(generators), 2 * common if squared else common)
 
     def size(self, node: Node) -> Size:
+        if isinstance(node, Power) and isinstance(node.base, str):
+            key = node.base, node.exponent.as_integer_ratio()
+            if key not in self._known:
+                self._known[key] = self._power(self.size(node.base), node.exponent)
+            return self._known[key]
         match node:
             case str():
                 size = self._whole(self._expander.ratio(node))
@@ -88,11 +95,6 @@ class Reader:
                 if prod(len(size.terms) for size in sizes) <= _MAX_CROSS_TERMS:
                     crossed = (sum(choice, ()) for choice in product(*(s.terms for s in sizes)))
                     return Size(tuple(crossed), prod(size.sign for size in sizes))
-            case Power(str(name), exponent):
-                key = name, exponent.numerator, exponent.denominator
-                if key not in self._known:
-                    self._known[key] = self._power(self.size(name), exponent)
-                return self._known[key]
             case Power(base, exponent):
                 return self._power(self.size(base), exponent)
             case Call("abs", argument):

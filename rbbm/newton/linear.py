@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from math import gcd
 from operator import index, mul
 
-from flint import fmpz_mat
+from flint import fmpq_mat, fmpz_mat
 
 Vector = tuple[int, ...]
 
@@ -48,7 +48,8 @@ def kernel(vectors: Sequence[Vector]) -> list[Vector]:
 
 def dual_basis(m: fmpz_mat, scale: int) -> fmpz_mat:
     """``scale`` times the inverse, where ``scale`` is a multiple of the determinant."""
-    return (m.inv() * scale).numer_denom()[0]
+    inverse = fmpq_mat(m).inv() * scale
+    return inverse.numer_denom()[0]
 
 
 def integer_vectors(vectors: Iterable[Iterable[int]], what: str) -> list[Vector]:

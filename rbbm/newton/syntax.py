@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple, NoReturn
 
@@ -37,12 +38,13 @@ Node = Fraction | str | Sum | Product | Power | Call  # a number, a variable's n
 
 
 def children(node: Node) -> tuple[Node, ...]:
-    match node:
-        case Sum(parts) | Product(parts):
-            return parts
-        case Power(part, _) | Call(_, part):
-            return (part,)
-    return ()
+    if isinstance(node, Power):
+        return (node.base,)
+    if isinstance(node, Product):
+        return node.factors
+    if isinstance(node, Sum):
+        return node.terms
+    return (node.argument,) if isinstance(node, Call) else ()
 
 
 def names_in(node: Node) -> set[str]:
@@ -57,13 +59,12 @@ def names_in(node: Node) -> set[str]:
 
 def degree_of(node: Node) -> float:
     """A bound on the total degree, with each function counted as its argument."""
-    match node:
-        case str():
-            return 1
-        case Product(factors):
-            return sum(map(degree_of, factors))
-        case Power(base, exponent):
-            return degree_of(base) * abs(exponent.numerator / exponent.denominator)
+    if isinstance(node, str):
+        return 1
+    if isinstance(node, Power):
+        return degree_of(node.base) * abs(float(node.exponent))
+    if isinstance(node, Product):
+        return sum(map(degree_of, node.factors))
     return max(map(degree_of, children(node)), default=0)
 
 
@@ -98,6 +99,7 @@ _SPELLINGS = {"**": "^", "−": "-", "–": "-", "·": "*", "⋅": "*", "×": "*
 _TOKEN = re.compile(
     rf"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+−]?[0-9]+)?)
        | (?P<raised>⁻?[{_RAISED}]+)
+       | (?P<power>[a-zA-Z][a-zA-Z0-9_]*(?:\^|\*\*)[0-9]{{1,4}}(?=\s*(?:[-+/)]|\*(?!\*)|$)))
        | (?P<name>[^\W\d{_RAISED}¼-¾⅐-⅞][^\W{_RAISED}¼-¾⅐-⅞]*)
        | \*\* | \S""",
     re.VERBOSE,
@@ -105,7 +107,7 @@ _TOKEN = re.compile(
 
 
 class _Token(NamedTuple):
-    kind: str  # "number", "raised", "name", "end", or the operator itself
+    kind: str  # "number", "raised", "power" (as x^2), "name", "end", or the operator itself
     text: str
     place: int
 
@@ -137,7 +139,7 @@ class _Parser:
 
     def _unexpected(self) -> NoReturn:
         token = self._tokens[-1]
-        if token.kind in ("name", "number", "("):
+        if token.kind in ("name", "power", "number", "("):
             self._fail("an operator such as * is missing", token)
         self._fail(f"unexpected {token.text!r}" if token.text else "the formula ends early", token)
 
@@ -155,14 +157,20 @@ class _Parser:
         return _joined(Product, factors)
 
     def _signed(self) -> Node:
+        if self._tokens[-1].kind == "power":  # most of a long polynomial, so read in one step
+            token = self._tokens.pop()
+            node = _plain_power(token.text)
+            if node.base in FUNCTIONS:
+                self._fail(f"{node.base} needs its argument in brackets", token)
+            return node
         require(self._depth, MAX_NESTING, "the depth of nesting")
         negative = False
         while sign := self._take("+", "-"):
             negative ^= sign.kind == "-"
         self._depth += 1
-        node = self._power()
+        inner = self._signed() if self._tokens[-1].kind == "power" else self._power()
         self._depth -= 1
-        return _joined(Product, [Fraction(-1), node]) if negative else node
+        return _joined(Product, [Fraction(-1), inner]) if negative else inner
 
     def _power(self) -> Node:
         base = self._atom()
@@ -197,6 +205,12 @@ class _Parser:
         if name and name.text == "sqrt":
             return power(inner, Fraction(1, 2))
         return Call(name.text, inner) if name else inner
+
+
+@lru_cache(maxsize=4_096)
+def _plain_power(text: str) -> Power:
+    name, exponent = re.split(r"\^|\*\*", text)
+    return Power(name, Fraction(int(exponent)))
 
 
 def _number(text: str) -> Fraction:

@@ -145,7 +145,8 @@ def _real_roots(polynomial: fmpz_poly, *, positive: bool) -> Iterator[Fraction |
                 yield root
             continue
         # FLINT's enclosures are rigorous: a root is real exactly when its imaginary part is 0.
-        real = [z.real for z, _ in factor.complex_roots() if z.imag.is_zero()]
+        roots: list[Any] = factor.complex_roots()
+        real = [z.real for z, _ in roots if z.imag.is_zero()]
         if real and not (positive and all(x < 0 for x in real)):
             yield Root(coefficients, len(real) - 1)
 

@@ -16,6 +16,11 @@ if TYPE_CHECKING:
 
 _FILL, _LINE, _COMPACT = "#c9dcee", "#1f4e79", "#c0392b"
 _MOST_LABELS = 24
+_LABEL = {
+    "fontsize": 9,
+    "zorder": 10,
+    "bbox": {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 1},
+}
 # The corners at which the three axes pierce the plane a₁ + a₂ + a₃ = 1.
 _TRIANGLE = np.array([[0, 0], [1, 0], [0.5, np.sqrt(0.75)]])
 
@@ -38,20 +43,20 @@ def diagram(diagram: "NewtonDiagram", *, ax: Axes | None = None) -> Figure:
             colour = _COMPACT if face.compact else _FILL
             axes.add_collection3d(Poly3DCollection([outline], facecolor=colour, alpha=0.35))
     if d == 2:
-        outline = [(reach[0], vertices[0, 1]), *vertices, (vertices[-1, 0], reach[1]), reach]
-        axes.fill(*np.array(outline).T, color=_FILL, linewidth=0)
+        border = [(reach[0], vertices[0, 1]), *vertices, (vertices[-1, 0], reach[1]), reach]
+        axes.fill(*np.array(border).T, color=_FILL, linewidth=0)
     terms = np.array(diagram.exponents, dtype=float)
-    shown = {"linestyle": "", "marker": "o", "clip_on": False, "zorder": 4}
+    shown = {"linestyle": "", "marker": "o", "clip_on": d == 3, "zorder": 4}
     axes.plot(*terms[(terms <= reach).all(axis=1)].T, color=_LINE, markersize=3, **shown)
     axes.plot(*vertices.T, color=_COMPACT, markersize=6, **shown)
     for vertex in diagram.vertices if len(vertices) <= _MOST_LABELS else ():
-        axes.text(*(vertex + 0.025 * reach), str(vertex), fontsize=9, zorder=5)
+        axes.text(*(vertex + 0.025 * reach), str(vertex), **_LABEL)
     for letter, name, end in zip("xyz", diagram.variables, reach, strict=False):
         axes.set(**{f"{letter}lim": (0, end), f"{letter}label": f"exponent of {name}"})
         getattr(axes, f"{letter}axis").set_major_locator(MaxNLocator(6, integer=True))
     if d == 3:
         axes.view_init(elev=20, azim=-150)  # from the origin's side, where the compact faces are
-        axes.set_box_aspect(None, zoom=0.88)
+        axes.set_box_aspect(None, zoom=0.82)
     return _figure(axes)
 
 
@@ -74,7 +79,7 @@ def fan(fan: "Fan", *, ax: Axes | None = None) -> Figure:
     few = len(rays) <= _MOST_LABELS
     axes.plot(*places.T, "o", color=_COMPACT, markersize=6 if few else 2, clip_on=False, zorder=4)
     for ray, place in zip(fan.rays, places, strict=True) if few else ():
-        axes.annotate(str(ray), place, xytext=(5, 5), textcoords="offset points", fontsize=9)
+        axes.annotate(str(ray), place, xytext=(5, 5), textcoords="offset points", **_LABEL)
     axes.set_aspect("equal")
     return _figure(axes)
 

@@ -18,13 +18,14 @@ def newton_bound(ideal: Ideal, space: Space) -> Bound:
     points = minimal(point for g in ideal.generators for point in g.points)
     optimum = newton_pair(points, [h + 1 for h in space.prior])
     pair = Pair(optimum.value / ideal.power, optimum.multiplicity)
+    terms = listing(monomial_text(point, space.names) for point in points)
     scale = lcm(*(a.denominator for a in optimum.weights))
     weights = (
         f"{name}: {a * scale}" for name, a in zip(space.names, optimum.weights, strict=True) if a
     )
     return Bound(
         pair,
-        f"The generators' least terms are ${listing(monomial_text(p, space.names) for p in points)}$. "
+        f"The generators' least terms are ${terms}$. "
         f"The linear programme picks the weights $({listing(weights)})$, under which the measure "
         f"has weight ${optimum.value * scale}$ and $H$ has weight ${ideal.power * scale}$. Their "
         f"ratio is ${pair.value}$, and the best weights form a cone of dimension "
@@ -69,7 +70,7 @@ def _order_bound(ideal: Ideal, space: Space) -> Bound:
     orders = [sum(exponents(g.polynomial)[-1]) for g in ideal.generators if g.polynomial]
     if not orders:
         return Bound(Pair(Fraction(0), d), "No term of the series is known to be non-zero.")
-    least = min(0, *space.prior)
+    least = min(Fraction(0), *space.prior)
     pair = Pair((1 + least) / (min(orders) * ideal.power), d if least else 1)
     return Bound(
         pair,

@@ -99,7 +99,7 @@ class Search:
             self._ideal, self._offset = step.rest, self._offset + step.amount
             name, generator = names[step.variable], germ_text(step.generator, names)
             self.sentences.append(
-                f"The generator ${generator}$ has ${name}$ to itself, and adds ${step.amount}$ to $λ$."
+                f"The generator ${generator}$ stands alone, and adds ${step.amount}$ to $λ$."
                 if step.generator.is_monomial
                 else f"Take ${name}' = {generator}$, which lies in the ideal, as a coordinate in "
                 f"place of ${name}$. It adds ${step.amount}$ to $λ$, and is then set to $0$."

@@ -1,0 +1,110 @@
+"""Values from the literature. In cases.json, "needs" is a model-labelled guess at the method."""
+
+import json
+from fractions import Fraction
+from math import comb
+from pathlib import Path
+
+import pytest
+
+import rbbm
+
+CASES = json.loads(Path(__file__).with_name("cases.json").read_text())
+
+
+def pair(f, **options):
+    result = rbbm.learning_coefficient(f, **options)
+    assert result.exact, result
+    return str(result.value), result.multiplicity
+
+
+@pytest.mark.parametrize("case", CASES, ids=[case["id"] for case in CASES])
+def test_local_case(case):
+    options = {key: case[key] for key in ("variables", "nonnegative", "prior") if key in case}
+    within_reach = case["needs"] != "blow-up"
+    result = rbbm.learning_coefficient(case["f"], timeout=60 if within_reach else 0.5, **options)
+    assert 0 < result.lower <= Fraction(case["lambda"]) <= result.upper
+    if result.exact or within_reach:
+        assert (str(result.value), result.multiplicity) == (case["lambda"], case["multiplicity"])
+    else:
+        assert (result.value, result.multiplicity) == (None, None)
+        assert result.reason
+
+
+def cells(trials, truth):
+    return [
+        f"{comb(trials, k)}*(a*p^{k}*(1-p)^{trials - k} + (1-a)*q^{k}*(1-q)^{trials - k}"
+        f" - ({truth})^{k}*(1-{truth})^{trials - k})"
+        for k in range(trials + 1)
+    ]
+
+
+@pytest.mark.parametrize("trials", [2, 3, 7, 20])
+@pytest.mark.parametrize("truth", ["1/3", "0.05", "1/2"])
+def test_theorem_2_from_the_probabilities(trials, truth):
+    at = {"p": truth, "q": truth}
+    assert pair(cells(trials, truth), at=at, nonnegative="a") == ("3/4", 1)
+
+
+def test_theorem_2_from_the_kullback_information():
+    model = ["a*(1-p)^2 + (1-a)*(1-q)^2", "2*a*p*(1-p) + 2*(1-a)*q*(1-q)", "a*p^2 + (1-a)*q^2"]
+    truth = ["4/9", "4/9", "1/9"]
+    divergence = " + ".join(f"{q}*log({q}/({p}))" for p, q in zip(model, truth, strict=True))
+    assert pair(divergence, at={"p": "1/3", "q": "1/3"}, nonnegative="a") == ("3/4", 1)
+
+
+@pytest.mark.parametrize(
+    ("trials", "options", "expected"),
+    [
+        (1, {}, ("1/2", 1)),
+        (3, {"prior": "(a*(1-a))^(-3/4)"}, ("5/8", 1)),
+        (3, {"prior": "(a*(1-a))^(-1/2)"}, ("3/4", 2)),
+        (3, {"at": {"a": "1/2", "p": "1/3", "q": "1/3"}}, ("3/4", 1)),
+        (3, {"at": {"p": "1/5", "q": "1/3"}}, ("1", 1)),
+    ],
+)
+def test_beyond_theorem_2(trials, options, expected):
+    options = {"at": {"p": "1/3", "q": "1/3"}, "nonnegative": "a", **options}
+    assert pair(cells(trials, "1/3"), **options) == expected
+
+
+def test_truth_on_the_boundary_of_the_range():
+    moments = [f"a*p^{k} + (1-a)*q^{k}" for k in (1, 2, 3)]
+    assert pair(moments, nonnegative="a p q") == ("1", 2)
+
+
+@pytest.mark.parametrize(
+    ("f", "expected"),
+    [
+        ("(a*b + c*d)^2", ("1/2", 1)),
+        ("(a*b + c*d)^2 + z^4", ("3/4", 1)),
+        ("(x^2 - y^3)^2", ("5/12", 1)),
+        ("x^2 - 2*x*y^2 + y^4 + y^10", ("3/5", 1)),
+        ("(x - y^2 - x^2)^2 + y^30", ("8/15", 1)),
+        ("x^4 - 2*x^2*y^2 + y^4 + y^8", ("1/2", 2)),
+        ("(x + y + z)^9000", ("1/9000", 1)),
+        ("abs(x)^(1/3) + y^2", ("7/2", 1)),
+        ("(a*tanh(b))^2", ("1/2", 2)),
+        ("exp(x) - 1 - x + y^4", ("3/4", 1)),
+        ("x - log(1 + x) + 1 - cos(y)", ("1", 1)),
+        ("(exp(x) - exp(y))^2", ("1/2", 1)),
+        ("(tanh(x) - sin(x))^2", ("1/6", 1)),
+        ("(x/(1 + y) - x)^2", ("1/2", 2)),
+        (["sin(x) - y", "x - y"], ("2/3", 1)),
+        (["x*y + z^3", "x*y + z^3 + z^2*x^2*y^2 + x*y"], ("2/3", 2)),
+    ],
+)
+def test_pairs_derived_by_hand(f, expected):
+    assert pair(f) == expected
+
+
+def test_monomial_ideal_needs_no_facet(monkeypatch):
+    from scipy.optimize import linprog
+
+    from benchmarks.newton import monomials, random_exponents
+
+    monkeypatch.setattr("rbbm.newton.polyhedra.facets_of", None)
+    exponents = random_exponents()
+    optimum = linprog([1] * 10, [[-2 * e for e in row] for row in exponents], [-1] * 200)
+    result = rbbm.learning_coefficient(monomials(exponents))
+    assert float(result.value) == pytest.approx(optimum.fun, rel=1e-9)

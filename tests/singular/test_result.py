@@ -1,0 +1,104 @@
+import math
+import pickle
+import subprocess
+import sys
+from dataclasses import FrozenInstanceError
+from fractions import Fraction
+
+import pytest
+from matplotlib.mathtext import MathTextParser
+
+import rbbm
+
+
+def test_expansions():
+    result = rbbm.learning_coefficient("x^2*y^2")
+    assert result.free_energy(1e6) == pytest.approx(math.log(1e6) / 2 - math.log(math.log(1e6)))
+    assert result.generalization_error(100) == 0.005
+    with pytest.raises(ValueError, match="above 1"):
+        result.free_energy(1)
+
+
+def test_result_is_frozen_and_travels():
+    result = rbbm.learning_coefficient("(x - y)^2")
+    assert repr(result) == "LearningCoefficient(value=1/2, multiplicity=1)"
+    assert pickle.loads(pickle.dumps(result)).explain() == result.explain()
+    with pytest.raises(FrozenInstanceError):
+        result.value = 1
+
+
+def test_bounds_name_the_face_and_give_no_expansion():
+    result = rbbm.learning_coefficient("(a*b + c*d)^2 + (a*b^3 + c*d^3)^2")
+    assert not result.exact
+    assert "a*b + c*d" in result.reason
+    assert "A1" in result.reason
+    with pytest.raises(ValueError, match="only bounds"):
+        result.free_energy(100)
+
+
+def test_equal_bounds_are_not_exact_while_the_multiplicity_is_open():
+    result = rbbm.learning_coefficient("(x^2 - 2*y^2)^2 + y^8")
+    assert (result.lower, result.upper, result.value) == (Fraction(1, 2), Fraction(1, 2), None)
+
+
+def test_time_limit_leaves_bounds():
+    result = rbbm.learning_coefficient("(x - y^2)^2 + y^10", timeout=1e-9)
+    assert result.lower <= Fraction(3, 5) <= result.upper
+    assert "time limit" in result.reason
+
+
+def test_series_that_no_order_decides():
+    result = rbbm.learning_coefficient("y^2 + (sin(x)^2 + cos(x)^2 - 1)^2")
+    assert result.lower == Fraction(1, 2) < result.upper
+    assert "Taylor order" in result.reason
+
+
+def test_derivation_shows_the_change_of_variable():
+    text = rbbm.learning_coefficient("(a*b + c)^2 + 3*a^2*b^4").explain()
+    assert "c' = c + a*b" in text
+    assert "λ = 3/4 and m = 1" in text
+
+
+@pytest.mark.parametrize(
+    "f", ["(beta_1*w2 + lambda)^2 + tanh(w2)^4/3", "(beta_1^2 - 2*w2^2)^2 + w2^8", "beta_1 - θ^2"]
+)
+def test_latex_is_ascii_and_its_formulas_typeset(f):
+    document = rbbm.learning_coefficient(f, prior="beta_1^(-1/2)").explain(latex=True)
+    assert document.isascii()
+    assert r"|\beta_{1}|^{-1/2}" in document
+    for formula in document.replace(r"\allowbreak", "").split("$")[1::2]:
+        MathTextParser("path").parse(f"${formula}$")
+
+
+@pytest.mark.parametrize(
+    ("f", "options", "message"),
+    [
+        ("1 + x^2", {}, "does not vanish"),
+        ("x - x", {}, "zero everywhere"),
+        ([], {}, "empty"),
+        ("x*y", {"variables": "x"}, "names y"),
+        ("x", {"variables": "x x"}, "twice"),
+        ("x", {"at": {"y": 1}}, "names y"),
+        ("x*y", {"at": [0]}, "one value for each"),
+        ("x", {"at": {"x": float("nan")}}, "rational number"),
+        ("x + 1", {"at": [-1], "nonnegative": "x"}, "non-negative"),
+        ("x", {"prior": "1/x"}, "not integrable"),
+        ("x*y", {"prior": "x + y"}, "monomial"),
+        ("x", {"prior": "0"}, "monomial"),
+        ("x", {"timeout": 0}, "positive"),
+        ("sqrt(x)", {}, "may be negative"),
+        ("x/y", {}, "denominator vanishes"),
+        ("exp(x + 1) - 1", {}, "irrational"),
+    ],
+)
+def test_bad_input(f, options, message):
+    with pytest.raises(ValueError, match=message):
+        rbbm.learning_coefficient(f, **options)
+
+
+def test_a_formula_loads_nothing_heavy():
+    code = (
+        "import sys, rbbm; rbbm.learning_coefficient('(x^2 - y^3)^2').explain();"
+        "print({'sympy', 'numba', 'z3', 'scipy', 'matplotlib'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
