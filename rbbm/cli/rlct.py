@@ -17,7 +17,7 @@ def rlct(
     formulas: Annotated[
         list[str],
         typer.Argument(
-            metavar="FORMULA...",
+            metavar="FORMULA",
             help="One formula is the function H. Several stand for the sum of their squares.",
         ),
     ],

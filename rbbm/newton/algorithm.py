@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from rbbm.newton.change import Change
-from rbbm.newton.diagram import Face, NewtonDiagram, is_decided
+from rbbm.newton.diagram import Face, NewtonDiagram, deciding_expansions, is_decided
 from rbbm.newton.expansion import Ratio
 from rbbm.newton.germ import Germ, constant_term, initial_form
 from rbbm.newton.ideal import Ideal
 from rbbm.newton.limits import (
     MAX_CHANGES,
     MAX_OBSTACLES,
-    TAYLOR_ORDERS,
     Deadline,
     LimitError,
     require,
@@ -77,22 +76,12 @@ def make_nondegenerate(
     x**2 + y**10
     """
     problem, deadline = Problem(f, variables, at, nonnegative), Deadline(timeout)
-    best = None
-    for order in TAYLOR_ORDERS:
-        try:
-            ideal, function = problem.ideal(order), problem.function(order)
-        except LimitError:
-            if best is None:
-                raise
+    for order, function, ideal in deciding_expansions(problem):
+        start = NewtonDiagram._of(problem.space, function, ideal)
+        outcome, needs_more_terms = _run(start, order, deadline)
+        if not needs_more_terms:
             break
-        if is_decided(function.numerator):
-            start = NewtonDiagram._of(problem.space, function, ideal)
-            best, needs_more_terms = _run(start, order, deadline)
-            if not needs_more_terms:
-                break
-    if best is None:
-        raise ValueError(f"no Taylor order up to {order} decides the diagram of this function")
-    return best
+    return outcome
 
 
 def _run(diagram: NewtonDiagram, order: int, deadline: Deadline) -> tuple[Transformation, bool]:

@@ -72,8 +72,8 @@ class Change:
         true root differs from a cut one by a multiple of q − ζ' there, as the slope is not 0.
         """
         q, i = self.coordinate, self.variable
-        b, a, *higher = _by_power(q.polynomial / q.slope(i), i)
-        free = Germ(b - self._new / q.slope(i))
+        b, a, *higher = _by_power(q.polynomial / q.slopes[i], i)
+        free = Germ(b - self._new / q.slopes[i])
         ideal = [*free.points, *(point for point in q.remainder if not point[i])]
         cut = _moved(q.remainder, i, ideal)
         if not higher:
@@ -93,6 +93,8 @@ class Change:
 
     def apply(self, germ: Germ) -> Ratio:
         """The germ in the new coordinates."""
+        if self.variable not in germ.used_variables():
+            return Ratio(germ, Germ(germ.ring.constant(1)))
         parts = [_by_power(part, self.variable) for part in self._in_powers_of_q(germ.polynomial)]
         degree = max(map(len, parts)) - 1
         top, bottom = self.inverse

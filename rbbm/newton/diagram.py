@@ -57,6 +57,24 @@ def is_decided(germ: Germ) -> bool:
     return all(point not in germ.points or is_above(point, known) for point in germ.remainder)
 
 
+def deciding_expansions(problem: Problem) -> Iterator[tuple[int, Ratio, Ideal]]:
+    """The function at each Taylor order that decides its diagram. Raises if there is none."""
+    reached, decided = 0, False
+    for order in TAYLOR_ORDERS:
+        try:
+            ideal, function = problem.ideal(order), problem.function(order)
+        except LimitError:
+            if not reached:
+                raise
+            break
+        reached = order
+        if is_decided(function.numerator):
+            decided = True
+            yield order, function, ideal
+    if not decided:
+        raise ValueError(f"no Taylor order up to {reached} decides the diagram of this function")
+
+
 @dataclass(frozen=True, init=False, repr=False, eq=False)
 class NewtonDiagram:
     """Γ₊(f): the convex hull of the exponents of f's Taylor series, plus the positive orthant.
@@ -84,12 +102,8 @@ class NewtonDiagram:
         nonnegative: Variables = (),
     ) -> None:
         problem = Problem(f, variables, at, nonnegative)
-        for order in TAYLOR_ORDERS:
-            ideal, function = problem.ideal(order), problem.function(order)
-            if is_decided(function.numerator):
-                self._hold(problem.space, function, ideal)
-                return
-        raise ValueError(f"no Taylor order up to {order} decides the diagram of this function")
+        _, function, ideal = next(deciding_expansions(problem))
+        self._hold(problem.space, function, ideal)
 
     def _hold(self, space: Space, function: Ratio, ideal: Ideal) -> None:
         self.__dict__.update(variables=space.names, _space=space, _function=function, _ideal=ideal)

@@ -68,5 +68,5 @@ def latex(formula: str) -> str:
     """A formula that this module wrote, for LaTeX's mathematics mode."""
     formula = re.sub(r"[^\W\d]\w*", lambda match: _latex_name(match[0]), formula)
     formula = re.sub(r"\^(?:([0-9]+)|\((-?[0-9/]+)\))", lambda m: f"^{{{m[1] or m[2]}}}", formula)
-    formula = re.sub(r"(?<![{0-9-])([0-9]+)/([0-9]+)", r"\\frac{\1}{\2}", formula)
+    formula = re.sub(r"(?<![{0-9])(?<!\{-)([0-9]+)/([0-9]+)", r"\\frac{\1}{\2}", formula)
     return "".join(_SIGNS.get(sign, sign) for sign in formula)

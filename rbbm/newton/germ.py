@@ -16,7 +16,7 @@ import numpy as np
 from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
 
 from rbbm.newton.limits import MAX_BITS, MAX_DEGREE, MAX_REMAINDER, MAX_TERMS, require
-from rbbm.newton.linear import Vector, dot, unit_vector
+from rbbm.newton.linear import Vector, dot
 
 Polynomial = fmpq_mpoly
 Ring = fmpq_mpoly_ctx
@@ -124,11 +124,14 @@ def raised(base: Polynomial, exponent: int) -> Polynomial:
 
 
 def factors_of(polynomial: Polynomial) -> list[tuple[Polynomial, int]]:
-    """Coprime square-free factors and their powers, without the constant and the monomial.
+    """Factors and their powers, without the constant and the monomial.
 
-    They are irreducible where the polynomial is small enough for that to be quick.
+    FLINT cannot be interrupted, so the factors are irreducible only for a small polynomial, and
+    a very large one is left whole.
     """
     rest = polynomial / polynomial.term_content()
+    if len(rest) > 50_000 or (len(rest) > 20 and rest.total_degree() > 500):
+        return [(rest, 1)]
     small = len(rest) <= 3_000 and rest.total_degree() <= 100
     return [(f, int(k)) for f, k in (rest.factor() if small else rest.factor_squarefree())[1]]
 
@@ -145,6 +148,7 @@ class Germ:
         least = minimal(remainder)
         require(len(least), MAX_REMAINDER, "the number of monomials in the remainder of a series")
         if least:
+            require(len(least) * len(polynomial), 10 * MAX_TERMS, "the work on a series")
             polynomial = restricted(polynomial, undivided(exponents(polynomial), least))
         return Germ(polynomial, least)
 
@@ -171,9 +175,17 @@ class Germ:
     def is_monomial(self) -> bool:
         return len(self.polynomial) == 1 and not self.remainder
 
-    def slope(self, variable: int) -> fmpq:
-        """The partial derivative at the origin, or 0 where the remainder hides it."""
-        return self.polynomial[unit_vector(variable, self.ring.nvars())]
+    @cached_property
+    def slopes(self) -> dict[int, fmpq]:
+        """The partial derivatives at the origin that are known not to be 0."""
+        found = {}
+        for j in reversed(range(len(self.polynomial))):
+            point = tuple(map(int, self.polynomial.monomial(j)))
+            if sum(point) > 1:
+                break
+            if any(point):
+                found[point.index(1)] = self.polynomial.coefficient(j)
+        return found
 
     def without_monomial(self) -> "Germ":
         """The germ divided by the largest monomial that divides all its terms."""

@@ -70,7 +70,7 @@ class Reader:
         if () in terms:
             raise ValueError(
                 "the function does not vanish at the point, so that is no true parameter; "
-                "choose the point with at"
+                "choose the point with at, and write a value such as 1/3 as a fraction"
             )
         powers = {k.as_integer_ratio() for term in terms for _, k in term}
         common = Fraction(gcd(*(p for p, _ in powers)), lcm(*(q for _, q in powers)))

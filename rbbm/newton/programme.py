@@ -7,7 +7,7 @@ maximises Σ y_v over y ≥ 0 with Σ y_v v ≤ c: one row per variable, and y =
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from math import lcm
+from math import gcd, lcm
 from typing import Any
 
 import numpy as np
@@ -28,26 +28,30 @@ class Optimum:
 
 
 class _Tableau:
-    """Rows of constraints, then the objective; all share one positive denominator."""
+    """Rows of constraints, then the objective z. The last columns are z's and the constants.
+
+    Each row has a positive scale of its own, so a pivot touches only the rows that it must.
+    """
 
     def __init__(self, points: Sequence[Vector], target: Sequence[int]) -> None:
         n, d = len(points), len(target)
-        self.table: NDArray[Any] = np.zeros((d + 1, n + d + 1), dtype=object)
+        self.table: NDArray[Any] = np.zeros((d + 1, n + d + 2), dtype=object)
         self.table[:d, :n] = np.array(points, dtype=object).T
         self.table[range(d), range(n, n + d)] = 1
         self.table[:d, -1] = target
         self.basis = list(range(n, n + d))
-        self.denominator = 1
 
     def maximise(self, counted: Sequence[int], allowed: Sequence[int]) -> Fraction:
         """Maximise the sum of the ``counted`` variables, bringing in only ``allowed`` ones."""
-        chosen = set(counted)
-        self.table[-1] = self.table[[i for i, j in enumerate(self.basis) if j in chosen]].sum(0)
-        self.table[-1, counted] -= self.denominator
+        objective = self.table[-1]
+        objective[:], objective[-2], objective[counted] = 0, 1, -1
+        for row, column in enumerate(self.basis):
+            if objective[column]:
+                self._pivot(row, column)
         stalled = False
-        while improving := [j for j in allowed if self.table[-1, j] < 0]:
+        while improving := [j for j in allowed if objective[j] < 0]:
             # Bland's rule while the objective stands still: it cannot cycle.
-            column = improving[0] if stalled else min(improving, key=self.table[-1].__getitem__)
+            column = improving[0] if stalled else min(improving, key=objective.__getitem__)
             step, _, row = min(
                 (Fraction(self.table[i, -1], self.table[i, column]), j, i)
                 for i, j in enumerate(self.basis)
@@ -55,15 +59,15 @@ class _Tableau:
             )
             stalled = step == 0
             self._pivot(row, column)
-        return Fraction(self.table[-1, -1], self.denominator)
+        return Fraction(objective[-1], objective[-2])
 
     def _pivot(self, row: int, column: int) -> None:
-        kept, pivot = self.table[row], self.table[row, column]
-        self.table = (
-            self.table * pivot - np.outer(self.table[:, column], kept)
-        ) // self.denominator
-        self.table[row] = kept
-        self.basis[row], self.denominator = column, pivot
+        kept = self.table[row]
+        for i in np.flatnonzero(self.table[:, column]):
+            if i != row:
+                combined = self.table[i] * kept[column] - kept * self.table[i, column]
+                self.table[i] = combined // gcd(*combined.tolist())
+        self.basis[row] = column
 
     def support(self) -> list[int]:
         return [j for i, j in enumerate(self.basis) if self.table[i, -1] > 0]
@@ -75,8 +79,8 @@ def newton_pair(points: Sequence[Vector], target: Sequence[Fraction | int]) -> O
     scale = lcm(*(c.denominator for c in target))
     tableau = _Tableau(points, [int(c * scale) for c in target])
     value = tableau.maximise(range(n), range(n + d)) / scale
-    reduced = tableau.table[-1, :-1].copy()
-    weights = tuple(Fraction(x, tableau.denominator) for x in reduced[n:])
+    reduced = tableau.table[-1, :-2].copy()
+    weights = tuple(Fraction(x, tableau.table[-1, -2]) for x in reduced[n:])
 
     # A constraint is tight at every minimiser exactly when some dual optimum uses it. Walk the
     # dual optima until no further one can be brought in.

@@ -32,7 +32,8 @@ def find_square(
     common = reduce(Polynomial.gcd, system)
     content = exponents(common.term_content())[0]
     for root, k in sorted(factors_of(common), key=lambda pair: -pair[1]):
-        variables = [i for i in free if Germ(root).slope(i) and content[i] < k]
+        slopes = Germ(root).slopes
+        variables = [i for i in free if i in slopes and content[i] < k]
         if k < least_power or not variables:
             continue
         variables = [i for i in variables if content[i] == min(content[j] for j in variables)]
@@ -40,7 +41,7 @@ def find_square(
             fitting = [q for q in candidates if _starts_with(q, root, normal)]
             if fitting:
                 q, i = min(((q, i) for q in fitting for i in variables), key=lambda x: cost(*x))
-                return Square(i, root / Germ(root).slope(i), q.scaled(1 / q.slope(i)))
+                return Square(i, root / slopes[i], q.scaled(1 / q.slopes[i]))
     return None
 
 

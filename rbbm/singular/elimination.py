@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
+from flint import fmpq_mat
+
 from rbbm.newton.change import Change, cost
 from rbbm.newton.generators import echelon
 from rbbm.newton.germ import Germ
@@ -19,6 +21,18 @@ class Elimination(NamedTuple):
     generator: Germ
     amount: Fraction
     rest: Ideal
+
+
+def regular_rank(ideal: Ideal, space: Space) -> int | None:
+    """r, if the gradients alone show that the ideal is that of r free coordinates."""
+    generators, free = ideal.generators, space.free
+    if any(sum(point) == 1 for g in generators for point in g.remainder):
+        return None
+    if not free or not any(g.slopes for g in generators):
+        return None
+    rank = fmpq_mat([[g.slopes.get(i, 0) for i in free] for g in generators]).rank()
+    used = set().union(*(g.used_variables() for g in generators))
+    return rank if rank in (len(generators), len(used)) else None
 
 
 def eliminate(ideal: Ideal, space: Space, order: int, deadline: Deadline) -> Elimination | None:
@@ -43,11 +57,12 @@ def _lone_power(ideal: Ideal, space: Space) -> Elimination | None:
 def _regular(ideal: Ideal, space: Space, order: int, deadline: Deadline) -> Elimination | None:
     """A generator with a slope in a free variable is a coordinate, and is 0 in the others."""
 
+    free = set(space.free)
+
     def choices(system: Sequence[Germ]) -> list[tuple[object, int, int]]:
-        pairs = ((j, i) for j, g in enumerate(system) for i in space.free if g.slope(i))
-        return [
-            ((*cost(system[j], i), sum(len(g.polynomial) for g in system)), j, i) for j, i in pairs
-        ]
+        size = sum(len(g.polynomial) for g in system)
+        pairs = ((j, i) for j, g in enumerate(system) for i in g.slopes.keys() & free)
+        return [((*cost(system[j], i), size), j, i) for j, i in pairs]
 
     if not choices(ideal.generators):
         return None
@@ -58,5 +73,5 @@ def _regular(ideal: Ideal, space: Space, order: int, deadline: Deadline) -> Elim
     generator = systems[which].pop(j)
     change = Change(i, generator, order, deadline, eliminate=True)
     rest = tuple(change.apply(g).numerator for g in systems[which])
-    shown = generator.scaled(1 / generator.slope(i))
+    shown = generator.scaled(1 / generator.slopes[i])
     return Elimination(i, shown, 1 / ideal.power, Ideal(rest, ideal.power))

@@ -86,7 +86,7 @@ class _Surveyor:
         if pair.value == 0:
             return
         found = (
-            f"have common real zeros of order at most ${self._largest_order}$"
+            f"have no common real zero of order above ${self._largest_order}$"
             if self._largest_order
             else "have no common real zero"
         )

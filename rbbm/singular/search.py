@@ -10,7 +10,7 @@ from rbbm.newton.limits import MAX_CHANGES, Deadline, LimitError, require
 from rbbm.newton.problem import Space
 from rbbm.newton.squares import find_square
 from rbbm.singular import rough
-from rbbm.singular.elimination import eliminate
+from rbbm.singular.elimination import eliminate, regular_rank
 from rbbm.singular.faces import Obstacle, survey, system_text
 from rbbm.singular.pairs import Pair
 
@@ -93,6 +93,14 @@ class Search:
                 self.sentences.append(f"{lead}, {size}.")
             if all(g.is_monomial for g in self._ideal.generators):
                 break
+            if (rank := regular_rank(self._ideal, self._space) or 0) > 1:
+                amount = rank / self._ideal.power
+                self._ideal, self._offset = Ideal((), self._ideal.power), self._offset + amount
+                self.sentences.append(
+                    f"The generators' gradients have rank ${rank}$, so the ideal is that of "
+                    f"${rank}$ coordinates. They add ${amount}$ to $λ$."
+                )
+                break
             step = eliminate(self._ideal, self._space, self._order, self._deadline)
             if step is None:
                 break
@@ -101,8 +109,8 @@ class Search:
             self.sentences.append(
                 f"The generator ${generator}$ stands alone, and adds ${step.amount}$ to $λ$."
                 if step.generator.is_monomial
-                else f"Take ${name}' = {generator}$, which lies in the ideal, as a coordinate in "
-                f"place of ${name}$. It adds ${step.amount}$ to $λ$, and is then set to $0$."
+                else f"Algorithm 1 takes ${name}' = {generator}$ from the ideal as a coordinate "
+                f"in place of ${name}$. It adds ${step.amount}$ to $λ$, and is then set to $0$."
             )
             told = ""
 

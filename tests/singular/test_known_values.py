@@ -98,6 +98,12 @@ def test_pairs_derived_by_hand(f, expected):
     assert pair(f) == expected
 
 
+def test_regular_models_of_many_parameters():
+    assert pair([f"x{i} + x{i + 1}*x{i + 2}" for i in range(100)]) == ("50", 1)
+    assert pair("+".join(f"x{i}^2" for i in range(200))) == ("100", 1)
+    assert pair(["sin(x) + y", "x - y^2", "x*y + exp(y) - 1"]) == ("1", 1)
+
+
 def test_monomial_ideal_needs_no_facet(monkeypatch):
     from scipy.optimize import linprog
 
