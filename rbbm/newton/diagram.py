@@ -144,7 +144,7 @@ class NewtonDiagram:
 
     def face(self, a: Iterable[int]) -> Face:
         """The face γ(a) of Definition 2, for a vector of non-negative integers."""
-        d, normal = len(self.variables), primitive(integer_vectors([a], "[a]")[0])
+        d, normal = len(self.variables), primitive(integer_vectors([a], "a")[0])
         if len(normal) != d or min(normal) < 0 or not any(normal):
             raise ValueError(f"a must be {d} non-negative integers, not all 0")
         level = min(dot(normal, vertex) for vertex in self.vertices)

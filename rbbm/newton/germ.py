@@ -158,6 +158,10 @@ class Germ:
         germ.__dict__["points"] = (point,)
         return germ
 
+    def __reduce__(self) -> tuple[object, ...]:
+        terms = dict(zip(exponents(self.polynomial), self.polynomial.coeffs(), strict=True))
+        return _unpickled, (self.ring.nvars(), terms, self.remainder)
+
     @cached_property
     def points(self) -> tuple[Vector, ...]:
         """The least monomials whose ideal holds the function."""
@@ -231,3 +235,8 @@ class Germ:
             for point in self.remainder
         ]
         return Germ.of(self.polynomial.derivative(variable), lowered)
+
+
+def _unpickled(dimension: int, terms: dict[Vector, fmpq], remainder: tuple[Vector, ...]) -> Germ:
+    """FLINT's polynomials cannot be pickled themselves."""
+    return Germ(ring_of(dimension).from_dict(terms), remainder)

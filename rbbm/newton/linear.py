@@ -57,7 +57,7 @@ def integer_vectors(vectors: Iterable[Iterable[int]], what: str) -> list[Vector]
     try:
         checked = [tuple(map(index, vector)) for vector in vectors]
     except TypeError:
-        raise ValueError(f"{what} must be a sequence of vectors of integers") from None
+        raise ValueError(f"{what} must hold integers only, as vectors") from None
     if len({len(vector) for vector in checked}) != 1 or not checked[0]:
         raise ValueError(f"{what} must be one or more vectors of the same length")
     return checked

@@ -16,6 +16,7 @@ from rbbm.newton.linear import Vector, matrix, pivot_columns, primitive
 
 _SOLVER_SECONDS = 10.0
 _LINES_TRIED = 12
+_MAX_DEGREE = 400  # root isolation, and the solver's algebra, cannot be interrupted
 
 
 class Root(NamedTuple):
@@ -94,7 +95,9 @@ def torus_zeros(
         deadline.check()
         if (found := _on_line(reduced, through, axis, nonnegative)).status == "some":
             return found
-    return _solve(reduced, moving, nonnegative, deadline) if use_solver else Zeros("unknown")
+    if not use_solver or max(p.total_degree() for p in reduced) > _MAX_DEGREE:
+        return Zeros("unknown")
+    return _solve(reduced, moving, nonnegative, deadline)
 
 
 def _row_reduced(system: Sequence[Polynomial]) -> list[Polynomial]:
@@ -128,6 +131,8 @@ def _on_line(
             restriction[int(exponent[axis])] = coefficient
         restrictions.append(restriction)
     common = reduce(fmpq_poly.gcd, restrictions).numer()
+    if common.degree() > _MAX_DEGREE:
+        return Zeros("unknown")
     roots = _real_roots(common, positive=axis in nonnegative) if common else iter([Fraction(1)])
     for root in roots:
         point = [root if i == axis else Fraction(x) for i, x in enumerate(through)]

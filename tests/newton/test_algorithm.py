@@ -1,3 +1,4 @@
+import pickle
 from fractions import Fraction
 
 import pytest
@@ -63,6 +64,11 @@ def test_endless_shift_keeps_its_remainder():
     result = rbbm.make_nondegenerate("(x - y^2 - x^2)^2 + x^7")
     assert result.diagram.vertices == ((2, 0), (0, 14))
     assert "O(" in str(result.steps[0].inverse)
+
+
+def test_result_travels_between_processes():
+    result = pickle.loads(pickle.dumps(rbbm.make_nondegenerate("(x - y^2)^2 + y^10")))
+    assert result.diagram.face((5, 1)).polynomial == x**2 + y**10
 
 
 def test_nothing_to_do():
