@@ -1,0 +1,156 @@
+"""Algorithm 1: change variables until the Newton diagram is non-degenerate."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from rbbm.newton.change import Change
+from rbbm.newton.diagram import Face, NewtonDiagram, deciding_expansions, is_decided
+from rbbm.newton.expansion import Ratio
+from rbbm.newton.germ import Germ, constant_term, initial_form
+from rbbm.newton.ideal import Ideal
+from rbbm.newton.limits import (
+    MAX_CHANGES,
+    MAX_OBSTACLES,
+    Deadline,
+    LimitError,
+    require,
+)
+from rbbm.newton.linear import Vector
+from rbbm.newton.problem import Formula, Point, Problem, Variables
+from rbbm.newton.squares import Square, find_square
+from rbbm.newton.symbolic import expression_of, symbols_for
+
+
+@dataclass(frozen=True)
+class Step:
+    """On ``face``, f has a repeated factor ζ + h. From here on ζ means ζ + h + h'.
+
+    ``variable`` is ζ and ``coordinate`` is ζ + h + h', in the variables before the step.
+    ``inverse`` is the old ζ in the variables after it, and ``diagram`` is the redrawn diagram.
+    """
+
+    face: Face
+    variable: Any
+    coordinate: Any
+    inverse: Any
+    diagram: NewtonDiagram
+
+    def __repr__(self) -> str:
+        return f"Step({self.variable}' = {self.coordinate}, for the face {self.face.polynomial})"
+
+
+@dataclass(frozen=True)
+class Transformation:
+    """What Algorithm 1 reached. ``diagram`` is that of f in the last coordinates.
+
+    Unless it is proven ``nondegenerate``, ``reason`` says why the algorithm stopped, and ``face``
+    is the face at which it did, if there is one.
+    """
+
+    nondegenerate: bool
+    steps: tuple[Step, ...]
+    diagram: NewtonDiagram
+    reason: str | None = None
+    face: Face | None = None
+
+    @property
+    def function(self) -> Any:
+        """f in the last coordinates, which keep the names of the first."""
+        return self.diagram.function
+
+
+def make_nondegenerate(
+    f: Formula,
+    *,
+    variables: Variables | None = None,
+    at: Point | None = None,
+    nonnegative: Variables = (),
+    timeout: float | None = 60,
+) -> Transformation:
+    """Run Algorithm 1 of Yamazaki, Aoyagi and Watanabe. The arguments are ``NewtonDiagram``'s.
+
+    A ``nonnegative`` variable at its boundary is never replaced.
+
+    >>> make_nondegenerate("(x - y^2)^2 + y^10").function
+    x**2 + y**10
+    """
+    problem, deadline = Problem(f, variables, at, nonnegative), Deadline(timeout)
+    for order, function, ideal in deciding_expansions(problem):
+        start = NewtonDiagram._of(problem.space, function, ideal)
+        outcome, needs_more_terms = _run(start, order, deadline)
+        if not needs_more_terms:
+            break
+    return outcome
+
+
+def _run(diagram: NewtonDiagram, order: int, deadline: Deadline) -> tuple[Transformation, bool]:
+    """The outcome with series cut at ``order``, and whether a higher order might go further."""
+    steps: list[Step] = []
+    seen = {diagram.vertices}  # changes can undo each other for ever
+    symbols = symbols_for(diagram._space.symbols)
+
+    def stopped(reason: str, face: Face | None = None) -> Transformation:
+        return Transformation(False, tuple(steps), diagram, reason, face)
+
+    try:
+        while True:
+            obstacles: list[tuple[Vector, bool]] = []
+            for normal, square in _squares(diagram, deadline, obstacles):
+                change = Change(square.variable, square.coordinate, order, deadline)
+                redrawn, face = _redrawn(diagram, change), diagram.face(normal)
+                if not is_decided(redrawn._function.numerator):
+                    reason = f"no Taylor order up to {order} decides the diagram after a change"
+                    return stopped(reason, face), True
+                if redrawn.vertices not in seen:
+                    break
+            else:
+                if not obstacles:
+                    return Transformation(True, tuple(steps), diagram), False
+                normal, proven = max(obstacles, key=lambda obstacle: obstacle[1])
+                face = diagram.face(normal)
+                return stopped(_describe(face, proven), face), False
+            require(len(steps) + 1, MAX_CHANGES, "the number of changes of variable")
+            coordinate = expression_of(square.coordinate, symbols)
+            inverse = expression_of(change.inverse, symbols)
+            steps.append(Step(face, symbols[square.variable], coordinate, inverse, redrawn))
+            diagram = redrawn
+            seen.add(diagram.vertices)
+    except LimitError as error:
+        return stopped(str(error)), False
+
+
+def _squares(
+    diagram: NewtonDiagram, deadline: Deadline, obstacles: list[tuple[Vector, bool]]
+) -> Iterator[tuple[Vector, Square]]:
+    """The faces that meet A1. Each face that is passed joins ``obstacles``, true if degenerate."""
+    germ = diagram._function.numerator
+    sources = [*diagram._ideal.generators, germ]
+    for normal, zeros in diagram._doubtful_faces(deadline):
+        system = [initial_form(germ.polynomial, normal)]
+        if square := find_square(normal, system, sources, diagram._space.free, 2):
+            yield normal, square
+        obstacles.append((normal, zeros.status == "some"))
+        if len(obstacles) > MAX_OBSTACLES:
+            return
+
+
+def _describe(face: Face, proven: bool) -> str:
+    if not proven:
+        return f"it is not decided whether the face {face.polynomial} is degenerate"
+    return (
+        f"condition A1 fails on the face {face.polynomial.factor()}: it has no repeated factor "
+        "ζ + h that a change of a free variable ζ would remove"
+    )
+
+
+def _redrawn(diagram: NewtonDiagram, change: Change) -> NewtonDiagram:
+    top, bottom = map(change.apply, diagram._function)
+    numerator, denominator = top.numerator * bottom.denominator, top.denominator * bottom.numerator
+    if not numerator.remainder and not denominator.remainder:
+        common = numerator.polynomial.gcd(denominator.polynomial)
+        common /= constant_term(common)
+        numerator, denominator = (Germ(g.polynomial / common) for g in (numerator, denominator))
+    generators = tuple(change.apply(g).numerator for g in diagram._ideal.generators)
+    ideal = Ideal(generators, diagram._ideal.power)
+    return NewtonDiagram._of(diagram._space, Ratio(numerator, denominator), ideal)

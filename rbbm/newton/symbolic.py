@@ -1,0 +1,70 @@
+"""The edge with SymPy: expressions in, expressions out. It is imported only when needed."""
+
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+from typing import Any
+
+import sympy
+
+from rbbm.newton.expansion import Ratio
+from rbbm.newton.germ import Germ, exponents
+from rbbm.newton.limits import MAX_NESTING, require
+from rbbm.newton.syntax import FUNCTIONS, Call, Node, Product, Sum, parse, power
+from rbbm.newton.zeros import Root
+
+
+def tree_of(expression: object, symbols: dict[str, Any], depth: int = 0) -> Node:
+    """The tree of a SymPy expression. Its symbols are added to ``symbols``, by name."""
+    require(depth, 2 * MAX_NESTING, "the depth of a SymPy expression")
+    if isinstance(expression, sympy.Poly):
+        return tree_of(expression.as_expr(), symbols)
+    if not isinstance(expression, sympy.Expr):
+        raise TypeError(f"expected a formula or a SymPy expression, not {expression!r}")
+    if isinstance(expression, sympy.Symbol):
+        if symbols.setdefault(expression.name, expression) != expression:
+            raise ValueError(f"two different SymPy symbols are both named {expression.name}")
+        return str(expression.name)
+    if expression.is_Rational:
+        return Fraction(int(expression.p), int(expression.q))
+    if expression.is_Float:
+        return parse(str(expression))
+    parts = tuple(tree_of(part, symbols, depth + 1) for part in expression.args)
+    if expression.is_Add or expression.is_Mul:
+        return Sum(parts) if expression.is_Add else Product(parts)
+    if expression.is_Pow and isinstance(parts[1], Fraction):
+        return power(parts[0], parts[1])
+    name = type(expression).__name__
+    if name.lower() in FUNCTIONS and type(expression) is getattr(sympy, name, None):
+        return Call(name.lower(), parts[0])
+    raise ValueError(
+        f"cannot read {expression}: use rational numbers, symbols, rational powers and "
+        f"{', '.join(FUNCTIONS)}"
+    )
+
+
+def symbols_for(variables: Iterable[Any]) -> tuple[Any, ...]:
+    """A symbol for each name, and each of the user's own symbols as it is."""
+    return tuple(sympy.Symbol(v) if isinstance(v, str) else v for v in variables)
+
+
+def monomial(exponent: Sequence[int], variables: Iterable[Any]) -> Any:
+    return sympy.Mul(*(s**e for s, e in zip(symbols_for(variables), exponent, strict=True) if e))
+
+
+def expression_of(function: Germ | Ratio, variables: Sequence[Any]) -> Any:
+    """A remainder appears as O(m₁, m₂, ...): a sum of analytic multiples of those monomials."""
+    if isinstance(function, Ratio):
+        top, bottom = (expression_of(germ, variables) for germ in function)
+        return top / bottom
+    symbols, polynomial = symbols_for(variables), function.polynomial
+    pairs = zip(exponents(polynomial), polynomial.coeffs(), strict=True)
+    terms = [sympy.Rational(int(c.p), int(c.q)) * monomial(e, symbols) for e, c in pairs]
+    if function.remainder:
+        terms.append(sympy.Function("O")(*(monomial(e, symbols) for e in function.remainder)))
+    return sympy.Add(*terms)
+
+
+def number_of(value: Fraction | Root) -> Any:
+    if isinstance(value, Fraction):
+        return sympy.Rational(value)
+    return sympy.rootof(sympy.Poly(value.coefficients[::-1], sympy.Symbol("t")), value.position)
