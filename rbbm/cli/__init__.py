@@ -7,6 +7,9 @@ from typing import Annotated
 
 import typer
 
+from rbbm.cli.anneal import anneal
+from rbbm.cli.info import info
+from rbbm.cli.reproduce import reproduce
 from rbbm.cli.rlct import rlct
 
 app = typer.Typer(
@@ -15,6 +18,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+# The names after the first in `--columns x y` arrive as extra arguments.
+app.command(context_settings={"allow_extra_args": True})(anneal)
+app.command()(reproduce)
+app.command()(info)
 # A formula may start with a minus sign.
 app.command(context_settings={"ignore_unknown_options": True})(rlct)
 

@@ -28,14 +28,18 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def check_folder(path: Path) -> None:
+    if not path.parent.is_dir():
+        raise ValueError(f"cannot write {path}: the folder {path.parent} does not exist")
+
+
 def check_figure_path(path: Path) -> None:
     """Refuse a figure that could not be saved, before the work for it is done."""
     from matplotlib.backend_bases import FigureCanvasBase
 
     if path.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
         raise ValueError(f"cannot draw to {path}: end its name with .png, .pdf or .svg")
-    if not path.parent.is_dir():
-        raise ValueError(f"cannot draw to {path}: the folder {path.parent} does not exist")
+    check_folder(path)
 
 
 def save_figure(figure: "Figure", path: Path) -> None:

@@ -36,7 +36,9 @@ def _separate_groups(data: Data, mixture: Mixture) -> list[tuple[Array, Array, M
         labels.append(r.argmax(axis=1))
         rows, others = np.nonzero(r > 1e-16)
         links.append(np.unique(labels[-1][rows] * len(mixture) + others))
-    groups = linked_groups(len(mixture), np.column_stack(divmod(np.concatenate(links), len(mixture))))
+    groups = linked_groups(
+        len(mixture), np.column_stack(divmod(np.concatenate(links), len(mixture)))
+    )
     homes = groups[np.concatenate(labels)]
     return [
         (

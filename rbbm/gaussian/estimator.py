@@ -135,7 +135,9 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
         self.progress = progress
 
     @classmethod
-    def from_parameters(cls, means: ArrayLike, beta: float, weights: ArrayLike | None = None) -> Self:
+    def from_parameters(
+        cls, means: ArrayLike, beta: float, weights: ArrayLike | None = None
+    ) -> Self:
         """A model that predicts, scores and samples with these parameters, in the order given."""
         mixture = check_mixture(means, beta, weights)
         model = cls(len(mixture), beta=mixture.beta, equal_weights=weights is None)
@@ -177,7 +179,9 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
         if not isinstance(self.beta, str):
             check_beta(self.beta)
         elif self.beta not in ("nic", "cv", "ml"):
-            raise ValueError(f'beta must be a positive number, "nic", "cv" or "ml", not {self.beta!r}')
+            raise ValueError(
+                f'beta must be a positive number, "nic", "cv" or "ml", not {self.beta!r}'
+            )
         if self.solver not in ("newton", "em"):
             raise ValueError(f'solver must be "newton" or "em", not {self.solver!r}')
         search = new_search(data, self.n_components, self.equal_weights, self.beta in ("nic", "cv"))
@@ -220,7 +224,9 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError(f'init must be "anneal", "samples" or an array, not {self.init!r}')
         if self.n_components not in (None, h):
             raise ValueError(f"init gives {h} kernels, but n_components is {self.n_components}")
-        search = replace(search, solver=replace(search.solver, free=not self.equal_weights), n_components=h)
+        search = replace(
+            search, solver=replace(search.solver, free=not self.equal_weights), n_components=h
+        )
         start = distinct(start)
         if self.beta != "ml":
             return search, search.nearest(start)
@@ -275,12 +281,16 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
         """log p(x) for each sample, shape (n_samples,)."""
         return self._per_sample("log_density", X)
 
-    def score(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> float:
+    def score(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> float:
         """The mean log-likelihood."""
         mixture = self._mixture()
         samples = self._validated(X, reset=False)
         shares = check_shares(sample_weight, len(samples), "sample_weight")
-        return passes.first_order(samples, shares, mixture, check_threads(self.n_threads)).log_likelihood
+        return passes.first_order(
+            samples, shares, mixture, check_threads(self.n_threads)
+        ).log_likelihood
 
     def sample(
         self, n_samples: int = 1, random_state: RandomState = None
@@ -296,7 +306,9 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
 def _check_bounded(search: Search) -> None:
     rows = len(search.data.X)
     if search.n_components is None:
-        raise ValueError('beta="ml" needs n_components: with any number, the likelihood is unbounded')
+        raise ValueError(
+            'beta="ml" needs n_components: with any number, the likelihood is unbounded'
+        )
     if search.n_components >= rows:
         raise ValueError(
             f'beta="ml" needs n_components below the number of distinct samples, but X has '

@@ -122,7 +122,9 @@ class Field:
         """
         self.data.n_passes += 1
         data = self.data
-        squares = KernelSum(data.X, self.log_c + self._shortfall, 2 * self.mixture.beta, data.n_threads)
+        squares = KernelSum(
+            data.X, self.log_c + self._shortfall, 2 * self.mixture.beta, data.n_threads
+        )
         share = np.exp(2 * peaks.heights - squares.log(peaks.sites)).clip(1e-300, 0.99)
         inverse = np.exp(-peaks.heights)
         weights = share * (1 - inverse) / (1 - share * inverse)

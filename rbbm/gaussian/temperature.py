@@ -161,7 +161,10 @@ def tuned(search: Search, fit: Fit, report: Report) -> Fit:
         fit = fit_beta(search, fit)
         report(status(fit))
         restructured = thorough(search).best(fit.mixture)
-        if len(restructured) == len(fit) and restructured.log_likelihood < fit.log_likelihood + 1e-9:
+        if (
+            len(restructured) == len(fit)
+            and restructured.log_likelihood < fit.log_likelihood + 1e-9
+        ):
             break
         fit = restructured
     return fit

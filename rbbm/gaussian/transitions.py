@@ -97,7 +97,9 @@ def _root(margin: Callable[[float], float], negative: float, positive: float) ->
 
     if not remembered(positive) > 0 > remembered(negative):
         return None
-    return float(brentq(remembered, negative, positive, xtol=_PRECISION / 10 * min(negative, positive)))
+    return float(
+        brentq(remembered, negative, positive, xtol=_PRECISION / 10 * min(negative, positive))
+    )
 
 
 class _SingleEvent:
@@ -150,7 +152,12 @@ class _SingleEvent:
         is_split, few = excess >= height or abs(excess) < _PRECISION, self.few(beta)
         site = few.mixture.means[self._parent] if is_split else self._sites[0]
         weights = np.append(few.mixture.weights, 1e-300)
-        return beta, is_split, few.mixture, Mixture(np.vstack([few.mixture.means, site]), weights, beta)
+        return (
+            beta,
+            is_split,
+            few.mixture,
+            Mixture(np.vstack([few.mixture.means, site]), weights, beta),
+        )
 
     def locate(self) -> tuple[float, bool, Mixture, Mixture] | None:
         """β, whether the clusters part from one point, and the poorer and the richer mixture."""

@@ -1,5 +1,6 @@
 """Figures from result objects. Each function returns a Matplotlib ``Figure``."""
 
+from rbbm.plot.annealing import bias, nic, path
 from rbbm.plot.newton import diagram, fan
 
-__all__ = ["diagram", "fan"]
+__all__ = ["bias", "diagram", "fan", "nic", "path"]

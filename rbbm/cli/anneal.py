@@ -1,0 +1,206 @@
+"""``rbbm anneal``: the annealing path of a table."""
+
+import math
+import sys
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+import typer
+from numpy.typing import NDArray
+
+from rbbm.cli import table
+from rbbm.cli.output import check_figure_path, check_folder, print_json, replacing, save_figure
+
+if TYPE_CHECKING:
+    from rbbm.gaussian.estimator import RBBM
+    from rbbm.gaussian.path import AnnealingPath
+
+_FORMAT_VERSION = 1
+_UNLIKE_SCALES = 10  # the ratio of standard deviations past which a column hardly counts
+_MOST_TRANSITIONS = 30
+
+
+def anneal(
+    context: typer.Context,
+    file: table.FileArgument,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAMES", help="Names or positions, as x,y. Default: all numeric."),
+    ] = None,
+    standardize: Annotated[
+        bool, typer.Option("--standardize", help="Give each column mean 0 and variance 1.")
+    ] = False,
+    components: Annotated[
+        int | None, typer.Option(metavar="H", min=1, help="The number of kernels. Default: any.")
+    ] = None,
+    free_weights: Annotated[
+        bool, typer.Option("--free-weights", help="Fit the weights of the H kernels.")
+    ] = False,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw the tree of means and the NIC.")
+    ] = None,
+    labels: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write each row's cluster, as CSV.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON for a program.")] = False,
+    progress: Annotated[
+        bool | None, typer.Option(help="Show progress on standard error. Default: in a terminal.")
+    ] = None,
+    drop_incomplete: table.DropIncomplete = False,
+    separator: table.Separator = None,
+    decimal: table.Decimal = None,
+    header: table.Header = None,
+    encoding: table.Encoding = table.TextFormat.encoding,
+) -> None:
+    """Follow a Gaussian mixture as β rises, and choose β and the clusters.
+
+    Example: rbbm anneal geyser.csv --columns eruptions,waiting --standardize --plot path.png
+    """
+    if context.args and not columns:
+        raise ValueError(f"one file is read at a time, so {context.args[0]!r} is one too many")
+    if plot:
+        check_figure_path(plot)
+    if labels:
+        check_folder(labels)
+        if labels.exists() and file.exists() and labels.samefile(file):
+            raise ValueError(f"--labels would overwrite the data in {file}")
+    form = table.TextFormat(separator, decimal, header, encoding)
+    data = table.read_table(file, [*(columns or []), *context.args], form, drop_incomplete)
+    center, scale = _scaling(data, standardize)
+    X = (data.values - center) / scale
+
+    from rbbm.gaussian import path as annealing
+
+    path = annealing.anneal(
+        X,
+        n_components=components,
+        equal_weights=not free_weights,
+        progress=sys.stderr.isatty() if progress is None else progress,
+    )
+    model = path.model()
+    if as_json:
+        source = {"columns": data.names, "n_rows": len(X), "n_incomplete": int(sum(~data.complete))}
+        scaling = {"center": center.tolist(), "scale": scale.tolist()}
+        print_json("anneal", _FORMAT_VERSION, source | scaling | _fields(path, model))
+    else:
+        print(data.summary() + "; standardized" * standardize, end="\n\n")
+        print(_path_text(path), end="\n\n")
+        print(_model_text(model, data.names, center, scale))
+    if labels:
+        cells = np.full(len(data.complete), "NA", object)
+        cells[data.complete] = model.predict(X)
+        with replacing(labels) as scratch:
+            np.savetxt(scratch, cells, fmt="%s", header="cluster", comments="")
+    if plot:
+        from rbbm.plot.annealing import overview
+
+        save_figure(overview(path, X, data.names), plot)
+
+
+def _scaling(
+    data: table.Table, standardize: bool
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """What to subtract from each column, and what to divide it by."""
+    varies = np.ptp(data.values, axis=0) > 0
+    if not varies.any():
+        raise ValueError("there is nothing to cluster: every row has the same values")
+    for name in np.array(data.names)[~varies]:
+        warnings.warn(f"the column {name} is constant, which favours narrow kernels", stacklevel=1)
+    size = np.abs(data.values).max(axis=0, initial=1e-300)  # keeps the squares within float64
+    spread = np.where(varies, (data.values / size).std(axis=0) * size, np.nan)
+    if standardize:
+        return data.values.mean(axis=0), np.where(varies, spread, 1.0)
+    if (ratio := np.nanmax(spread) / np.nanmin(spread)) > _UNLIKE_SCALES:
+        warnings.warn(
+            f"{data.names[np.nanargmax(spread)]} spreads {ratio:,.0f} times as far as "
+            f"{data.names[np.nanargmin(spread)]}, but the kernels are spherical: "
+            "consider --standardize or --columns",
+            stacklevel=1,
+        )
+    return np.zeros(len(size)), np.ones(len(size))
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+def _fields(path: "AnnealingPath", model: "RBBM") -> dict[str, object]:
+    def described(means: NDArray[np.float64], weights: NDArray[np.float64]) -> dict[str, object]:
+        return {"n_clusters": len(means), "means": means.tolist(), "weights": weights.tolist()}
+
+    measures = "log_likelihood", "nic", "nic_with_weights", "gap"
+    return {
+        "critical_beta": path.critical_beta,
+        "best_beta": path.best_beta,
+        "best_fit": path.best_fit,
+        "gap_is_proven": path.gap_is_proven,
+        "model": {"beta": model.beta_, "converged": model.converged_}
+        | {name: _finite(getattr(model, f"{name}_")) for name in measures}
+        | described(model.means_, model.weights_),
+        "path": [
+            {"beta": float(beta), "converged": bool(path.converged[i])}
+            | {name: _finite(getattr(path, name)[i]) for name in measures}
+            | described(path.means[i], path.weights[i])
+            for i, beta in enumerate(path.betas)
+        ],
+        "transitions": [
+            {
+                "beta": transition.beta,
+                "kind": transition.kind,
+                "means_before": transition.means_before.tolist(),
+                "means_after": transition.means_after.tolist(),
+                "parents": transition.parents,
+            }
+            for transition in path.transitions
+        ],
+    }
+
+
+def _aligned(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.rjust, row, widths)).rstrip() for row in rows)
+
+
+def _path_text(path: "AnnealingPath") -> str:
+    gap = "gap (proven)" if path.gap_is_proven else "gap (estimate)"
+    rows = [["beta", "clusters", "log-likelihood", "NIC", "NIC with weights", gap, ""]]
+    rows += [
+        [
+            f"{beta:.5g}",
+            str(path.n_clusters[i]),
+            f"{path.log_likelihood[i]:.6f}",
+            f"{path.nic[i]:.3f}",
+            f"{path.nic_with_weights[i]:.3f}",
+            f"{path.gap[i]:.1e}",
+            "<- chosen" * bool(beta == path.best_beta),
+        ]
+        for i, beta in enumerate(path.betas)
+    ]
+    events = [["beta", "transition", "clusters"]] + [
+        [f"{t.beta:.6g}", t.kind, f"{len(t.means_before)} -> {len(t.means_after)}"]
+        for t in path.transitions[:_MOST_TRANSITIONS]
+    ]
+    more = len(path.transitions) - _MOST_TRANSITIONS
+    kind = "the most likely mixture" if path.best_fit else "the chosen model's clusters, followed"
+    return (
+        f"At each beta, {kind}. One cluster is unstable above {path.critical_beta:.5g}.\n"
+        + _aligned(rows)
+        + f"\n\n{_aligned(events)}" * bool(path.transitions)
+        + f"\nand {more} more, which --json lists" * (more > 0)
+    )
+
+
+def _model_text(
+    model: "RBBM", names: list[str], center: NDArray[np.float64], scale: NDArray[np.float64]
+) -> str:
+    rows = [["cluster", "weight", *names]] + [
+        [str(c), f"{model.weights_[c]:.4f}", *(f"{value:.7g}" for value in mean * scale + center)]
+        for c, mean in enumerate(model.means_)
+    ]
+    return (
+        f"Chosen model: {model.n_clusters_} cluster{'s' * (model.n_clusters_ > 1)} at beta = "
+        f"{model.beta_:.5g} (sigma = {(2 * model.beta_) ** -0.5:.4g}), log-likelihood "
+        f"{model.log_likelihood_:.6f} per row. Means are in the file's units.\n{_aligned(rows)}"
+    )

@@ -1,0 +1,206 @@
+"""The numeric columns of a user's file."""
+
+import math
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+from numpy.typing import NDArray
+
+from rbbm.cli.layout import MISSING, Layout, find_layout, like_number, numeric_columns
+
+FileArgument = Annotated[
+    Path, typer.Argument(metavar="FILE", help="A text table or a .npy file; - is standard input.")
+]
+Separator = Annotated[
+    str | None, typer.Option(metavar="CHARACTER", help="Between cells, or tab. Default: guessed.")
+]
+Decimal = Annotated[
+    str | None,
+    typer.Option(metavar="MARK", help=". or , as the decimal mark; the other groups thousands."),
+]
+Header = Annotated[
+    bool | None,
+    typer.Option("--header/--no-header", help="Whether the columns have names. Default: guessed."),
+]
+Encoding = Annotated[str, typer.Option(metavar="NAME", help="The text encoding, as cp1252.")]
+DropIncomplete = Annotated[
+    bool, typer.Option("--drop-incomplete", help="Leave out rows with an empty or NA cell.")
+]
+
+_GROUPED = {
+    ",": re.compile(r"[-+−]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
+    ".": re.compile(r"[-+−]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
+}
+
+
+@dataclass(frozen=True)
+class TextFormat:
+    """What the user said about a text file. None is left to be guessed."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    encoding: str = "utf-8-sig"
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """``values`` has the complete rows. ``complete`` has an entry for each row of the file."""
+
+    names: list[str]
+    values: NDArray[np.float64]
+    complete: NDArray[np.bool_]
+    unused: list[str]
+
+    def summary(self) -> str:
+        dropped = len(self.complete) - len(self.values)
+        return (
+            f"{len(self.values):,} rows"
+            + f" ({dropped:,} incomplete left out)" * bool(dropped)
+            + f"; columns used: {', '.join(self.names)}"
+            + f"; not used: {', '.join(self.unused)}" * bool(self.unused)
+        )
+
+
+def _find_column(wanted: str, names: list[str]) -> int:
+    """A column by its name, by its name in another letter case, or by its position from 1."""
+    found = [i for i, name in enumerate(names) if name == wanted]
+    found = found or [i for i, name in enumerate(names) if name.casefold() == wanted.casefold()]
+    if len(found) > 1:
+        positions = " or ".join(str(i + 1) for i in found)
+        raise ValueError(f"several columns are named {wanted!r}: give its position, {positions}")
+    if found:
+        return found[0]
+    if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        return int(wanted) - 1
+    raise ValueError(f"there is no column {wanted!r}; the columns are: {', '.join(names)}")
+
+
+def _find_columns(options: Sequence[str], names: list[str]) -> list[int]:
+    parts = [[option] if option in names else option.split(",") for option in options]
+    columns = [_find_column(wanted.strip(), names) for part in parts for wanted in part]
+    if twice := [names[i] for i in columns if columns.count(i) > 1]:
+        raise ValueError(f"the column {twice[0]!r} is asked for twice")
+    return columns
+
+
+def _decimal_mark(layout: Layout, columns: list[int]) -> str:
+    """The mark that some cell shows to be decimal. 1,234 alone could be either."""
+    doubtful = None
+    for row in layout.rows:
+        for cell in filter(like_number, map(row.cell, columns)):
+            for mark in (mark for mark in ".," if mark in cell):
+                if not _GROUPED[mark].fullmatch(cell):
+                    return mark
+                if mark == "," or layout.separator == ";":
+                    doubtful = doubtful or f"line {row.line}: the {mark!r} in {cell}"
+    if doubtful:
+        raise ValueError(f"{doubtful} could mark decimals or thousands: pass --decimal . or ,")
+    return "."
+
+
+def _number(cell: str, decimal: str, grouping: bool) -> float:
+    """The cell's value, and NaN if it is missing."""
+    if cell.lower() in MISSING:
+        return math.nan
+    other = "," if decimal == "." else "."
+    grouped = other in cell and _GROUPED[other].fullmatch(cell)
+    plain = cell.replace(other, "") if grouped and grouping else cell
+    if other in plain or plain.count(decimal) > 1 or not like_number(plain):
+        hint = f": if {other!r} groups thousands, pass --decimal {decimal}" if grouped else ""
+        raise ValueError(f"{cell!r} is not a number{hint}")
+    if math.isinf(value := float(plain.replace(",", ".").replace("−", "-"))):
+        raise ValueError(f"{cell} is too large")
+    return value
+
+
+def _text_layout(path: Path, form: TextFormat) -> Layout:
+    separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(form.separator or "", form.separator)
+    if separator is not None and len(separator) != 1:
+        raise ValueError(f"--separator takes one character, tab or space, not {separator!r}")
+    if form.decimal not in (None, ".", ","):
+        raise ValueError(f"--decimal takes . or , and not {form.decimal!r}")
+    content = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
+    try:
+        text = content.decode(form.encoding)
+    except (UnicodeError, LookupError) as error:
+        raise ValueError(f"{error}; name the file's encoding with --encoding") from None
+    return find_layout(text, separator, form.decimal, form.header)
+
+
+def _from_text(
+    path: Path, wanted: Sequence[str], form: TextFormat
+) -> tuple[list[str], list[int], NDArray[np.float64], list[str]]:
+    layout = _text_layout(path, form)
+    rows = layout.rows
+    if not rows:
+        raise ValueError("there are no rows below the header")
+    header = layout.header or [""] * rows[0].width
+    if wide := next(
+        (row for row in rows if row.width > max(len(header), len(rows[0].cells))), None
+    ):
+        raise ValueError(
+            f"line {wide.line} has {wide.width} cells, but the table has {len(header)}"
+        )
+    width = max(max(row.width for row in rows), len(header) - (header[-1] == ""))
+    names = [name or str(i + 1) for i, name in enumerate([*header, *[""] * width][:width])]
+    columns = _find_columns(wanted, names)
+    if not wanted:
+        columns = numeric_columns(rows)
+        if layout.header and not header[0] and width > 1:  # the index that pandas and R write
+            names[0], columns = "the unnamed first column", [i for i in columns if i]
+        if not columns:
+            raise ValueError("no column holds numbers")
+    decimal = form.decimal or _decimal_mark(layout, columns)
+    values = np.empty((len(rows), len(columns)))
+    for j, column in enumerate(columns):
+        for i, row in enumerate(rows):
+            try:
+                values[i, j] = _number(row.cell(column), decimal, form.decimal is not None)
+            except ValueError as error:
+                raise ValueError(f"line {row.line}, column {names[column]}: {error}") from None
+    return names, columns, values, [f"line {row.line}" for row in rows]
+
+
+def _from_array(
+    path: Path, wanted: Sequence[str]
+) -> tuple[list[str], list[int], NDArray[np.float64], list[str]]:
+    with path.open("rb") as file:
+        array = np.lib.format.read_array(file, allow_pickle=False)
+    if array.ndim not in (1, 2) or array.dtype.kind not in "biuf" or not array.size:
+        raise ValueError(f"a table of real numbers is needed, not {array.shape} of {array.dtype}")
+    array = array.reshape(len(array), -1).astype(float)
+    names = [str(i + 1) for i in range(array.shape[1])]
+    columns = _find_columns(wanted, names) or list(range(len(names)))
+    return names, columns, array[:, columns], []
+
+
+def read_table(
+    path: Path, wanted: Sequence[str], form: TextFormat, drop_incomplete: bool = False
+) -> Table:
+    """The ``wanted`` columns, or every numeric one. An error names the file, line and column."""
+    try:
+        is_array = path.suffix.lower() == ".npy"
+        read = _from_array(path, wanted) if is_array else _from_text(path, wanted, form)
+        names, columns, values, places = read
+        missing = np.isnan(values)
+        if (bad := np.isinf(values) | (missing & (not drop_incomplete))).any():
+            i, j = np.argwhere(bad)[0]
+            fault = "no value: pass --drop-incomplete to leave out such rows"
+            raise ValueError(
+                f"{places[i] if places else f'row {i + 1}'}, column {names[columns[j]]}: "
+                f"{fault if missing[i, j] else 'infinite value'}"
+            )
+        complete = ~missing.any(axis=1)
+        if not complete.any():
+            raise ValueError("every row is incomplete")
+    except ValueError as error:
+        raise ValueError(f"{'standard input' if str(path) == '-' else path}: {error}") from None
+    unused = [name for i, name in enumerate(names) if i not in columns]
+    return Table([names[i] for i in columns], values[complete], complete, unused)

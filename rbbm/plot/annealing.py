@@ -1,0 +1,138 @@
+"""The tree of means, the NIC and the measured bias, each against log β."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike, NDArray
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+
+if TYPE_CHECKING:
+    from rbbm.gaussian.bias import GeneralizationBias
+    from rbbm.gaussian.path import AnnealingPath
+
+_Array = NDArray[np.float64]
+_BLUE, _RED, _GREY = "#1f4e79", "#c0392b", "#777777"
+
+
+def _axes(ax: Axes | None, label: str) -> tuple[Figure, Axes]:
+    ax = ax or Figure(figsize=(7, 4.4), layout="constrained").add_subplot()
+    ax.set_xlabel("log β")
+    ax.set_ylabel(label, parse_math=False)
+    figure = ax.get_figure(root=True)
+    assert figure is not None
+    return figure, ax
+
+
+def _mark_betas(ax: Axes, path: "AnnealingPath") -> None:
+    for beta, style, label in (
+        (path.critical_beta, "--", r"$\beta_c$"),
+        (path.best_beta, ":", "chosen"),
+    ):
+        if path.betas[0] <= beta <= path.betas[-1]:
+            ax.axvline(np.log(beta), color=_GREY, linestyle=style, linewidth=1, label=label)
+
+
+def _direction(path: "AnnealingPath", feature: int | None) -> _Array:
+    """The unit vector of a feature, or of the axis along which the last means spread most."""
+    means, weights = path.means[-1], path.weights[-1]
+    d = means.shape[1]
+    if feature is not None and not 0 <= feature < d:
+        raise ValueError(f"feature must be from 0 to {d - 1}, not {feature}")
+    if feature is not None or d == 1:
+        return np.eye(d)[feature or 0]
+    axis: _Array = np.linalg.svd(np.sqrt(weights)[:, None] * (means - weights @ means))[2][0]
+    return axis if axis[np.abs(axis).argmax()] > 0 else -axis
+
+
+def _branches(path: "AnnealingPath", axis: _Array) -> tuple[list[_Array], list[_Array]]:
+    """Segments along which clusters move, and segments from parent to child at transitions."""
+    stops = [
+        (np.log(beta), means, means) for beta, means in zip(path.betas, path.means, strict=True)
+    ]
+    stops += [(np.log(t.beta), t.means_before, t.means_after) for t in path.transitions]
+    moves = []
+    for (left, _, start), (right, end, _) in pairwise(sorted(stops, key=lambda stop: stop[0])):
+        for a, b in zip(*linear_sum_assignment(cdist(start, end, "sqeuclidean")), strict=True):
+            moves.append(np.array([[left, start[a] @ axis], [right, end[b] @ axis]]))
+    leaps = [
+        np.array([[np.log(t.beta), t.means_before[parent] @ axis], [np.log(t.beta), child @ axis]])
+        for t in path.transitions
+        for parent, child in zip(t.parents, t.means_after, strict=True)
+    ]
+    return moves, leaps
+
+
+def path(
+    path: "AnnealingPath",
+    *,
+    samples: ArrayLike | None = None,
+    feature: int | None = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """The tree of means. A dot's area shows its weight, and a dotted line a birth or a jump.
+
+    In several dimensions the means are projected on their principal axis, or on ``feature``.
+    ``samples`` are drawn as dashes on the right.
+    """
+    axis = _direction(path, feature)
+    label = "along the principal axis" if feature is None else f"of feature {feature}"
+    figure, ax = _axes(ax, "mean" if len(axis) == 1 else f"mean {label}")
+    moves, leaps = _branches(path, axis)
+    ax.add_collection(LineCollection(moves, colors=_BLUE, linewidths=0.8))
+    ax.add_collection(LineCollection(leaps, colors=_BLUE, linewidths=0.6, linestyles=":"))
+    places = np.repeat(np.log(path.betas), path.n_clusters)
+    sizes = 2 + 40 * np.concatenate(path.weights)
+    ax.scatter(places, np.vstack(path.means) @ axis, sizes, _BLUE, linewidths=0)
+    if samples is not None:
+        heights = np.asarray(samples, float).reshape(-1, len(axis)) @ axis
+        edge = np.full(len(heights), places[-1] + 0.04 * max(np.ptp(places), 0.1))
+        ax.plot(edge, heights, "_", color="black", alpha=min(1, max(100 / len(heights), 0.02)))
+    _mark_betas(ax, path)
+    return figure
+
+
+def nic(path: "AnnealingPath", *, ax: Axes | None = None) -> Figure:
+    """Both NICs. A curve breaks where H is singular."""
+    figure, ax = _axes(ax, "NIC")
+    ax.plot(np.log(path.betas), path.nic, ".-", color=_BLUE, label="means")
+    ax.plot(np.log(path.betas), path.nic_with_weights, ".-", color=_RED, label="means and weights")
+    _mark_betas(ax, path)
+    ax.legend()
+    return figure
+
+
+def bias(result: "GeneralizationBias", *, ax: Axes | None = None) -> Figure:
+    """The measured bias with its standard errors, beside the NICs of the target.
+
+    The dashed line is the mean β_c of the samples. Several results can share one ``ax``.
+    """
+    figure, ax = _axes(ax, "bias × number of samples")
+    order = np.argsort(result.betas)
+    x, h = np.log(result.betas[order]), f"h = {result.n_components or '∞'}"
+    first = not ax.containers
+    bars = ax.errorbar(x, result.bias[order], result.stderr[order], fmt="o", ms=3, label=h)
+    colour = bars.lines[0].get_color()
+    ax.plot(x, result.nic[order], color=colour, linewidth=1, label=f"NIC, {h}")
+    if result.n_components is None or result.n_components > 2:
+        label = f"NIC with weights, {h}"
+        ax.plot(x, result.nic_with_weights[order], "-.", color=colour, linewidth=1, label=label)
+    if first:
+        ax.axvline(np.log(result.sample_critical_beta), color=_GREY, linestyle="--", linewidth=1)
+    ax.legend()
+    return figure
+
+
+def overview(result: "AnnealingPath", samples: _Array, names: Sequence[str]) -> Figure:
+    """The tree above the NIC, as ``rbbm anneal`` draws them."""
+    figure = Figure(figsize=(8, 8), layout="constrained")
+    top = figure.add_subplot(5, 1, (1, 3))
+    path(result, samples=samples, ax=top)
+    nic(result, ax=figure.add_subplot(5, 1, (4, 5), sharex=top))
+    top.set_title(", ".join(names), parse_math=False, wrap=True)
+    return figure
