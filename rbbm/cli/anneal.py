@@ -87,6 +87,8 @@ def anneal(
     else:
         print(data.summary() + "; standardized" * standardize, end="\n\n")
         print(_path_text(path), end="\n\n")
+        if model.n_clusters_ < path.n_clusters[path.betas == path.best_beta][0]:
+            print("The chosen model keeps only the clusters that pay for themselves.")
         print(_model_text(model, data.names, center, scale))
     if labels:
         cells = np.full(len(data.complete), "NA", object)

@@ -11,6 +11,7 @@ from rbbm.gaussian.paper import CRITICAL_BETA, Experiments
 from rbbm.plot import annealing
 
 _TARGETS = {1: "½U[0.5, 1.5] + ½N(−1, 0.3²)", 5: "N(0, 1)", 6: "N(0, 1)"}
+_NICS = ["nic", "nic_with_weights"]
 _TWO_GAUSSIANS = "½N(−√0.96, 0.2²) + ½N(√0.96, 0.2²)"
 
 
@@ -40,13 +41,15 @@ def write_figures(experiments: Experiments, outdir: Path) -> None:
     for side in path.betas < CRITICAL_BETA, path.betas > CRITICAL_BETA:  # no line across the jump
         ax.plot(np.log(path.betas[side]), path.nic[side], ".-", color="C0")
     ax.axvline(np.log(CRITICAL_BETA), color="grey", linestyle="--", linewidth=1)
-    _write(outdir, 3, figure, path.to_frame()[["beta", "nic", "nic_with_weights"]])
+    _write(outdir, 3, figure, path.to_frame()[["beta", *_NICS]])
 
     for number in sorted({number for number, _ in experiments.biases}):
         figure, frames = Figure(figsize=(7, 4.4), layout="constrained"), []
         ax = figure.add_subplot()
         for (shown_in, h), result in experiments.biases.items():
             if shown_in == number:
-                annealing.bias(result, ax=ax)
-                frames.append(result.to_frame().assign(n_components=h))
+                # Past β_c the Gaussian target's optimum is flat, so its NIC predicts nothing.
+                annealing.bias(result, show_nic=number == 4, ax=ax)
+                frame = result.to_frame().assign(n_components=h)
+                frames.append(frame if number == 4 else frame.drop(columns=_NICS))
         _write(outdir, number, figure, pd.concat(frames))

@@ -197,7 +197,7 @@ def read_table(
                 f"{places[i] if places else f'row {i + 1}'}, column {names[columns[j]]}: "
                 f"{fault if missing[i, j] else 'infinite value'}"
             )
-        complete = ~missing.any(axis=1)
+        complete = np.count_nonzero(missing, axis=1) == 0
         if not complete.any():
             raise ValueError("every row is incomplete")
     except ValueError as error:

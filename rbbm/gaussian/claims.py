@@ -91,7 +91,7 @@ def _nic_at_the_transition() -> Iterator[Claim]:
 
 
 def _fall(result: GeneralizationBias) -> tuple[str, bool]:
-    """The change from the first step past β_c to β = 1, two points fixed before any data."""
+    """The change from a step past β_c to β = 1, two points fixed before any data."""
     start = int(np.searchsorted(result.betas, CRITICAL_BETA)) + 1
     end = int(np.abs(result.betas - 1).argmin())
     changes = result.replicates[:, end] - result.replicates[:, start]
@@ -99,8 +99,7 @@ def _fall(result: GeneralizationBias) -> tuple[str, bool]:
     text = (
         f"from log β = {math.log(result.betas[start]):.1f} to 0 it goes from "
         f"{result.bias[start]:.2f} to {result.bias[end]:.2f}, a change of "
-        f"{changes.mean():+.2f} ± {error:.2f}; the NIC there is {result.nic[end]:.2f}, "
-        f"and {result.nic_with_weights[end]:.2f} with weights"
+        f"{changes.mean():+.2f} ± {error:.2f}"
     )
     return text, bool(changes.mean() < -3 * error)
 

@@ -65,7 +65,7 @@ class Quadratic:
         if values[0] > -1e-8:
             return None
         step: Array = (vectors[:, 0] * self._unit).reshape(self._shape)
-        return step / np.abs(step).max()
+        return step / float(np.abs(step).max())
 
     def gain(self, step: Array) -> float:
         scaled = step.ravel() / self._unit

@@ -20,7 +20,7 @@ SECTION_5_1 = stats.Mixture([stats.Normal(mu=s * math.sqrt(0.96), sigma=0.2) for
 SECTION_5_2 = stats.Normal()
 CRITICAL_BETA = 0.5  # of both targets of section 5, which have variance 1
 
-BIAS_BETAS = np.exp(np.linspace(-1.5, 0.8, 24))
+BIAS_BETAS = np.exp(np.union1d(np.arange(-15, 9) / 10, [-0.69]))  # one point just past β_c
 TREES: dict[int, tuple[Any, Array]] = {
     1: (SECTION_2, np.exp(np.linspace(-1.5, 4.5, 49))),
     2: (SECTION_5_1, np.exp(np.linspace(-1.0, 0.2, 41))),

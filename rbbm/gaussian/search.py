@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice, product
 
-
 import numpy as np
 
 from rbbm.gaussian import moves
@@ -62,7 +61,7 @@ class Search:
         return 2 / step**2 if step else math.inf
 
     def charge(self, fit: Fit) -> float:
-        """The optimism of a fit, per sample. Spare kernels let equal weights adapt like free ones."""
+        """The optimism of a fit, per sample. With spare kernels, equal weights adapt too."""
         adapt = self.solver.free or len(fit) != self.n_components
         return charge(self.data, fit, adapt) / self.data.n
 

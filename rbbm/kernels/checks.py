@@ -108,7 +108,7 @@ def check_shares(weights: ArrayLike | None, length: int, name: str) -> Array | N
     if weights is None:
         return None
     array = check_weights(weights, length, name)
-    return array / array.sum()
+    return array / float(array.sum())
 
 
 def check_mixture(

@@ -64,7 +64,8 @@ def map_blocks(
     """``work(rows)`` for each block in turn, where a row costs ``row_cost`` multiply-adds."""
     size = max(1, _BLOCK_COST // row_cost // min_rows) * min_rows
     blocks = (slice(start, start + size) for start in range(0, n_rows, size))
-    if n_rows < 2 * size or (n_threads := n_threads or default_threads()) == 1:
+    n_threads = 1 if n_rows < 2 * size else n_threads or default_threads()
+    if n_threads == 1:
         yield from map(work, blocks)
         return
     # A short queue bounds the memory held in results, and lets Ctrl-C stop the work.

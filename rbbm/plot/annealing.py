@@ -35,7 +35,10 @@ def _mark_betas(ax: Axes, path: "AnnealingPath") -> None:
         (path.best_beta, ":", "chosen"),
     ):
         if path.betas[0] <= beta <= path.betas[-1]:
-            ax.axvline(np.log(beta), color=_GREY, linestyle=style, linewidth=1, label=label)
+            ax.axvline(np.log(beta), color=_GREY, linestyle=style, linewidth=1)
+            side = "right" if style == "--" else "left"
+            place = ax.get_xaxis_transform()
+            ax.text(np.log(beta), 0.01, f" {label} ", transform=place, color=_GREY, ha=side)
 
 
 def _direction(path: "AnnealingPath", feature: int | None) -> _Array:
@@ -45,7 +48,7 @@ def _direction(path: "AnnealingPath", feature: int | None) -> _Array:
     if feature is not None and not 0 <= feature < d:
         raise ValueError(f"feature must be from 0 to {d - 1}, not {feature}")
     if feature is not None or d == 1:
-        return np.eye(d)[feature or 0]
+        return np.eye(1, d, feature or 0).ravel()
     axis: _Array = np.linalg.svd(np.sqrt(weights)[:, None] * (means - weights @ means))[2][0]
     return axis if axis[np.abs(axis).argmax()] > 0 else -axis
 
@@ -107,7 +110,7 @@ def nic(path: "AnnealingPath", *, ax: Axes | None = None) -> Figure:
     return figure
 
 
-def bias(result: "GeneralizationBias", *, ax: Axes | None = None) -> Figure:
+def bias(result: "GeneralizationBias", *, show_nic: bool = True, ax: Axes | None = None) -> Figure:
     """The measured bias with its standard errors, beside the NICs of the target.
 
     The dashed line is the mean β_c of the samples. Several results can share one ``ax``.
@@ -118,13 +121,14 @@ def bias(result: "GeneralizationBias", *, ax: Axes | None = None) -> Figure:
     first = not ax.containers
     bars = ax.errorbar(x, result.bias[order], result.stderr[order], fmt="o", ms=3, label=h)
     colour = bars.lines[0].get_color()
-    ax.plot(x, result.nic[order], color=colour, linewidth=1, label=f"NIC, {h}")
-    if result.n_components is None or result.n_components > 2:
+    if show_nic:
+        ax.plot(x, result.nic[order], color=colour, linewidth=1, label=f"NIC, {h}")
+    if show_nic and (result.n_components is None or result.n_components > 2):
         label = f"NIC with weights, {h}"
         ax.plot(x, result.nic_with_weights[order], "-.", color=colour, linewidth=1, label=label)
     if first:
         ax.axvline(np.log(result.sample_critical_beta), color=_GREY, linestyle="--", linewidth=1)
-    ax.legend()
+    ax.legend(loc="upper left", fontsize="small")
     return figure
 
 
