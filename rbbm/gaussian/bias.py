@@ -32,8 +32,9 @@ class GeneralizationBias:
 
     ``bias`` is the mean of ``replicates``, of shape (n_replicates, len(betas)), and ``stderr`` is
     its standard error. ``nic`` and ``nic_with_weights`` predict it from the target's own optimum;
-    they are infinite where H is singular there. ``sample_critical_beta`` is the mean β_c of the
-    samples, and ``critical_beta`` is the target's.
+    they are infinite where H is singular there, and predict nothing where it nearly is, as for a
+    Gaussian target above β_c. ``sample_critical_beta`` is the mean β_c of the samples, and
+    ``critical_beta`` is the target's.
     """
 
     betas: Array
@@ -69,14 +70,10 @@ class _Replicate(NamedTuple):
 
 @dataclass(frozen=True)
 class _Experiment:
-    distribution: Any
-    nodes: tuple[Array, Array]
     optima: list[Mixture]  # the target's own, W*, at each β
-    n_samples: int
     n_components: int | None
     init: str
     remove_u: bool
-    n_test: int | None
     n_threads: int | None
 
     def _fits(self, X: Array, data: Data) -> list[Fit]:
@@ -88,16 +85,12 @@ class _Experiment:
         start = distinct(Mixture(means, np.full(len(means), 1 / len(means)), 1.0))
         return [search.nearest(replace(start, beta=beta)) for beta in betas]
 
-    def replicate(self, rng: np.random.Generator) -> _Replicate:
-        X = targets.draw(self.distribution, self.n_samples, rng)
+    def replicate(self, X: Array, test: tuple[Array, Array | None]) -> _Replicate:
         data = Data(X, n_threads=self.n_threads)
-        test: tuple[Array, Array | None] = self.nodes
-        if self.n_test:
-            test = targets.draw(self.distribution, self.n_test, rng), None
 
         def optimism(mixture: Mixture) -> float:
             expected = passes.first_order(*test, mixture, self.n_threads).log_likelihood
-            return self.n_samples * (data.first_order(mixture).log_likelihood - expected)
+            return len(X) * (data.first_order(mixture).log_likelihood - expected)
 
         fits = self._fits(X, data)
         bias = [
@@ -147,18 +140,16 @@ def generalization_bias(
     done = []
     with progress_bar(progress, "Replicates", n_replicates) as report:
         optima = best_fits(search, grid.tolist(), silent)
-        experiment = _Experiment(
-            distribution,
-            nodes,
-            [fit.mixture for fit in optima],
-            n_samples,
-            search.n_components,
-            init,
-            remove_u,
-            n_test,
-            n_threads,
+        mixtures = [fit.mixture for fit in optima]
+        experiment = _Experiment(mixtures, search.n_components, init, remove_u, n_threads)
+        # The samples are drawn here: a pickled stats.Normal arrives as a standard one.
+        jobs = (
+            delayed(experiment.replicate)(
+                targets.draw(distribution, n_samples, rng),
+                (targets.draw(distribution, n_test, rng), None) if n_test else nodes,
+            )
+            for rng in generator(random_state).spawn(n_replicates)
         )
-        jobs = map(delayed(experiment.replicate), generator(random_state).spawn(n_replicates))
         for replicate in Parallel(n_jobs, return_as="generator")(jobs):
             done.append(replicate)
             report(f"{len(done)} of {n_replicates}")

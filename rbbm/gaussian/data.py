@@ -1,5 +1,6 @@
 """Weighted samples in the form that the solvers work on."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -82,6 +83,18 @@ class Data:
             cause = "has only 1 sample" if self.n == 1 else "is constant"
             raise ValueError(f"X {cause}, so it sets no scale for beta: give beta as a number")
         return 1 / (2 * float(self.principal.variances[0]))
+
+    @cached_property
+    def magnitude(self) -> float:
+        return float(np.abs(self.X).max())
+
+    def check_resolution(self, beta: float) -> None:
+        """Refuse kernels so narrow that the rounding of a mean would decide the likelihood."""
+        if math.ulp(self.magnitude) * math.sqrt(beta) > 0.01:
+            raise ValueError(
+                f"kernels at beta = {beta:.3g} are too narrow for float64, since X has values as "
+                f"large as {self.magnitude:.3g}: lower beta, centre X or remove its far outliers"
+            )
 
     def one_cluster(self, beta: float) -> Mixture:
         return Mixture(self.principal.mean[None].copy(), np.ones(1), beta)

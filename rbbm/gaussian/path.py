@@ -1,6 +1,7 @@
 """The fit as a function of β."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -47,19 +48,32 @@ class AnnealingPath:
     converged: NDArray[np.bool_]
     means: tuple[Array, ...]
     weights: tuple[Array, ...]
-    transitions: tuple[Transition, ...]
     critical_beta: float
     best_beta: float
     best_fit: bool
     _search: Search = field(repr=False)
     _chosen: Mixture = field(repr=False)
+    _progress: bool = field(repr=False)
 
     def __repr__(self) -> str:
         return (
             f"AnnealingPath({len(self.betas)} values of beta from {self.betas[0]:.4g} to "
-            f"{self.betas[-1]:.4g}, {len(self.transitions)} transitions, "
-            f"best_beta={self.best_beta:.4g})"
+            f"{self.betas[-1]:.4g}, best_beta={self.best_beta:.4g})"
         )
+
+    @cached_property
+    def transitions(self) -> tuple[Transition, ...]:
+        """Each change in the clusters, in order of β.
+
+        They are located on first use: with many clusters, that costs more than the path itself.
+        """
+        rows = map(Mixture, self.means, self.weights, self.betas.tolist())
+        found = []
+        with progress_bar(self._progress, "Locating transitions", len(self.betas) - 1) as report:
+            for low, high in pairwise(map(self._search.solver.solve, rows)):
+                found += transitions_between(self._search, low, high, self.best_fit)
+                report(temperature.status(high))
+        return tuple(found)
 
     def model(self, beta: float | None = None) -> RBBM:
         """The path's fit at ``beta``, which need not be on the grid, as a fitted ``RBBM``.
@@ -162,13 +176,10 @@ def anneal(
         if betas is None:
             fits = _from_one_cluster(search, fits[0], best_fit) + fits
 
-        gaps, transitions = np.empty(len(fits)), []
+        gaps = np.empty(len(fits))
         for i, fit in enumerate(fits):
             fits[i], gaps[i] = search.proven(fit)
             report(f"bounding the gap at {temperature.status(fit)}")
-        for low, high in pairwise(fits):
-            transitions += transitions_between(search, low, high, best_fit)
-            report(f"locating transitions at {temperature.status(high)}")
 
     mixtures = [in_order(fit.mixture) for fit in fits]
     path = AnnealingPath(
@@ -182,12 +193,12 @@ def anneal(
         converged=np.array([fit.converged for fit in fits]),
         means=tuple(mixture.means for mixture in mixtures),
         weights=tuple(mixture.weights for mixture in mixtures),
-        transitions=tuple(transitions),
         critical_beta=data.critical_beta if len(data.X) > 1 else np.inf,
         best_beta=chosen.beta,
         best_fit=best_fit,
         _search=search,
         _chosen=chosen.mixture,
+        _progress=progress,
     )
     for row in zip(path.betas, path.converged, path.nic, strict=True):
         warn_about(*row)

@@ -78,6 +78,7 @@ class Solver:
         return self.solve(replace(fit.mixture, beta=beta))
 
     def solve(self, start: Mixture) -> Fit:
+        self.data.check_resolution(start.beta)
         last = self.data.n_passes + self.max_iter
         mixture = start
         while True:

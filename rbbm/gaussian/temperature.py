@@ -171,5 +171,14 @@ def tuned(search: Search, fit: Fit, report: Report) -> Fit:
 
 
 def choose(search: Search, fits: list[Fit], report: Report) -> Fit:
-    """The fit of highest score, off the grid: the best of ``fits``, tuned."""
-    return tuned(search, max(fits, key=search.score), report)
+    """The fit of highest score, off the grid.
+
+    On the grid, a spare cluster can pay by making up for a β that is half a step off. So fewer
+    clusters get their own best β before they are compared.
+    """
+    best = max(fits, key=search.score)
+    reach = search.data.d * math.log(GRID_RATIO) ** 2 / 2  # twice the loss from a whole step
+    near = [fit for fit in fits if search.score(fit) > search.score(best) - reach]
+    by_size = {len(fit): fit for fit in sorted(near, key=search.score) if len(fit) < len(best)}
+    rivals = [fit_beta(search, fit) for fit in (best, *by_size.values())]
+    return tuned(search, max(rivals, key=search.score), report)

@@ -32,11 +32,11 @@ def curvature(sums: passes.SecondOrder) -> Array:
     """
     k, size, _ = sums.moments.shape
     width = len(sums.outer) // k
-    blocks = -sums.moments
-    blocks.reshape(k, -1)[:, :: size + 1] += sums.moments[:, :1, 0] / 2
-    blocks[:, 0, 0] = 0
-    H = sums.outer.copy()
-    np.einsum("iaib->iab", H.reshape(k, width, k, width))[:] += blocks[:, -width:, -width:]
+    H, moments = sums.outer.copy(), sums.moments.copy()
+    moments[:, 0, 0] = 0
+    blocks = np.einsum("iaib->iab", H.reshape(k, width, k, width))
+    blocks -= moments[:, -width:, -width:]  # first, since for a lone cluster this cancels
+    np.einsum("iaa->ia", blocks)[:, 1 - size :] += sums.moments[:, :1, 0] / 2
     return H
 
 

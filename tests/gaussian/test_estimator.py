@@ -21,8 +21,8 @@ def test_scikit_learn_conventions(estimator, check):
 @pytest.mark.parametrize("equal", [True, False])
 @pytest.mark.parametrize("solver", ["newton", "em"])
 def test_a_given_start_leads_where_plain_em_does(equal, solver):
-    means, weights, _ = reference.em(X, MEANS, 0.1, free=not equal)
-    model = rbbm.RBBM(beta=0.1, init=MEANS, equal_weights=equal, solver=solver).fit(X)
+    means, weights, _ = reference.em(X, MEANS, 0.4, free=not equal)
+    model = rbbm.RBBM(beta=0.4, init=MEANS, equal_weights=equal, solver=solver).fit(X)
     order = means[:, 0].argsort()
     assert_allclose(model.means_, means[order], atol=1e-6)
     assert_allclose(model.weights_, weights[order], atol=1e-6)
@@ -104,9 +104,11 @@ def test_a_far_outlier_gets_its_own_cluster(distance):
 @pytest.mark.parametrize("h", [None, 40])
 def test_a_huge_beta_puts_a_kernel_on_each_sample(h):
     x = X[:10][X[:10, 0].argsort()]
-    model = rbbm.RBBM(h, beta=1e30).fit(np.vstack([x, x]))
+    model = rbbm.RBBM(h, beta=1e20).fit(np.vstack([x, x]))
     assert_allclose(model.means_, x)
     assert_allclose(model.weights_, 0.1)
+    with pytest.raises(ValueError, match="too narrow for float64"):
+        rbbm.RBBM(h, beta=1e30).fit(x)
 
 
 @pytest.mark.parametrize("rows", [1, 9])

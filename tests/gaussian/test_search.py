@@ -82,6 +82,12 @@ def test_a_lattice_is_found_past_the_fall_of_the_score():
     assert rbbm.RBBM().fit(x).n_clusters_ == 14
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_gaussian_is_one_cluster(seed):
+    x = np.random.default_rng(seed).normal(size=(5000, 1))
+    assert rbbm.RBBM().fit(x).n_clusters_ == 1
+
+
 def test_rounding_is_not_taken_for_structure():
     x = np.round(np.random.default_rng(0).normal(scale=4, size=(5000, 1)))
     assert rbbm.RBBM().fit(x).n_clusters_ == 1

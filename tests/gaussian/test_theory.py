@@ -38,9 +38,7 @@ def test_quadrature_gives_expectations(distribution):
     def bump(x):
         return np.exp(-2 * (x - 0.7) ** 2)
 
-    low = max(distribution.support()[0], -12)
-    high = min(distribution.support()[1], 12)
-    expected = integrate.quad(lambda x: bump(x) * distribution.pdf(x), low, high, points=[1e-9])[0]
+    expected = integrate.quad(lambda u: bump(distribution.ppf(u)), 0, 1, epsabs=1e-10)[0]
     assert weights @ bump(X[:, 0]) == pytest.approx(expected, abs=1e-7)
 
 
@@ -112,9 +110,9 @@ def test_the_bias_of_one_cluster_has_a_closed_form():
 
 
 def test_the_number_of_workers_changes_no_number():
-    options = {"n_samples": 40, "n_replicates": 5, "n_components": 40, "random_state": 7}
+    options = {"n_samples": 150, "n_replicates": 4, "n_components": 150, "random_state": 7}
     one, two = (
-        rbbm.generalization_bias(SECTION_5_1, [0.4, 1], n_jobs=n, **options) for n in (1, 2)
+        rbbm.generalization_bias(SECTION_5_1, [0.51, 30], n_jobs=n, **options) for n in (1, 2)
     )
     assert_array_equal(one.replicates, two.replicates)
 

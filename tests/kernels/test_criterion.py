@@ -30,6 +30,12 @@ def test_nic_is_the_trace_from_finite_differences(count_weights):
     assert found == pytest.approx(expected, rel=1e-5)
 
 
+def test_a_huge_beta_loses_no_digits():
+    x = np.array([0.0, 1.1, 2.3, 50, 51.7])
+    found = rbbm.nic(x, [x[:3].mean(), x[3:].mean()], 1e15)
+    assert found == pytest.approx(2e15 * (x[:3].var() + x[3:].var()), rel=1e-10)
+
+
 def test_coinciding_kernels_count_as_one():
     X, _, means = reference.blobs(200, 1, 2, spread=6)
     expected = rbbm.nic(X, means, 0.5, weights=[1, 3])

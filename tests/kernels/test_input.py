@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import rbbm
 from tests import reference
 
-X, _, MEANS = reference.blobs(150, 2, 3, spread=2.5)
+X, _, MEANS = reference.blobs(150, 2, 3, spread=2.5, seed=3)
 X = np.round(8 * X)  # whole numbers, which every dtype and shift keeps exactly
 MEANS, BETA = np.round(8 * MEANS), 0.5 / 64
 SUMS = rbbm.em_step, rbbm.information, rbbm.nic
