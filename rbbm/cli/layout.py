@@ -36,6 +36,7 @@ class Layout(NamedTuple):
     separator: str
     header: list[str] | None
     rows: list[Row]
+    n_titles: int  # rows above these that were passed over
 
 
 def like_number(cell: str) -> bool:
@@ -128,15 +129,15 @@ def find_layout(
     start = _first_data_row(rows, columns)
     first = rows[start]
     if header is False:
-        return Layout(separator, None, rows[start:])
+        return Layout(separator, None, rows[start:], start)
     names = _header(rows[start - 1], first, separator) if start else None
     mixed = any(first.cell(i) and not like_number(first.cell(i)) for i in columns)
     if header and (names is None or (mixed and start and rows[start - 1].width < first.width)):
-        return Layout(separator, first.cells, rows[start + 1 :])
+        return Layout(separator, first.cells, rows[start + 1 :], start)
     counting = [cell for cell in first.cells if cell] == list(map(str, range(first.width)))
     indexed = first.cells == ["", *map(str, range(first.width - 1))]
     if names is None and (mixed or indexed or (counting and first.width > 1)):
         raise ValueError(
             f"line {first.line} could be the header or data: pass --header or --no-header"
         )
-    return Layout(separator, names, rows[start:])
+    return Layout(separator, names, rows[start:], start - (names is not None))

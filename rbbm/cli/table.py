@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import typer
@@ -57,15 +57,25 @@ class Table:
     values: NDArray[np.float64]
     complete: NDArray[np.bool_]
     unused: list[str]
+    n_titles: int
 
     def summary(self) -> str:
         dropped = len(self.complete) - len(self.values)
         return (
-            f"{len(self.values):,} rows"
+            f"{len(self.values):,} row{'s' * (len(self.values) != 1)}"
             + f" ({dropped:,} incomplete left out)" * bool(dropped)
+            + f" below {self.n_titles} title line{'s' * (self.n_titles > 1)}" * bool(self.n_titles)
             + f"; columns used: {', '.join(self.names)}"
             + f"; not used: {', '.join(self.unused)}" * bool(self.unused)
         )
+
+
+class _Columns(NamedTuple):
+    names: list[str]  # of all columns
+    chosen: list[int]
+    values: NDArray[np.float64]
+    lines: list[int] | None = None
+    n_titles: int = 0
 
 
 def _find_column(wanted: str, names: list[str]) -> int:
@@ -134,9 +144,7 @@ def _text_layout(path: Path, form: TextFormat) -> Layout:
     return find_layout(text, separator, form.decimal, form.header)
 
 
-def _from_text(
-    path: Path, wanted: Sequence[str], form: TextFormat
-) -> tuple[list[str], list[int], NDArray[np.float64], list[str]]:
+def _from_text(path: Path, wanted: Sequence[str], form: TextFormat) -> _Columns:
     layout = _text_layout(path, form)
     rows = layout.rows
     if not rows:
@@ -165,12 +173,10 @@ def _from_text(
                 values[i, j] = _number(row.cell(column), decimal, form.decimal is not None)
             except ValueError as error:
                 raise ValueError(f"line {row.line}, column {names[column]}: {error}") from None
-    return names, columns, values, [f"line {row.line}" for row in rows]
+    return _Columns(names, columns, values, [row.line for row in rows], layout.n_titles)
 
 
-def _from_array(
-    path: Path, wanted: Sequence[str]
-) -> tuple[list[str], list[int], NDArray[np.float64], list[str]]:
+def _from_array(path: Path, wanted: Sequence[str]) -> _Columns:
     with path.open("rb") as file:
         array = np.lib.format.read_array(file, allow_pickle=False)
     if array.ndim not in (1, 2) or array.dtype.kind not in "biuf" or not array.size:
@@ -178,7 +184,7 @@ def _from_array(
     array = array.reshape(len(array), -1).astype(float)
     names = [str(i + 1) for i in range(array.shape[1])]
     columns = _find_columns(wanted, names) or list(range(len(names)))
-    return names, columns, array[:, columns], []
+    return _Columns(names, columns, array[:, columns])
 
 
 def read_table(
@@ -188,13 +194,13 @@ def read_table(
     try:
         is_array = path.suffix.lower() == ".npy"
         read = _from_array(path, wanted) if is_array else _from_text(path, wanted, form)
-        names, columns, values, places = read
+        names, columns, values, lines, n_titles = read
         missing = np.isnan(values)
         if (bad := np.isinf(values) | (missing & (not drop_incomplete))).any():
             i, j = np.argwhere(bad)[0]
             fault = "no value: pass --drop-incomplete to leave out such rows"
             raise ValueError(
-                f"{places[i] if places else f'row {i + 1}'}, column {names[columns[j]]}: "
+                f"{f'line {lines[i]}' if lines else f'row {i + 1}'}, column {names[columns[j]]}: "
                 f"{fault if missing[i, j] else 'infinite value'}"
             )
         complete = np.count_nonzero(missing, axis=1) == 0
@@ -203,4 +209,4 @@ def read_table(
     except ValueError as error:
         raise ValueError(f"{'standard input' if str(path) == '-' else path}: {error}") from None
     unused = [name for i, name in enumerate(names) if i not in columns]
-    return Table([names[i] for i in columns], values[complete], complete, unused)
+    return Table([names[i] for i in columns], values[complete], complete, unused, n_titles)

@@ -19,6 +19,7 @@ from rbbm.gaussian.search import new_search
 from rbbm.gaussian.solver import Fit
 from rbbm.gaussian.temperature import best_fits
 from rbbm.kernels import passes
+from rbbm.kernels.blas import serial_blas
 from rbbm.kernels.checks import Array, Mixture, check_betas, check_count
 from rbbm.kernels.criterion import distinct
 
@@ -85,6 +86,7 @@ class _Experiment:
         start = distinct(Mixture(means, np.full(len(means), 1 / len(means)), 1.0))
         return [search.nearest(replace(start, beta=beta)) for beta in betas]
 
+    @serial_blas
     def replicate(self, X: Array, test: tuple[Array, Array | None]) -> _Replicate:
         data = Data(X, n_threads=self.n_threads)
 
@@ -101,6 +103,7 @@ class _Experiment:
         return _Replicate(bias, critical, all(fit.converged for fit in fits))
 
 
+@serial_blas
 def generalization_bias(
     distribution: Any,
     betas: ArrayLike,

@@ -24,6 +24,7 @@ from rbbm.gaussian.gap import MAX_PROVEN_DIMENSION, find_gap
 from rbbm.gaussian.search import Search, new_search
 from rbbm.gaussian.solver import Fit
 from rbbm.kernels import passes
+from rbbm.kernels.blas import serial_blas
 from rbbm.kernels.checks import Array, Mixture, check_beta, check_count, check_mixture, check_shares
 from rbbm.kernels.criterion import distinct
 from rbbm.kernels.threads import check_threads
@@ -155,6 +156,7 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
         model._set_fit(search, fit, gap)
         return model
 
+    @serial_blas
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to X, of shape (n_samples, n_features). ``sample_weight`` counts repeats."""
         data = Data(self._validated(X, reset=True), sample_weight, self.n_threads)

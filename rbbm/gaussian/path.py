@@ -18,6 +18,7 @@ from rbbm.gaussian.gap import MAX_PROVEN_DIMENSION
 from rbbm.gaussian.search import Search, new_search
 from rbbm.gaussian.solver import Fit
 from rbbm.gaussian.transitions import Transition, transitions_between
+from rbbm.kernels.blas import serial_blas
 from rbbm.kernels.checks import Array, Mixture, check_beta, check_betas
 
 if TYPE_CHECKING:
@@ -62,6 +63,7 @@ class AnnealingPath:
         )
 
     @cached_property
+    @serial_blas
     def transitions(self) -> tuple[Transition, ...]:
         """Each change in the clusters, in order of β.
 
@@ -75,6 +77,7 @@ class AnnealingPath:
                 report(temperature.status(high))
         return tuple(found)
 
+    @serial_blas
     def model(self, beta: float | None = None) -> RBBM:
         """The path's fit at ``beta``, which need not be on the grid, as a fitted ``RBBM``.
 
@@ -115,10 +118,10 @@ def _through(search: Search, chosen: Fit, explored: list[Fit], betas: list[float
     """The chosen clusters at each β: followed back to where they arose, and onwards."""
     known, fits = {fit.beta: fit for fit in explored}, [chosen]
     for beta in reversed([beta for beta in betas if beta < chosen.beta]):
-        fit = search.solver.follow(fits[0], beta)
+        fit = search.follow(fits[0], beta)
         fits.insert(0, temperature.better(fit, known.get(beta, fit)))
     for beta in (beta for beta in betas if beta > chosen.beta):
-        fits.append(search.solver.follow(fits[-1], beta))
+        fits.append(search.follow(fits[-1], beta))
     return fits
 
 
@@ -131,6 +134,7 @@ def _from_one_cluster(search: Search, first: Fit, best_fit: bool) -> list[Fit]:
     return fits[:-1]
 
 
+@serial_blas
 def anneal(
     X: ArrayLike,
     betas: ArrayLike | None = None,

@@ -111,6 +111,15 @@ class Search:
             fit = trial
         return fit
 
+    def follow(self, fit: Fit, beta: float) -> Fit:
+        """Continue a fit to another β, and restore a light cluster that a long step lost."""
+        followed = self.solver.follow(fit, beta)
+        lost = len(fit) - len(followed)
+        if not (lost and self.solver.free):
+            return followed
+        births = moves.births(Field(self.data, followed.mixture), fit.mixture.means)
+        return self._with(followed, births[:lost])
+
     def proven(self, fit: Fit) -> tuple[Fit, float]:
         """The fit and its gap. Where any size is allowed, the proof's findings improve the fit."""
         while True:

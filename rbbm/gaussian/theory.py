@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from rbbm.gaussian.data import Data
 from rbbm.gaussian.field import Field
 from rbbm.gaussian.gap import find_gap
+from rbbm.kernels.blas import serial_blas
 from rbbm.kernels.checks import Array, check_numbers
 
 _EXACT = 1e-6  # a standardised moment of a quadrature rule that is below this is zero
@@ -69,6 +70,7 @@ def _born_early(data: Data) -> bool:
     return len(find_gap(Field(data, data.one_cluster(data.critical_beta))).sites) > 0
 
 
+@serial_blas
 def symmetry_breaking(
     X: ArrayLike, *, sample_weight: ArrayLike | None = None, n_threads: int | None = None
 ) -> SymmetryBreaking:

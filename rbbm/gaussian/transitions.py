@@ -207,9 +207,8 @@ def transitions_between(search: Search, low: Fit, high: Fit, explore: bool) -> l
     The interval is halved until it holds one event, which root finding then locates. With
     ``explore``, the fit in the middle is searched for; otherwise it comes from one of the ends.
     """
-    solver = search.solver
     if len(low) == len(high):
-        followed = solver.follow(low, high.beta)
+        followed = search.follow(low, high.beta)
         if len(followed) == len(high) and _unmatched(followed, high) is not None:
             return []
     if math.log(high.beta / low.beta) < _PRECISION:
@@ -220,7 +219,7 @@ def transitions_between(search: Search, low: Fit, high: Fit, explore: bool) -> l
     if search.is_concave:
         middle = search.best(replace(max(low, high, key=len).mixture, beta=beta))
     else:
-        ends = sorted((solver.follow(low, beta), solver.follow(high, beta)), key=len)
+        ends = sorted((search.follow(low, beta), search.follow(high, beta)), key=len)
         middle = ends[int(ends[1].log_likelihood > ends[0].log_likelihood + ends[0].noise)]
         middle = search.best(middle.mixture) if explore else middle
     return [

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rbbm.kernels import passes
+from rbbm.kernels.blas import serial_blas
 from rbbm.kernels.checks import Array, Mixture, check_mixture, check_samples, check_shares
 from rbbm.kernels.threads import check_threads
 
@@ -146,6 +147,7 @@ def information(
     return Information(H, D)
 
 
+@serial_blas
 def nic(
     X: ArrayLike,
     means: ArrayLike,

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rbbm.kernels import passes
+from rbbm.kernels.blas import serial_blas
 from rbbm.kernels.checks import Array, Mixture, Numbers, check_finite, check_samples, check_shares
 from rbbm.kernels.threads import check_threads
 
@@ -36,6 +37,7 @@ def principal_axes(X: Numbers, shares: Array | None, n_threads: int | None) -> P
     return PrincipalAxes(one.means.reshape(d), np.maximum(variances[::-1], 0) / beta, axes.T[::-1])
 
 
+@serial_blas
 def critical_beta(
     X: ArrayLike, *, sample_weight: ArrayLike | None = None, n_threads: int | None = None
 ) -> float:

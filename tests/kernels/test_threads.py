@@ -6,6 +6,7 @@ import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import rbbm
 from rbbm import _core
@@ -27,6 +28,18 @@ def test_the_thread_count_changes_no_bit(n_threads):
 
     for a, b in zip(results(n_threads), results(1), strict=True):
         assert_array_equal(a, b)
+
+
+def test_the_blas_thread_count_changes_no_bit_and_is_left_alone():
+    def results(n_threads):
+        with threadpool_limits(n_threads):
+            model = rbbm.RBBM(beta=20).fit(X[:100, :2])
+            nic = rbbm.nic(X[:100, :2], model.means_, 20, weights=model.weights_)
+            blas = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
+        assert {pool["num_threads"] for pool in blas} == {n_threads}
+        return model.means_.tobytes(), model.nic_, nic
+
+    assert results(1) == results(2)
 
 
 def test_only_large_inputs_leave_the_calling_thread():
