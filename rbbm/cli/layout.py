@@ -9,7 +9,11 @@ from typing import NamedTuple
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."})
 
-_LIKE_NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+−]?\d+)?")
+SPACED_THOUSANDS = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))")
+
+_LIKE_NUMBER = re.compile(r"[-+−]?(\d{1,3}([\s'’]\d{3})+([.,]\d*)?|[.,]?\d[\d.,]*([eE][-+−]?\d+)?)")
+_FAILED_NUMBER = re.compile(r"[-+−]?inf(inity)?|#[A-Z/0]+[!?]|#N/A", re.IGNORECASE)
+_SUMMARIES = frozenset({"total", "totals", "grand total", "sum", "mean", "average"})
 _ONE_COLUMN = "\x1f"  # a separator that no table uses
 _SEPARATORS = "\t", ";", "|", ",", " "
 _GLANCE = 500  # the rows from which the layout is judged
@@ -29,7 +33,7 @@ class Row(NamedTuple):
 
     @property
     def is_comment(self) -> bool:
-        return self.cells[0].startswith("#") and self.cells[0].lower() not in MISSING
+        return self.cells[0].startswith("#") and not _FAILED_NUMBER.fullmatch(self.cells[0])
 
 
 class Layout(NamedTuple):
@@ -54,7 +58,8 @@ def numeric_columns(rows: list[Row]) -> list[int]:
 
 
 def _split(text: str, separator: str, limit: int | None = None) -> list[Row]:
-    lines = io.StringIO(text, newline=None)
+    # In a table of one column, a quoted empty cell is a missing value and not an empty row.
+    lines = ("NA" if line == '""\n' else line for line in io.StringIO(text, newline=None))
     spaced = (line.replace("\t", " ").strip() for line in lines)
     reader = csv.reader(
         spaced if separator == " " else lines, delimiter=separator, skipinitialspace=True
@@ -79,7 +84,7 @@ def _guess_separator(text: str, decimal: str | None) -> str:
     if decimal:  # then 1,5 or 1,500.25 alone on a line is one number
         whole = (row.cells[0] for row in _split(text, _ONE_COLUMN, _GLANCE))
         if decimal == "," or all(re.search(r",\d{3}\b", line) for line in whole if "," in line):
-            return max((*_SEPARATORS[:3], _ONE_COLUMN, " ", ","), key=digits)
+            return max((*_SEPARATORS[:3], " ", _ONE_COLUMN, ","), key=digits)
     return max((*_SEPARATORS, _ONE_COLUMN), key=digits)
 
 
@@ -90,7 +95,8 @@ def _first_data_row(rows: list[Row], columns: list[int]) -> int:
         return 0 if row.is_comment else sum(like_number(row.cell(i)) for i in columns)
 
     def is_blank(row: Row) -> bool:
-        missing = all(row.cell(i).lower() in MISSING for i in columns)
+        cells = [row.cell(i) for i in columns]
+        missing = all(cell.lower() in MISSING or _FAILED_NUMBER.fullmatch(cell) for cell in cells)
         return missing and len(row.cells) > columns[-1] and not row.is_comment
 
     start = max(range(min(len(rows), _GLANCE)), key=lambda i: numbers(rows[i]))
@@ -126,6 +132,9 @@ def find_layout(
     columns = numeric_columns([row for row in rows[-_GLANCE:] if not row.is_comment])
     if not columns:
         raise ValueError("no column holds numbers" if rows else "the file is empty")
+    for label in _SUMMARIES.intersection(map(str.lower, rows[-1].cells)):
+        if not any(label in map(str.lower, row.cells) for row in rows[:-1]):
+            raise ValueError(f"line {rows[-1].line} is labelled {label!r}: remove summary rows")
     start = _first_data_row(rows, columns)
     first = rows[start]
     if header is False:
@@ -134,6 +143,13 @@ def find_layout(
     mixed = any(first.cell(i) and not like_number(first.cell(i)) for i in columns)
     if header and (names is None or (mixed and start and rows[start - 1].width < first.width)):
         return Layout(separator, first.cells, rows[start + 1 :], start)
+    if names and not header and start > 1 and not rows[start - 2].is_comment:
+        above, top = rows[start - 1], rows[start - 2]
+        if top.width == above.width and any(map(str.isdigit, above.cell(columns[0]))):
+            raise ValueError(
+                f"line {above.line} could be the header, or bad data under line {top.line}: "
+                "correct it, or pass --header"
+            )
     counting = [cell for cell in first.cells if cell] == list(map(str, range(first.width)))
     indexed = first.cells == ["", *map(str, range(first.width - 1))]
     if names is None and (mixed or indexed or (counting and first.width > 1)):

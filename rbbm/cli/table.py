@@ -12,7 +12,14 @@ import numpy as np
 import typer
 from numpy.typing import NDArray
 
-from rbbm.cli.layout import MISSING, Layout, find_layout, like_number, numeric_columns
+from rbbm.cli.layout import (
+    MISSING,
+    SPACED_THOUSANDS,
+    Layout,
+    find_layout,
+    like_number,
+    numeric_columns,
+)
 
 FileArgument = Annotated[
     Path, typer.Argument(metavar="FILE", help="A text table or a .npy file; - is standard input.")
@@ -125,7 +132,8 @@ def _number(cell: str, decimal: str, grouping: bool) -> float:
     if other in plain or plain.count(decimal) > 1 or not like_number(plain):
         hint = f": if {other!r} groups thousands, pass --decimal {decimal}" if grouped else ""
         raise ValueError(f"{cell!r} is not a number{hint}")
-    if math.isinf(value := float(plain.replace(",", ".").replace("−", "-"))):
+    value = float(SPACED_THOUSANDS.sub("", plain).replace(",", ".").replace("−", "-"))
+    if math.isinf(value):
         raise ValueError(f"{cell} is too large")
     return value
 

@@ -48,6 +48,7 @@ def test_files_as_people_save_them(read, text):
     ("text", "form", "names", "values"),
     [
         ("1.5,20\n-2.25,31\n3,40\n", {}, ["1", "2"], VALUES),
+        ("x;y\n1\u202f234,5;2\n", {}, ["x", "y"], [[1234.5, 2]]),
         ("body mass\n1.5\n2\n", {}, ["body mass"], [[1.5], [2]]),
         ("x\n1,5\n2\n", {"decimal": ","}, ["x"], [[1.5], [2]]),
         ("x\n1,500\n2,000.5\n", {"decimal": "."}, ["x"], [[1500], [2000.5]]),
@@ -76,6 +77,10 @@ def test_options_settle_what_is_ambiguous(read, text, form, names, values):
         ("x,y\n1,2\n3,inf\n4,5\n", "line 3, column y"),
         ("x,y\n1,2\n3,1e999\n", "line 3, column y: 1e999 is too large"),
         ("x,y\n1,2\n3,4,5\n", "line 3 has 3 cells"),
+        ("x\n#DIV/0!\n1\n2\n", "line 2, column x: '#DIV/0!' is not"),
+        ("x\nabout 5\n1\n2\n", "line 2 could be the header, or bad data"),
+        ('x\n1\n""\n2\n', "line 3, column x: no value"),
+        ("id,x\na,1\nb,2\nTotal,3\n", "line 4 is labelled 'total'"),
         ("x\n1,5\n2,5\n", "--decimal"),
         ("x;y\n1,500;2\n2,250;3\n", "decimals or thousands: pass --decimal"),
         ("x;y\n1.500;2\n2.250;3\n", "decimals or thousands: pass --decimal"),
