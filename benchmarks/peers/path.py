@@ -1,0 +1,41 @@
+"""The default path beside scikit-learn's BIC sweep over as many components, on one thread.
+
+    python -m benchmarks.peers.path s1.csv
+
+The table's first two columns are the data. s1 is the first S-set of Fränti and Virmajoki. The
+sweep fits a spherical mixture of each size once, with scikit-learn's defaults.
+"""
+
+import sys
+import time
+
+import pandas as pd
+from sklearn.mixture import GaussianMixture
+from threadpoolctl import threadpool_limits
+
+import rbbm
+
+
+def main() -> None:
+    X = pd.read_csv(sys.argv[1]).iloc[:, :2].to_numpy(float)
+    anneal = rbbm.anneal  # imports
+    with threadpool_limits(1):
+        start = time.perf_counter()
+        path = anneal(X, n_threads=1)
+        followed = time.perf_counter()
+        transitions = path.transitions
+        located = time.perf_counter()
+        sizes = range(1, path.n_clusters.max() + 1)
+        for k in sizes:
+            GaussianMixture(k, covariance_type="spherical", random_state=0).fit(X).bic(X)
+        theirs = time.perf_counter() - located
+    print(f"scikit-learn, 1 to {sizes[-1]} components: {theirs:.1f} s")
+    for what, seconds in (
+        (f"{len(path.betas)} values of beta", followed - start),
+        (f"with its {len(transitions)} transitions located", located - start),
+    ):
+        print(f"rbbm, {what}: {seconds:.1f} s, ratio {theirs / seconds:.2f}")
+
+
+if __name__ == "__main__":
+    main()
