@@ -10,7 +10,7 @@ import typer
 from rbbm.cli.anneal import anneal
 from rbbm.cli.info import info
 from rbbm.cli.reproduce import reproduce
-from rbbm.cli.rlct import rlct
+from rbbm.cli.rlct import RlctCommand, rlct
 
 app = typer.Typer(
     add_completion=False,
@@ -23,7 +23,7 @@ app.command(context_settings={"allow_extra_args": True})(anneal)
 app.command()(reproduce)
 app.command()(info)
 # A formula may start with a minus sign.
-app.command(context_settings={"ignore_unknown_options": True})(rlct)
+app.command(cls=RlctCommand, context_settings={"ignore_unknown_options": True})(rlct)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,9 +1,10 @@
 """``rbbm rlct``: the learning coefficient of a formula."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from rbbm.cli.output import check_figure_path, print_json, save_figure
 
@@ -11,6 +12,21 @@ if TYPE_CHECKING:
     from rbbm.singular.result import LearningCoefficient
 
 _FORMAT_VERSION = 1
+_LISTS = "--variables", "--at", "--nonnegative"
+
+
+class RlctCommand(TyperCommand):
+    """Refuses ``--nonnegative a b``, where b would silently become one more formula."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        words = [part for arg in args for part in arg.split("=", arg.startswith("--"))]
+        for option, value, word in zip(words, words[1:], words[2:], strict=False):
+            if option in _LISTS and word.partition("=")[0].strip(",").isidentifier():
+                raise ValueError(
+                    f"{word} after {option} {value} would be read as a formula. Write a list as "
+                    f"{option} {value.rstrip(',')},{word}, or put the formulas first"
+                )
+        return super().parse_args(ctx, args)
 
 
 def rlct(
@@ -57,8 +73,11 @@ def rlct(
     """
     from rbbm.singular.coefficient import learning_coefficient
 
-    if unknown := [formula for formula in formulas if formula.startswith("--")]:
-        raise ValueError(f"no such option: {unknown[0]}; see rbbm rlct --help")
+    for formula in formulas:
+        if formula.startswith("--"):
+            raise ValueError(f"no such option: {formula}; see rbbm rlct --help")
+        if formula.startswith("-") and formula[1:].isalpha():
+            raise ValueError(f"no such option: {formula}; as a formula, write it as ({formula})")
     f = formulas[0] if len(formulas) == 1 else formulas
     point, signs = _point(at or []), ",".join(nonnegative or [])
     if plot:

@@ -15,9 +15,10 @@ from rbbm.newton.symbolic import expression_of, monomial, symbols_for
 class Chart:
     """The map w_i = Π_j u_j^rays[j][i], under which f is ``common_factor * remaining_factor``.
 
-    The formulas are SymPy expressions in ``variables``, which are u1, u2, ... The remaining
-    factor is not 0 at u = 0. ``jacobian`` is the determinant of the map, up to its sign. Each ray
-    a whose variable has a power l(a) > 0 in the common factor gives one of ``poles``: −Σ a_i/l(a).
+    The formulas are SymPy expressions in ``variables``, which are u1, u2, ..., or uu1, uu2, ...
+    where f uses those names. The remaining factor is not 0 at u = 0. ``jacobian`` is the
+    determinant of the map, up to its sign. Each ray a whose variable has a power l(a) > 0 in the
+    common factor gives one of ``poles``: −Σ a_i/l(a).
     """
 
     rays: tuple[Vector, ...]
@@ -50,7 +51,10 @@ def chart_of(function: Ratio, symbols: Sequence[Any], given: Iterable[Iterable[i
         raise ValueError("the rays lie in no one cone of the fan: take a cone of fan().subdivide()")
     top, bottom = function
     remaining = Ratio(_pulled_back(top, rays, levels), _pulled_back(bottom, rays, (0,) * d))
-    u = symbols_for(f"u{j + 1}" for j in range(d))
+    stem = "u"
+    while {f"{stem}{j + 1}" for j in range(d)} & {symbol.name for symbol in symbols}:
+        stem += "u"
+    u = symbols_for(f"{stem}{j + 1}" for j in range(d))
     columns = (monomial(column, u) for column in zip(*rays, strict=True))
     pairs = zip(rays, levels, strict=True)
     return Chart(

@@ -10,7 +10,7 @@ from operator import index
 import numpy as np
 
 from rbbm.newton.lattice import Parallelepiped, determinant, pointed_facets, primitive_rays
-from rbbm.newton.limits import LimitError
+from rbbm.newton.limits import Deadline, LimitError
 from rbbm.newton.linear import Vector, kernel, rank
 from rbbm.newton.polyhedra import triangulation
 
@@ -52,14 +52,15 @@ class Fan:
         spans = ([self.rays[i] for i in cone] for cone in self.cones)
         return all(rank(rays) == len(rays) and determinant(rays) == 1 for rays in spans)
 
-    def subdivide(self, *, max_cones: int = 500_000) -> "Fan":
+    def subdivide(self, *, max_cones: int = 500_000, timeout: float | None = 60) -> "Fan":
         """A fan of unimodular cones with the same support, each inside a cone of this fan.
 
         The cones are triangulated. Then the cone of largest determinant is split at the lowest
         lattice point of its parallelepiped, together with every neighbour that holds that point,
-        until all determinants are 1. The rays of this fan keep their indices.
+        until all determinants are 1. The rays of this fan keep their indices. Past ``max_cones``
+        cones or ``timeout`` seconds, it raises a ``ValueError``.
         """
-        work = _Subdivision(list(self.rays))
+        deadline, work = Deadline(timeout), _Subdivision(list(self.rays))
         for cone in self.cones:
             for simplex in triangulation(pointed_facets([self.rays[i] for i in cone]), len(cone)):
                 chosen = tuple(cone[i] for i in simplex)
@@ -67,6 +68,7 @@ class Fan:
         while len(work.determinants) <= max_cones:
             if not work.split_largest():
                 return _unchecked(work.rays, work.determinants)
+            deadline.check()
         raise LimitError(f"the subdivision needs more than max_cones={max_cones:,} cones")
 
 
@@ -104,6 +106,7 @@ class _Subdivision:
 
     def __init__(self, rays: list[Vector]) -> None:
         self.rays = rays
+        self._positions = {ray: i for i, ray in enumerate(rays)}
         self.determinants: dict[Cone, int] = {}
         self._stars: defaultdict[int, set[Cone]] = defaultdict(set)  # of cones still to be split
         self._queue: list[tuple[int, Cone]] = []
@@ -125,13 +128,16 @@ class _Subdivision:
         box = Parallelepiped([self.rays[i] for i in largest])
         numerators, point = box.lowest_point()
         carrier = {i: n for i, n in zip(largest, numerators, strict=True) if n}
-        new = len(self.rays)
-        self.rays.append(point)
+        # A cone may list a ray that is no edge of it, and that the triangulation left out.
+        new = self._positions.setdefault(point, len(self.rays))
+        if new == len(self.rays):
+            self.rays.append(point)
         # The face that carries the point is not unimodular, so neither is any cone that holds it.
         for cone in set.intersection(*sorted((self._stars[i] for i in carrier), key=len)):
             size = self.determinants.pop(cone)
             for i in cone:
                 self._stars[i].remove(cone)
             for i, numerator in carrier.items():
-                self.add((*(j for j in cone if j != i), new), size * numerator // box.determinant)
+                part = tuple(sorted(new if j == i else j for j in cone))
+                self.add(part, size * numerator // box.determinant)
         return True

@@ -39,6 +39,17 @@ class Size(NamedTuple):
     terms: tuple[Term, ...]
     sign: int  # +1 or −1 where f is known not to change sign, otherwise 0
 
+    def monomial(self, dimension: int) -> list[Fraction] | None:
+        """The exponents of a monomial that |f| is comparable with, if one is shown to exist."""
+        floors, attained = [], []
+        for term in self.terms:
+            lows = [[k * min(e) for e in zip(*g.points, strict=True)] for g, k in term]
+            floors.append([sum((low[i] for low in lows), Fraction()) for i in range(dimension)])
+            if all(len(g.points) == 1 and g.polynomial[g.points[0]] for g, _ in term):
+                attained.append(floors[-1])
+        least = [min(column) for column in zip(*floors, strict=True)]
+        return least if least in attained else None
+
 
 _UNIT: tuple[Term, ...] = ((),)
 

@@ -8,9 +8,9 @@ from fractions import Fraction
 from typing import Any
 
 from rbbm.newton.expansion import Expander, Ratio, exact
-from rbbm.newton.germ import exponents, ring_of
+from rbbm.newton.germ import ring_of
 from rbbm.newton.ideal import Ideal, Reader
-from rbbm.newton.limits import MAX_DEGREE, MAX_VARIABLES, NEVER, Deadline, require
+from rbbm.newton.limits import MAX_DEGREE, MAX_VARIABLES, NEVER, TAYLOR_ORDERS, Deadline, require
 from rbbm.newton.syntax import Call, Node, Power, Product, Sum, degree_of, names_in, parse
 
 # SymPy ships no types: each of these may also be, or hold, SymPy objects.
@@ -132,7 +132,7 @@ class Problem:
 
     def _boundary(self, nonnegative: Variables) -> set[str]:
         """The constraints that bind at the point."""
-        names = self._names_of(nonnegative)
+        names = self._names_of(nonnegative) + self._declared()
         _require_known(names, self._names, "nonnegative")
         values = dict(zip(self._names, self.point, strict=True))
         for name in names:
@@ -142,34 +142,53 @@ class Problem:
                 )
         return {name for name in names if values[name] == 0}
 
+    def _declared(self) -> list[str]:
+        """SymPy simplifies by a symbol's assumptions, so its formula holds only under them."""
+        symbols = {name: symbol for name, symbol in self._symbols.items() if name in self._names}
+        for name, symbol in symbols.items():
+            if symbol.is_nonpositive or symbol.is_integer or symbol.is_real is False:
+                raise ValueError(
+                    f"the SymPy symbol {name} may be declared real, positive or non-negative only"
+                )
+        return [name for name, symbol in symbols.items() if symbol.is_nonnegative]
+
     def _prior(self, density: Node) -> tuple[Fraction, ...]:
-        powers = self._powers(density, self._expander(2, NEVER))
-        for name, h in zip(self._names, powers, strict=True):
+        powers, signed = self._powers(density)
+        for name, x, h, odd in zip(self._names, self.point, powers, signed, strict=True):
             if h <= -1:
                 raise ValueError(f"the prior is not integrable: {name} has the exponent {h} ≤ −1")
+            if x and odd % 2:
+                raise ValueError(
+                    f"the prior is positive on one side of {name} = {x} only. If {name} ends "
+                    "there, write it through a non-negative variable that starts from 0; "
+                    "if it does not, put the prior's factor in abs()"
+                )
         return tuple(powers)
 
-    def _powers(self, node: Node, expander: Expander) -> list[Fraction]:
+    def _powers(self, node: Node) -> tuple[list[Fraction], list[Fraction]]:
+        """The exponents of the prior's monomial, and of its part that stands in no abs()."""
         match node:
             case Product(factors):
-                columns = zip(*(self._powers(factor, expander) for factor in factors), strict=True)
-                return [sum(column, Fraction()) for column in columns]
+                powers, signed = zip(*map(self._powers, factors), strict=True)
+                return _total(powers), _total(signed)
             case Power(base, exponent):
-                return [exponent * h for h in self._powers(base, expander)]
+                every, bare = self._powers(base)
+                return [exponent * h for h in every], [exponent * h * bool(h % 2) for h in bare]
             case Call("abs", argument):
-                return self._powers(argument, expander)
-        terms = Reader(expander, ()).size(node).terms
-        powers = [Fraction()] * len(self._names)
-        for germ, k in terms[0] if len(terms) == 1 else ():
-            if germ.points != tuple(exponents(germ.polynomial)[-1:]):
+                return self._powers(argument)[0], [Fraction()] * len(self._names)
+        for order in TAYLOR_ORDERS:
+            size = Reader(self._expander(order, NEVER), self._edge).size(node)
+            if (found := size.monomial(len(self._names))) is not None:
+                return found, [h * (not size.sign) for h in found]
+            if not any(germ.remainder for term in size.terms for germ, _ in term):
                 break
-            powers = [h + k * e for h, e in zip(powers, germ.points[0], strict=True)]
-        else:
-            if len(terms) == 1:
-                return powers
         raise ValueError(
             "near the point the prior must be a monomial times factors that do not vanish"
         )
+
+
+def _total(rows: Iterable[Sequence[Fraction]]) -> list[Fraction]:
+    return [sum(column, Fraction()) for column in zip(*rows, strict=True)]
 
 
 def _natural(name: str) -> tuple[list[str | int], str]:

@@ -107,10 +107,15 @@ def is_above(point: Vector, points: Sequence[Vector]) -> bool:
 
 
 def vertices_of(points: Sequence[Vector]) -> list[Vector]:
-    """The vertices of the Newton polyhedron of distinct non-zero points, with no facet found."""
-    kept = list(points)
+    """The vertices of the Newton polyhedron of distinct non-zero points, with no facet found.
+
+    This is Clarkson's method: each programme holds only the vertices known so far. Where it
+    separates a point from them, the first point of least weight is one more vertex.
+    """
+    known = {min(points): None}
     for point in points:
-        others = [other for other in kept if other != point]
-        if others and newton_pair(others, point).value >= 1:
-            kept = others
-    return kept
+        while point not in known and (optimum := newton_pair(list(known), point)).value < 1:
+            scale = lcm(*(a.denominator for a in optimum.weights))
+            weights = tuple(int(a * scale) for a in optimum.weights)
+            known[min((dot(weights, other), other) for other in points)[1]] = None
+    return list(known)

@@ -1,9 +1,7 @@
 import json
-import sys
 
 import pytest
 
-from rbbm.cli import main
 from rbbm.cli.reproduce_newton import reproduce
 
 THEOREM_2 = [
@@ -15,14 +13,8 @@ THEOREM_2 = [
 
 
 @pytest.fixture
-def rlct(monkeypatch, capsys):
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["rbbm", "rlct", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, capsys.readouterr().out
-
-    return run
+def rlct(command):
+    return lambda *arguments: command("rlct", *arguments)[:2]
 
 
 def test_theorem_2(rlct):
@@ -92,3 +84,23 @@ def test_mistakes(rlct, arguments, message):
 def test_reproduce(tmp_path):
     assert [holds for _, _, holds in reproduce(tmp_path)] == [True] * 7
     assert sorted(p.name for p in tmp_path.iterdir()) == [f"newton_figure_{i}.png" for i in (1, 2)]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--nonnegative a b", "--nonnegative a,b"),
+        ("--nonnegative=a b", "--nonnegative a,b"),
+        ("--variables a, b", "--variables a,b"),
+        ("--at a=1 b=-1", "--at a=1,b=-1"),
+        ("-v", "no such option"),
+        ("-explain", "no such option"),
+    ],
+)
+def test_a_stray_word_is_no_formula(rlct, words, message):
+    assert message in rlct("(a+b)^2", *words.split())[0]
+
+
+def test_formulas_may_follow_options(rlct):
+    assert rlct("--nonnegative", "a,b", "(a+b)^2")[1].startswith("λ = 1, m = 1")
+    assert rlct("a", "b", "--nonnegative", "a")[1].startswith("λ = 1, m = 1")

@@ -143,3 +143,14 @@ def test_charts_of_a_random_polynomial(seed):
 def test_bad_chart(rays, message):
     with pytest.raises(ValueError, match=message):
         rbbm.NewtonDiagram(EXAMPLE_1).chart(rays)
+
+
+def test_chart_variables_differ_from_the_functions():
+    diagram = rbbm.NewtonDiagram("u1^2 + u2^3")
+    chart = diagram.chart([(3, 2), (1, 1)])
+    pulled_back = diagram.function.subs(chart.substitution)
+    assert sympy.expand(pulled_back - chart.common_factor * chart.remaining_factor) == 0
+
+
+def test_few_vertices_among_many_terms():
+    assert rbbm.NewtonDiagram("(x+y+z)^40").vertices == ((40, 0, 0), (0, 40, 0), (0, 0, 40))

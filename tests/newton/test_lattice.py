@@ -117,3 +117,13 @@ def test_large_determinant_gives_few_cones():
 def test_bad_cones(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_listed_ray_that_is_no_edge_keeps_its_index():
+    fan = rbbm.Fan([(1, 0), (1, 2), (1, 1)], [(0, 1, 2)]).subdivide()
+    assert (fan.rays, fan.cones) == (((1, 0), (1, 2), (1, 1)), ((0, 2), (1, 2)))
+
+
+def test_subdivision_has_a_time_limit():
+    with pytest.raises(ValueError, match="time limit"):
+        rbbm.Fan(cone((1, 1, 1_000_003)), [(0, 1, 2)]).subdivide(timeout=0.01)

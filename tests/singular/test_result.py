@@ -6,6 +6,7 @@ from dataclasses import FrozenInstanceError
 from fractions import Fraction
 
 import pytest
+import sympy
 from matplotlib.mathtext import MathTextParser
 
 import rbbm
@@ -102,3 +103,30 @@ def test_a_formula_loads_nothing_heavy():
         "print({'sympy', 'numba', 'z3', 'scipy', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_symbol_keeps_its_declared_sign():
+    a, y, n = (
+        sympy.Symbol("a", nonnegative=True),
+        sympy.Symbol("y"),
+        sympy.Symbol("n", integer=True),
+    )
+    assert rbbm.learning_coefficient(abs(a) + y**2).value == Fraction(3, 2)
+    with pytest.raises(ValueError, match="declared real"):
+        rbbm.learning_coefficient(n**2)
+
+
+@pytest.mark.parametrize("prior", ["x^2 + x^4", "1 - cos(x)", "x^2*(1 + y) + x^2*y^2", "sin(x)^2"])
+def test_a_prior_counts_by_its_size(prior):
+    assert rbbm.learning_coefficient("x^2 + y^2", prior=prior).value == 2
+
+
+@pytest.mark.parametrize("prior", ["(a*(1-a))^(-1/2)", "1 - a"])
+def test_a_prior_that_ends_at_the_point_is_not_mirrored(prior):
+    with pytest.raises(ValueError, match="one side of a = 1"):
+        rbbm.learning_coefficient("(1 - a + y^2)^2", at={"a": 1}, prior=prior)
+
+
+def test_a_mirrored_prior_is_written_with_abs():
+    result = rbbm.learning_coefficient("(1 - a)^2", at={"a": 1}, prior="abs(1 - a)^(-1/2)")
+    assert result.value == Fraction(1, 4)
