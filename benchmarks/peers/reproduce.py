@@ -18,13 +18,14 @@ from threadpoolctl import threadpool_limits
 
 import rbbm
 from rbbm.gaussian import paper, targets
-from tests import reference
 
 REPLICATES = 3
 TOLERANCE, MAX_STEPS = 1e-8, 10_000  # on the change in the means
 
 
 def plain_biases(target, h: int) -> np.ndarray:
+    from tests import reference  # asv imports this module too, and cannot see tests/
+
     biases = np.empty((REPLICATES, len(paper.BIAS_BETAS)))
     for row, rng in zip(biases, np.random.default_rng(0).spawn(REPLICATES), strict=True):
         X, test = (targets.draw(target, n, rng) for n in (paper.N_SAMPLES, paper.N_TEST))
