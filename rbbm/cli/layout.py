@@ -123,12 +123,26 @@ def _header(above: Row, first: Row, separator: str) -> list[str] | None:
     return names
 
 
+def _refuse_split_decimals(rows: list[Row]) -> None:
+    """A bare column of 9,80 and 9,07 looks like two of integers, but for the leading zero."""
+    if all(re.fullmatch(r"[-+−]?\d+(,\d+)?", ",".join(row.cells)) for row in rows):
+        for row in rows:
+            if re.fullmatch(r"0\d+", row.cell(1)):
+                raise ValueError(
+                    f"line {row.line}: {','.join(row.cells)} could be one number or two: "
+                    "pass --decimal , or --separator ,"
+                )
+
+
 def find_layout(
     text: str, separator: str | None, decimal: str | None, header: bool | None
 ) -> Layout:
     """Titles and comments above the header are passed over, and so are empty rows."""
+    guessed = not (separator or decimal)
     separator = separator or _guess_separator(text, decimal)
     rows = _split(text, separator)
+    if guessed and separator == ",":
+        _refuse_split_decimals(rows)
     columns = numeric_columns([row for row in rows[-_GLANCE:] if not row.is_comment])
     if not columns:
         raise ValueError("no column holds numbers" if rows else "the file is empty")

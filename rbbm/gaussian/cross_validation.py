@@ -32,12 +32,14 @@ def cross_validated_beta(
     folds = _folds(data, n_folds, rng)
     if not folds.any(axis=1).all():
         raise ValueError(f'beta="cv" needs at least cv={n_folds} samples, but X has fewer')
-    scores = np.zeros(len(betas))
+    # One broad Gaussian of weight 1/n stands behind each fit, so that no outlier can set β.
+    broad = data.one_cluster(data.d / 2 / float(data.principal.variances.sum()))
+    floor, scores = data.log_density(broad) - math.log(data.n), np.zeros(len(betas))
     for held in folds:
         training = Data(data.X, data.counts - held, data.n_threads)
         fold = replace(search, solver=replace(search.solver, data=training))
         for i, fit in enumerate(sweep(fold, betas, report)):
-            scores[i] += (held * data.log_density(fit.mixture)).sum()
+            scores[i] += (held * np.logaddexp(data.log_density(fit.mixture), floor)).sum()
     best = int(scores.argmax())
     if best in (0, len(betas) - 1):
         return betas[best]

@@ -4,7 +4,7 @@ import math
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.spatial import KDTree
 
 from rbbm import _core
@@ -19,6 +19,8 @@ from rbbm.kernels.checks import (
 )
 from rbbm.kernels.critical import PrincipalAxes, principal_axes
 from rbbm.kernels.threads import check_threads
+
+_NOISE = 1e-11  # of a column's interquartile range
 
 
 class Data:
@@ -39,34 +41,52 @@ class Data:
             counts = check_weights(sample_weight, len(rows), "sample_weight")
         order = np.lexsort(rows.T[::-1])
         order = order[counts[order] > 1e-200 * counts.max()]  # squares of less would underflow
-        rows = rows[order]
+        rows, counts = rows[order], counts[order]
+        total = float(counts.sum())
+        # Weights count repeats. Those that sum to less than Kish's effective size, such as
+        # probabilities, cannot be counts, and that size stands in for their sum.
+        kish = 1 / float(((counts / total) ** 2).sum())
+        self.n: float = kish if kish > total * (1 + 1e-9) else total
         first = np.flatnonzero(np.r_[True, (rows[1:] != rows[:-1]).any(axis=1)])
-        rows, counts = rows[first], np.add.reduceat(counts[order], first)
+        rows, counts = rows[first], np.add.reduceat(counts, first)
         if rows.shape[1] > 1:
             order = KDTree(rows, leafsize=_core.TILE_SIZE // 4).indices
             rows, counts = rows[order], counts[order]
 
         self.X: Array = rows
-        self.counts: Array = counts
+        self.counts: Array = counts if self.n == total else counts / total * self.n
         self.shares: Array = counts / counts.sum()
         self.d: int = rows.shape[1]
-        # Weights count repeats. Those that sum to less than Kish's effective size, such as
-        # probabilities, cannot be counts, and that size stands in for their sum.
-        self.n: float = max(float(counts.sum()), 1 / float((self.shares**2).sum()))
+        self.is_sample = bool((counts == np.rint(counts)).all())  # the weights are whole counts
+        self.is_distribution = math.isclose(total, 1, rel_tol=1e-6)  # as from a quadrature rule
         self.n_threads = check_threads(n_threads)
         self.n_passes = 0
 
-    @property
-    def is_sample(self) -> bool:
-        """Whether the weights are whole counts, as opposed to those of a quadrature rule."""
-        return bool((self.counts == np.rint(self.counts)).all())
+    def _levels(self, column: Array) -> Array:
+        """A column's distinct values. Where some repeat, 0.1 + 0.2 is a repeat of 0.3."""
+        values = np.unique(column)
+        if len(values) >= self.n:
+            return values
+        low, high = np.quantile(values, [0.25, 0.75], method="nearest")
+        return values[np.r_[True, np.diff(values) > _NOISE * (high - low)]]
+
+    @cached_property
+    def readings(self) -> NDArray[np.intp]:
+        """For each row, the first row that differs from it by rounding noise at most."""
+        rungs = [np.searchsorted(self._levels(column), column, "right") for column in self.X.T]
+        _, first, which = np.unique(rungs, axis=1, return_index=True, return_inverse=True)
+        return first[which.ravel()]
+
+    @cached_property
+    def distinct_rows(self) -> NDArray[np.intp]:
+        return np.unique(self.readings)
 
     @cached_property
     def rounding_step(self) -> float:
         """The coarsest step of a column that fills a ladder of 12 or more rungs, or zero."""
         steps = [0.0]
         for column in self.X.T:
-            gaps = np.diff(np.unique(column))
+            gaps = np.diff(self._levels(column))
             if len(gaps) > 10 and (gaps < 1.001 * gaps.min()).mean() > 0.5:
                 steps.append(float(gaps.min()))
         return max(steps)

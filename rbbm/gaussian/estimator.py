@@ -16,7 +16,7 @@ from rbbm._progress import Report, progress_bar
 from rbbm.gaussian import temperature
 from rbbm.gaussian.allocation import kernel_counts
 from rbbm.gaussian.clusters import in_order
-from rbbm.gaussian.complexity import MAX_GROUP_PARAMETERS, fitted_nic
+from rbbm.gaussian.complexity import MAX_GROUP_PARAMETERS, fitted_nic, rests_on_a_repeat
 from rbbm.gaussian.cross_validation import cross_validated_beta
 from rbbm.gaussian.data import Data
 from rbbm.gaussian.field import Field
@@ -253,6 +253,12 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
         self.nic_with_weights_ = fitted_nic(data, fit, count_weights=True)
         self.gap_, self.gap_is_proven_ = gap, data.d <= MAX_PROVEN_DIMENSION
         self.n_iter_ = data.n_passes
+        if search.parsimonious and rests_on_a_repeat(data, fit):
+            message = (
+                "a cluster lies on nearly a single repeated value, which favours narrow kernels "
+                "and many clusters: leave such rows out, or give beta as a number"
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
 
     def _mixture(self) -> Mixture:
         check_is_fitted(self, "means_")

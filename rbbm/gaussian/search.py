@@ -50,15 +50,17 @@ class Search:
 
     @cached_property
     def max_clusters(self) -> int:
-        rows = len(self.data.X)
-        supported = max(1, min(int(self.data.n / 3), rows // 2)) if self.parsimonious else None
-        return min(self.n_components or 2 * rows + 1, supported or 2**62)
+        data, most = self.data, self.n_components or 2 * len(self.data.X) + 1
+        if not self.parsimonious:
+            return most
+        return max(1, min(most, int(data.n / 3), len(data.distinct_rows) // 2))
 
     @property
     def max_beta(self) -> float:
         """A chosen model must not take the rounding of the data for structure: σ ≥ step/2."""
         step = self.data.rounding_step if self.parsimonious else 0.0
-        return 2 / step**2 if step else math.inf
+        # Counts that are nearly all zero are narrower than that even as one cluster.
+        return max(2 / step**2, self.data.critical_beta) if step else math.inf
 
     def charge(self, fit: Fit) -> float:
         """The optimism of a fit, per sample. With spare kernels, equal weights adapt too."""

@@ -16,6 +16,7 @@ from rbbm.kernels.checks import Array, check_count
 _REACH = 8.0  # the nodes end where a normal distribution's tail would be at this many σ
 _ORDER = 8
 _MAX_NODES = 1_000_000
+_CIRCULAR = "vonmises", "wrapcauchy"
 _MULTIVARIATE_NORMAL = type(stats.multivariate_normal())
 
 
@@ -29,9 +30,19 @@ def _method(distribution: Any, *names: str) -> Any:
     )
 
 
+def _family(distribution: Any) -> Any:
+    return getattr(distribution, "dist", distribution)
+
+
+def _has_no_pdf(distribution: Any) -> bool:
+    return isinstance(_family(distribution), stats.rv_discrete)
+
+
 def draw(distribution: Any, n: int, rng: np.random.Generator) -> Array:
     """n samples, shape (n, d)."""
-    if hasattr(distribution, "rvs"):
+    if _has_no_pdf(distribution) or getattr(_family(distribution), "name", "") in _CIRCULAR:
+        samples = distribution.ppf(rng.random(n))  # rvs would round or wrap what loc has shifted
+    elif hasattr(distribution, "rvs"):
         samples = distribution.rvs(size=n, random_state=rng)
     else:
         samples = distribution.sample(n, rng=rng)
@@ -75,7 +86,7 @@ def _continuous(distribution: Any, n_panels: int) -> tuple[Array, Array]:
 
 
 def _discrete(distribution: Any) -> tuple[Array, Array]:
-    table = getattr(distribution, "dist", distribution)
+    table = _family(distribution)
     if hasattr(table, "xk"):  # given by its values, which need not be integers
         return table.xk + (distribution.support()[0] - table.xk.min()), table.pk
     low = _method(distribution, "ppf", "icdf")(1e-15)
@@ -83,7 +94,11 @@ def _discrete(distribution: Any) -> tuple[Array, Array]:
     if not high - low < _MAX_NODES:
         raise ValueError(f"distribution takes more than {_MAX_NODES:,} values")
     values = low + np.arange(round(high - low) + 1)
-    return values, distribution.pmf(values)
+    mass = distribution.pmf(values)
+    if _has_no_pdf(distribution):  # pmf gives 0 where a value less loc rounds to no integer
+        missed = values[mass == 0]
+        mass[mass == 0] = distribution.cdf(missed + 0.5) - distribution.cdf(missed - 0.5)
+    return values, mass
 
 
 def _univariate(distribution: Any, n_panels: int) -> tuple[Array, Array]:
@@ -91,7 +106,11 @@ def _univariate(distribution: Any, n_panels: int) -> tuple[Array, Array]:
         parts = [_univariate(component, n_panels) for component in distribution.components]
         weights = [share * w for share, (_, w) in zip(distribution.weights, parts, strict=True)]
         return np.concatenate([x for x, _ in parts]), np.concatenate(weights)
-    if hasattr(distribution, "pmf") and distribution.pmf(distribution.median()) > 0:
+    if _has_no_pdf(distribution):
+        return _discrete(distribution)
+    # The newer discrete ones have an infinite pdf. A transformed one's pmf never returns.
+    median = distribution.median()
+    if np.isinf(distribution.pdf(median)) and hasattr(distribution, "pmf"):
         return _discrete(distribution)
     return _continuous(distribution, n_panels)
 

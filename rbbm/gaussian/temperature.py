@@ -78,9 +78,10 @@ def _finer_structure(data: Data, fit: Fit) -> float:
     On a lattice of tight clusters the score falls long before the kernels are narrow enough to
     resolve them. Every few rows are held out, whole, so that repeats do not count as structure.
     """
-    held = np.arange(2, len(data.X), max(5, len(data.X) // 256))
-    if len(held) < 4:
+    chosen = data.distinct_rows[2 :: max(5, len(data.distinct_rows) // 256)]
+    if len(chosen) < 4:
         return 0.0
+    held = np.flatnonzero(np.isin(data.readings, chosen))
     log_c = np.log(data.shares / (1 - data.shares[held].sum()))
     log_c[held] = -np.inf
     shares = data.shares[held] / data.shares[held].sum()

@@ -59,7 +59,7 @@ class SymmetryBreaking:
 
 def _error(data: Data, influence: Array) -> float:
     """Three standard errors of a moment of a sample, from its influence function."""
-    if not data.is_sample:
+    if data.is_distribution:
         return _EXACT
     variance = data.shares @ (influence - data.shares @ influence) ** 2
     return max(3 * math.sqrt(variance / data.n), _EXACT)
@@ -76,8 +76,9 @@ def symmetry_breaking(
 ) -> SymmetryBreaking:
     """β_c, and how the single cluster breaks there, for data or a ``quadrature`` target.
 
-    The paper assumes a symmetric target in one dimension. With whole counts as weights, X is a
-    sample, and a standardised moment counts as zero within three standard errors, up to 0.15.
+    The paper assumes a symmetric target in one dimension. Weights that sum to one make X an exact
+    target. Otherwise it is a sample, and a standardised moment counts as zero within three
+    standard errors, up to 0.15.
     """
     data = Data(X, sample_weight, n_threads)
     beta, (mean, variances, axes) = data.critical_beta, data.principal
@@ -97,7 +98,7 @@ def symmetry_breaking(
     if kurtosis - 3 > flat:
         caveats.append("κ₄ > 0: with more than two kernels, a few leave for the tails before β_c")
     early = abs(skewness) > skew_error or kurtosis - 3 > flat
-    if not early and not data.is_sample and _born_early(Data(z, data.counts, n_threads)):
+    if not early and data.is_distribution and _born_early(Data(z, data.counts, n_threads)):
         early = True
         caveats.append("the higher moments let a cluster be born away from the mean before β_c")
     return SymmetryBreaking(

@@ -69,6 +69,7 @@ def test_options_settle_what_is_ambiguous(read, text, form, names, values):
     ("text", "message"),
     [
         ("", "empty"),
+        ("9,80\n9,07\n12,33\n", "line 2: 9,07 could be one number or two"),
         ("x,y\na,b\n", "no column holds numbers"),
         ("x,y\n1,2\n3,oops\n4,5\n", "line 3, column y: 'oops' is not a number"),
         ("x,y\n1,oops\n3,4\n4,5\n", "line 2, column y: 'oops' is not a number"),
