@@ -26,7 +26,7 @@ def em_sums(
     weights: _Array,
     beta: float,
     first: _Array,
-) -> tuple[float, float]: ...
+) -> float: ...
 def second_order_sums(
     X: _Array,
     sample_weight: _Array | None,

@@ -231,15 +231,14 @@ def em_sums(const double[:, ::1] X, const double[::1] sample_weight, const doubl
             const double[::1] weights, double beta, double[:, ::1] first):
     """The fused EM step: `first` (1 + d, k) becomes the weighted sum of r (1, u).
 
-    Returns the weighted sums of the log density and of r |u|^2.
+    Returns the weighted sum of the log density.
     """
     cdef Tile tile = Tile(means, weights, beta)
     cdef Py_ssize_t n = X.shape[0], k = tile.k, d = tile.d, start = 0, t, c, j
-    cdef Arena arena = Arena(2 * (1 + d), 0)
+    cdef Arena arena = Arena(1 + d, 0)
     cdef double *rows = arena.take((1 + d) * STRIDE)
-    cdef double *plain = arena.take((1 + d) * STRIDE)
     cdef const double *v = optional(sample_weight)
-    cdef double total = 0, spread = 0, m
+    cdef double total = 0
     with nogil:
         while start < n:
             total += tile.load(&X[0, 0], v, start, n)
@@ -248,22 +247,16 @@ def em_sums(const double[:, ::1] X, const double[::1] sample_weight, const doubl
                     tile.factor[t] = tile.weight[t] * tile.inverse[t]
                 loops.offsets(rows, tile.factor, tile.x, tile.centre, tile.scale, d)
                 loops.dots(&first[0, 0], k, tile.r, k, rows, 1 + d, NULL)
-                loops.dots(&spread, 1, tile.weight, 1, tile.norm2, 1, NULL)
             else:
                 for c in range(k):
                     tile.offsets(rows, c, tile.weight)
                     loops.dots(&first[0, c], k, tile.z, 1, rows, 1 + d, NULL)
-                    loops.offsets(plain, tile.z, tile.x, &means[c, 0], tile.scale, d)
-                    for j in range(1, 1 + d):
-                        loops.dots(&spread, 1, rows + j * STRIDE, 1, plain + j * STRIDE, 1, NULL)
             start += TILE
         if tile.expanded:  # move the sums from the centre to each mean
             for c in range(k):
                 for j in range(d):
-                    m = 0.5 * tile.slopes[c * d + j]
-                    spread -= m * (2 * first[1 + j, c] - m * first[0, c])
-                    first[1 + j, c] -= m * first[0, c]
-    return total, spread
+                    first[1 + j, c] -= 0.5 * tile.slopes[c * d + j] * first[0, c]
+    return total
 
 
 def second_order_sums(const double[:, ::1] X, const double[::1] sample_weight,

@@ -68,15 +68,7 @@ def merged_within(mixture: Mixture, radius: float) -> Mixture:
         pairs = pairs[pairs[:, 0] < pairs[:, 1]]
     if len(pairs) == 0:
         return mixture
-    if len(pairs) == 1:
-        return merged_pair(mixture, *pairs[0])
     return merged(mixture, linked_groups(len(mixture), pairs))
-
-
-def merged_pair(mixture: Mixture, a: int, b: int) -> Mixture:
-    groups = np.arange(len(mixture))
-    groups[b] = a
-    return merged(mixture, groups)
 
 
 def in_order(mixture: Mixture) -> Mixture:

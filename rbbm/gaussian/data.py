@@ -62,18 +62,22 @@ class Data:
         self.n_threads = check_threads(n_threads)
         self.n_passes = 0
 
-    def _levels(self, column: Array) -> Array:
-        """A column's distinct values. Where some repeat, 0.1 + 0.2 is a repeat of 0.3."""
-        values = np.unique(column)
-        if len(values) >= self.n:
-            return values
-        low, high = np.quantile(values, [0.25, 0.75], method="nearest")
-        return values[np.r_[True, np.diff(values) > _NOISE * (high - low)]]
+    @cached_property
+    def _levels(self) -> list[Array]:
+        """Each column's distinct values. Where some repeat, 0.1 + 0.2 is a repeat of 0.3."""
+        levels = []
+        for values in map(np.unique, self.X.T):
+            if len(values) < self.n:
+                low, high = np.quantile(values, [0.25, 0.75], method="nearest")
+                values = values[np.r_[True, np.diff(values) > _NOISE * (high - low)]]
+            levels.append(values)
+        return levels
 
     @cached_property
     def readings(self) -> NDArray[np.intp]:
         """For each row, the first row that differs from it by rounding noise at most."""
-        rungs = [np.searchsorted(self._levels(column), column, "right") for column in self.X.T]
+        columns = zip(self._levels, self.X.T, strict=True)
+        rungs = [np.searchsorted(levels, column, "right") for levels, column in columns]
         _, first, which = np.unique(rungs, axis=1, return_index=True, return_inverse=True)
         return first[which.ravel()]
 
@@ -85,8 +89,7 @@ class Data:
     def rounding_step(self) -> float:
         """The coarsest step of a column that fills a ladder of 12 or more rungs, or zero."""
         steps = [0.0]
-        for column in self.X.T:
-            gaps = np.diff(self._levels(column))
+        for gaps in map(np.diff, self._levels):
             if len(gaps) > 10 and (gaps < 1.001 * gaps.min()).mean() > 0.5:
                 steps.append(float(gaps.min()))
         return max(steps)

@@ -13,7 +13,7 @@ from rbbm.kernels.checks import Array, Mixture
 
 BIRTH_HEIGHT = 2e-7  # the least log G that is worth a cluster
 _UNSTABLE = 1e-9
-_OWN_PEAK = 0.02  # a peak of G this near a cluster is that cluster's
+OWN_PEAK = 0.02  # a peak of G this near a cluster is that cluster's
 
 
 class Move(NamedTuple):
@@ -60,7 +60,7 @@ def births(field: Field, starts: Array, tol: float = 1e-7) -> list[Move]:
     """A new cluster at each distinct peak of G above one that a climb from ``starts`` finds."""
     mixture = field.mixture
     sites, heights = field.climb(starts, tol)
-    clear = distances(sites, mixture.means, mixture.beta).min(axis=1) > _OWN_PEAK
+    clear = distances(sites, mixture.means, mixture.beta).min(axis=1) > OWN_PEAK
     wanted = clear & (heights > BIRTH_HEIGHT)
     sites, heights = sites[wanted], heights[wanted]
     if len(sites) == 0:

@@ -10,6 +10,7 @@ from scipy.optimize import brentq
 
 from rbbm.gaussian.clusters import Indices, distances, in_order
 from rbbm.gaussian.field import Field
+from rbbm.gaussian.moves import OWN_PEAK
 from rbbm.gaussian.search import Search
 from rbbm.gaussian.solver import Fit
 from rbbm.kernels.checks import Array, Mixture
@@ -18,7 +19,6 @@ Kind = Literal["split", "birth", "merge", "death", "jump"]
 
 _PRECISION = 1e-6  # of log β
 _SAME_CLUSTER = 0.7  # one σ
-_AT_PARENT = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +122,7 @@ class _SingleEvent:
         excess = fit.instability[0][self._parent]
         if self.search.solver.free:
             sites, heights = Field(self.search.data, fit.mixture).climb(self._sites, tol=1e-13)
-            clear = distances(sites, fit.mixture.means, beta).min(axis=1) > _AT_PARENT
+            clear = distances(sites, fit.mixture.means, beta).min(axis=1) > OWN_PEAK
             if clear.any():
                 height = heights[clear][0]
                 self._sites = np.vstack([sites[clear][:1], self._sites[-2:]])
@@ -192,7 +192,7 @@ def _single(search: Search, low: Fit, high: Fit) -> Transition | None:
 def _across(low: Fit, high: Fit) -> Transition:
     """Whatever differs between two fits at nearly the same β, such as twin events by symmetry."""
     apart = distances(low.mixture.means, high.mixture.means, high.beta)
-    continuous = max(apart.min(axis=0).max(), apart.min(axis=1).max()) < _AT_PARENT
+    continuous = max(apart.min(axis=0).max(), apart.min(axis=1).max()) < OWN_PEAK
     kind: Kind = "jump"
     if len(high) > len(low):
         kind = "split" if continuous else "birth"

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from rbbm.kernels import passes
 from rbbm.kernels.blas import serial_blas
-from rbbm.kernels.checks import Array, Mixture, check_mixture, check_samples, check_shares
+from rbbm.kernels.checks import Array, Mixture, Numbers, check_mixture, check_samples, check_shares
 from rbbm.kernels.threads import check_threads
 
 MAX_PARAMETERS = 8192
@@ -92,13 +92,12 @@ def distinct(mixture: Mixture) -> Mixture:
 
 
 def _sums(
-    X: ArrayLike,
+    samples: Numbers,
     mixture: Mixture,
     sample_weight: ArrayLike | None,
     count_weights: bool,
     n_threads: int | None,
 ) -> passes.SecondOrder:
-    samples = check_samples(X)
     width = samples.shape[1] + bool(count_weights)
     if len(mixture) * width > MAX_PARAMETERS:
         raise ValueError(

@@ -24,7 +24,6 @@ class FirstOrder(NamedTuple):
     log_likelihood: float
     mass: Array  # (k,) ⟨r⟩
     pull: Array  # (k, d) ⟨r u⟩
-    spread: float  # Σ_k ⟨r ‖u‖²⟩
 
 
 class SecondOrder(NamedTuple):
@@ -96,13 +95,11 @@ def first_order(
 
     def kernel(block: Array, weight: Array | None) -> list[Any]:
         first = np.zeros((1 + d, k))
-        return [
-            *_core.em_sums(block, weight, mixture.means, mixture.weights, mixture.beta, first),
-            first,
-        ]
+        total = _core.em_sums(block, weight, mixture.means, mixture.weights, mixture.beta, first)
+        return [total, first]
 
-    total, spread, first = _average(kernel, X, shares, _row_cost(mixture, 2 * d), n_threads)
-    return FirstOrder(total, first[0], first[1:].T, spread)
+    total, first = _average(kernel, X, shares, _row_cost(mixture, 2 * d), n_threads)
+    return FirstOrder(total, first[0], first[1:].T)
 
 
 def second_order(

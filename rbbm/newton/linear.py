@@ -18,8 +18,8 @@ def primitive(vector: Sequence[int]) -> Vector:
     return tuple(x // divisor for x in vector)
 
 
-def unit_vector(i: int, dimension: int, length: int = 1) -> Vector:
-    return (0,) * i + (length,) + (0,) * (dimension - i - 1)
+def unit_vector(i: int, dimension: int) -> Vector:
+    return (0,) * i + (1,) + (0,) * (dimension - i - 1)
 
 
 def matrix(vectors: Iterable[Sequence[int]]) -> fmpz_mat:

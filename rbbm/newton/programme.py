@@ -23,8 +23,7 @@ class Optimum:
     value: Fraction
     multiplicity: int  # 1 + the dimension of the set of minimisers
     weights: tuple[Fraction, ...]  # a minimiser
-    principal: frozenset[Vector]  # the exponents on the principal face
-    compact: bool  # whether that face is
+    compact: bool  # whether the principal face is
 
 
 class _Tableau:
@@ -94,8 +93,7 @@ def newton_pair(points: Sequence[Vector], target: Sequence[Fraction | int]) -> O
         if not outside or tableau.maximise(outside, tight) == 0:
             break
     always = set(tight) - set(outside)
-    principal = frozenset(points[j] for j in always if j < n)
-    return Optimum(value, 1 + len(free), weights, principal, all(j < n for j in always))
+    return Optimum(value, 1 + len(free), weights, all(j < n for j in always))
 
 
 def is_above(point: Vector, points: Sequence[Vector]) -> bool:

@@ -30,7 +30,6 @@ class Root(NamedTuple):
 class Zeros:
     status: Literal["none", "some", "unknown"]
     witness: tuple[Fraction | Root, ...] = ()
-    by_solver: bool = False
 
 
 def critical_system(system: Sequence[Polynomial]) -> list[Polynomial]:
@@ -186,7 +185,7 @@ def _solve(
         solver.add(z3.Sum(list(map(term, polynomial.coeffs(), points))) == 0)
     answer = solver.check()
     if answer != z3.sat:
-        return Zeros("none" if answer == z3.unsat else "unknown", by_solver=True)
+        return Zeros("none" if answer == z3.unsat else "unknown")
     values = [solver.model().eval(w, model_completion=True) for w in unknowns]
     witness = [
         Root(tuple(c.as_long() for c in x.poly()), x.index() - 1)
@@ -194,4 +193,4 @@ def _solve(
         else x.as_fraction()
         for x in values
     ]
-    return Zeros("some", tuple(witness), by_solver=True)
+    return Zeros("some", tuple(witness))

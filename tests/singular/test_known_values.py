@@ -94,7 +94,7 @@ def test_truth_on_the_boundary_of_the_range():
         (["x*y + z^3", "x*y + z^3 + z^2*x^2*y^2 + x*y"], ("2/3", 2)),
     ],
 )
-def test_pairs_derived_by_hand(f, expected):
+def test_pairs_with_a_short_derivation(f, expected):
     assert pair(f) == expected
 
 
