@@ -112,7 +112,7 @@ def _axes(ax: Axes | None, dimension: int, what: str, *, solid: bool) -> Any:
 
 
 def _figure(axes: Any) -> Figure:
-    figure: Figure = axes.figure.figure  # the root, where the axes lie in a subfigure
+    figure: Figure = axes.get_figure(root=True)
     return figure
 
 
