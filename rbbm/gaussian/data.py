@@ -57,7 +57,7 @@ class Data:
         self.counts: Array = counts if self.n == total else counts / total * self.n
         self.shares: Array = counts / counts.sum()
         self.d: int = rows.shape[1]
-        self.is_sample = bool((counts == np.rint(counts)).all())  # the weights are whole counts
+        self.is_sample = self.n == total and bool((counts == np.rint(counts)).all())  # whole counts
         self.is_distribution = math.isclose(total, 1, rel_tol=1e-6)  # as from a quadrature rule
         self.n_threads = check_threads(n_threads)
         self.n_passes = 0

@@ -78,3 +78,9 @@ def test_quadrature_of_transformed_distributions(distribution, mean):
 def test_samples_come_from_the_shifted_distribution(target, mean):
     samples = draw(target, 400, np.random.default_rng(0))
     assert abs(samples.mean() - mean) < 3 * samples.std() / 20
+
+
+def test_fractions_that_add_up_to_whole_numbers_are_no_counts():
+    x = np.repeat(np.arange(10.0), 2)[:, None]
+    model = rbbm.RBBM(beta=50, init="samples").fit(x, sample_weight=np.tile([0.25, 0.75], 10))
+    assert model.multiplicities_.tolist() == [1] * 10
