@@ -36,18 +36,6 @@ def _start_of_run(run: int, steps: Integers, orders: Integers, modulus: int, out
 
 
 @_compiled
-def _advance(point: Integers, steps: Integers, modulus: int) -> int:
-    """Move ``point`` to the next element of its run, and return that element's sum."""
-    total = 0
-    for j in range(len(point)):
-        x = point[j] + steps[0, j]
-        x -= modulus * (x >= modulus)
-        point[j] = x
-        total += x
-    return total
-
-
-@_compiled
 def lowest_point(steps: Integers, orders: Integers, modulus: int) -> Integers:
     """The non-zero element of least sum, and among those of least maximum."""
     size = steps.shape[1]
@@ -56,7 +44,12 @@ def lowest_point(steps: Integers, orders: Integers, modulus: int) -> Integers:
     for run in range(modulus // orders[0]):
         _start_of_run(run, steps, orders, modulus, point)
         for _ in range(orders[0]):
-            total = _advance(point, steps, modulus)
+            total = 0  # ``sieve`` repeats this step: as a shared call it takes up to a third longer
+            for j in range(size):
+                x = point[j] + steps[0, j]
+                x -= modulus * (x >= modulus)
+                point[j] = x
+                total += x
             if 0 < total <= least and (total < least or point.max() < best.max()):
                 least = total
                 for j in range(size):
@@ -96,7 +89,12 @@ def sieve(
     for run in range(modulus // orders[0]):
         _start_of_run(run, steps, orders, modulus, point)
         for _ in range(orders[0]):
-            total = _advance(point, steps, modulus)
+            total = 0
+            for j in range(size):
+                x = point[j] + steps[0, j]
+                x -= modulus * (x >= modulus)
+                point[j] = x
+                total += x
             if total == 0 or total > ceiling:
                 continue
             key = _packed(point, width, shift) | guards
