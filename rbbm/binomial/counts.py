@@ -1,0 +1,144 @@
+"""Successes out of trials, checked and collapsed to their distinct rows."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import betaln
+
+from rbbm.kernels.checks import Array, check_samples, check_weights
+
+# The terms of a log-probability cancel, which leaves an error of up to 1e-14 times the trials.
+MAX_TRIALS = 10**9
+
+
+class Fault(NamedTuple):
+    row: int
+    sample: int
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """The distinct rows that have a positive weight and at least one trial, sorted.
+
+    The form is canonical: no result can depend on the order of the rows, on whether repeats were
+    written out, or on rows without trials.
+    """
+
+    successes: Array  # (m, d), whole numbers
+    trials: Array  # (m, d); a row may have none in some of its samples
+    repeats: Array  # (m,), the summed sample weights
+
+    @cached_property
+    def failures(self) -> Array:
+        return self.trials - self.successes
+
+    @cached_property
+    def n(self) -> float:
+        """The number of rows, with their repeats."""
+        return float(self.repeats.sum())
+
+    @cached_property
+    def log_coefficient(self) -> float:
+        """The sum of log C(trials, successes) over all rows, repeats and samples."""
+        return float((self.repeats * log_coefficients(self.successes, self.trials)).sum())
+
+
+def log_coefficients(successes: Array, trials: Array) -> Array:
+    """Σ_j log C(trials_j, successes_j) for each row."""
+    terms = -np.log1p(trials) - betaln(successes + 1, trials - successes + 1)
+    total: Array = np.where((successes == 0) | (successes == trials), 0, terms).sum(axis=1)
+    return total
+
+
+def first_fault(successes: Array, trials: Array) -> Fault | None:
+    """The first cell of two (n, d) arrays that is not a count of successes out of trials."""
+    good = (successes >= 0) & (successes <= trials) & (trials <= MAX_TRIALS)
+    good &= (successes == np.floor(successes)) & (trials == np.floor(trials))
+    if good.all():
+        return None
+    row, sample = divmod(int(good.argmin()), good.shape[1])
+    hits, total = float(successes[row, sample]), float(trials[row, sample])
+    for name, value in ("successes", hits), ("trials", total):
+        if math.isnan(value):
+            return Fault(row, sample, f"the number of {name} is missing")
+        if value < 0 or not value.is_integer():
+            fault = "negative" if value < 0 else "not a whole number"
+            return Fault(row, sample, f"the number of {name}, {value!r}, is {fault}")
+    if hits > total:
+        return Fault(row, sample, f"{hits:.0f} successes exceed the {total:.0f} trials")
+    return Fault(row, sample, f"{total:.0f} trials exceed the limit of {MAX_TRIALS:,}")
+
+
+def _table(values: ArrayLike, name: str) -> Array:
+    """Two dimensions of float64, with NaN for what NumPy has masked or pandas calls missing."""
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.where(values.mask, np.nan, values.data)
+    elif hasattr(values, "isna") and hasattr(values, "to_numpy") and values.isna().to_numpy().any():
+        values = values.to_numpy(object, na_value=np.nan)
+    return check_samples(values, name).astype(float, copy=False)
+
+
+def check_counts(successes: ArrayLike, trials: ArrayLike | None) -> tuple[Array, Array]:
+    """Both as (n, d) arrays, which may be read-only views. An error names the first bad row.
+
+    ``successes`` is (n,) or (n, d). ``trials`` is a number, (n,) for each row, (1, d) for each
+    sample, or (n, d).
+    """
+    if trials is None:
+        raise ValueError("trials is needed: a number, or an array with an entry for each row")
+    hits = _table(successes, "successes")
+    single = np.ndim(trials) == 0
+    totals = _table(np.reshape(trials, 1) if single else trials, "trials")
+    n, d = hits.shape
+    if totals.shape not in ((1, 1), (n, 1), (1, d), (n, d)):
+        shapes = f"({n},)" if d == 1 else f"({n},), (1, {d}) or ({n}, {d})"
+        raise ValueError(f"trials must be a number or have shape {shapes}, not {np.shape(trials)}")
+    totals = np.broadcast_to(totals, hits.shape)
+    if fault := first_fault(hits, totals):
+        raise ValueError(f"row {fault.row}{f', sample {fault.sample}' * (d > 1)}: {fault.reason}")
+    return hits, totals
+
+
+def collapse(
+    successes: ArrayLike, trials: ArrayLike | None, sample_weight: ArrayLike | None = None
+) -> Counts:
+    """Check the arguments as ``check_counts`` does, and merge equal rows."""
+    hits, totals = check_counts(successes, trials)
+    n, d = hits.shape
+    weights = None if sample_weight is None else check_weights(sample_weight, n, "sample_weight")
+    rows, repeats = _distinct([column.astype(np.int64) for column in (*totals.T, *hits.T)], weights)
+    used = (repeats > 0) & rows[:, :d].any(axis=1)
+    rows = rows[used]
+    for sample in np.flatnonzero(~rows[:, :d].any(axis=0)):
+        raise ValueError(f"no row has any trials{f' in sample {sample}' * (d > 1)}")
+    return Counts(
+        np.ascontiguousarray(rows[:, d:], float),
+        np.ascontiguousarray(rows[:, :d], float),
+        repeats[used].astype(float),
+    )
+
+
+def _distinct(
+    columns: list[NDArray[np.int64]], weights: Array | None
+) -> tuple[NDArray[np.int64], NDArray[np.float64 | np.int64]]:
+    """The distinct rows in lexicographic order, and the weight of each."""
+    # One integer for each row sorts many times faster than rows do.
+    keys, size = np.zeros(len(columns[0]), np.int64), 1
+    for column in columns:
+        levels = int(column.max()) + 1
+        if size * levels >= 2**63:
+            distinct, keys = np.unique(keys, return_inverse=True)
+            size = len(distinct)
+        keys, size = keys * levels + column, size * levels
+    if size > 4 * len(keys):
+        keys = np.unique(keys, return_inverse=True)[1]
+    member = np.full(keys.max() + 1, -1)
+    member[keys] = np.arange(len(keys))
+    present = member >= 0
+    rows = np.column_stack([column[member[present]] for column in columns])
+    return rows, np.bincount(keys, weights)[present]
