@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-COMPILED := $(wildcard setup.py rbbm/*.pyx rbbm/*.pxd rbbm/_simd/*)
+COMPILED := $(wildcard setup.py rbbm/*.pyx rbbm/*.pxd rbbm/*.pxi rbbm/_simd/*)
 IRIS := from sklearn.datasets import load_iris; load_iris(as_frame=True).data.to_csv('build/iris.csv', index=False)
 
 .PHONY: install demo test test-all test-slow lint

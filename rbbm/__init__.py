@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rbbm import plot as plot
+    from rbbm.binomial.estimator import BinomialMixture as BinomialMixture
     from rbbm.gaussian.bias import generalization_bias as generalization_bias
     from rbbm.gaussian.estimator import RBBM as RBBM
     from rbbm.gaussian.path import anneal as anneal
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from rbbm.newton.diagram import NewtonDiagram as NewtonDiagram
     from rbbm.newton.fan import Fan as Fan
     from rbbm.newton.lattice import hilbert_basis as hilbert_basis
+    from rbbm.selection.choice import select_components as select_components
+    from rbbm.selection.singular_bic import sbic as sbic
     from rbbm.singular.coefficient import learning_coefficient as learning_coefficient
 
 _HOMES: dict[str, str] = {
@@ -39,6 +42,9 @@ _HOMES: dict[str, str] = {
     "symmetry_breaking": "gaussian.theory",
     "quadrature": "gaussian.targets",
     "generalization_bias": "gaussian.bias",
+    "BinomialMixture": "binomial.estimator",
+    "select_components": "selection.choice",
+    "sbic": "selection.singular_bic",
     "NewtonDiagram": "newton.diagram",
     "Fan": "newton.fan",
     "hilbert_basis": "newton.lattice",

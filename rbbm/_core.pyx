@@ -195,12 +195,21 @@ cdef inline const double *optional(const double[::1] values) noexcept:
     return &values[0]
 
 
+cdef inline Py_ssize_t likeliest(const double *lane, Py_ssize_t k) noexcept nogil:
+    """The first of k rows that is largest in this lane."""
+    cdef Py_ssize_t best = 0, c
+    for c in range(1, k):
+        if lane[c * STRIDE] > lane[best * STRIDE]:
+            best = c
+    return best
+
+
 def evaluate(const double[:, ::1] X, const double[:, ::1] means, const double[::1] weights,
              double beta, double[::1] log_density=None, double[:, ::1] responsibilities=None,
              double[:, ::1] scores=None, Py_ssize_t[::1] labels=None):
     """Fill the per-sample outputs that are given. Returns the sum of the log densities."""
     cdef Tile tile = Tile(means, weights, beta)
-    cdef Py_ssize_t n = X.shape[0], k = tile.k, d = tile.d, start = 0, i, t, c, j, best
+    cdef Py_ssize_t n = X.shape[0], k = tile.k, d = tile.d, start = 0, i, t, c, j
     cdef double total = 0, r
     with nogil:
         while start < n:
@@ -218,11 +227,7 @@ def evaluate(const double[:, ::1] X, const double[:, ::1] means, const double[::
                         for j in range(d):
                             scores[i, c * d + j] = 2 * (beta * (r * (X[i, j] - means[c, j])))
                 if labels is not None:
-                    best = 0
-                    for c in range(1, k):
-                        if tile.r[c * STRIDE + t] > tile.r[best * STRIDE + t]:
-                            best = c
-                    labels[i] = best
+                    labels[i] = likeliest(tile.r + t, k)
             start += TILE
     return total
 
@@ -364,3 +369,6 @@ def site_sums(const double[:, :, ::1] tiles, const double[:, :, ::1] boxes,
                     loops.offsets(rows, terms + i * STRIDE, x, site, scale, d)
                     loops.dots(&moments[s, 0, 0], 1 + d, plain, 1 + d, rows, 1 + d, NULL)
             log_total[s] = top + log(total)
+
+
+include "_core_binomial.pxi"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import betaln
+from scipy.special import betaln, xlogy
 
 from rbbm.kernels.checks import Array, check_samples, check_weights
 
@@ -46,6 +46,20 @@ class Counts:
     def log_coefficient(self) -> float:
         """The sum of log C(trials, successes) over all rows, repeats and samples."""
         return float((self.repeats * log_coefficients(self.successes, self.trials)).sum())
+
+    @cached_property
+    def mean_trials(self) -> Array:
+        """For each sample, (d,)."""
+        return self.repeats @ self.trials / self.n
+
+    @cached_property
+    def saturated(self) -> Array:
+        """Each row's log-likelihood at its own proportions, without the coefficients, (m,)."""
+        trials = np.maximum(self.trials, 1)
+        terms = xlogy(self.successes, self.successes / trials)
+        terms += xlogy(self.failures, self.failures / trials)
+        total: Array = terms.sum(axis=1)
+        return total
 
 
 def log_coefficients(successes: Array, trials: Array) -> Array:

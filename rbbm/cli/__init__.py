@@ -11,6 +11,7 @@ from rbbm.cli.anneal import anneal
 from rbbm.cli.info import info
 from rbbm.cli.reproduce import reproduce
 from rbbm.cli.rlct import RlctCommand, rlct
+from rbbm.cli.select import select
 
 app = typer.Typer(
     add_completion=False,
@@ -20,6 +21,7 @@ app = typer.Typer(
 )
 # The names after the first in `--columns x y` arrive as extra arguments.
 app.command(context_settings={"allow_extra_args": True})(anneal)
+app.command(context_settings={"allow_extra_args": True})(select)
 app.command()(reproduce)
 app.command()(info)
 # A formula may start with a minus sign.

@@ -1,7 +1,5 @@
 """``rbbm anneal``: the annealing path of a table."""
 
-import math
-import sys
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,8 +8,7 @@ import numpy as np
 import typer
 from numpy.typing import NDArray
 
-from rbbm.cli import table
-from rbbm.cli.output import check_figure_path, check_folder, print_json, replacing, save_figure
+from rbbm.cli import output, table
 
 if TYPE_CHECKING:
     from rbbm.gaussian.estimator import RBBM
@@ -25,10 +22,7 @@ _MOST_TRANSITIONS = 30
 def anneal(
     context: typer.Context,
     file: table.FileArgument,
-    columns: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAMES", help="Names or positions, as x,y. Default: all numeric."),
-    ] = None,
+    columns: table.Columns = None,
     standardize: Annotated[
         bool, typer.Option("--standardize", help="Give each column mean 0 and variance 1.")
     ] = False,
@@ -41,13 +35,9 @@ def anneal(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw the tree of means and the NIC.")
     ] = None,
-    labels: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write each row's cluster, as CSV.")
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON for a program.")] = False,
-    progress: Annotated[
-        bool | None, typer.Option(help="Show progress on standard error. Default: in a terminal.")
-    ] = None,
+    labels: output.Labels = None,
+    as_json: output.AsJson = False,
+    progress: output.Progress = None,
     drop_incomplete: table.DropIncomplete = False,
     separator: table.Separator = None,
     decimal: table.Decimal = None,
@@ -58,16 +48,10 @@ def anneal(
 
     Example: rbbm anneal geyser.csv --columns eruptions,waiting --standardize --plot path.png
     """
-    if context.args and not columns:
-        raise ValueError(f"one file is read at a time, so {context.args[0]!r} is one too many")
-    if plot:
-        check_figure_path(plot)
-    if labels:
-        check_folder(labels)
-        if labels.exists() and file.exists() and labels.samefile(file):
-            raise ValueError(f"--labels would overwrite the data in {file}")
+    wanted = table.named_columns(columns, context.args)
+    output.check_targets(file, plot, labels)
     form = table.TextFormat(separator, decimal, header, encoding)
-    data = table.read_table(file, [*(columns or []), *context.args], form, drop_incomplete)
+    data = table.read_table(file, wanted, form, drop_incomplete)
     center, scale = _scaling(data, standardize)
     X = (data.values - center) / scale
 
@@ -77,13 +61,12 @@ def anneal(
         X,
         n_components=components,
         equal_weights=not free_weights,
-        progress=sys.stderr.isatty() if progress is None else progress,
+        progress=output.shows_progress(progress),
     )
     model = path.model()
     if as_json:
-        source = {"columns": data.names, "n_rows": len(X), "n_incomplete": int(sum(~data.complete))}
         scaling = {"center": center.tolist(), "scale": scale.tolist()}
-        print_json("anneal", _FORMAT_VERSION, source | scaling | _fields(path, model))
+        output.print_json("anneal", _FORMAT_VERSION, data.fields() | scaling | _fields(path, model))
     else:
         print(data.summary() + "; standardized" * standardize, end="\n\n")
         print(_path_text(path), end="\n\n")
@@ -91,14 +74,11 @@ def anneal(
             print("The chosen model keeps only the clusters that pay for themselves.")
         print(_model_text(model, data.names, center, scale))
     if labels:
-        cells = np.full(len(data.complete), "NA", object)
-        cells[data.complete] = model.predict(X)
-        with replacing(labels) as scratch:
-            np.savetxt(scratch, cells, fmt="%s", header="cluster", comments="")
+        output.write_labels(labels, "cluster", model.predict(X), data.complete)
     if plot:
         from rbbm.plot.annealing import overview
 
-        save_figure(overview(path, X, data.names), plot)
+        output.save_figure(overview(path, X, data.names), plot)
 
 
 def _scaling(
@@ -124,10 +104,6 @@ def _scaling(
     return np.zeros(len(size)), np.ones(len(size))
 
 
-def _finite(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None
-
-
 def _fields(path: "AnnealingPath", model: "RBBM") -> dict[str, object]:
     def described(means: NDArray[np.float64], weights: NDArray[np.float64]) -> dict[str, object]:
         return {"n_clusters": len(means), "means": means.tolist(), "weights": weights.tolist()}
@@ -139,11 +115,11 @@ def _fields(path: "AnnealingPath", model: "RBBM") -> dict[str, object]:
         "best_fit": path.best_fit,
         "gap_is_proven": path.gap_is_proven,
         "model": {"beta": model.beta_, "converged": model.converged_}
-        | {name: _finite(getattr(model, f"{name}_")) for name in measures}
+        | {name: output.finite(getattr(model, f"{name}_")) for name in measures}
         | described(model.means_, model.weights_),
         "path": [
             {"beta": float(beta), "converged": bool(path.converged[i])}
-            | {name: _finite(getattr(path, name)[i]) for name in measures}
+            | {name: output.finite(getattr(path, name)[i]) for name in measures}
             | described(path.means[i], path.weights[i])
             for i, beta in enumerate(path.betas)
         ],
@@ -158,11 +134,6 @@ def _fields(path: "AnnealingPath", model: "RBBM") -> dict[str, object]:
             for transition in path.transitions
         ],
     }
-
-
-def _aligned(rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.rjust, row, widths)).rstrip() for row in rows)
 
 
 def _path_text(path: "AnnealingPath") -> str:
@@ -188,8 +159,8 @@ def _path_text(path: "AnnealingPath") -> str:
     kind = "the most likely mixture" if path.best_fit else "the chosen model's clusters, followed"
     return (
         f"At each beta, {kind}. One cluster is unstable above {path.critical_beta:.5g}.\n"
-        + _aligned(rows)
-        + f"\n\n{_aligned(events)}" * bool(path.transitions)
+        + output.aligned(rows)
+        + f"\n\n{output.aligned(events)}" * bool(path.transitions)
         + f"\nand {more} more, which --json lists" * (more > 0)
     )
 
@@ -204,5 +175,6 @@ def _model_text(
     return (
         f"Chosen model: {model.n_clusters_} cluster{'s' * (model.n_clusters_ > 1)} at beta = "
         f"{model.beta_:.5g} (sigma = {(2 * model.beta_) ** -0.5:.4g}), log-likelihood "
-        f"{model.log_likelihood_:.6f} per row. Means are in the file's units.\n{_aligned(rows)}"
+        f"{model.log_likelihood_:.6f} per row. Means are in the file's units.\n"
+        + output.aligned(rows)
     )

@@ -1,14 +1,41 @@
 """What every command writes: JSON with a format version, and files that are whole or absent."""
 
 import json
+import math
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+import typer
+from numpy.typing import NDArray
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+Labels = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write the label of each row, as CSV.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON for a program.")]
+Progress = Annotated[
+    bool | None, typer.Option(help="Show progress on standard error. Default: in a terminal.")
+]
+
+
+def shows_progress(option: bool | None) -> bool:
+    return sys.stderr.isatty() if option is None else option
+
+
+def aligned(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.rjust, row, widths)).rstrip() for row in rows)
+
+
+def finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
 
 
 def print_json(kind: str, format_version: int, fields: Mapping[str, object]) -> None:
@@ -45,3 +72,23 @@ def check_figure_path(path: Path) -> None:
 def save_figure(figure: "Figure", path: Path) -> None:
     with replacing(path) as scratch:
         figure.savefig(scratch, dpi=130)
+
+
+def check_targets(file: Path, plot: Path | None, labels: Path | None) -> None:
+    """Refuse what a command that reads ``file`` could not write, before its work is done."""
+    if plot:
+        check_figure_path(plot)
+    if labels:
+        check_folder(labels)
+        if labels.exists() and file.exists() and labels.samefile(file):
+            raise ValueError(f"--labels would overwrite the data in {file}")
+
+
+def write_labels(
+    path: Path, name: str, labels: NDArray[np.intp], complete: NDArray[np.bool_]
+) -> None:
+    """A line for each row of the data: its label if it is complete, and otherwise NA."""
+    cells = np.full(len(complete), "NA", object)
+    cells[complete] = labels
+    with replacing(path) as scratch:
+        np.savetxt(scratch, cells, fmt="%s", header=name, comments="")

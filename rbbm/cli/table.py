@@ -24,6 +24,10 @@ from rbbm.cli.layout import (
 FileArgument = Annotated[
     Path, typer.Argument(metavar="FILE", help="A text table or a .npy file; - is standard input.")
 ]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAMES", help="Names or positions, as x,y. Default: all numeric."),
+]
 Separator = Annotated[
     str | None, typer.Option(metavar="CHARACTER", help="Between cells, or tab. Default: guessed.")
 ]
@@ -65,6 +69,18 @@ class Table:
     complete: NDArray[np.bool_]
     unused: list[str]
     n_titles: int
+    source: str
+    lines: list[int] | None  # of every row, in a text file
+
+    def place(self, row: int, column: int) -> str:
+        """Where an entry of ``values`` came from, for an error message."""
+        index = int(np.flatnonzero(self.complete)[row])
+        return f"{self.source}: {_place(self.lines, index, self.names[column])}"
+
+    def fields(self) -> dict[str, object]:
+        """The summary, for JSON."""
+        used = len(self.values)
+        return {"columns": self.names, "n_rows": used, "n_incomplete": len(self.complete) - used}
 
     def summary(self) -> str:
         dropped = len(self.complete) - len(self.values)
@@ -83,6 +99,17 @@ class _Columns(NamedTuple):
     values: NDArray[np.float64]
     lines: list[int] | None = None
     n_titles: int = 0
+
+
+def _place(lines: list[int] | None, row: int, name: str) -> str:
+    return f"{f'line {lines[row]}' if lines else f'row {row + 1}'}, column {name}"
+
+
+def named_columns(option: list[str] | None, extra: list[str]) -> list[str]:
+    """The names after the first in ``--columns x y`` arrive as extra arguments."""
+    if extra and not option:
+        raise ValueError(f"one file is read at a time, so {extra[0]!r} is one too many")
+    return [*(option or []), *extra]
 
 
 def _find_column(wanted: str, names: list[str]) -> int:
@@ -199,6 +226,7 @@ def read_table(
     path: Path, wanted: Sequence[str], form: TextFormat, drop_incomplete: bool = False
 ) -> Table:
     """The ``wanted`` columns, or every numeric one. An error names the file, line and column."""
+    source = "standard input" if str(path) == "-" else str(path)
     try:
         is_array = path.suffix.lower() == ".npy"
         read = _from_array(path, wanted) if is_array else _from_text(path, wanted, form)
@@ -208,13 +236,14 @@ def read_table(
             i, j = np.argwhere(bad)[0]
             fault = "no value: pass --drop-incomplete to leave out such rows"
             raise ValueError(
-                f"{f'line {lines[i]}' if lines else f'row {i + 1}'}, column {names[columns[j]]}: "
+                f"{_place(lines, i, names[columns[j]])}: "
                 f"{fault if missing[i, j] else 'infinite value'}"
             )
         complete = np.count_nonzero(missing, axis=1) == 0
         if not complete.any():
             raise ValueError("every row is incomplete")
     except ValueError as error:
-        raise ValueError(f"{'standard input' if str(path) == '-' else path}: {error}") from None
+        raise ValueError(f"{source}: {error}") from None
     unused = [name for i, name in enumerate(names) if i not in columns]
-    return Table([names[i] for i in columns], values[complete], complete, unused, n_titles)
+    used = [names[i] for i in columns]
+    return Table(used, values[complete], complete, unused, n_titles, source, lines)

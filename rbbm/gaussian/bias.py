@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from rbbm._progress import progress_bar, silent
+from rbbm._random import RandomState, generator
 from rbbm.gaussian import targets
 from rbbm.gaussian.complexity import fitted_nic
 from rbbm.gaussian.data import Data
-from rbbm.gaussian.estimator import RandomState, generator
 from rbbm.gaussian.search import new_search
 from rbbm.gaussian.solver import Fit
 from rbbm.gaussian.temperature import best_fits

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from rbbm._progress import Report, progress_bar
+from rbbm._random import RandomState, generator
 from rbbm.gaussian import temperature
 from rbbm.gaussian.allocation import kernel_counts
 from rbbm.gaussian.clusters import in_order
@@ -28,15 +28,6 @@ from rbbm.kernels.blas import serial_blas
 from rbbm.kernels.checks import Array, Mixture, check_beta, check_count, check_mixture, check_shares
 from rbbm.kernels.criterion import distinct
 from rbbm.kernels.threads import check_threads
-
-RandomState = int | np.random.RandomState | np.random.Generator | None
-
-
-def generator(random_state: RandomState) -> np.random.Generator:
-    """A generator that never draws from NumPy's global one."""
-    if isinstance(random_state, np.random.RandomState):
-        random_state = check_random_state(random_state).randint(2**31)
-    return np.random.default_rng(random_state)
 
 
 def warn_about(beta: float, converged: bool, nic: float) -> None:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from rbbm import _core
 from rbbm.kernels.checks import Array, Mixture, Numbers, as_float64, check_finite
-from rbbm.kernels.threads import MIN_ROWS, map_blocks
+from rbbm.kernels.threads import MIN_ROWS, map_blocks, summed
 
 _EXP_COST = 16  # multiply-adds, as is the next
 _SAMPLE_COST = 64
@@ -58,11 +58,7 @@ def _average(
         _check_total(sums[0], block, rows)
         return sums
 
-    blocks = map_blocks(work, len(X), row_cost, n_threads, min_rows)
-    totals = next(blocks)
-    for sums in blocks:
-        for i, part in enumerate(sums):
-            totals[i] += part
+    totals = summed(map_blocks(work, len(X), row_cost, n_threads, min_rows))
     return [total / len(X) for total in totals] if shares is None else totals
 
 

@@ -12,7 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from rbbm import _core
 from rbbm.kernels.checks import check_count
@@ -76,3 +76,12 @@ def map_blocks(
             yield queue.popleft().result()
     while queue:
         yield queue.popleft().result()
+
+
+def summed(blocks: Iterator[list[Any]]) -> list[Any]:
+    """Each entry of the blocks' results, added up in the order of the blocks."""
+    totals = next(blocks)
+    for sums in blocks:
+        for i, part in enumerate(sums):
+            totals[i] += part
+    return totals

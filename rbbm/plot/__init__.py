@@ -2,5 +2,6 @@
 
 from rbbm.plot.annealing import bias, nic, path
 from rbbm.plot.newton import diagram, fan
+from rbbm.plot.selection import selection
 
-__all__ = ["bias", "diagram", "fan", "nic", "path"]
+__all__ = ["bias", "diagram", "fan", "nic", "path", "selection"]

@@ -1,0 +1,144 @@
+"""The most likely mixture of each size in turn, each grown from the one before."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from rbbm.binomial import moves
+from rbbm.binomial.climb import Peaks, climb, noise, run_em
+from rbbm.binomial.counts import Counts
+from rbbm.binomial.likelihood import Likelihood
+from rbbm.binomial.mixture import Binomials
+from rbbm.kernels.checks import Array
+
+_TRIAL_TOL = 1e-7  # of the total log-likelihood, as are the next two
+_FINAL_TOL = 1e-12
+_LEAST_GAIN = 1e-7
+_SKETCH_ROWS = 128  # for each component, and for at least 8
+_SKETCH_NOISE = 30  # a sketch cannot rank fits that differ by the deviance of fewer of its rows
+
+
+class Fit(NamedTuple):
+    mixture: Binomials  # sorted by probability
+    log_likelihood: float  # the total, with the binomial coefficients
+    converged: bool
+
+
+class _Effort(NamedTuple):
+    """How many starts of each kind are tried."""
+
+    parents: int  # peaks of the size before, which are grown
+    insertions: int
+    scatterings: int
+    swaps: int
+    shakes: int
+    em_steps: int
+
+
+_BROAD = _Effort(parents=2, insertions=6, scatterings=24, swaps=16, shakes=12, em_steps=25)
+_NARROW = _Effort(parents=1, insertions=0, scatterings=0, swaps=4, shakes=0, em_steps=4)
+
+
+@dataclass(frozen=True)
+class _Search:
+    likelihood: Likelihood
+    effort: _Effort
+    rng: np.random.Generator
+
+    def grow(self, parents: Array, *more: Array) -> Peaks:
+        """The best mixtures with one more component than ``parents``, which are ranked."""
+        k, effort = parents.shape[1] + 1, self.effort
+        starts = [self._additions(parent) for parent in parents[: effort.parents]]
+        starts.append(moves.scattered(self.likelihood, k, effort.scatterings, self.rng))
+        peaks = self._race(np.concatenate([*starts, *more]))
+        while True:
+            best = peaks.heights[0]
+            rivals = self._race(self._rearranged(peaks.points[0]), best)
+            peaks = peaks.joined(rivals).ranked(10 * _TRIAL_TOL)
+            if peaks.heights[0] <= best + 100 * _TRIAL_TOL + noise(best):
+                return peaks
+
+    def _rearranged(self, point: Array) -> Array:
+        """Free a component where it does least and spend it where it does most; or shake all."""
+        swaps = np.concatenate([moves.removals(grown)[:-1] for grown in self._additions(point)])
+        swaps = run_em(self.likelihood, swaps, 2, _TRIAL_TOL).points[: self.effort.swaps]
+        return np.concatenate([swaps, moves.shaken(point, self.effort.shakes, self.rng)])
+
+    def _additions(self, point: Array) -> Array:
+        sites = moves.misfits(self.likelihood, point, self.rng)
+        return np.concatenate(
+            [
+                moves.splits(self.likelihood, point),
+                moves.births(self.likelihood, point, sites),
+                moves.insertions(point, sites[: self.effort.insertions]),
+            ]
+        )
+
+    def _race(self, starts: Array, rival: float = -np.inf) -> Peaks:
+        """EM decides which rows go together. Newton's method, which costs more, then finishes."""
+        points = run_em(self.likelihood, starts, self.effort.em_steps, _TRIAL_TOL).points
+        affordable = 3 + int(2e6 / starts[0].size ** 3)
+        return climb(self.likelihood, points[:affordable], _TRIAL_TOL, rival)
+
+
+def _grown(likelihood: Likelihood, parents: Peaks, rng: np.random.Generator) -> Peaks:
+    """Many rows are searched through a sketch, and in full only for what it cannot resolve."""
+    counts, size = likelihood.counts, _SKETCH_ROWS * max(8, parents.points.shape[1] + 1)
+    if len(counts.repeats) <= 2 * size:
+        return _Search(likelihood, _BROAD, rng).grow(parents.points)
+    # Rows that fit badly are drawn more often, and weigh less, so a rare cluster is not missed.
+    deviance = likelihood.deviance(parents.points[0])
+    importance = deviance + (counts.repeats * deviance).sum() / counts.n
+    drawn, step = moves.evenly_drawn(counts.repeats * importance, size, rng)
+    rows, times = np.unique(drawn, return_counts=True)
+    sketch = Counts(counts.successes[rows], counts.trials[rows], times / importance[rows])
+    sketch = replace(sketch, repeats=sketch.repeats * size / sketch.n)
+    found = _Search(replace(likelihood, counts=sketch), _BROAD, rng).grow(parents.points)
+    doubt = _SKETCH_NOISE * step / 2
+    close = (found.heights[0] - found.heights) * counts.n / size < doubt
+    peaks = climb(likelihood, found.points[close][:4], _TRIAL_TOL)
+    if peaks.heights[0] > parents.heights[0] + doubt:
+        return peaks
+    return _Search(likelihood, _NARROW, rng).grow(parents.points, peaks.points)
+
+
+def best_fits(counts: Counts, n_threads: int | None) -> Iterator[Fit]:
+    """The fits of 1, 2, ... components, for as long as one more raises the likelihood."""
+    # The tolerances suit weights that count rows.
+    scaled = replace(counts, repeats=counts.repeats / min(counts.repeats.mean(), 1))
+    likelihood = Likelihood(scaled, n_threads)
+    rng = np.random.default_rng(0)  # fixed, so that a fit is a function of the data
+    peaks = run_em(likelihood, np.ones((1, 1, 1 + counts.trials.shape[1])), 3, _FINAL_TOL)
+    best = peaks
+    while True:
+        yield _finished(counts, best, n_threads)
+        last, peaks = best.heights[0], _grown(likelihood, peaks, rng)
+        best = climb(likelihood, peaks.points[:1], _FINAL_TOL)
+        if best.heights[0] <= last + _LEAST_GAIN + noise(last):
+            return
+
+
+def _finished(counts: Counts, peaks: Peaks, n_threads: int | None) -> Fit:
+    """The best peak, with each probability that only approaches 0 or 1 set to it."""
+    point = peaks.points[0]
+    weights, probabilities = point[:, 0] ** 2 / (point[:, 0] ** 2).sum(), np.sin(point[:, 1:]) ** 2
+
+    def fit(probabilities: Array) -> Fit:
+        order = np.lexsort(probabilities.T[::-1])
+        mixture = Binomials(probabilities[order], weights[order])
+        logs = mixture.per_row("log_density", counts.successes, counts.trials, n_threads)
+        total = float((counts.repeats * logs).sum()) + counts.log_coefficient
+        return Fit(mixture, total, bool(peaks.converged[0]))
+
+    inside, edges = fit(probabilities), np.rint(probabilities)
+    events = np.abs(probabilities - edges) * weights[:, None] * counts.mean_trials
+    for few in 1e-2, 1e-5, 1e-8:  # the expected successes, or failures, that may be none
+        if not (near := events * max(counts.n, len(counts.repeats)) < few).any():
+            break
+        snapped = fit(np.where(near, edges, probabilities))
+        rounding = noise(inside.log_likelihood - counts.log_coefficient)
+        if snapped.log_likelihood >= inside.log_likelihood - rounding:
+            return snapped
+    return inside

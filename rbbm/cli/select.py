@@ -1,0 +1,194 @@
+"""``rbbm select``: how many components a table of counts or measurements has."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+import typer
+
+from rbbm.cli import output, table
+
+if TYPE_CHECKING:
+    from rbbm.cli.select_input import Input
+    from rbbm.selection.result import Selection
+
+_FORMAT_VERSION = 1
+_TITLES = {"bic": "BIC", "sbic": "sBIC", "wbic": "WBIC", "evidence": "the evidence"}
+_NOTES = {
+    "upper bound": "sBIC rests on some values of lambda that are only upper bounds.",
+    "approximate": "sBIC rests on some approximate values: a fit has a probability of 0 or 1.",
+}
+
+
+def select(
+    context: typer.Context,
+    file: table.FileArgument,
+    successes: Annotated[
+        str | None,
+        typer.Option(metavar="NAMES", help="A column for each sample, as a,b. Default: successes."),
+    ] = None,
+    trials: Annotated[
+        str | None,
+        typer.Option(metavar="NAMES|N", help="Their trials, or a number. Default: trials."),
+    ] = None,
+    failures: Annotated[
+        str | None, typer.Option(metavar="NAMES", help="Their failures, in place of --trials.")
+    ] = None,
+    weights: Annotated[
+        str | None, typer.Option(metavar="NAME", help="How often each row occurs, in a histogram.")
+    ] = None,
+    beta: Annotated[
+        float | None,
+        typer.Option(metavar="B", help="Fit Gaussians of variance 1/(2B) to --columns instead."),
+    ] = None,
+    columns: table.Columns = None,
+    max_components: Annotated[
+        int, typer.Option(metavar="K", min=1, help="The largest mixture to try.")
+    ] = 8,
+    criteria: Annotated[
+        str, typer.Option(metavar="NAMES", help="Those to compute. The first one chooses.")
+    ] = "sbic,bic,wbic,evidence",
+    seed: Annotated[int, typer.Option(metavar="N", min=0, help="For WBIC and the evidence.")] = 0,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw the criteria, and the fit.")
+    ] = None,
+    labels: output.Labels = None,
+    as_json: output.AsJson = False,
+    progress: output.Progress = None,
+    drop_incomplete: table.DropIncomplete = False,
+    separator: table.Separator = None,
+    decimal: table.Decimal = None,
+    header: table.Header = None,
+    encoding: table.Encoding = table.TextFormat.encoding,
+) -> None:
+    """Compare mixtures of each size by BIC, singular BIC, WBIC and the evidence.
+
+    Example: rbbm select litters.csv --successes dead --trials size --plot fit.png
+    """
+    from rbbm.cli.select_input import Reader
+
+    wanted = table.named_columns(columns, context.args)
+    output.check_targets(file, plot, labels)
+    form = table.TextFormat(separator, decimal, header, encoding)
+    reader = Reader(file, form, drop_incomplete, weights)
+    if beta is None and not wanted:
+        data = reader.counts(successes, trials, failures)
+    elif beta is not None and not (successes or trials or failures):
+        data = reader.measurements(wanted)
+    else:
+        raise ValueError("counts take --successes and --trials; Gaussians, --beta and --columns")
+
+    from rbbm.selection.choice import select_components
+
+    result = select_components(
+        data.X,
+        trials=data.trials,
+        beta=beta,
+        max_components=max_components,
+        sample_weight=data.weights,
+        criteria=[name.strip().lower() for name in criteria.split(",")],
+        random_state=seed,
+        progress=output.shows_progress(progress),
+    )
+    if as_json:
+        source = data.table.fields() | {"roles": data.roles, "seed": seed}
+        output.print_json("select", _FORMAT_VERSION, source | _fields(result))
+    else:
+        print(
+            _source_text(data, result), _table_text(result), _model_text(data, result), sep="\n\n"
+        )
+    if labels:
+        rows = (data.X,) if data.trials is None else (data.X, data.trials)
+        output.write_labels(labels, "component", result.model().predict(*rows), data.table.complete)
+    if plot:
+        from rbbm.plot.selection import selection
+
+        output.save_figure(selection(result, names=data.names), plot)
+
+
+def _parameters(result: "Selection", k: int) -> dict[str, object]:
+    """The arguments of the model's ``from_parameters``."""
+    model = result.model(k)
+    names = ["probabilities"] if result._rows.beta is None else ["means", "beta"]
+    return {name: np.array(getattr(model, f"{name}_")).tolist() for name in (*names, "weights")}
+
+
+def _fields(result: "Selection") -> dict[str, object]:
+    sampled = "wbic", "wbic_stderr", "log_evidence", "log_evidence_stderr"
+    measures = "log_likelihood", "bic", "sbic", *sampled, "posterior"
+    return {
+        "family": "binomial" if result._rows.beta is None else "gaussian",
+        "n_samples": result.n_samples,
+        "criterion": result.criterion,
+        "best": result.best,
+        "model": _parameters(result, result.best),
+        "candidates": [
+            {"n_components": i + 1}
+            | {name: output.finite(getattr(result, name)[i]) for name in measures}
+            | {
+                "evidence_method": result.evidence_method[i],
+                "identifiable": bool(result.identifiable[i]),
+                "converged": result.model(i + 1).converged_,
+                "coefficients": [entry._asdict() | {"value": str(entry.value)} for entry in row],
+                "model": _parameters(result, i + 1),
+            }
+            for i, row in enumerate(result.coefficients)
+        ],
+    }
+
+
+def _source_text(data: "Input", result: "Selection") -> str:
+    roles = "; ".join(
+        f"{role}: {', '.join(names) if isinstance(names, list) else names}"
+        for role, names in data.roles.items()
+    )
+    return f"{data.table.summary()}\nn = {result.n_samples:,}; {roles}"
+
+
+def _table_text(result: "Selection") -> str:
+    shown = [row[: result.best][-1] for row in result.coefficients]
+    columns = {
+        "components": [
+            f"{k}{' ' if known else '*'}"
+            for k, known in zip(result.n_components, result.identifiable, strict=True)
+        ],
+        "log-likelihood": [f"{value:.3f}" for value in result.log_likelihood],
+        "BIC": [f"{value:.3f}" for value in result.bic],
+        "lambda": [str(entry.value) for entry in shown],
+        "m": [str(entry.multiplicity) for entry in shown],
+        "standing": [str(entry.standing) for entry in shown],
+        "sBIC": [f"{value:.3f}" for value in result.sbic],
+    }
+    for title, values, errors in (
+        ("WBIC", result.wbic, result.wbic_stderr),
+        ("log evidence", result.log_evidence, result.log_evidence_stderr),
+    ):
+        if not np.isnan(values).all():
+            columns[title] = [
+                f"{value:.3f} {f'+- {error:.3f}' if error else '(exact)':8}"
+                for value, error in zip(values, errors, strict=True)
+            ]
+    columns["posterior"] = [f"{value:.3f}" for value in result.posterior]
+    columns[""] = ["<- chosen" * bool(k == result.best) for k in result.n_components]
+    standings = {entry.standing for row in result.coefficients for entry in row}
+    notes = [
+        f"Larger is better. The choice and the posterior are by {_TITLES[result.criterion]}.",
+        f"Lambda is shown for a truth of {result.best}, or of the row's own size if that is less.",
+        *(note for standing, note in _NOTES.items() if standing in standings),
+    ]
+    if not result.identifiable.all():
+        notes.append("* The trials are too few to identify this many components.")
+    if result.best == len(shown) > 1 and result.identifiable[-1]:
+        notes.append("The largest mixture won: raise --max-components.")
+    rows = [list(columns), *map(list, zip(*columns.values(), strict=True))]
+    return "\n".join([output.aligned(rows), "", *notes])
+
+
+def _model_text(data: "Input", result: "Selection") -> str:
+    model, kind = result.model(), "means" if data.trials is None else "probabilities"
+    rows = [["component", "weight", *data.names]] + [
+        [str(c), f"{model.weights_[c]:.4f}", *(f"{value:.6g}" for value in centre)]
+        for c, centre in enumerate(getattr(model, f"{kind}_"))
+    ]
+    title = f"Chosen model: {result.best} component{'s' * (result.best > 1)}, with these {kind}."
+    return f"{title}\n{output.aligned(rows)}"

@@ -1,0 +1,100 @@
+"""The best fit of each size, for counts or for Gaussians, with what the criteria need of it."""
+
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rbbm._progress import Report, silent
+from rbbm.binomial.counts import collapse
+from rbbm.binomial.dimension import dimension, n_parameters
+from rbbm.binomial.estimator import BinomialMixture
+from rbbm.binomial.search import best_fits
+from rbbm.gaussian import temperature
+from rbbm.gaussian.data import Data
+from rbbm.gaussian.estimator import RBBM, warn_about
+from rbbm.gaussian.search import new_search
+from rbbm.kernels.checks import Array
+from rbbm.selection.coefficients import Coefficient, binomial_coefficient, gaussian_coefficient
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The distinct rows of the data. Either ``trials`` or ``beta`` is None."""
+
+    X: Array  # (m, d)
+    trials: Array | None
+    beta: float | None
+    repeats: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """Entry k − 1 of each list is for k components."""
+
+    rows: Rows
+    models: list[BinomialMixture] | list[RBBM]
+    log_likelihoods: list[float]
+    dimensions: list[int]
+    coefficients: list[tuple[Coefficient, ...]]
+
+
+def binomial_candidates(
+    X: ArrayLike,
+    trials: ArrayLike,
+    sample_weight: ArrayLike | None,
+    sizes: range,
+    n_threads: int | None,
+    report: Report,
+) -> Candidates:
+    counts = collapse(X, trials, sample_weight)
+    fits = []
+    for fit in islice(best_fits(counts, n_threads), len(sizes)):
+        fits.append(fit)
+        report(f"fitted {len(fits)}")
+    while len(fits) < len(sizes):  # more components add nothing
+        fits.append(fits[-1])
+        report(f"fitted {len(fits)}")
+    dimensions = [dimension(counts.trials, k) for k in sizes]
+    on_edge = [bool(np.isin(fit.mixture.probabilities, (0, 1)).any()) for fit in fits]
+    return Candidates(
+        Rows(counts.successes, counts.trials, None, counts.repeats),
+        [
+            BinomialMixture(k, n_threads=n_threads)._set_fit(fit, counts, X)
+            for k, fit in zip(sizes, fits, strict=True)
+        ],
+        [fit.log_likelihood for fit in fits],
+        dimensions,
+        [
+            tuple(binomial_coefficient(i, j, counts, dimensions, on_edge[j - 1]) for j in sizes[:i])
+            for i in sizes
+        ],
+    )
+
+
+def gaussian_candidates(
+    X: ArrayLike,
+    beta: float,
+    sample_weight: ArrayLike | None,
+    sizes: range,
+    n_threads: int | None,
+    report: Report,
+) -> Candidates:
+    data = Data(X, sample_weight, n_threads)
+    models, fit = [], None
+    for k in sizes:
+        search = new_search(data, k, equal_weights=False, parsimonious=False)
+        annealed = temperature.fit_at(search, beta, silent)
+        # Growing the last fit keeps the likelihood from falling as the size rises.
+        fit = annealed if fit is None else temperature.better(search.best(fit.mixture), annealed)
+        models.append(RBBM._from_fit(search, *search.proven(fit)))
+        warn_about(beta, fit.converged, nic=0)  # no criterion here uses the NIC
+        report(f"fitted {k}")
+    return Candidates(
+        Rows(data.X, None, beta, data.counts),
+        models,
+        [model.log_likelihood_ * data.n for model in models],
+        [n_parameters(k, data.d) for k in sizes],
+        [tuple(gaussian_coefficient(i, j, data.d) for j in sizes[:i]) for i in sizes],
+    )

@@ -1,0 +1,77 @@
+"""The criteria for each number of components."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rbbm.binomial.estimator import BinomialMixture
+from rbbm.gaussian.estimator import RBBM
+from rbbm.kernels.checks import Array, check_count
+from rbbm.selection.candidates import Rows
+from rbbm.selection.coefficients import Coefficient
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """One entry of each array for each of ``n_components``, which count from 1.
+
+    ``log_likelihood`` is the maximised total. ``bic``, ``sbic``, ``wbic`` and ``log_evidence`` all
+    stand for the log marginal likelihood, so larger is better; those not asked for are NaN.
+    ``criterion`` names the one that gave ``best``, and ``posterior`` is its exponential, scaled
+    to sum to one. ``coefficients[i][j]`` has λ, m and their standing for i + 1 components when
+    the truth has j + 1. ``identifiable`` is False where the trials are too few.
+    """
+
+    best: int
+    criterion: str
+    n_samples: int
+    n_components: NDArray[np.intp]
+    log_likelihood: Array
+    bic: Array
+    sbic: Array
+    wbic: Array
+    wbic_stderr: Array
+    log_evidence: Array
+    log_evidence_stderr: Array
+    evidence_method: tuple[str | None, ...]
+    posterior: Array
+    identifiable: NDArray[np.bool_]
+    coefficients: tuple[tuple[Coefficient, ...], ...]
+    _models: tuple[BinomialMixture | RBBM, ...] = field(repr=False)
+    _rows: Rows = field(repr=False)
+
+    def __repr__(self) -> str:
+        return (
+            f"Selection(best={self.best} of 1 to {len(self.n_components)} components by "
+            f"{self.criterion}, posterior={self.posterior[self.best - 1]:.3f})"
+        )
+
+    def model(self, n_components: int | None = None) -> BinomialMixture | RBBM:
+        """The fitted estimator of this size, or of the best."""
+        k = self.best if n_components is None else check_count(n_components, "n_components")
+        if k > len(self._models):
+            raise ValueError(f"only 1 to {len(self._models)} components were fitted, not {k}")
+        return self._models[k - 1]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each size. Its λ is for a truth of ``best`` components, or its own if fewer."""
+        import pandas as pd
+
+        shown = [row[: self.best][-1] for row in self.coefficients]
+        before = "n_components", "log_likelihood", "bic"
+        after = "sbic", "wbic", "wbic_stderr", "log_evidence", "log_evidence_stderr"
+        last = "evidence_method", "posterior", "identifiable"
+        return pd.DataFrame(
+            {name: getattr(self, name) for name in before}
+            | {
+                "learning_coefficient": [float(entry.value) for entry in shown],
+                "multiplicity": [entry.multiplicity for entry in shown],
+                "standing": [entry.standing for entry in shown],
+            }
+            | {name: getattr(self, name) for name in (*after, *last)}
+        )
