@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from rbbm.binomial.likelihood import Expansion, Likelihood, folded
 from rbbm.kernels.checks import Array
 
+TRIAL_TOL = 1e-7  # of the total log-likelihood, while starts compete
 _MAX_NEWTON_PARAMETERS = 600
 _MAX_NEWTON_STEPS = 500
 _MAX_EM_STEPS = 5000
@@ -30,7 +31,13 @@ class Peaks(NamedTuple):
         return Peaks(self.points[kept], self.heights[kept], self.converged[kept])
 
     def joined(self, other: "Peaks") -> "Peaks":
-        return Peaks._make(map(np.concatenate, zip(self, other, strict=True)))
+        return Peaks._make(map(np.concatenate, zip(self, other, strict=True))).ranked(
+            10 * TRIAL_TOL
+        )
+
+    def beats(self, other: "Peaks") -> bool:
+        """Whether the first of these is a higher peak than the other's, and not the same one."""
+        return bool(self.heights[0] > other.heights[0] + 100 * TRIAL_TOL + noise(other.heights))
 
 
 def noise(heights: Array | float) -> float:

@@ -7,14 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from rbbm.binomial import moves
-from rbbm.binomial.climb import Peaks, climb, noise, run_em
+from rbbm.binomial.climb import TRIAL_TOL, Peaks, climb, noise, run_em
 from rbbm.binomial.counts import Counts
 from rbbm.binomial.likelihood import Likelihood
 from rbbm.binomial.mixture import Binomials
 from rbbm.kernels.checks import Array
 
-_TRIAL_TOL = 1e-7  # of the total log-likelihood, as are the next two
-_FINAL_TOL = 1e-12
+_FINAL_TOL = 1e-12  # of the total log-likelihood, as is the next
 _LEAST_GAIN = 1e-7
 _SKETCH_ROWS = 128  # for each component, and for at least 8
 _SKETCH_NOISE = 30  # a sketch cannot rank fits that differ by the deviance of fewer of its rows
@@ -51,36 +50,38 @@ class _Search:
         """The best mixtures with one more component than ``parents``, which are ranked."""
         k, effort = parents.shape[1] + 1, self.effort
         starts = [self._additions(parent) for parent in parents[: effort.parents]]
-        starts.append(moves.scattered(self.likelihood, k, effort.scatterings, self.rng))
+        # A few rows in several samples can be grouped in many ways, each cheap to try.
+        m, d = self.likelihood.counts.trials.shape
+        n_random = effort.scatterings * (1 if d == 1 else max(1, min(6, 512 // m)))
+        starts.append(moves.scattered(self.likelihood, k, n_random, self.rng))
         peaks = self._race(np.concatenate([*starts, *more]))
         while True:
-            best = peaks.heights[0]
-            rivals = self._race(self._rearranged(peaks.points[0]), best)
-            peaks = peaks.joined(rivals).ranked(10 * _TRIAL_TOL)
-            if peaks.heights[0] <= best + 100 * _TRIAL_TOL + noise(best):
-                return peaks
+            rivals = self._race(self._rearranged(peaks.points[0]), peaks.heights[0])
+            if not rivals.beats(peaks):
+                return peaks.joined(rivals)
+            peaks = peaks.joined(rivals)
 
     def _rearranged(self, point: Array) -> Array:
         """Free a component where it does least and spend it where it does most; or shake all."""
         swaps = np.concatenate([moves.removals(grown)[:-1] for grown in self._additions(point)])
-        swaps = run_em(self.likelihood, swaps, 2, _TRIAL_TOL).points[: self.effort.swaps]
+        swaps = run_em(self.likelihood, swaps, 2, TRIAL_TOL).points[: self.effort.swaps]
         return np.concatenate([swaps, moves.shaken(point, self.effort.shakes, self.rng)])
 
     def _additions(self, point: Array) -> Array:
-        sites = moves.misfits(self.likelihood, point, self.rng)
+        rows = moves.misfits(self.likelihood, point, self.rng)
         return np.concatenate(
             [
                 moves.splits(self.likelihood, point),
-                moves.births(self.likelihood, point, sites),
-                moves.insertions(point, sites[: self.effort.insertions]),
+                moves.births(self.likelihood, point, rows),
+                moves.insertions(self.likelihood, point, rows[: self.effort.insertions]),
             ]
         )
 
     def _race(self, starts: Array, rival: float = -np.inf) -> Peaks:
         """EM decides which rows go together. Newton's method, which costs more, then finishes."""
-        points = run_em(self.likelihood, starts, self.effort.em_steps, _TRIAL_TOL).points
-        affordable = 3 + int(2e6 / starts[0].size ** 3)
-        return climb(self.likelihood, points[:affordable], _TRIAL_TOL, rival)
+        points = run_em(self.likelihood, starts, self.effort.em_steps, TRIAL_TOL).points
+        affordable = min(64, 3 + int(2e6 / starts[0].size ** 3))
+        return climb(self.likelihood, points[:affordable], TRIAL_TOL, rival)
 
 
 def _grown(likelihood: Likelihood, parents: Peaks, rng: np.random.Generator) -> Peaks:
@@ -98,10 +99,20 @@ def _grown(likelihood: Likelihood, parents: Peaks, rng: np.random.Generator) -> 
     found = _Search(replace(likelihood, counts=sketch), _BROAD, rng).grow(parents.points)
     doubt = _SKETCH_NOISE * step / 2
     close = (found.heights[0] - found.heights) * counts.n / size < doubt
-    peaks = climb(likelihood, found.points[close][:4], _TRIAL_TOL)
-    if peaks.heights[0] > parents.heights[0] + doubt:
-        return peaks
-    return _Search(likelihood, _NARROW, rng).grow(parents.points, peaks.points)
+    peaks = climb(likelihood, found.points[close][:4], TRIAL_TOL)
+    if peaks.heights[0] < parents.heights[0] + doubt:
+        peaks = _Search(likelihood, _NARROW, rng).grow(parents.points, peaks.points)
+    return peaks
+
+
+def _transferred(likelihood: Likelihood, peaks: Peaks) -> Peaks:
+    """The peaks, and those to which moving a few rows leads from the best."""
+    while len(starts := moves.transfers(likelihood, peaks.points[0])):
+        moved = run_em(likelihood, starts, 2, TRIAL_TOL)
+        if not moved.beats(peaks):
+            break
+        peaks = peaks.joined(climb(likelihood, moved.points[:1], TRIAL_TOL))
+    return peaks
 
 
 def best_fits(counts: Counts, n_threads: int | None) -> Iterator[Fit]:
@@ -114,7 +125,7 @@ def best_fits(counts: Counts, n_threads: int | None) -> Iterator[Fit]:
     best = peaks
     while True:
         yield _finished(counts, best, n_threads)
-        last, peaks = best.heights[0], _grown(likelihood, peaks, rng)
+        last, peaks = best.heights[0], _transferred(likelihood, _grown(likelihood, peaks, rng))
         best = climb(likelihood, peaks.points[:1], _FINAL_TOL)
         if best.heights[0] <= last + _LEAST_GAIN + noise(last):
             return

@@ -14,7 +14,6 @@ from rbbm.kernels.checks import Array
 if TYPE_CHECKING:
     from rbbm.selection.result import Selection
 
-_BINS = 50
 _MOST_DESIGNS = 2000  # distinct numbers of trials, past which quantiles stand for them
 _MOST_DOTS = 20_000
 _VISIBLE_RANGE = 25  # below its best, a criterion has lost by a factor of e to this power
@@ -54,6 +53,7 @@ def _criteria(ax: Axes, result: "Selection") -> None:
     # Too few components lose by thousands, which would flatten the part that matters.
     tops = [values.max() for _, values, _ in curves]
     low = max(min(tops) - _VISIBLE_RANGE, min(values.min() for _, values, _ in curves))
+    low = min(low, float(np.median(result.sbic)))
     margin = 0.06 * (max(tops) - low) + 0.1
     ax.set_ylim(low - margin, max(tops) + margin)
     ax.ticklabel_format(axis="y", useOffset=False, style="plain")
@@ -65,14 +65,15 @@ def _criteria(ax: Axes, result: "Selection") -> None:
 
 def _histogram(ax: Axes, result: "Selection", k: int) -> None:
     rows, model = result._rows, result.model(k)
+    n_bins = int(np.clip(3 * result.n_samples**0.5, 15, 60))
     if isinstance(model, BinomialMixture):
         assert rows.trials is not None
         values = rows.X[:, 0] / rows.trials[:, 0]
-        edges = _proportion_bins(values, rows.trials.max())
+        edges = _proportion_bins(values, rows.trials.max(), n_bins)
         below = _binomial_cdf(edges, rows.trials[:, 0], rows.repeats, model.probabilities_.ravel())
     else:
         values, sigma = rows.X[:, 0], (2 * model.beta_) ** -0.5
-        edges = np.linspace(values.min() - 2 * sigma, values.max() + 2 * sigma, _BINS + 1)
+        edges = np.linspace(values.min() - 2 * sigma, values.max() + 2 * sigma, n_bins + 1)
         below = special.ndtr((edges - model.means_) / sigma)
     expected = result.n_samples * model.weights_[:, None] * np.diff(below)
     centres = (edges[1:] + edges[:-1]) / 2
@@ -84,10 +85,10 @@ def _histogram(ax: Axes, result: "Selection", k: int) -> None:
     ax.legend(fontsize="small")
 
 
-def _proportion_bins(values: Array, most_trials: float) -> Array:
+def _proportion_bins(values: Array, most_trials: float, n_bins: int) -> Array:
     """Edges between the proportions that the most trials allow, so that bins hold equally many."""
     low, high = np.floor(values.min() * most_trials), np.ceil(values.max() * most_trials)
-    width = np.ceil((high - low + 1) / _BINS)
+    width = np.ceil((high - low + 1) / n_bins)
     # An irrational offset keeps the proportions of fewer trials off the edges too.
     edges: Array = (np.arange(low, high + width + 1, width) - 0.5 - 1e-4 * np.pi) / most_trials
     return edges
