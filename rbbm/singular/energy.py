@@ -1,0 +1,110 @@
+"""The free energy F(n) by numerical integration: a second opinion on a learning coefficient."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rbbm._progress import progress_bar
+from rbbm.kernels import tempering
+from rbbm.kernels.checks import Array, as_float64, check_numbers
+from rbbm.kernels.threads import check_threads
+from rbbm.newton.problem import Formula, Variables
+from rbbm.singular.integrand import Bounds, Integrand
+
+_NO_MASS = (
+    "no point was found inside the bounds that meets every constraint with room to move",
+    "the prior is 0 or infinite at every point that was tried",
+    "the function is infinite at every point that was tried",
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FreeEnergy:
+    """F(n) as ``value``, and dF/d log n = n E|H| as ``slope``, each with its standard error.
+
+    They are floats where ``n`` was a number, and arrays in its order where it was a sequence. One
+    run gives all entries, so their errors are correlated. The slope tends to λ, as
+    λ − (m − 1)/log n. Unless ``converged``, the errors cannot be trusted, and ``reason`` says why.
+    """
+
+    n: float | Array
+    value: float | Array
+    stderr: float | Array
+    slope: float | Array
+    slope_stderr: float | Array
+    reason: str | None = None
+
+    @property
+    def converged(self) -> bool:
+        return self.reason is None
+
+    def __repr__(self) -> str:
+        columns = np.atleast_1d(self.n, self.value, self.stderr, self.slope, self.slope_stderr)
+        rows = [
+            f"n={n:g}: value={value:.3f} ± {error:.3f}, slope={slope:.3f} ± {slope_error:.3f}"
+            for n, value, error, slope, slope_error in zip(*columns, strict=True)
+        ]
+        rows += [] if self.converged else ["converged=False"]
+        if np.ndim(self.n) == 0:
+            return f"FreeEnergy({', '.join(rows)})"
+        return "FreeEnergy(\n" + "".join(f"    {row}\n" for row in rows) + ")"
+
+
+def _check_sizes(n: ArrayLike) -> Array:
+    sizes = check_numbers(n, "n")
+    if sizes.ndim > 1 or sizes.dtype == bool:
+        raise ValueError(f"n must be a number or a flat sequence of numbers, not {n!r}")
+    flat = as_float64(sizes)
+    if (bad := ~((flat > 0) & (flat < np.inf))).any():
+        raise ValueError(f"n must be positive and finite, not {flat[bad][0]}")
+    return flat
+
+
+def free_energy(
+    f: Formula,
+    n: ArrayLike,
+    *,
+    bounds: Bounds | None = None,
+    prior: Formula | None = None,
+    constraints: Formula = (),
+    variables: Variables | None = None,
+    n_particles: int = 32_768,
+    random_state: tempering.Seed = None,
+    n_threads: int | None = None,
+    progress: bool = False,
+) -> FreeEnergy:
+    """F(n) = −log ∫ exp(−n|H|) φ dw, by tempered sequential Monte Carlo.
+
+    ``f`` is H: a formula or a SymPy expression; a list means the sum of its squares. ``n`` is a
+    number or a sequence. The region is the box ``bounds={"a": (0, "1/2"), ...}``, by default from
+    −1 to 1 in each variable, where every formula of ``constraints`` is at least 0. φ is the
+    absolute value of ``prior``, scaled to integrate to 1 over the region; by default, uniform.
+
+    The ``n_particles`` are divided among 32 independent runs, whose spread gives the standard
+    error. A ``ConvergenceWarning`` says when that error cannot be trusted.
+    """
+    sizes, n_particles = _check_sizes(n), tempering.check_particles(n_particles)
+    n_threads = check_threads(n_threads)
+    integrand = Integrand(f, bounds, prior, constraints, variables)
+    stops, as_given = np.unique(sizes, return_inverse=True)
+    try:
+        with progress_bar(progress, "Tempering, at n =") as report:
+            found = tempering.temper(
+                integrand.model, stops, n_particles, random_state, n_threads, report
+            )
+    except tempering.NoMassError as error:
+        raise ValueError(_NO_MASS[error.term]) from None
+    except tempering.UndefinedError as error:
+        place = ", ".join(f"{w} = {x:.6g}" for w, x in zip(integrand.names, error.point, strict=True))
+        raise ValueError(
+            f"{'the prior' if error.term == 1 else 'the function'} is NaN at {place}. Confine the "
+            "variables with bounds or constraints, or put a root's base in abs()"
+        ) from None
+    doubts = (f"from n = {at:g}, {e.doubt}" for at, e in zip(stops, found, strict=True) if e.doubt)
+    if reason := next(doubts, None):
+        tempering.warn_unconverged("the free energy", reason)
+    log_z, stderr, mean, mean_error = np.array([estimate[:4] for estimate in found])[as_given].T
+    columns = np.array([sizes, 0 - log_z, stderr, sizes * mean, sizes * mean_error])
+    sizes, value, stderr, slope, slope_error = columns if np.ndim(n) else columns[:, 0].tolist()
+    return FreeEnergy(sizes, value, stderr, slope, slope_error, reason)
