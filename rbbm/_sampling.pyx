@@ -46,10 +46,10 @@ cdef double[::1] aligned_rows(Py_ssize_t n_rows):
 cdef class Target:
     """``n_terms`` energies on the open box from ``low`` to ``high``."""
 
-    cdef readonly Py_ssize_t dimension, n_terms
+    cdef readonly Py_ssize_t dimension
     cdef readonly Py_ssize_t cost  # of one point, in multiply-adds
-    cdef readonly const double[::1] low, high
-    cdef Py_ssize_t n_rows
+    cdef const double[::1] low, high
+    cdef Py_ssize_t n_terms, n_rows
 
     cdef void tile(self, double *rows, Bits *noise) noexcept nogil:
         """The rows are the coordinates, then the energies to be written, then scratch."""
@@ -80,8 +80,15 @@ cpdef enum Operation:
     ABS, ATAN, COS, COSH, EXP, LOG, SIN, SINH, SQRT, TAN, TANH
 
 
-ctypedef double (*Function)(double) noexcept nogil
-cdef Function[11] FUNCTIONS = [fabs, atan, cos, cosh, exp, log, sin, sinh, sqrt, tan, tanh]
+cdef inline double call(int function, double x) noexcept nogil:
+    return (
+        log(x) if function == LOG else exp(x) if function == EXP
+        else fabs(x) if function == ABS else sqrt(x) if function == SQRT
+        else sin(x) if function == SIN else sinh(x) if function == SINH
+        else cos(x) if function == COS else cosh(x) if function == COSH
+        else tan(x) if function == TAN else tanh(x) if function == TANH else atan(x)
+    )
+
 
 # This close to a wall, rounding can put a point on its other side.
 cdef double AT_WALL = 64 * DBL_EPSILON
@@ -91,7 +98,7 @@ cdef double AT_WALL = 64 * DBL_EPSILON
 cdef class Tape(Target):
     """Energies from straight-line code. A step is (operation, result, left, right) and a number.
 
-    The operands are registers. The register ``slack`` ends as the distance to the nearest wall.
+    The operands are registers. The register ``slack`` ends as the least of the constraints.
     """
 
     cdef const int[:, ::1] steps
@@ -147,17 +154,24 @@ cdef class Tape(Target):
                     out[i] = 0 if a[i] >= 0 else -a[i] if a[i] > -INFINITY else 1
             else:
                 for i in range(TILE):
-                    out[i] = FUNCTIONS[operation - <int>ABS](a[i])
+                    out[i] = call(operation, a[i])
             if noise != NULL:
                 for i in range(TILE):
                     out[i] *= 1 + DBL_EPSILON * (2 * uniform(noise) - 1)
         # A pole, and a NaN within rounding of a wall, have no volume: no point may rest there.
-        a = registers + self.slack * STRIDE
         for s in range(self.n_terms):
             out = energies + s * STRIDE
             for i in range(TILE):
-                if not out[i] > -INFINITY and (a[i] < AT_WALL or not isnan(out[i])):
+                if out[i] == -INFINITY or (isnan(out[i]) and self.at_wall(rows + i)):
                     out[i] = INFINITY
+
+    cdef bint at_wall(self, const double *column) noexcept nogil:
+        cdef double x, slack = column[(self.dimension + self.n_terms + self.slack) * STRIDE]
+        cdef Py_ssize_t j
+        for j in range(self.dimension):
+            x = (column[j * STRIDE] - self.low[j]) / (self.high[j] - self.low[j])
+            slack = min(slack, x, 1 - x)
+        return slack < AT_WALL
 
 
 cdef struct Lane:

@@ -122,14 +122,6 @@ def _correlation(a: Array, b: Array) -> float:
     return float(np.mean((x - x.mean()) * y) / spread) if spread else 0.0
 
 
-def _pooled(log_z: Array, values: Array) -> tuple[float, float]:
-    """The mean of the replicates' values, weighted by their Z, and its standard error."""
-    shares = softmax(log_z)
-    values = np.where(shares > 0, values, 0.0)
-    mean = float(np.sum(shares * values))
-    return mean, _norm(shares * (values - mean))
-
-
 def _norm(influences: Array) -> float:
     """The standard error of an estimate, from each replicate's first-order effect on it."""
     return math.hypot(*influences) * math.sqrt(N_REPLICATES / (N_REPLICATES - 1))
@@ -202,12 +194,14 @@ class _Run:
                 self._scouts.resample(term, step, 1)
                 self.log_z += self._replicates.resample(term, step, N_REPLICATES)
             self._beta[term] = goal if step == room else self._beta[term] + step
-            self._mix(term)
+            # Whether the prior has a finite integral shows only in a long walk under it.
+            at_prior = step == room < math.inf and term < len(self._model.prior)
+            self._mix(term, least=2 * _MAX_SWEEPS if at_prior else 1)
             self._report(f"{self._beta[-1]:.3g}")
         if steps:
             self._check_rounding()
 
-    def _mix(self, term: int) -> None:
+    def _mix(self, term: int, least: int) -> None:
         before, sweeps = self._scouts.energies[..., term].flatten(), 0
         while sweeps < _MAX_SWEEPS:
             self._sweep(self._scouts)
@@ -216,14 +210,13 @@ class _Run:
                 break
         self._guide = guide_of(self._scout_points(), self._scale)
         before = self._replicates.energies[..., term].copy()
-        for _ in range(sweeps):
+        for _ in range(max(sweeps, least)):
             self._sweep(self._replicates)
-        change = self._replicates.energies[..., term] - before
-        drift, error = _pooled(self.log_z, change.mean(axis=1))
-        if abs(drift) > _MAX_DRIFT * error:
+        drifts = (self._replicates.energies[..., term] - before).mean(axis=1)
+        if abs(drifts.mean()) > _MAX_DRIFT * _norm(drifts - drifts.mean()) / N_REPLICATES:
             self._doubt = self._doubt or (
-                "the particles kept drifting, as they do where the prior is not integrable or "
-                "where they find a region late"
+                "the particles kept drifting. Either they found a region late, which a larger "
+                "n_particles cures, or the prior is not integrable"
             )
 
     def _sweep(self, population: _Population) -> None:
@@ -253,12 +246,14 @@ class _Run:
 
     def estimate(self, log_z_of_prior: Array) -> Estimate:
         log_z = float(logsumexp(self.log_z) - logsumexp(log_z_of_prior))
-        error = _norm(softmax(self.log_z) - softmax(log_z_of_prior))
+        shares = softmax(self.log_z)
+        error = _norm(shares - softmax(log_z_of_prior))
         doubt = self._doubt
         if not doubt and (self.log_z.min() == -np.inf or self.log_z.std() > _MAX_SPREAD):
             doubt = "independent runs disagree too widely for an error bar. Raise n_particles"
         energies = self._replicates.energies[..., -1].mean(axis=1)
-        return Estimate(log_z, error, *_pooled(self.log_z, energies), doubt)
+        energy = float(np.sum(shares * energies))
+        return Estimate(log_z, error, energy, _norm(shares * (energies - energy)), doubt)
 
 
 def temper(

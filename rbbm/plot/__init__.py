@@ -1,6 +1,7 @@
 """Figures from result objects. Each function returns a Matplotlib ``Figure``."""
 
 from rbbm.plot.annealing import bias, nic, path
+from rbbm.plot.energy import free_energy
 from rbbm.plot.newton import diagram, fan
 
-__all__ = ["bias", "diagram", "fan", "nic", "path"]
+__all__ = ["bias", "diagram", "fan", "free_energy", "nic", "path"]

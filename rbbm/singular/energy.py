@@ -69,7 +69,7 @@ def free_energy(
     prior: Formula | None = None,
     constraints: Formula = (),
     variables: Variables | None = None,
-    n_particles: int = 32_768,
+    n_particles: int = 16_384,
     random_state: tempering.Seed = None,
     n_threads: int | None = None,
     progress: bool = False,
@@ -96,7 +96,8 @@ def free_energy(
     except tempering.NoMassError as error:
         raise ValueError(_NO_MASS[error.term]) from None
     except tempering.UndefinedError as error:
-        place = ", ".join(f"{w} = {x:.6g}" for w, x in zip(integrand.names, error.point, strict=True))
+        point = zip(integrand.names, error.point, strict=True)
+        place = ", ".join(f"{name} = {x:.6g}" for name, x in point)
         raise ValueError(
             f"{'the prior' if error.term == 1 else 'the function'} is NaN at {place}. Confine the "
             "variables with bounds or constraints, or put a root's base in abs()"

@@ -104,7 +104,7 @@ class Integrand:
         # SymPy simplifies by a symbol's assumptions, so its formula holds only under them.
         signed = name in self._symbols and self._symbols[name].is_nonnegative
         pair = given.get(name, (0 if signed else -1, 1))
-        ends = [self._tree(end) for end in pair] if _is_list(pair) else []
+        ends = [None if end is None else self._tree(end) for end in pair] if _is_list(pair) else []
         finite = [as_float(end) for end in ends if isinstance(end, Fraction)]
         if not len(ends) == len(finite) == 2:
             raise ValueError(f"the bounds of {name} must be two finite numbers, not {pair!r}")

@@ -90,7 +90,8 @@ def _registers(steps: Sequence[_Step]) -> list[int]:
     """A register for each step, reused after its last reader, so that the work stays in cache."""
     last_reader = {operand: i for i, step in enumerate(steps) for operand in step.operands}
     registers: list[int] = []
-    free, fresh = [], iter(range(len(steps)))
+    free: list[int] = []
+    fresh = iter(range(len(steps)))
     for i, step in enumerate(steps):
         registers.append(free.pop() if free else next(fresh))
         free += [registers[j] for j in dict.fromkeys(step.operands) if last_reader[j] == i]

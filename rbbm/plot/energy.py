@@ -1,0 +1,43 @@
+"""The measured free energy and its slope against log n, beside what λ predicts."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.figure import Figure
+
+if TYPE_CHECKING:
+    from rbbm.singular.energy import FreeEnergy
+    from rbbm.singular.result import LearningCoefficient
+
+
+def free_energy(result: "FreeEnergy", coefficient: "LearningCoefficient | None" = None) -> Figure:
+    """F(n) above dF/d log n, with bars of one standard error.
+
+    An exact ``coefficient`` adds λ and the expansion λ log n − (m − 1) log log n. The expansion
+    leaves a constant open, so it is drawn through the value at the largest n.
+    """
+    order = np.argsort(np.atleast_1d(result.n))
+    n, value, stderr, slope, slope_stderr = np.array(
+        np.atleast_1d(result.n, result.value, result.stderr, result.slope, result.slope_stderr)
+    )[:, order]
+    figure = Figure(figsize=(7, 6.4), layout="constrained")
+    top = figure.add_subplot(2, 1, 1, ylabel="F(n)")
+    bottom = figure.add_subplot(2, 1, 2, sharex=top, xlabel="log n", ylabel="dF / d log n")
+    label = "measured" if result.converged else "measured, not converged"
+    top.errorbar(np.log(n), value, stderr, fmt="o", ms=3, label=label)
+    bottom.errorbar(np.log(n), slope, slope_stderr, fmt="o", ms=3, label=label)
+    if coefficient is not None and coefficient.exact:
+        assert coefficient.value is not None
+        assert coefficient.multiplicity is not None
+        exact, extra = float(coefficient.value), coefficient.multiplicity - 1
+        bottom.axhline(exact, color="C3", linewidth=1, label=f"λ = {coefficient.value}")
+        if n[-1] > np.e:
+            x = np.linspace(max(np.log(n[0]), 1), np.log(n[-1]), 200)
+            curve = exact * x - extra * np.log(x)
+            name = f"{coefficient.value} log n" + f" − {extra} log log n" * bool(extra)
+            top.plot(x, curve - curve[-1] + value[-1], "C3", lw=1, label=f"{name} + constant")
+            if extra:
+                bottom.plot(x, exact - extra / x, "C3--", lw=1, label=f"λ − {extra} / log n")
+    top.legend()
+    bottom.legend()
+    return figure
