@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from rbbm.newton.fan import Fan as Fan
     from rbbm.newton.lattice import hilbert_basis as hilbert_basis
     from rbbm.selection.choice import select_components as select_components
+    from rbbm.selection.evidence import log_evidence as log_evidence
     from rbbm.selection.singular_bic import sbic as sbic
     from rbbm.singular.coefficient import learning_coefficient as learning_coefficient
     from rbbm.singular.energy import free_energy as free_energy
@@ -44,6 +45,7 @@ _HOMES: dict[str, str] = {
     "quadrature": "gaussian.targets",
     "generalization_bias": "gaussian.bias",
     "BinomialMixture": "binomial.estimator",
+    "log_evidence": "selection.evidence",
     "select_components": "selection.choice",
     "sbic": "selection.singular_bic",
     "NewtonDiagram": "newton.diagram",

@@ -46,6 +46,18 @@ class Tape(Target):
         high: _Array,
     ) -> None: ...
 
+class Mixture(Target):
+    def __init__(
+        self,
+        statistics: _Array,
+        offsets: _Array,
+        repeats: _Array,
+        prior: _Array,
+        n_components: int,
+        n_features: int,
+        binomial: bool,
+    ) -> None: ...
+
 def move(
     target: Target,
     points: _Array,

@@ -8,6 +8,8 @@ owns its scratch memory, so that threads can share a target.
 
 import numpy as np
 
+from rbbm._core import instruction_set, instruction_sets
+
 cimport cython
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.float cimport DBL_EPSILON
@@ -16,7 +18,7 @@ from libc.math cimport (
 )
 from libc.string cimport memcpy
 
-from rbbm._core cimport STRIDE, TILE
+from rbbm._core cimport STRIDE, TILE, Loops, supported_loops
 
 
 cdef struct Bits:  # NumPy's bitgen_t, spelt out so that the build needs no NumPy
@@ -36,6 +38,10 @@ cdef inline double uniform(Bits *bits) noexcept nogil:
 
 cdef inline Py_ssize_t below(Bits *bits, Py_ssize_t count) noexcept nogil:
     return <Py_ssize_t>(uniform(bits) * count)
+
+
+cdef inline double rounded(double x, Bits *bits) noexcept nogil:
+    return x * (1 + DBL_EPSILON * (2 * uniform(bits) - 1))
 
 
 cdef double[::1] aligned_rows(Py_ssize_t n_rows):
@@ -157,7 +163,7 @@ cdef class Tape(Target):
                     out[i] = call(operation, a[i])
             if noise != NULL:
                 for i in range(TILE):
-                    out[i] *= 1 + DBL_EPSILON * (2 * uniform(noise) - 1)
+                    out[i] = rounded(out[i], noise)
         # A pole, and a NaN within rounding of a wall, have no volume: no point may rest there.
         for s in range(self.n_terms):
             out = energies + s * STRIDE
@@ -172,6 +178,9 @@ cdef class Tape(Target):
             x = (column[j * STRIDE] - self.low[j]) / (self.high[j] - self.low[j])
             slack = min(slack, x, 1 - x)
         return slack < AT_WALL
+
+
+include "_sampling_mixture.pxi"
 
 
 cdef struct Lane:

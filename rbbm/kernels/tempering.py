@@ -17,11 +17,10 @@ from scipy.special import logsumexp, softmax
 
 from rbbm import _sampling
 from rbbm._progress import Report
+from rbbm._random import RandomState, generator
 from rbbm.kernels.checks import Array, check_count
 from rbbm.kernels.guide import guide_of
 from rbbm.kernels.threads import map_blocks
-
-Seed = int | np.random.Generator | np.random.RandomState | None
 
 N_REPLICATES = 32
 _SCOUT_BLOCKS = 4
@@ -161,15 +160,18 @@ class _Population:
 
 class _Run:
     def __init__(
-        self, model: Model, n_particles: int, seed: Seed, n_threads: int | None, report: Report
+        self,
+        model: Model,
+        n_particles: int,
+        rng: np.random.Generator,
+        n_threads: int | None,
+        report: Report,
     ) -> None:
         self._model, self._n_threads, self._report = model, n_threads, report
-        source = seed if isinstance(seed, np.random.RandomState) else np.random.default_rng(seed)
-        root = np.random.default_rng(int.from_bytes(source.bytes(16)))
         size = -(-n_particles // N_REPLICATES)
-        self._replicates = _Population(model, root.spawn(N_REPLICATES), size)
+        self._replicates = _Population(model, rng.spawn(N_REPLICATES), size)
         scouts_per_block = max(256, 1 << (size.bit_length() - 1))
-        self._scouts = _Population(model, root.spawn(_SCOUT_BLOCKS), scouts_per_block)
+        self._scouts = _Population(model, rng.spawn(_SCOUT_BLOCKS), scouts_per_block)
         self._scale = self._scout_points().std(axis=0)
         self._guide = guide_of(self._scout_points(), self._scale)
         self._beta = np.array([*model.start, 0.0])
@@ -260,12 +262,12 @@ def temper(
     model: Model,
     betas: Iterable[float],
     n_particles: int,
-    seed: Seed,
+    random_state: RandomState,
     n_threads: int | None,
     report: Report,
 ) -> list[Estimate]:
     """An estimate at each of the rising ``betas``, from ``n_particles`` in all replicates."""
-    run = _Run(model, n_particles, seed, n_threads, report)
+    run = _Run(model, n_particles, generator(random_state), n_threads, report)
     for term, goal in enumerate(model.prior):
         run.advance(term, goal)
     log_z_of_prior, estimates = run.log_z.copy(), []

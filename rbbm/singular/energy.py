@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rbbm._progress import progress_bar
+from rbbm._random import RandomState
 from rbbm.kernels import tempering
 from rbbm.kernels.checks import Array, as_float64, check_numbers
 from rbbm.kernels.threads import check_threads
@@ -70,7 +71,7 @@ def free_energy(
     constraints: Formula = (),
     variables: Variables | None = None,
     n_particles: int = 16_384,
-    random_state: tempering.Seed = None,
+    random_state: RandomState = None,
     n_threads: int | None = None,
     progress: bool = False,
 ) -> FreeEnergy:

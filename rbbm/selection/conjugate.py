@@ -1,0 +1,170 @@
+"""Data and priors of a Bayesian mixture, in the one form that serves binomials and Gaussians."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import betaln
+
+from rbbm import _sampling
+from rbbm.binomial.counts import collapse
+from rbbm.gaussian.data import Data
+from rbbm.kernels.checks import Array, as_float64, check_beta, check_count, check_numbers
+from rbbm.kernels.tempering import Model
+
+MeanPrior = tuple[ArrayLike, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Conjugate:
+    """A row has the log density ``offsets + statistics·η`` under a component with parameters η.
+
+    For binomials, η = (log p, log(1 − p)) and the statistics are (successes, failures). For
+    Gaussians, in units where β = 1, η = (μ, −‖μ‖²) and they are (2x, 1). The prior of a component
+    is proportional to exp(``prior``·η), in logit p or in μ, and the weights are Dirichlet.
+    ``constant`` is what the total log-likelihood has beyond that.
+    """
+
+    statistics: Array  # (m, width)
+    offsets: Array  # (m,)
+    repeats: Array  # (m,), whole numbers
+    constant: float
+    prior: Array  # (width,)
+    concentration: float
+    n_components: int
+    mean_prior: tuple[Array, float] | None = None  # in the data's units; None for binomials
+
+    @property
+    def binomial(self) -> bool:
+        return self.mean_prior is None
+
+    @property
+    def n_features(self) -> int:
+        return len(self.prior) // 2 if self.binomial else len(self.prior) - 1
+
+    @property
+    def n(self) -> int:
+        return round(self.repeats.sum())
+
+    def log_marginal(self, sums: Array) -> Array:
+        """log E exp(sums·η) under the prior, along the last axis."""
+        return self._log_integral(self.prior + sums) - self._log_integral(self.prior)
+
+    def _log_integral(self, exponents: Array) -> Array:
+        d = self.n_features
+        first, rest = exponents[..., :d], exponents[..., d:]
+        if self.binomial:
+            return np.asarray(betaln(first, rest).sum(axis=-1))
+        return np.asarray((first**2 / (4 * rest) - np.log(rest) / 2).sum(axis=-1))
+
+    def model(self) -> Model:
+        """For the sampler, whose last energy is ``constant`` minus the log-likelihood."""
+        target = _sampling.Mixture(
+            np.column_stack([self.statistics, np.ones(len(self.repeats))]),
+            self.offsets,
+            self.repeats,
+            np.append(self.prior, self.concentration),
+            self.n_components,
+            self.n_features,
+            self.binomial,
+        )
+        return Model(target, self._draw, start=(1.0,), prior=(1.0,))
+
+    def _draw(self, rng: np.random.Generator, size: int) -> Array:
+        def log_gamma(shape: Array | float, width: int) -> Array:
+            """A Gamma variable of a small shape would underflow, so it is drawn as a product."""
+            dimensions = size, self.n_components, width
+            boosted = rng.gamma(shape + 1, size=dimensions)
+            return np.log(boosted) - rng.exponential(size=dimensions) / shape
+
+        d = self.n_features
+        first, rest = self.prior[:d], self.prior[d:]
+        if self.binomial:
+            places = log_gamma(first, d) - log_gamma(rest, d)
+        else:
+            places = rng.normal(
+                first / (2 * rest), (2 * rest) ** -0.5, (size, self.n_components, d)
+            )
+        places = np.take_along_axis(places, places[..., :1].argsort(axis=1), axis=1)
+        return np.dstack([places, log_gamma(self.concentration, 1)]).reshape(size, -1)
+
+
+def conjugate(
+    X: ArrayLike,
+    n_components: int,
+    trials: ArrayLike | None,
+    beta: float | None,
+    sample_weight: ArrayLike | None,
+    concentration: float,
+    probability_prior: tuple[float, float] | None,
+    mean_prior: MeanPrior | None,
+) -> Conjugate:
+    """The arguments of ``log_evidence``, checked."""
+    k, alpha = check_count(n_components, "n_components"), _check_shape(concentration)
+    if (trials is None) == (beta is None):
+        raise ValueError("give either trials, for counts, or beta, for Gaussian components")
+    if (mean_prior if beta is None else probability_prior) is not None:
+        raise ValueError("probability_prior goes with trials, and mean_prior with beta")
+    check_repeats(sample_weight)
+    if beta is not None:
+        return _gaussian(Data(X, sample_weight), check_beta(beta), mean_prior, alpha, k)
+    counts = collapse(X, trials, sample_weight)
+    shapes = (1, 1) if probability_prior is None else _pair(probability_prior, "probability_prior")
+    return Conjugate(
+        np.hstack([counts.successes, counts.failures]),
+        -counts.saturated,  # keeps the energy small, and so its rounding error
+        counts.repeats,
+        counts.log_coefficient + float(np.sum(counts.repeats * counts.saturated)),
+        np.repeat([_check_shape(s, "probability_prior") for s in shapes], counts.trials.shape[1]),
+        alpha,
+        k,
+    )
+
+
+def check_repeats(sample_weight: ArrayLike | None) -> None:
+    if sample_weight is not None:
+        weights = check_numbers(sample_weight, "sample_weight").ravel()
+        for row in np.flatnonzero(weights > np.floor(weights)):
+            raise ValueError(f"sample_weight must count repeats, but entry {row} is {weights[row]}")
+
+
+def _check_shape(shape: object, name: str = "concentration") -> float:
+    if not 1e-6 <= (value := check_beta(shape, name)) <= 1e8:
+        raise ValueError(f"{name} must lie between 1e-6 and 1e8, not {value}")
+    return value
+
+
+def _pair(pair: object, name: str) -> tuple[ArrayLike, ArrayLike]:
+    match pair.tolist() if isinstance(pair, np.ndarray) else pair:
+        case (first, second):
+            return first, second
+    raise ValueError(f"{name} must be a pair, not {pair!r}")
+
+
+def _gaussian(data: Data, beta: float, prior: MeanPrior | None, alpha: float, k: int) -> Conjugate:
+    data.check_resolution(beta)
+    origin = np.average(data.X, axis=0, weights=data.counts)
+    x = (data.X - origin) * math.sqrt(beta)
+    if prior is None:
+        variance = np.average(x**2, axis=0, weights=data.counts).max()
+        centre, width = origin, math.sqrt(max(variance, 1 / 2) / beta)
+    else:
+        mean, deviation = _pair(prior, "mean_prior")
+        centre = as_float64(check_numbers(mean, "the centre of mean_prior"))
+        if centre.shape not in ((1,), (data.d,)) or not np.isfinite(centre).all():
+            raise ValueError(f"the centre of mean_prior must be 1 or {data.d} finite numbers")
+        width = check_beta(deviation, "the standard deviation of mean_prior")
+        if not 1e-50 < width * math.sqrt(beta) < 1e50:
+            raise ValueError("mean_prior must be within a factor 1e50 of the kernels' width")
+    precision = 1 / (width * math.sqrt(beta)) ** 2
+    return Conjugate(
+        np.column_stack([2 * x, np.ones(len(x))]),
+        -(x**2).sum(axis=1),
+        data.counts,
+        data.n * data.d / 2 * math.log(beta / math.pi),
+        np.append((centre - origin) * math.sqrt(beta) * precision, precision / 2),
+        alpha,
+        k,
+        (np.broadcast_to(centre, data.d).copy(), width),
+    )

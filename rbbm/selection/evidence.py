@@ -1,0 +1,119 @@
+"""The evidence of a mixture: its likelihood, integrated over the prior."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rbbm._progress import progress_bar
+from rbbm._random import RandomState
+from rbbm.kernels.checks import Array
+from rbbm.kernels.tempering import Estimate, check_particles, temper, warn_unconverged
+from rbbm.kernels.threads import check_threads
+from rbbm.selection.allocations import allocation_sum
+from rbbm.selection.conjugate import Conjugate, MeanPrior, conjugate
+from rbbm.selection.quadrature import gauss_jacobi
+
+Method = Literal["sum", "quadrature", "sampling"]
+
+N_PARTICLES = 4096
+# What a route may cost when it is chosen for the user, which is about a second, and when asked for.
+_BUDGETS = {"sum": (3e6, 3e8), "quadrature": (3e8, 3e10)}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evidence:
+    """A log evidence, so larger is better, and the route that gave it.
+
+    The "sum" is exact, and "quadrature" is within 1e-6; for both, ``stderr`` is 0. Unless
+    ``converged``, the error cannot be trusted, and ``reason`` says why. For Gaussian components,
+    ``mean_prior`` is the centre and the standard deviation of the prior that the means had.
+    """
+
+    value: float
+    stderr: float
+    method: Method
+    reason: str | None = None
+    mean_prior: tuple[Array, float] | None = None
+
+    @property
+    def converged(self) -> bool:
+        return self.reason is None
+
+    def __repr__(self) -> str:
+        value = f"{self.value:.3f} ± {self.stderr:.3f}" if self.stderr else f"{self.value:.5f}"
+        doubt = "" if self.converged else ", converged=False"
+        return f"Evidence(value={value}, method={self.method!r}{doubt})"
+
+
+def tempered(
+    problem: Conjugate,
+    power: float,
+    n_particles: int,
+    random_state: RandomState,
+    n_threads: int | None,
+    progress: bool,
+) -> Estimate:
+    """Sample the prior times a ``power`` of the likelihood."""
+    with progress_bar(progress, "Tempering, at the power") as report:
+        return temper(problem.model(), [power], n_particles, random_state, n_threads, report)[0]
+
+
+def _computed(problem: Conjugate, method: str, n_threads: int | None) -> Evidence | None:
+    """By the first route without sampling that ``method`` allows and that is affordable."""
+    asked = method != "auto"
+    if method in ("auto", "sum"):
+        if (value := allocation_sum(problem, _BUDGETS["sum"][asked])) is not None:
+            rounding = 4 * np.finfo(float).eps * np.sum(problem.repeats * abs(problem.offsets))
+            lost = rounding > max(1e-5, 1e-12 * abs(value))
+            doubt = f"rounding in float64 may change it by {rounding:.0e}" if lost else None
+            return Evidence(value, 0.0, "sum", doubt, problem.mean_prior)
+    if method in ("auto", "quadrature"):
+        if (value := gauss_jacobi(problem, _BUDGETS["quadrature"][asked], n_threads)) is not None:
+            return Evidence(value, 0.0, "quadrature")
+    if method in _BUDGETS:
+        raise ValueError(f'method="{method}" cannot serve this data and model: use "auto"')
+    return None
+
+
+def log_evidence(
+    X: ArrayLike,
+    n_components: int,
+    *,
+    trials: ArrayLike | None = None,
+    beta: float | None = None,
+    sample_weight: ArrayLike | None = None,
+    concentration: float = 1.0,
+    probability_prior: tuple[float, float] | None = None,
+    mean_prior: MeanPrior | None = None,
+    method: Literal["auto"] | Method = "auto",
+    n_particles: int = N_PARTICLES,
+    random_state: RandomState = None,
+    n_threads: int | None = None,
+    progress: bool = False,
+) -> Evidence:
+    """log ∫ Π_i p(x_i | w) φ(w) dw for a mixture: minus its stochastic complexity.
+
+    With ``trials``, X holds successes, (n,) or (n, samples), and the components are binomial. Each
+    probability has the prior Beta(``probability_prior``), by default uniform. With ``beta``, they
+    are spherical Gaussians of the variance 1/(2β). Each mean has a normal prior, given as
+    ``mean_prior=(centre, standard deviation)``; by default, the data's mean, and the standard
+    deviation of their widest feature or else of a kernel. The weights have a symmetric Dirichlet
+    prior of the given ``concentration``. ``sample_weight`` counts repeats, in whole numbers.
+
+    "auto" takes the exact "sum" or, for counts, "quadrature" to 1e-6, where one is affordable.
+    Otherwise it takes tempered "sampling" with ``n_particles``, which gives a standard error.
+    """
+    if method not in ("auto", *get_args(Method)):
+        raise ValueError(f"method must be auto or one of {get_args(Method)}, not {method!r}")
+    n_particles, n_threads = check_particles(n_particles), check_threads(n_threads)
+    priors = concentration, probability_prior, mean_prior
+    problem = conjugate(X, n_components, trials, beta, sample_weight, *priors)
+    if (result := _computed(problem, method, n_threads)) is None:
+        found = tempered(problem, 1.0, n_particles, random_state, n_threads, progress)
+        value = problem.constant + found.log_z
+        result = Evidence(value, found.log_z_error, "sampling", found.doubt, problem.mean_prior)
+    if result.reason:
+        warn_unconverged(f"the evidence of {n_components} components", result.reason)
+    return result
