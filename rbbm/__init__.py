@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from rbbm.newton.fan import Fan as Fan
     from rbbm.newton.lattice import hilbert_basis as hilbert_basis
     from rbbm.singular.coefficient import learning_coefficient as learning_coefficient
+    from rbbm.singular.coefficient import verify as verify
 
 _HOMES: dict[str, str] = {
     "em_step": "kernels.mixture",
@@ -44,6 +45,7 @@ _HOMES: dict[str, str] = {
     "hilbert_basis": "newton.lattice",
     "make_nondegenerate": "newton.algorithm",
     "learning_coefficient": "singular.coefficient",
+    "verify": "singular.coefficient",
 }
 _SUBPACKAGES = ("plot",)
 

@@ -9,19 +9,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rbbm.newton.expansion import Ratio
-from rbbm.newton.germ import Germ, Polynomial, ideal_power, ideal_product, raised, times
+from rbbm.newton.germ import Germ, Polynomial, by_power, ideal_power, ideal_product, raised, times
 from rbbm.newton.limits import Deadline
 from rbbm.newton.linear import Vector
-
-
-def _by_power(polynomial: Polynomial, variable: int) -> list[Polynomial]:
-    """The coefficients of ζ⁰, ζ¹, ..."""
-    zeta = polynomial.context().gen(variable)
-    parts: list[Polynomial] = []
-    while polynomial or not parts:
-        polynomial, part = divmod(polynomial, zeta)
-        parts.append(part)
-    return parts
 
 
 def _moved(remainder: Iterable[Vector], variable: int, image: Sequence[Vector]) -> list[Vector]:
@@ -72,7 +62,7 @@ class Change:
         true root differs from a cut one by a multiple of q − ζ' there, as the slope is not 0.
         """
         q, i = self.coordinate, self.variable
-        b, a, *higher = _by_power(q.polynomial / q.slopes[i], i)
+        b, a, *higher = by_power(q.polynomial / q.slopes[i], i)
         free = Germ(b - self._new / q.slopes[i])
         ideal = [*free.points, *(point for point in q.remainder if not point[i])]
         cut = _moved(q.remainder, i, ideal)
@@ -87,7 +77,7 @@ class Change:
             for coefficient in reversed(higher[: n - 2]):
                 tail = (times(times(tail, a), y) + coefficient) % t ** (n - 2)
             y = -t - times(tail, times(y, y) % t**n) % t**n
-        terms = _by_power(y, i)[1:]
+        terms = by_power(y, i)[1:]
         top = self._horner(terms, len(terms) - 1, Ratio(free, Germ(times(a, a)))) * free
         return Ratio(Germ.of(top.polynomial, cut), Germ(raised(a, 2 * len(terms) - 1)))
 
@@ -95,7 +85,7 @@ class Change:
         """The germ in the new coordinates."""
         if self.variable not in germ.used_variables():
             return Ratio(germ, Germ(germ.ring.constant(1)))
-        parts = [_by_power(part, self.variable) for part in self._in_powers_of_q(germ.polynomial)]
+        parts = [by_power(part, self.variable) for part in self._in_powers_of_q(germ.polynomial)]
         degree = max(map(len, parts)) - 1
         top, bottom = self.inverse
         total = Germ(germ.ring.constant(0))

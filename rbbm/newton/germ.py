@@ -40,6 +40,16 @@ def restricted(polynomial: Polynomial, points: Iterable[Vector]) -> Polynomial:
     return polynomial.context().from_dict({point: polynomial[point] for point in points})
 
 
+def by_power(polynomial: Polynomial, variable: int) -> list[Polynomial]:
+    """The coefficients of ζ⁰, ζ¹, ..."""
+    zeta = polynomial.context().gen(variable)
+    parts: list[Polynomial] = []
+    while polynomial or not parts:
+        polynomial, part = divmod(polynomial, zeta)
+        parts.append(part)
+    return parts
+
+
 def initial_form(polynomial: Polynomial, weights: Vector, level: int | None = None) -> Polynomial:
     """The terms of weight ``level``, by default the least."""
     heights = {point: dot(weights, point) for point in exponents(polynomial)}

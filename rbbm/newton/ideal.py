@@ -11,9 +11,9 @@ from functools import reduce
 from itertools import product
 from math import gcd, lcm, prod
 from operator import mul
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from rbbm.newton.expansion import Expander, Ratio
+from rbbm.newton.expansion import Ratio
 from rbbm.newton.germ import Germ
 from rbbm.newton.limits import MAX_DEGREE, require
 from rbbm.newton.linear import dot
@@ -51,7 +51,7 @@ class Size(NamedTuple):
         return least if least in attained else None
 
 
-_UNIT: tuple[Term, ...] = ((),)
+UNIT: tuple[Term, ...] = ((),)
 
 
 def _multiplied(term: Term, root: Fraction) -> Germ:
@@ -67,10 +67,19 @@ def _multiplied(term: Term, root: Fraction) -> Germ:
     return Germ.monomial(term[0][0].ring, point)
 
 
+class Expands(Protocol):
+    def ratio(self, node: Node) -> Ratio: ...
+
+
 class Reader:
     """Finds the size of trees. ``nonnegative`` names variables that start from 0 at the point."""
 
-    def __init__(self, expander: Expander, nonnegative: Collection[str]) -> None:
+    _UNTRUE = (
+        "the function does not vanish at the point, so that is no true parameter; "
+        "choose the point with at, and write a value such as 1/3 as a fraction"
+    )
+
+    def __init__(self, expander: Expands, nonnegative: Collection[str]) -> None:
         self._expander, self._nonnegative = expander, nonnegative
         self._known: dict[tuple[str, tuple[int, int]], Size] = {}  # powers of variables recur
 
@@ -79,10 +88,7 @@ class Reader:
         if not terms:
             raise ValueError("the function is zero everywhere")
         if () in terms:
-            raise ValueError(
-                "the function does not vanish at the point, so that is no true parameter; "
-                "choose the point with at, and write a value such as 1/3 as a fraction"
-            )
+            raise ValueError(self._UNTRUE)
         powers = {k.as_integer_ratio() for term in terms for _, k in term}
         common = Fraction(gcd(*(p for p, _ in powers)), lcm(*(q for _, q in powers)))
         generators = [_multiplied(term, common) for term in terms]
@@ -112,13 +118,13 @@ class Reader:
                 return Size(self.size(argument).terms, 1)
             case Call("exp" | "cosh", argument):
                 self.size(argument)  # raises where the argument is undefined
-                return Size(_UNIT, 1)
+                return Size(UNIT, 1)
             case Call("log", argument):
                 top, bottom = inner = self._expander.ratio(argument)
                 if inner.value > 0:
                     return self._whole(Ratio(top - bottom, bottom))
             case Call(function, argument) if function in _ODD:
-                if (size := self.size(argument)).terms != _UNIT:
+                if (size := self.size(argument)).terms != UNIT:
                     return size
         return self._whole(self._expander.ratio(node))
 
@@ -132,11 +138,11 @@ class Reader:
             signs |= {size.sign} if size.terms else set()
             if 0 in signs or len(signs) > 1:
                 return None
-        return Size(_UNIT if () in found else tuple(found), min(signs, default=1))
+        return Size(UNIT if () in found else tuple(found), min(signs, default=1))
 
     @staticmethod
     def _power(base: Size, exponent: Fraction) -> Size:
-        if exponent < 0 and base.terms != _UNIT:
+        if exponent < 0 and base.terms != UNIT:
             raise ValueError("a denominator vanishes at the point")
         if exponent.denominator > 1 and base.sign != 1:
             raise ValueError(
@@ -144,14 +150,13 @@ class Reader:
                 "put it in abs(), or declare its variables non-negative"
             )
         if exponent == 0:
-            return Size(_UNIT, 1)
+            return Size(UNIT, 1)
         terms = tuple(tuple((g, k * exponent) for g, k in term) for term in base.terms)
         return Size(terms, base.sign if exponent.numerator % 2 else 1)
 
-    @staticmethod
-    def _whole(ratio: Ratio) -> Size:
+    def _whole(self, ratio: Ratio) -> Size:
         if ratio.value != 0:
-            return Size(_UNIT, 1 if ratio.value > 0 else -1)
+            return Size(UNIT, 1 if ratio.value > 0 else -1)
         if ratio.numerator.is_zero:
             return Size((), 1)
         return Size((((ratio.numerator, Fraction(1)),),), 0)

@@ -12,6 +12,7 @@ from rbbm.newton.germ import ring_of
 from rbbm.newton.ideal import Ideal, Reader
 from rbbm.newton.limits import MAX_DEGREE, MAX_VARIABLES, NEVER, TAYLOR_ORDERS, Deadline, require
 from rbbm.newton.syntax import Call, Node, Power, Product, Sum, degree_of, names_in, parse
+from rbbm.newton.text import declared_nonnegative
 
 # SymPy ships no types: each of these may also be, or hold, SymPy objects.
 Formula = str | Iterable[Any] | Any
@@ -44,17 +45,20 @@ class Problem:
         at: Point | None = None,
         nonnegative: Variables = (),
         prior: Formula | None = None,
+        *,
+        also: Variables = (),
     ) -> None:
+        """Without ``variables``, they are those of ``f`` and those that ``also`` names."""
         self._symbols: dict[str, Any] = {}
         if isinstance(f, bytes | Mapping):
             raise TypeError(f"expected a formula, a SymPy expression or a list of them, not {f!r}")
         listed = isinstance(f, Iterable) or getattr(f, "is_Matrix", False)
         self.squared = listed and not isinstance(f, str)
-        self._trees = [self._tree(part) for part in (f if self.squared else [f])]
-        if not self._trees:
+        self.trees = [self._tree(part) for part in (f if self.squared else [f])]
+        if not self.trees:
             raise ValueError("the list of formulas is empty")
         density = Fraction(1) if prior is None else self._tree(prior)
-        self._names = self._ordered(variables, density)
+        self._names = self._ordered(variables, density, also)
         self.point = self._point(at)
         self._edge = self._boundary(nonnegative)
         self.space = Space(
@@ -66,12 +70,29 @@ class Problem:
 
     def ideal(self, order: int, deadline: Deadline = NEVER) -> Ideal:
         reader = Reader(self._expander(order, deadline), self._edge)
-        return reader.ideal(self._trees, squared=self.squared)
+        return reader.ideal(self.trees, squared=self.squared)
 
     def function(self, order: int, deadline: Deadline = NEVER) -> Ratio:
         """The function itself, expanded."""
-        parts = [Power(tree, Fraction(2)) if self.squared else tree for tree in self._trees]
+        parts = [Power(tree, Fraction(2)) if self.squared else tree for tree in self.trees]
         return self._expander(order, deadline).ratio(Sum(tuple(parts)))
+
+    def tree(self, formula: object, where: str) -> Node:
+        """A further formula in the problem's variables."""
+        tree = self._tree(formula)
+        _require_known(names_in(tree), self._names, where)
+        return tree
+
+    def known_names(self, variables: Variables, where: str) -> list[str]:
+        names = self._names_of(variables)
+        _require_known(names, self._names, where)
+        return names
+
+    def number(self, value: object, name: str) -> Fraction:
+        number = self._tree(value)
+        if not isinstance(number, Fraction):
+            raise ValueError(f"expected a rational number for {name}, not {value!r}")
+        return number
 
     def _expander(self, order: int, deadline: Deadline) -> Expander:
         ring = ring_of(len(self._names))
@@ -101,9 +122,10 @@ class Problem:
             names.append(name)
         return names
 
-    def _ordered(self, variables: Variables | None, density: Node) -> tuple[str, ...]:
-        used = set().union(*map(names_in, self._trees))
-        names = sorted(used, key=_natural) if variables is None else self._names_of(variables)
+    def _ordered(self, variables: Variables | None, density: Node, also: Variables) -> tuple[str, ...]:
+        used = set().union(*map(names_in, self.trees))
+        names = sorted(used.union(self._names_of(also)), key=_natural)
+        names = names if variables is None else self._names_of(variables)
         if len(set(names)) < len(names):
             raise ValueError("variables names a variable twice")
         if not used:
@@ -115,25 +137,19 @@ class Problem:
 
     def _point(self, at: Point | None) -> tuple[Fraction, ...]:
         if at is None or isinstance(at, Mapping):
-            given = dict(zip(self._names_of(list(at or {})), (at or {}).values(), strict=True))
-            _require_known(given, self._names, "at")
+            names = self.known_names(list(at or {}), "at")
+            given = dict(zip(names, (at or {}).values(), strict=True))
             values = [given.get(name, 0) for name in self._names]
         else:
             values = list(at) if isinstance(at, Iterable) and not isinstance(at, str) else [at]
             if len(values) != len(self._names):
                 raise ValueError(f"at needs one value for each of {', '.join(self._names)}")
-        point = []
-        for name, value in zip(self._names, values, strict=True):
-            number = self._tree(value)
-            if not isinstance(number, Fraction):
-                raise ValueError(f"at needs a rational number for {name}, not {value!r}")
-            point.append(number)
-        return tuple(point)
+        return tuple(map(self.number, values, self._names))
 
     def _boundary(self, nonnegative: Variables) -> set[str]:
         """The constraints that bind at the point."""
-        names = self._names_of(nonnegative) + self._declared()
-        _require_known(names, self._names, "nonnegative")
+        symbols = {name: s for name, s in self._symbols.items() if name in self._names}
+        names = self.known_names(nonnegative, "nonnegative") + declared_nonnegative(symbols)
         values = dict(zip(self._names, self.point, strict=True))
         for name in names:
             if values[name] < 0:
@@ -141,16 +157,6 @@ class Problem:
                     f"{name} is non-negative, but the point has {name} = {values[name]}"
                 )
         return {name for name in names if values[name] == 0}
-
-    def _declared(self) -> list[str]:
-        """SymPy simplifies by a symbol's assumptions, so its formula holds only under them."""
-        symbols = {name: symbol for name, symbol in self._symbols.items() if name in self._names}
-        for name, symbol in symbols.items():
-            if symbol.is_nonpositive or symbol.is_integer or symbol.is_real is False:
-                raise ValueError(
-                    f"the SymPy symbol {name} may be declared real, positive or non-negative only"
-                )
-        return [name for name, symbol in symbols.items() if symbol.is_nonnegative]
 
     def _prior(self, density: Node) -> tuple[Fraction, ...]:
         powers, signed = self._powers(density)
@@ -160,8 +166,7 @@ class Problem:
             if x and odd % 2:
                 raise ValueError(
                     f"the prior is positive on one side of {name} = {x} only. If {name} ends "
-                    "there, write it through a non-negative variable that starts from 0; "
-                    "if it does not, put the prior's factor in abs()"
+                    "there, say so with bounds; if it does not, put the prior's factor in abs()"
                 )
         return tuple(powers)
 

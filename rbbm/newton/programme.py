@@ -24,6 +24,7 @@ class Optimum:
     multiplicity: int  # 1 + the dimension of the set of minimisers
     weights: tuple[Fraction, ...]  # a minimiser
     compact: bool  # whether the principal face is
+    shares: tuple[Fraction, ...]  # a dual optimum, whose constraints give the multiplicity
 
 
 class _Tableau:
@@ -68,8 +69,10 @@ class _Tableau:
                 self.table[i] = combined // gcd(*combined.tolist())
         self.basis[row] = column
 
-    def support(self) -> list[int]:
-        return [j for i, j in enumerate(self.basis) if self.table[i, -1] > 0]
+    def solution(self) -> dict[int, Fraction]:
+        """The variables that are not 0."""
+        table = self.table
+        return {j: Fraction(table[i, -1], table[i, j]) for i, j in enumerate(self.basis) if table[i, -1]}
 
 
 def newton_pair(points: Sequence[Vector], target: Sequence[Fraction | int]) -> Optimum:
@@ -86,14 +89,30 @@ def newton_pair(points: Sequence[Vector], target: Sequence[Fraction | int]) -> O
     columns = [*points, *(unit_vector(i, d) for i in range(d))]
     tight = [j for j in range(n + d) if reduced[j] == 0]
     used: list[Vector] = []
+    visited = []
     while True:
-        used += [columns[j] for j in tableau.support()]
+        visited.append(tableau.solution())
+        used += [columns[j] for j in visited[-1]]
         free = kernel(used or [(0,) * d])
         outside = [j for j in tight if any(dot(columns[j], k) for k in free)]
         if not outside or tableau.maximise(outside, tight) == 0:
             break
     always = set(tight) - set(outside)
-    return Optimum(value, 1 + len(free), weights, all(j < n for j in always))
+    shares = [Fraction()] * n
+    for j in set().union(*visited).intersection(range(n)):
+        shares[j] = Fraction(sum(y.get(j, 0) for y in visited), len(visited) * scale)
+    return Optimum(value, 1 + len(free), weights, all(j < n for j in always), tuple(shares))
+
+
+def nonnegative_solution(equations: Sequence[Vector], size: int) -> list[Fraction]:
+    """An x ≥ 0 orthogonal to the equations, with as many entries above 0 as any such x has."""
+    columns = [(*(row[j] * way for row in equations for way in (1, -1)), 1) for j in range(size)]
+    tableau = _Tableau(columns, (0,) * (2 * len(equations)) + (1,))
+    total, every = [Fraction()] * size, range(size + 2 * len(equations) + 1)
+    while (zeros := [j for j in range(size) if not total[j]]) and tableau.maximise(zeros, every):
+        found = tableau.solution()
+        total = [x + found.get(j, 0) for j, x in enumerate(total)]
+    return total
 
 
 def is_above(point: Vector, points: Sequence[Vector]) -> bool:

@@ -100,7 +100,7 @@ _TOKEN = re.compile(
     rf"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+−]?[0-9]+)?)
        | (?P<raised>⁻?[{_RAISED}]+)
        | (?P<power>[a-zA-Z][a-zA-Z0-9_]*(?:\^|\*\*)[0-9]{{1,4}}(?=\s*(?:[-+/)]|\*(?!\*)|$)))
-       | (?P<name>[^\W\d{_RAISED}¼-¾⅐-⅞][^\W{_RAISED}¼-¾⅐-⅞]*)
+       | (?P<name>`[^`]+`|[^\W\d{_RAISED}¼-¾⅐-⅞][^\W{_RAISED}¼-¾⅐-⅞]*)
        | \*\* | \S""",
     re.VERBOSE,
 )
@@ -192,7 +192,7 @@ class _Parser:
         if name and not opening:
             if name.text in FUNCTIONS:
                 self._fail(f"{name.text} needs its argument in brackets", name)
-            return name.text
+            return name.text.strip("`")
         if not opening:
             self._unexpected()
         if name and name.text not in FUNCTIONS:
@@ -220,6 +220,14 @@ def _number(text: str) -> Fraction:
     scale = abs(int(text.lower().partition("e")[2] or 0))
     require(4 * scale, MAX_BITS, "the number of bits in a number")
     return Fraction(text)
+
+
+def quoted(name: str) -> str:
+    """A name as the parser reads it back. An odd one, such as x_{1}, stands between backticks."""
+    token = _TOKEN.fullmatch(name)
+    if "`" in name or not name:
+        raise ValueError(f"{name!r} cannot be the name of a variable")
+    return name if token and token.lastgroup == "name" and name not in FUNCTIONS else f"`{name}`"
 
 
 def parse(text: str) -> Node:

@@ -187,10 +187,12 @@ def _solve(
     if answer != z3.sat:
         return Zeros("none" if answer == z3.unsat else "unknown")
     values = [solver.model().eval(w, model_completion=True) for w in unknowns]
-    witness = [
-        Root(tuple(c.as_long() for c in x.poly()), x.index() - 1)
-        if z3.is_algebraic_value(x)
-        else x.as_fraction()
-        for x in values
-    ]
-    return Zeros("some", tuple(witness))
+    return Zeros("some", tuple(map(from_solver, values)))
+
+
+def from_solver(value: Any) -> Fraction | Root:
+    import z3
+
+    if z3.is_algebraic_value(value):
+        return Root(tuple(c.as_long() for c in value.poly()), value.index() - 1)
+    return Fraction(value.as_fraction())

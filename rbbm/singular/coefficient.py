@@ -1,90 +1,84 @@
-"""The learning coefficient of a function at a point."""
+"""The learning coefficient of a function or a model, and the check of a certificate."""
 
-from rbbm.newton.display import listing
-from rbbm.newton.limits import NEVER, TAYLOR_ORDERS, Deadline, LimitError
-from rbbm.newton.problem import Formula, Point, Problem, Variables
-from rbbm.singular.result import LearningCoefficient, expansions
-from rbbm.singular.search import Search
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any, Literal, get_args
 
-_IDLE_ORDERS = 3  # the search gives up after this many longer series that improve no bound
+from rbbm.singular import worker
+from rbbm.singular.certificate import FORMAT, VERSION, CertificateError
+from rbbm.singular.model import Model, arguments, listed
+from rbbm.singular.posing import posed
+from rbbm.singular.result import LearningCoefficient
+
+Route = Literal["auto", "resolution", "closed form"]
+
+_SMALL_MODEL = 8  # parameters. Up to here a resolution is quick, and its certificate says more.
 
 
 def learning_coefficient(
-    f: Formula,
+    f: Any,
     *,
-    variables: Variables | None = None,
-    at: Point | None = None,
-    nonnegative: Variables = (),
-    prior: Formula | None = None,
+    variables: str | Iterable[Any] | None = None,
+    at: Mapping[Any, Any] | Iterable[Any] | None = None,
+    nonnegative: str | Iterable[Any] = (),
+    bounds: Mapping[Any, Any] | None = None,
+    constraints: str | Iterable[Any] = (),
+    prior: Any = None,
     timeout: float | None = 60,
+    route: Route = "auto",
 ) -> LearningCoefficient:
-    """The pair (λ, m) of ``f`` at a point: exact where it is proven, and otherwise bounded.
+    """The pair (λ, m) of ``f``: exact where it is proven, and otherwise bounded.
 
-    −λ is the largest pole of ∫|f|^z φ dw over a small neighbourhood, and m is its order.
+    −λ is the largest pole of ∫|f|^z φ dw, and m is its order. ``f`` is a formula, a SymPy
+    expression or one of ``rbbm.models``; a list means the sum of its squares.
 
-    ``f`` is a formula or a SymPy expression; a list means the sum of its squares. It must vanish
-    at the point ``at``: a mapping from names to rational numbers, or a sequence in the order of
-    ``variables``; by default the origin. ``nonnegative`` names the variables that may not go below
-    0. ``prior`` is φ: near the point, a monomial with rational exponents above −1, times factors
-    that do not vanish. After about ``timeout`` seconds the best bounds so far are returned.
+    The value is local, at the point ``at``: a mapping from names to rational numbers, or a
+    sequence in the order of ``variables``; by default the origin. With ``bounds``, such as
+    ``{"a": (0, 1)}``, and no ``at``, it is global: the least local value over all the zeros of f.
 
-    >>> learning_coefficient("(a*b + c)^2 + 3*a^2*b^4")
-    LearningCoefficient(value=3/4, multiplicity=1)
+    ``nonnegative`` names variables that may not go below 0, and ``constraints`` lists formulas
+    that may not. ``prior`` is φ. After ``timeout`` seconds the best bounds so far are returned.
+    ``route`` can insist on a model's ``"closed form"``, or on a ``"resolution"``.
+
+    >>> learning_coefficient("(a*b + c*d)^2 + (a*b^3 + c*d^3)^2")
+    LearningCoefficient(value=2/3, multiplicity=1)
     """
-    deadline = Deadline(timeout)
-    problem = Problem(f, variables, at, nonnegative, prior)
-    searches = _attempts(problem, deadline)
-    last = searches[-1]
-    lower, upper = max(s.lower for s in searches), min(s.upper for s in searches)
-    if upper < lower:
-        raise RuntimeError(f"a bug in rbbm: the proven bounds {lower} and {upper} contradict")
-    # Longer series prove more, unless a limit cut the attempt short.
-    proving = [s for s in reversed(searches) if s.lower == lower and s.upper == upper][:1]
-    proving = proving or [s for s in searches if s.lower == lower or s.upper == upper]
-    told = [_setting(problem), *(sentence for s in proving for sentence in s.sentences)]
-    names = problem.space.names
-    if lower == upper:
-        value, m = lower.value, lower.multiplicity
-        complexity, error = expansions(value, m)
-        told.append(f"Hence $λ = {value}$ and $m = {m}$: ${complexity}$ and ${error}$.")
-        return LearningCoefficient(value, m, value, value, names, None, tuple(told))
-    reason = last.reason or "the bounds do not meet"
-    told.append(f"The search stops, as {reason}. Proven: ${lower.value} ≤ λ ≤ {upper.value}$.")
-    reason = reason.replace("$", "")
-    return LearningCoefficient(None, None, lower.value, upper.value, names, reason, tuple(told))
+    if route not in get_args(Route):
+        raise ValueError(f"route must be one of {', '.join(get_args(Route))}, not {route!r}")
+    worker.check_timeout(timeout)
+    given = {"variables": variables, "at": at, "bounds": bounds, "prior": prior}
+    constraints = listed(constraints)
+    unchanged = all(x is None for x in given.values()) and not constraints and not nonnegative
+    form = f._closed_form if isinstance(f, Model) and unchanged and route != "resolution" else None
+    if form is None and route == "closed form":
+        raise ValueError("no closed form is known to hold for this problem")
+    if form and (route == "closed form" or len(f.variables) > _SMALL_MODEL):
+        return form.result(f.variables)
+
+    problem = posed(**arguments(f, **given, nonnegative=nonnegative, constraints=constraints))
+    result: LearningCoefficient | None
+    result, stopped = worker.run("rbbm.singular.resolution", "resolve", problem, timeout)
+    if result is None:
+        result = LearningCoefficient(None, None, Fraction(0), math.inf, ())
+    if form and not result.exact:
+        return form.result(f.variables)
+    return replace(result, reason=stopped) if stopped else result
 
 
-def _attempts(problem: Problem, deadline: Deadline) -> list[Search]:
-    """Searches with ever longer series, for as long as a remainder is in the way."""
-    searches: list[Search] = []
-    for order in TAYLOR_ORDERS:
-        try:
-            # Without a first reading there is no bound to return. The size limits end that one.
-            ideal = problem.ideal(order, deadline if searches else NEVER)
-        except LimitError as error:
-            if not searches:
-                raise
-            searches[-1].reason = f"{searches[-1].reason}, and then {error}"
-            break
-        search = Search(ideal, problem.space, order, deadline)
-        searches.append(search)
-        if search.lower == search.upper or not search.wants_more_terms:
-            break
-        recent = [(s.lower, s.upper) for s in searches[-_IDLE_ORDERS - 1 :]]
-        if recent.count(recent[0]) > _IDLE_ORDERS:
-            break
-    return searches
+def verify(certificate: Mapping[str, Any], *, timeout: float | None = 600) -> LearningCoefficient:
+    """The result that a certificate proves. Raises ``ValueError`` if it does not prove its claim.
 
-
-def _setting(problem: Problem) -> str:
-    space = problem.space
-    moved = [f"{name} = {x}" for name, x in zip(space.names, problem.point, strict=True) if x]
-    text = f"The variables are ${listing(space.names)}$"
-    text += f", measured from the point ${listing(moved)}$." if moved else ", near the origin."
-    if space.nonnegative:
-        signs = (f"{space.names[i]} ≥ 0" for i in sorted(space.nonnegative))
-        text += f" They are confined to ${listing(signs)}$."
-    if any(space.prior):
-        powers = (f"|{name}|^({h})" for name, h in zip(space.names, space.prior, strict=True) if h)
-        text += f" The prior is ${'*'.join(powers)}$."
-    return text + " A pair is $(λ, m)$: the smaller has the smaller $λ$, or else the larger $m$."
+    The certificate's steps are replayed on its problem, with no search. The result's ``trusted``
+    lists whatever is taken on a solver's word, or from a closed form.
+    """
+    if not isinstance(certificate, Mapping) or certificate.get("format") != FORMAT:
+        raise CertificateError(f'this is no certificate: it lacks "format": "{FORMAT}"')
+    if type(version := certificate.get("version")) is not int or version != VERSION:
+        raise CertificateError(f"this rbbm reads certificates of version {VERSION}, not {version}")
+    result: LearningCoefficient
+    result, stopped = worker.run("rbbm.singular.checking", "check", dict(certificate), timeout)
+    if stopped:
+        raise CertificateError(f"the certificate is not confirmed: {stopped}")
+    return result

@@ -1,9 +1,8 @@
-"""The pair (λ, m), and proven bounds on it."""
+"""The pair (λ, m), and its order."""
 
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import total_ordering
-from typing import NamedTuple
 
 
 @total_ordering
@@ -22,12 +21,3 @@ class Pair:
 
     def __str__(self) -> str:
         return f"({self.value}, {self.multiplicity})"
-
-    def shifted(self, amount: Fraction) -> "Pair":
-        """The pair after adding, in separate variables, a function whose pair is (amount, 1)."""
-        return Pair(self.value + amount, self.multiplicity)
-
-
-class Bound(NamedTuple):
-    pair: Pair
-    proof: str  # a sentence, with its formulas between dollar signs

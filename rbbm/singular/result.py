@@ -2,26 +2,37 @@
 
 import math
 import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from typing import Any
 
-from rbbm.newton.display import latex as to_latex
+from rbbm.singular.certificate import RESOLUTION
+from rbbm.singular.pairs import Pair
 
 
 @dataclass(frozen=True, repr=False)
 class LearningCoefficient:
-    """−λ is the largest pole of ∫|H|^z φ dw near the point, and m is its order.
+    """−λ is the largest pole of ∫|H|^z φ dw, and m is its order.
 
     ``value`` is λ and ``multiplicity`` is m. Both are ``None`` unless both are proven, and then
-    ``reason`` says what stood in the way. ``lower`` ≤ λ ≤ ``upper`` is always proven.
+    ``reason`` says what stood in the way. ``lower`` ≤ λ ≤ ``upper`` is always proven; ``upper`` is
+    infinite until a true parameter is found. ``point`` is one whose own λ is at most ``upper``.
+
+    An exact result has a ``certificate`` for ``rbbm.verify``. ``route`` says whether it is a
+    resolution or a closed form, and ``trusted`` lists what the checker takes on another's word.
     """
 
     value: Fraction | None
     multiplicity: int | None
     lower: Fraction
-    upper: Fraction
+    upper: Fraction | float
     variables: tuple[str, ...]
     reason: str | None = None
+    route: str = RESOLUTION
+    point: dict[str, Any] | None = field(default=None, compare=False)
+    certificate: dict[str, Any] | None = field(default=None, compare=False)
+    trusted: tuple[str, ...] = field(default=(), compare=False)
     _derivation: tuple[str, ...] = field(default=(), compare=False)
 
     @property
@@ -30,7 +41,9 @@ class LearningCoefficient:
 
     def __repr__(self) -> str:
         if self.exact:
-            return f"LearningCoefficient(value={self.value}, multiplicity={self.multiplicity})"
+            route = f", route={self.route!r}" * (self.route != RESOLUTION)
+            pair = f"value={self.value}, multiplicity={self.multiplicity}"
+            return f"LearningCoefficient({pair}{route})"
         return (
             f"LearningCoefficient(exact=False, lower={self.lower}, upper={self.upper}, "
             f"reason={self.reason!r})"
@@ -56,6 +69,9 @@ class LearningCoefficient:
 
     def explain(self, *, latex: bool = False) -> str:
         """The derivation in numbered steps: as text, or as a whole LaTeX document."""
+        from rbbm.newton.display import latex as to_latex
+
+        sentences = [*self._derivation, self._conclusion()]
         if not latex:
             return "\n".join(
                 textwrap.fill(
@@ -66,7 +82,7 @@ class LearningCoefficient:
                     break_long_words=False,
                     break_on_hyphens=False,
                 )
-                for i, sentence in enumerate(self._derivation, 1)
+                for i, sentence in enumerate(sentences, 1)
             )
         items = [
             "".join(
@@ -74,7 +90,7 @@ class LearningCoefficient:
                 "$" + to_latex(part).replace(", ", r",\allowbreak\ ") + "$" if i % 2 else part
                 for i, part in enumerate(sentence.split("$"))
             )
-            for sentence in self._derivation
+            for sentence in sentences
         ]
         return "\n".join(
             [
@@ -86,6 +102,36 @@ class LearningCoefficient:
                 r"\end{document}",
             ]
         )
+
+    def _conclusion(self) -> str:
+        if self.value is None or self.multiplicity is None:
+            upper = f" ≤ {self.upper}" * (self.upper < math.inf)
+            return f"The search stops, as {self.reason}. Proven: ${self.lower} ≤ λ{upper}$."
+        complexity, error = expansions(self.value, self.multiplicity)
+        pair = f"$λ = {self.value}$ and $m = {self.multiplicity}$"
+        return f"Hence {pair}: ${complexity}$ and ${error}$."
+
+
+def exact_result(
+    pair: Pair,
+    variables: Sequence[str],
+    point: dict[str, Any] | None,
+    certificate: dict[str, Any],
+    trusted: Sequence[str],
+    derivation: Sequence[str],
+) -> LearningCoefficient:
+    return LearningCoefficient(
+        pair.value,
+        pair.multiplicity,
+        pair.value,
+        pair.value,
+        tuple(variables),
+        route=certificate["route"],
+        point=point,
+        certificate=certificate,
+        trusted=tuple(trusted),
+        _derivation=tuple(derivation),
+    )
 
 
 def expansions(value: Fraction, multiplicity: int) -> tuple[str, str]:

@@ -1,0 +1,17 @@
+"""The envelope of a certificate, and the error for one that proves nothing."""
+
+from typing import Any
+
+from rbbm.singular.pairs import Pair
+
+FORMAT, VERSION = "rbbm.certificate", 1
+RESOLUTION, CLOSED_FORM = "resolution", "closed form"
+
+
+class CertificateError(ValueError):
+    """The certificate does not prove what it claims."""
+
+
+def envelope(route: str, pair: Pair, **body: Any) -> dict[str, Any]:
+    claim = {"value": str(pair.value), "multiplicity": pair.multiplicity}
+    return {"format": FORMAT, "version": VERSION, "route": route, **claim, **body}

@@ -1,0 +1,63 @@
+"""From a certificate to the result that it proves. This runs in the worker."""
+
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+from typing import Any
+
+from rbbm.singular import narration
+from rbbm.singular.certificate import CLOSED_FORM, RESOLUTION, CertificateError
+from rbbm.singular.families import ClosedForm
+from rbbm.singular.proof.case import ProofError, demand
+from rbbm.singular.proof.codec import typed
+from rbbm.singular.proof.ends import Above
+from rbbm.singular.proof.replay import Path, attained, claim_of, replay
+from rbbm.singular.proof.statement import Statement
+from rbbm.singular.result import LearningCoefficient, exact_result
+
+
+def check(certificate: dict[str, Any], _report: Callable[..., None]) -> LearningCoefficient:
+    try:
+        route = certificate.get("route")
+        demand(route in (RESOLUTION, CLOSED_FORM), f"there is no route {route!r:.40}")
+        return by_resolution(certificate) if route == RESOLUTION else _by_formula(certificate)
+    except ValueError as error:
+        raise CertificateError(f"the certificate is rejected: {error}") from None
+
+
+def _by_formula(certificate: Mapping[str, Any]) -> LearningCoefficient:
+    problem = typed(certificate.get("problem"), dict)
+    form = ClosedForm(typed(problem.get("family"), str), typed(problem.get("sizes"), dict))
+    if (pair := form.pair()) != claim_of(certificate):
+        raise ProofError(f"the formula gives {pair}, not {claim_of(certificate)}")
+    return form.result(())
+
+
+def by_resolution(certificate: dict[str, Any]) -> LearningCoefficient:
+    pair = claim_of(certificate)
+    statement, path, last, end, unsolvable = replay(certificate, pair)
+    trusted = [
+        f"step {number} below: z3 finds no real solution of {conditions}"
+        for number, conditions in sorted(unsolvable.items())
+    ]
+    if statement.solver_used:
+        trusted.append("the problem: z3 finds no zero in the region of what it divides by")
+    if not all(isinstance(x, Fraction) for x in end.point):
+        trusted.append("the point above: it is irrational, and z3 does the arithmetic on it")
+    told = [
+        narration.setting(statement),
+        *narration.upper_bound(statement, path, last, end),
+        narration.lower_bound(certificate["below"]["steps"], pair),
+    ]
+    point = location(statement, path, end)
+    return exact_result(pair, statement.names, point, certificate, trusted, told)
+
+
+def location(statement: Statement, path: Path, end: Above) -> dict[str, Any]:
+    """Where the upper bound is attained. An irrational coordinate is a SymPy number."""
+    at = statement.problem["at"]
+    point = attained(path, end) if at is None else list(map(Fraction, at.values()))
+    if not all(isinstance(x, Fraction) for x in point):
+        from rbbm.newton.symbolic import number_of
+
+        point = [x if isinstance(x, Fraction) else number_of(x) for x in point]
+    return dict(zip(statement.names, point, strict=True))

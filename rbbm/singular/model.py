@@ -1,0 +1,58 @@
+"""A statistical model, as the arguments of ``learning_coefficient`` that describe it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from rbbm.singular.families import ClosedForm
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Model:
+    """What the functions of ``rbbm.models`` return. It is accepted in place of a formula.
+
+    ``f`` is of the size of the Kullback information, near every true parameter. It is written out
+    only when it is asked for, so a model too large for that can still use its closed form.
+    """
+
+    description: str
+    _formulas: Callable[[], str | list[str]]
+    variables: tuple[str, ...]
+    bounds: dict[str, Any] | None
+    constraints: tuple[str, ...] = ()
+    prior: str | None = None
+    at: dict[str, str] | None = None
+    _closed_form: ClosedForm | None = field(default=None, kw_only=True)
+
+    def __repr__(self) -> str:
+        return f"Model({self.description})"
+
+    @cached_property
+    def f(self) -> str | list[str]:
+        return self._formulas()
+
+
+def arguments(f: object, **given: Any) -> dict[str, Any]:
+    """The arguments, with a model's own standing in for those that are not given.
+
+    Bounds replace the model's for the variables that they name, and constraints add to its own.
+    """
+    if not isinstance(f, Model):
+        return {"f": f, **given}
+    own = {name: getattr(f, name) for name in given if hasattr(f, name)}
+    merged = own | {name: x for name, x in given.items() if x is not None}
+    merged["constraints"] = [*f.constraints, *listed(given["constraints"])]
+    if given["bounds"] is not None:
+        merged["bounds"] = (f.bounds or {}) | {str(k): x for k, x in dict(given["bounds"]).items()}
+        merged |= {"at": given["at"]} if "at" in given else {}
+    return {**given, **merged, "f": f.f}
+
+
+def listed(formulas: Any) -> list[Any]:
+    return [formulas] if is_single(formulas) else list(formulas)
+
+
+def is_single(formulas: object) -> bool:
+    several = isinstance(formulas, Iterable) or getattr(formulas, "is_Matrix", False)
+    return isinstance(formulas, str) or not several

@@ -1,0 +1,118 @@
+"""A proof in words. Formulas stand between dollar signs."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rbbm.newton.display import listing, monomial_text, polynomial_text
+from rbbm.newton.germ import minimal
+from rbbm.singular.pairs import Pair
+from rbbm.singular.proof import steps
+from rbbm.singular.proof.case import Case
+from rbbm.singular.proof.ends import Above
+from rbbm.singular.proof.polynomials import Named
+from rbbm.singular.proof.replay import Path
+from rbbm.singular.proof.statement import Statement
+
+_MAX_STEPS = 40
+
+
+def setting(statement: Statement) -> str:
+    names, at = statement.names, statement.problem["at"]
+    text = f"The variables are ${listing(names)}$"
+    if at is None:
+        text += ", and every true parameter counts."
+    elif moved := [f"{name} = {x}" for name, x in zip(names, at.values(), strict=True) if x != "0"]:
+        text += f", measured from the point ${listing(moved)}$."
+    else:
+        text += ", near the origin."
+    if statement.walls:
+        walls = (f"{polynomial_text(wall, names)} ≥ 0" for wall in statement.walls)
+        text += f" They are confined to ${listing(walls)}$."
+    if statement.densities:
+        powers = (f"|{polynomial_text(p, names)}|^({h})" for p, h in statement.densities)
+        text += f" The prior is ${'*'.join(powers)}$."
+    return text + " A pair is $(λ, m)$: the smaller has the smaller $λ$, or else the larger $m$."
+
+
+def upper_bound(statement: Statement, path: Path, last: Case, end: Above) -> list[str]:
+    """The steps that lead to the point of the upper bound."""
+    cases = [*(case for case, _, _ in path), last]
+    names = [*statement.names, *(f"θ_{j + 1}" for j in range(len(cases[0].opaque)))]
+    told = [f"Up to bounded positive factors, {_size(cases[0], names)}."]
+    if cases[0].opaque:
+        told[0] += " Each $θ$ is an analytic function, from the remainder of a series."
+    for (case, step, branch), after in zip(path, cases[1:], strict=True):
+        sentence = " ".join(_step(case, step, branch, names))
+        if isinstance(step, steps.Rename):
+            names = [names[i] for i in step.order]
+        elif isinstance(step, steps.Lift):
+            names = [*names, names[step.variable] + "'"]
+        if sentence and len(told) < _MAX_STEPS:
+            changed = [g.text for g in case.generators] != [g.text for g in after.generators]
+            told.append(f"{sentence} Then {_size(after, names)}." if changed else sentence)
+    if len(told) == _MAX_STEPS:
+        told.append(f"After further steps, {_size(last, names)}.")
+    return [*told, _newton(last, end, names)]
+
+
+def _size(case: Case, names: Sequence[str]) -> str:
+    generators, k = listing(polynomial_text(g.polynomial, names) for g in case.generators), case.power
+    size = "|g|" if k == 1 else f"|g|^{k}" if k.denominator == 1 else f"|g|^({k})"
+    if len(case.generators) == 1:
+        return f"$H$ is ${size}$ for the generator $g = {generators}$"
+    return f"$H$ is the sum of ${size}$ over the generators $g = {generators}$"
+
+
+def _step(case: Case, step: steps.Step, branch: int, names: Sequence[str]) -> Iterator[str]:
+    def text(p: Named) -> str:
+        return polynomial_text(p.polynomial, names)
+
+    match step:
+        case steps.Split(p):
+            yield f"Take the points where ${text(p)}$ is {'' if branch else 'not '}$0$."
+        case steps.BlowUp(weights):
+            k, sign, _ = step.charts(case)[branch]
+            yield f"Blow up with the weights $({_weights(weights, names)})$,"
+            yield f"and take the chart of ${'-' * (sign < 0)}{names[k]}$."
+        case steps.Substitute(i, p):
+            yield f"As in Algorithm 1, take ${names[i]}' = {text(p)}$ as a coordinate,"
+            yield f"and call it ${names[i]}$ again."
+        case steps.Lift(i, p):
+            yield f"Take ${names[i]}' = {text(p)}$ as a coordinate,"
+            yield f"so that ${names[i]}$ becomes a function of the coordinates."
+        case steps.Shrink(weights):
+            moved = (names[i] for i, a in enumerate(weights) if a and i not in case.zero)
+            yield f"By homogeneity, the least pair is where ${listing(moved)}$ vanish."
+        case steps.Combine() | steps.Echelon():
+            yield "Combine the generators."
+
+
+def _weights(weights: Sequence[int], names: Sequence[str]) -> str:
+    return listing(f"{name}: {a}" for name, a in zip(names, weights, strict=True) if a)
+
+
+def _newton(case: Case, end: Above, names: Sequence[str]) -> str:
+    pair, kept = end.bound(case), [i in case.zero - case.hidden for i in range(case.size)]
+    points = (v for g in case.generators for v in g.points)
+    least = minimal(tuple(e * keep for e, keep in zip(v, kept, strict=True)) for v in points)
+    measure = sum(a * c for a, c in zip(end.weights, case.measure, strict=True))
+    return (
+        f"The generators' least terms are ${listing(monomial_text(v, names) for v in least)}$. "
+        f"The linear programme picks the weights $({_weights(end.weights, names)})$, under which "
+        f"the measure has weight ${measure}$ and $H$ has weight ${measure / pair.value}$. Their "
+        f"ratio is ${pair.value}$, and the best weights form a cone of dimension "
+        f"${pair.multiplicity}$. So the Newton pair is ${pair}$, which is an upper bound."
+    )
+
+
+def lower_bound(entries: Sequence[Any], pair: Pair) -> str:
+    count = Counter(entry.get("rule") for entry in entries if isinstance(entry, dict))
+    if not count["blow up"] + count["split"]:
+        return f"The monomial generators alone give the lower bound ${pair}$."
+    solver = f", {count['unsolvable']} of them on the word of the solver z3" * ("unsolvable" in count)
+    return (
+        f"The certificate covers every other point and chart, with {count['blow up']} blow-ups and "
+        f"{count['split']} splits. Each branch ends where the monomial generators alone give at "
+        f"least ${pair}$, or else with no real point{solver}."
+    )

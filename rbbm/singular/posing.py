@@ -1,0 +1,48 @@
+"""A user's arguments as plain text, which is what the worker reads and a certificate holds."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from rbbm.newton.syntax import quoted
+from rbbm.newton.text import declared_nonnegative, text_of
+from rbbm.singular.model import is_single, listed
+
+
+def posed(
+    f: Any, variables: Any, at: Any, nonnegative: Any, bounds: Any, constraints: Any, prior: Any
+) -> dict[str, Any]:
+    symbols: dict[str, Any] = {}
+
+    def text(formula: object) -> str:
+        return text_of(formula, symbols)
+
+    def names(given: Any) -> list[str]:
+        split = given.replace(",", " ").split() if isinstance(given, str) else listed(given)
+        return list(map(text, split))
+
+    def ends(name: str, given: Any) -> list[str | None]:
+        if len(pair := listed(given)) != 2:
+            raise ValueError(f"the bounds of {name} must be (low, high), not {given!r}")
+        open_ = zip(pair, (-math.inf, math.inf), strict=True)
+        return [None if end is None or end == far else text(end) for end, far in open_]
+
+    if isinstance(f, bytes | Mapping):
+        raise TypeError(f"expected a formula, a SymPy expression or a list of them, not {f!r}")
+    if bounds is not None and not isinstance(bounds, Mapping):
+        raise TypeError(f"bounds must map each variable to (low, high), not {bounds!r}")
+    if isinstance(at, Mapping):
+        at = {text(name): text(value) for name, value in at.items()}
+    elif at is not None:
+        at = list(map(text, listed(at)))
+    problem = {
+        "f": text(f) if is_single(f) else list(map(text, f)),
+        "variables": None if variables is None else names(variables),
+        "at": at,
+        "nonnegative": names(nonnegative),
+        "bounds": None if bounds is None else {text(k): ends(k, x) for k, x in bounds.items()},
+        "constraints": list(map(text, listed(constraints))),
+        "prior": None if prior is None else text(prior),
+    }
+    declared = map(quoted, declared_nonnegative(symbols))
+    return problem | {"nonnegative": list(dict.fromkeys([*problem["nonnegative"], *declared]))}

@@ -1,0 +1,74 @@
+"""Steps and ends as JSON. A polynomial is written in w0, w1, ..., and a fraction as a string."""
+
+import re
+from dataclasses import fields
+from fractions import Fraction
+from typing import Any, get_args, get_origin
+
+from rbbm.newton.germ import Polynomial, ring_of
+from rbbm.newton.zeros import Root
+from rbbm.singular.proof import ends, steps
+from rbbm.singular.proof.case import ProofError, demand
+from rbbm.singular.proof.numbers import Number
+from rbbm.singular.proof.polynomials import Named, named
+
+Rule = steps.Step | ends.Empty | ends.Unsolvable | ends.Below | ends.Above
+
+_RULES: dict[str, type[Rule]] = {
+    "split": steps.Split,
+    "blow up": steps.BlowUp,
+    "substitute": steps.Substitute,
+    "lift": steps.Lift,
+    "combine": steps.Combine,
+    "echelon": steps.Echelon,
+    "resultant": steps.Resultant,
+    "shrink": steps.Shrink,
+    "rename": steps.Rename,
+    "empty": ends.Empty,
+    "unsolvable": ends.Unsolvable,
+    "below": ends.Below,
+    "above": ends.Above,
+}
+_NAMES = {kind: name for name, kind in _RULES.items()}
+
+
+def encoded(rule: Rule) -> dict[str, Any]:
+    return {"rule": _NAMES[type(rule)], **{k: plain(v) for k, v in vars(rule).items()}}
+
+
+def plain(value: object) -> Any:
+    if isinstance(value, Root):
+        return {"coefficients": list(value.coefficients), "position": value.position}
+    if isinstance(value, tuple):
+        return list(map(plain, value))
+    if isinstance(value, Named):
+        return value.text
+    return str(value) if isinstance(value, Fraction) else value
+
+
+def decoded(entry: Any, size: int) -> Rule:
+    """The rule of an entry, for a case with ``size`` variables."""
+    name = typed(entry, dict).get("rule")
+    demand(isinstance(name, str) and name in _RULES, f"there is no rule {name!r:.40}")
+    kind = _RULES[name]
+    return kind(*(typed(entry.get(field.name), field.type, size) for field in fields(kind)))
+
+
+def typed(value: Any, kind: Any, size: int = 0) -> Any:
+    """A JSON value as ``kind``, or a ``ProofError``."""
+    if get_origin(kind) is tuple:
+        return tuple(typed(item, get_args(kind)[0], size) for item in typed(value, list))
+    if kind == Number and isinstance(value, dict):
+        coefficients = typed(value.get("coefficients"), tuple[int, ...])
+        return Root(coefficients, typed(value.get("position"), int))
+    if kind in (Fraction, Number):
+        demand(re.fullmatch(r"-?[0-9]+(/[1-9][0-9]*)?", typed(value, str)), "a bad fraction")
+        return Fraction(value)
+    if kind is Named:
+        demand(re.fullmatch(r"[-+*/^ w0-9]+", typed(value, str)), "a bad polynomial")
+        try:
+            return named(Polynomial(value, ring_of(size)))
+        except ValueError:
+            raise ProofError(f"{value!r:.40} is no polynomial in {size} variables") from None
+    demand(type(value) is kind, f"expected {kind.__name__}, not {value!r:.40}")
+    return value

@@ -1,0 +1,130 @@
+"""The checker. A certificate proves a pair from both sides.
+
+``below`` is a tree of steps, in which every branch ends with a lower bound or with no point.
+``above`` is one path of steps, which ends at a point with an upper bound.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+from rbbm.newton.limits import TAYLOR_ORDERS
+from rbbm.singular.pairs import Pair
+from rbbm.singular.proof.case import Case, ProofError, demand
+from rbbm.singular.proof.codec import decoded, typed
+from rbbm.singular.proof.ends import Above, Below, Empty, Unsolvable
+from rbbm.singular.proof.numbers import Point
+from rbbm.singular.proof.settle import settled
+from rbbm.singular.proof.solver import conditions_of
+from rbbm.singular.proof.statement import Statement
+from rbbm.singular.proof.steps import Step
+
+Path = Sequence[tuple[Case, Step, int]]  # each case, the step taken in it, and the branch
+
+
+class Replayed(NamedTuple):
+    statement: Statement
+    path: Path
+    last: Case
+    end: Above
+    unsolvable: dict[int, str]  # by entry, the conditions that the solver alone rules out
+
+
+def start_of(root: Case) -> dict[str, Any]:
+    """What a certificate shows of the first case: H is of the size of Σ|generator|^power."""
+    return {"generators": [g.text for g in root.generators], "power": str(root.power)}
+
+
+def attained(path: Path, end: Above) -> Point:
+    """The point of the upper bound, in the first case's coordinates."""
+    point: Point = end.point
+    for case, step, _ in reversed(path):
+        point = step.pulled_back(case, point)
+    return point
+
+
+def replay(certificate: Mapping[str, Any], claim: Pair) -> Replayed:
+    with _within("the problem"):
+        statement = Statement(_problem(certificate.get("problem")))
+    below, above = (typed(certificate.get(side), dict) for side in ("below", "above"))
+    unsolvable = _check_below(_root(statement, below), typed(below.get("steps"), list), claim)
+    case, path = _root(statement, above), []
+    for number, entry in enumerate(typed(above.get("steps"), list)):
+        with _within(f"step {number} above"):
+            if case is None:
+                raise ProofError("the case has no point")
+            rule = decoded(entry, case.size)
+            if isinstance(rule, Above):
+                demand((pair := rule.bound(case)) == claim, f"it gives {pair}, not {claim}")
+                return Replayed(statement, path, case, rule, unsolvable)
+            if not isinstance(rule, Step):
+                raise ProofError("the rule gives no upper bound")
+            path.append((case, rule, typed(entry.get("branch"), int)))
+            case = rule.child(case, path[-1][2])
+    raise ProofError("the steps above reach no point")
+
+
+def _problem(problem: Any) -> dict[str, Any]:
+    """The problem, once each part is known to have its type."""
+    texts = tuple[str, ...]
+    f, at, bounds, prior = (typed(problem, dict).get(k) for k in ("f", "at", "bounds", "prior"))
+    typed(f, texts if isinstance(f, list) else str)
+    for name in ("variables", "nonnegative", "constraints"):
+        typed(problem.get(name), texts)
+    typed([] if at is None else list(typed(at, dict).values()), texts)
+    typed([] if prior is None else [prior], texts)
+    for ends in () if bounds is None else typed(bounds, dict).values():
+        demand(len(typed(ends, list)) == 2, "a range needs two ends")
+        typed([end for end in ends if end is not None], texts)
+    return {**problem, "at": at, "bounds": bounds, "prior": prior}
+
+
+def _root(statement: Statement, side: Mapping[str, Any]) -> Case | None:
+    demand(typed(side.get("order"), int) in TAYLOR_ORDERS, "there is no such Taylor order")
+    with _within("the problem"):
+        root = statement.root(side["order"])
+        demand(side.get("start") == start_of(root), "it is not the one that the proof starts from")
+        return settled(root)
+
+
+def _check_below(root: Case | None, entries: list[Any], claim: Pair) -> dict[int, str]:
+    """An entry serves each case that leads to it. Equal cases are checked once."""
+    unsolvable, seen, waiting = {}, set(), [(0, root)]
+    demand(entries, "there are no steps below")
+    while waiting:
+        number, case = visit = waiting.pop()
+        if visit in seen:
+            continue
+        seen.add(visit)
+        with _within(f"step {number} below"):
+            rule = decoded(entries[number], case.size if case else 1)
+            demand(isinstance(rule, Empty) == (case is None), "the case is empty or it is not")
+            if case is None:
+                continue
+            if isinstance(rule, Below):
+                demand((pair := rule.bound(case)) >= claim, f"it gives only {pair}, not {claim}")
+            elif isinstance(rule, Unsolvable):
+                rule.check(case)
+                unsolvable[number] = ", ".join(f"{p.text} {r} 0" for p, r in conditions_of(case))
+            elif isinstance(rule, Step):
+                then, count = typed(entries[number].get("then"), tuple[int, ...]), rule.branches(case)
+                demand(len(then) == count, f"it has {count} branches, and {len(then)} are given")
+                demand(all(number < n < len(entries) for n in then), "a branch is no later step")
+                waiting += ((n, rule.child(case, branch)) for branch, n in enumerate(then))
+            else:
+                raise ProofError("the rule gives no lower bound")
+    return unsolvable
+
+
+@contextmanager
+def _within(place: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ProofError(f"{place}: {error}") from None
+
+
+def claim_of(certificate: Mapping[str, Any]) -> Pair:
+    value, multiplicity = certificate.get("value"), certificate.get("multiplicity")
+    return Pair(typed(value, Fraction), typed(multiplicity, int))

@@ -1,0 +1,174 @@
+"""What follows in a case at once. This runs after every step, and changes no case's pair."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from fractions import Fraction
+from functools import lru_cache
+
+import numpy as np
+
+from rbbm.newton.germ import minimal
+from rbbm.newton.linear import Vector
+from rbbm.singular.proof.case import Case
+from rbbm.singular.proof.polynomials import Named, named, product, remainder, sign_of
+
+
+class _Closed(Exception):
+    """No point of S has a finite pair."""
+
+
+def settled(case: Case) -> Case | None:
+    """The case in its simplest terms, or ``None`` if no point of S has a finite pair."""
+    try:
+        while True:
+            before = case
+            for simplify in (_equations, _inequalities, _walls, _generators):
+                changes = simplify(case)
+                if any(getattr(case, name) != value for name, value in changes.items()):
+                    case = replace(case, **changes)  # type: ignore[arg-type]
+            if case is before:
+                return replace(case, densities=_densities(case))
+    except _Closed:
+        return None
+
+
+def _distinct(polynomials: Iterable[Named]) -> tuple[Named, ...]:
+    return tuple(sorted(set(polynomials), key=lambda p: (len(p.polynomial), p.text)))
+
+
+def _consequences(case: Case, p: Named) -> Iterator[Named]:
+    """Equations that hold on S exactly where ``p`` is 0."""
+    if not p.polynomial:
+        return
+    factors = [(f, 1) for f, _ in p.factors if not case.is_unit_factor(f)]
+    if not factors:
+        raise _Closed
+    if len(factors) == 1 and len(factors[0][0].polynomial) > 1 and case.has_one_sign(factors[0][0]):
+        for point in factors[0][0].points:
+            yield from _consequences(case, named(case.ring.term(1, point)))
+    else:
+        yield named(product(case.ring, factors))
+
+
+def _equations(case: Case) -> dict[str, object]:
+    ties = [tie for r in case.relations if (tie := case.restricted(r).polynomial)]
+    kept: list[Named] = []
+    waiting = [case.restricted(e) for e in case.equations]
+    while waiting:
+        e = waiting.pop()
+        others = [other.polynomial for other in (*kept, *waiting) if other.polynomial]
+        kept += _consequences(case, named(remainder(e.polynomial, ties + others)))
+    implied = list(kept)
+    for p in (*case.relations, *case.generators):
+        if (p := case.restricted(p)).polynomial:
+            if case.is_unit(p):
+                raise _Closed
+            implied += _consequences(case, p)
+    zero = case.zero | {e.variable for e in implied if e.variable is not None} - case.opaque
+    return {"zero": zero, "equations": _distinct(e for e in kept if e.variable not in zero)}
+
+
+def _inequalities(case: Case) -> dict[str, object]:
+    units = [case.restricted(u) for u in (*case.units, *case.positives)]
+    if any(case.vanishes(u) for u in units):
+        raise _Closed
+    factors = (f for u in units for f, _ in u.factors)
+    positives = []
+    for p in map(case.restricted, case.positives):
+        if case.sign(p) < 0 or named(-p.polynomial) in case.positives:
+            raise _Closed
+        odd = [f for f, power in p.factors if power % 2 and not _goes_without_saying(case, f)]
+        positives.append(_signed_product(case, sign_of(p.polynomial), odd))
+    return {
+        "units": _distinct(f for f in factors if not _goes_without_saying(case, f)),
+        "positives": _distinct(p for p in positives if p.used),
+    }
+
+
+def _goes_without_saying(case: Case, f: Named) -> bool:
+    """Whether f > 0 follows from the signs of the variables, which are themselves never dropped."""
+    return f.variable is None and case.is_definite(f)
+
+
+def _signed_product(case: Case, sign: int, factors: list[Named]) -> Named:
+    """A product that must not be negative. Factors whose sign is known leave it."""
+    kept = factors
+    if len(factors) > 1:
+        signs = [1 if f.variable in case.nonnegative else case.sign(f) for f in factors]
+        kept = [f for f, known in zip(factors, signs, strict=True) if not known]
+        sign *= (-1) ** signs.count(-1)
+    if sign < 0 and not kept:
+        raise _Closed
+    return named(sign * product(case.ring, ((f, 1) for f in kept)))
+
+
+def _walls(case: Case) -> dict[str, object]:
+    """A wall that does not meet S only says on which side of it S lies."""
+    walls, positives = [], list(case.positives)
+    for wall in (wall for wall in case.walls if wall.polynomial):
+        if case.is_unit(wall):
+            positives.append(case.restricted(wall))
+        else:
+            odd = [f for f, power in wall.factors if power % 2]
+            walls.append(_signed_product(case, sign_of(wall.polynomial), odd))
+    if any(named(-wall.polynomial) in walls for wall in walls):
+        raise _Closed
+    return {"walls": _distinct(w for w in walls if w.used), "positives": _distinct(positives)}
+
+
+def _densities(case: Case) -> tuple[tuple[Named, Fraction], ...]:
+    total: dict[Named, Fraction] = {}
+    for density, h in case.densities:
+        for f, power in density.factors:
+            total[f] = total.get(f, 0) + h * power
+    return tuple((f, total[f]) for f in _distinct(total) if total[f] and not case.is_unit(f))
+
+
+def _generators(case: Case) -> dict[str, object]:
+    """Without factors that do not vanish, and without the terms that a monomial divides."""
+    parts = _distinct(part for g in case.generators if g.polynomial for part in _parts(case, g))
+    single = {
+        g.points[0]: g for g in parts if len(g.polynomial) == 1 and case.hidden.isdisjoint(g.used)
+    }
+    kept = [single[point] for point in minimal(single)]
+    monomials = list(kept)
+    for g in parts:
+        if len(g.polynomial) > 1 or not case.hidden.isdisjoint(g.used):
+            rest = g.polynomial
+            for monomial in monomials:
+                if monomial.used <= g.used:
+                    rest %= monomial.polynomial
+            kept += [g] if len(rest) == len(g.polynomial) else [named(rest)] if rest else []
+    return {"generators": _distinct(kept)}
+
+
+def _parts(case: Case, g: Named) -> list[Named]:
+    """Generators that together are as large as ``g``, near S and within the region."""
+    factors = [factor for factor in g.factors if not case.is_unit(factor.base)]
+    if not factors:
+        raise _Closed
+    for j, (f, power) in enumerate(factors):
+        if f.variable is None and (
+            least := _least_terms(f, f.used & case.zero, f.used & case.nonnegative)
+        ):
+            rest = product(case.ring, factors[:j] + factors[j + 1 :])
+            return [named(rest * case.ring.term(1, point) ** power) for point in least]
+    if len(factors) == len(g.factors) and g.polynomial.leading_coefficient() == 1:
+        return [g]
+    return [named(product(case.ring, factors))]
+
+
+@lru_cache(maxsize=50_000)
+def _least_terms(f: Named, zero: frozenset[int], nonnegative: frozenset[int]) -> list[Vector]:
+    """Terms that cannot cancel and that outweigh all the others near S, or else none."""
+    table, small, signed = f.table, list(zero), list(f.used - nonnegative)
+    left, least, signs = np.arange(len(table)), [], set()
+    while len(left):
+        j, left = int(left[-1]), left[:-1]
+        signs.add(f.polynomial.coefficient(j) > 0)
+        if len(signs) > 1 or (table[j, signed] % 2).any():
+            return []
+        least.append(f.points[j])
+        excess = table[left] - table[j]
+        left = left[(excess < 0).any(axis=1) | ~excess[:, small].any(axis=1)]
+    return least

@@ -1,0 +1,59 @@
+"""Asking z3 whether polynomial conditions have a real solution."""
+
+from collections.abc import Iterable
+from fractions import Fraction
+from typing import Literal, NamedTuple
+
+from rbbm.newton.zeros import Root, from_solver
+from rbbm.singular.proof.case import Case
+from rbbm.singular.proof.polynomials import Named
+
+Relation = Literal["=", "≠", ">", "≥"]
+Condition = tuple[Named, Relation]  # the polynomial stands in that relation to 0
+
+_OPERATORS = {"=": "=", "≠": "distinct", ">": ">", "≥": ">="}
+
+
+class Answer(NamedTuple):
+    status: Literal["none", "some", "unknown"]
+    solution: dict[int, Fraction | Root]  # for the variables that occur
+
+
+def conditions_of(case: Case) -> list[Condition]:
+    """What a point of S with a finite pair satisfies, besides having its zero variables 0."""
+    groups: list[tuple[Iterable[Named], Relation]] = [
+        ((*case.equations, *case.relations, *case.generators), "="),
+        (case.units, "≠"),
+        (case.positives, ">"),
+        (case.walls, "≥"),
+    ]
+    found = ((case.restricted(p), relation) for group, relation in groups for p in group)
+    return [(p, relation) for p, relation in found if p.polynomial]
+
+
+def _term(p: Named) -> str:
+    terms = []
+    for point, c in zip(p.points, p.polynomial.coeffs(), strict=True):
+        number = f"(/ {abs(c.p)} {c.q})" if c > 0 else f"(- (/ {abs(c.p)} {c.q}))"
+        terms.append(f"(* 1 {number}{''.join(f' w{i}' * e for i, e in enumerate(point))})")
+    return f"(+ 0 0 {' '.join(terms)})"
+
+
+def solve(conditions: list[Condition], seconds: float | None = None) -> Answer:
+    import z3
+
+    used = sorted(set().union(*(p.used for p, _ in conditions)))
+    context = z3.Context()
+    solver = z3.Tactic("qfnra-nlsat", context).solver()
+    if seconds is not None:
+        solver.set("timeout", max(1, int(1000 * seconds)))
+    solver.from_string(
+        "".join(f"(declare-const w{i} Real)" for i in used)
+        + "".join(f"(assert ({_OPERATORS[relation]} {_term(p)} 0))" for p, relation in conditions)
+    )
+    verdict = solver.check()
+    if verdict != z3.sat:
+        return Answer("none" if verdict == z3.unsat else "unknown", {})
+    model = solver.model()
+    values = (model.eval(z3.Real(f"w{i}", context), model_completion=True) for i in used)
+    return Answer("some", dict(zip(used, map(from_solver, values), strict=True)))

@@ -1,0 +1,1 @@
+"""The search for a proof. It only proposes steps; ``proof`` decides what follows from them."""

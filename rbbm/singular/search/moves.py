@@ -1,0 +1,246 @@
+"""Which step to take in a case.
+
+S is first made a piece of a coordinate subspace. The generators are then treated as at a general
+point of it: wherever a coefficient has to be a unit, the case is split, and the branch on which
+the coefficient vanishes has a smaller S.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+from rbbm.newton.germ import by_power
+from rbbm.singular.proof.case import Case, at_zero
+from rbbm.singular.proof.polynomials import Named, named, remainder
+from rbbm.singular.proof.steps import (
+    Combine,
+    Lift,
+    Resultant,
+    Split,
+    Step,
+    Substitute,
+    is_known_to_first_order,
+    slope,
+)
+from rbbm.singular.search.centres import blow_up
+from rbbm.singular.search.optima import shrinking
+from rbbm.singular.search.terms import coefficient, least_terms, order, rough_factors, small
+from rbbm.singular.search.tidy import tidier_coordinates, tidier_generators
+
+
+@dataclass(frozen=True)
+class Style:
+    """No one order of preference suits every problem, so the search tries several."""
+
+    keep_linear: bool = False  # refuse a substitution that raises a linear variable to a power
+    focus: bool = False  # blow up for the lowest generator only
+    lift: bool = False  # lift, where a substitution would swell the other generators
+    seed: int = 0  # breaks ties between centres, unless it is 0
+
+
+STYLES = (Style(), Style(keep_linear=True), Style(focus=True), Style(keep_linear=True, focus=True))
+
+
+class Moves:
+    def __init__(self, case: Case, style: Style) -> None:
+        self._case, self._style = case, style
+        self._rough = sorted(
+            (g for g in case.generators if g not in case.monomials),
+            key=lambda g: (order(case, g), len(g.polynomial)),
+        )
+        self._fences = [*(d for d, _ in case.densities), *case.walls]
+        self.needs_more_terms = False
+
+    def choose(self) -> Step | None:
+        """A step towards monomial generators and a monomial measure, if one is found."""
+        case = self._case
+        densities = [d for d, _ in case.densities if not case.is_coordinate(d)]
+        walls = [w for w in case.walls if case.vanishes(w)]
+        return (
+            shrinking(case)
+            or tidier_generators(case)
+            or self._flatten()
+            or self._expand()
+            or self._straighten(walls)
+            or self.monomialise(densities)
+            or self.monomialise(self._rough)
+        )
+
+    def monomialise(self, targets: Sequence[Named]) -> Step | None:
+        return self._straighten(targets, split=True) or self._blow_up(targets)
+
+    def split(self, p: Named) -> Split | None:
+        """On one factor of a polynomial that is neither a unit nor 0 all over S."""
+        case = self._case
+        p = named(remainder(case.restricted(p).polynomial, case.divisors))
+        open_ = [f for f, _ in p.factors if not case.is_unit(f)] if p.polynomial else []
+        known = [f for f in open_ if case.opaque.isdisjoint(f.used)]
+        self.needs_more_terms |= len(known) < len(open_)
+        return Split(min(known, key=_complexity)) if known else None
+
+    def _flatten(self) -> Step | None:
+        """Make a coordinate of an equation of S, or of what is left of a generator on S."""
+        case = self._case
+        ties = [at_zero(r, small(case)).polynomial for r in case.relations]
+        pending = list(case.equations)
+        for i in case.implicit & case.zero:
+            if not any(tie and tie % case.ring.gen(i) == 0 for tie in ties):
+                pending.append(named(case.ring.gen(i)))
+        pending += (case.restricted(g) for g in case.generators if not case.vanishes(g))
+        self.needs_more_terms |= any(case.opaque & e.used for e in pending)
+        pending = sorted({e for e in pending if not case.opaque & e.used}, key=_complexity)
+        for e in pending:
+            factors = [f for f, _ in e.factors if f.used & case.zero or not case.is_unit(f)]
+            if len(factors) > 1:
+                return Split(min(factors, key=_complexity))
+        pending = [f for e in pending for f, _ in e.factors if not case.is_unit(f)]
+        for linear in (True, False):
+            if not linear and (step := self._resultant(pending)):
+                return step
+            for e in pending:
+                if step := self._coordinate_for(e, linear=linear):
+                    return step
+        return None
+
+    def _resultant(self, pending: Sequence[Named]) -> Resultant | None:
+        """Equations in fewer variables may factor, and so need no implicit variable."""
+        case = self._case
+        for a, b in combinations([e for e in pending if e in case.equations], 2):
+            if len(a.used | b.used) == 2 and len(a.used & b.used) == 2:
+                if all(len(e.used) > 1 or not e.used <= a.used for e in pending):
+                    return Resultant(min(a.used), a, b)
+        return None
+
+    def _coordinate_for(self, e: Named, *, linear: bool) -> Step | None:
+        case = self._case
+        # A wall or a generator that reduces to the equation is a better coordinate than it.
+        wholes = [f for p in (*self._fences, *self._rough) for f in rough_factors(case, p)]
+        wholes = [f for f in wholes if any(g == e for g, _ in case.restricted(f).factors)]
+        wholes = [f for f in wholes if self._is_simple(f, e) and is_known_to_first_order(case, f)]
+        options = []
+        tied = set().union(*(r.used for r in case.relations)) if case.implicit & e.used else set()
+        for i in (e.used | tied) - case.hidden - case.zero:
+            q = next((f for f in wholes if f.polynomial.degrees()[i] == 1), None)
+            q = q or (e if linear or not wholes else wholes[0])
+            rate = slope(case, q, i)
+            if linear != (q.polynomial.degrees()[i] == 1) or case.vanishes(rate):
+                continue
+            fences = [p for p in self._fences if i in p.used and not case.vanishes(p)]
+            fences = [p for p in fences if not any(g == e for g, _ in case.restricted(p).factors)]
+            if any(i in g.used for g in case.monomials):
+                fences.append(named(case.ring.gen(i)))
+            cost = (not case.is_unit(rate)) + len(fences) / 2, self._swell(q, i), _complexity(rate)
+            options.append((cost, i, q, rate, fences))
+        if not options:
+            return None
+        _, i, q, rate, fences = min(options, key=lambda option: option[:2])
+        for p in (rate, *fences):
+            if not case.is_unit(p) and (step := self.split(p)):
+                return step
+        return self._change(q, i) if case.is_unit(rate) else None
+
+    def _is_simple(self, f: Named, e: Named) -> bool:
+        """Whether f is e times a unit on S."""
+        case = self._case
+        factors = case.restricted(f).factors
+        return all(power == 1 if g == e else case.is_unit(g) for g, power in factors)
+
+    def _change(self, q: Named, i: int) -> Step:
+        case = self._case
+        if (flipped := named(-q.polynomial)) in case.walls:
+            q = flipped
+        parts = by_power(q.polynomial, i)
+        if len(parts) == 2 and case.is_unit(named(parts[1])):
+            if not (self._style.lift and self._swell(q, i) > 200):
+                return Substitute(i, q)
+        return Lift(i, q)
+
+    def _swell(self, q: Named, i: int) -> int:
+        """About how many terms a substitution adds."""
+        size = len(q.polynomial) - 1
+        others = (p for p in self._case.functions() if i in p.used and p != q)
+        return sum(size ** min(int(e), 4) for p in others for e in p.table[:, i].tolist() if e)
+
+    def _expand(self) -> Combine | None:
+        """Where a least term's coefficient vanishes by a relation, trade it for higher terms."""
+        case = self._case
+        for g in self._rough if case.relations else ():
+            for term in least_terms(case, g):
+                c = coefficient(case, g, term)
+                for k, relation in enumerate(case.relations if case.vanishes(c) else ()):
+                    tie = at_zero(relation, small(case))
+                    core = [f for f, _ in tie.factors if not case.is_unit(f)]
+                    if len(core) == 1 and (share := c.polynomial // core[0].polynomial):
+                        unit = named(tie.polynomial / core[0].polynomial)
+                        multiple = named(share * case.ring.term(1, term))
+                        j = case.generators.index(g)
+                        return Combine(j, unit, multiple, len(case.generators) + k)
+        return None
+
+    def _straighten(self, targets: Sequence[Named], *, split: bool = False) -> Step | None:
+        """Make a coordinate of a smooth factor, lowest targets first."""
+        case = self._case
+        for level in sorted({order(case, g) for g in targets}):
+            group = [g for g in targets if order(case, g) == level]
+            factors = [(g, f) for g in group for f in rough_factors(case, g)]
+            for _, f in factors if split else ():
+                if not case.vanishes(f) and (step := self.split(f)):
+                    return step
+            options = [option for g, f in factors for option in self._smooth(g, f)]
+            for *_, i, f, rate in sorted(options, key=lambda option: option[:-2]):
+                if case.is_unit(rate):
+                    return self._change(f, i)
+                if step := self.split(rate):
+                    return step
+            if self._style.focus:
+                break
+        return None
+
+    def _smooth(self, g: Named, f: Named) -> Iterator[tuple[bool, bool, int, int, Named, Named]]:
+        """The small coordinates that a factor f of g can replace, each with its cost and slope."""
+        case = self._case
+        if not case.vanishes(f):
+            return
+        if not is_known_to_first_order(case, f):
+            self.needs_more_terms = True
+            return
+        # What the rest of g divides loses the coordinate altogether, and so does not bind it.
+        rest = g.polynomial / f.polynomial
+        ideal = g in case.generators and len(rest) == 1
+        others = [p for p in case.generators if not (ideal and p.polynomial % rest == 0)]
+        bound = {h.variable for p in (*others, *self._fences) for h, _ in p.factors}
+        for term in least_terms(case, f):
+            if sum(term) == 1 and (i := term.index(1)) not in bound:
+                rate, degree = slope(case, f, i), f.polynomial.degrees()[i]
+                if not case.vanishes(rate) and not self._spoils(f, i):
+                    yield degree > 1, not case.is_unit(rate), self._swell(f, i), i, f, rate
+
+    def _spoils(self, f: Named, i: int) -> bool:
+        if not self._style.keep_linear:
+            return False
+        degrees = self._degrees()
+        return degrees[i] > 1 and any(degrees[j] == 1 for j in f.used)
+
+    def _degrees(self) -> list[int]:
+        rows = (f.polynomial.degrees() for g in self._rough for f in rough_factors(self._case, g))
+        return [int(max(column)) for column in zip(*rows, strict=True)] or [0] * self._case.size
+
+    def _blow_up(self, targets: Sequence[Named]) -> Step | None:
+        case, style = self._case, self._style
+        factors = [f for g in targets for f in rough_factors(case, g) if order(case, f)]
+        if not factors:
+            return None
+        if step := tidier_coordinates(case, factors):
+            return step
+        degrees = self._degrees()
+
+        def cost(centre: list[int]) -> float:
+            noise = hash((style.seed, *centre, 1)) % 1_000 / 400 if style.seed else 0
+            return len(centre) + noise - sum(min(degrees[i], 9) for i in centre) / len(centre) / 10
+
+        chosen = factors[:1] if style.focus else factors
+        return blow_up(case, (v for f in chosen for v in least_terms(case, f)), cost)
+
+
+def _complexity(p: Named) -> tuple[int, int, str]:
+    return int(p.polynomial.total_degree()), len(p.polynomial), p.text

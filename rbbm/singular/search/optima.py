@@ -1,0 +1,107 @@
+"""The vectors that end a branch, and that shrink a case, from exact linear programmes."""
+
+from collections.abc import Collection, Sequence
+from fractions import Fraction
+from functools import lru_cache
+from math import lcm
+
+from rbbm.newton.germ import minimal
+from rbbm.newton.linear import Vector, dot, kernel, primitive
+from rbbm.newton.programme import Optimum, newton_pair, nonnegative_solution
+from rbbm.singular.pairs import Pair
+from rbbm.singular.proof.case import Case
+from rbbm.singular.proof.ends import Below, has_plain_measure
+from rbbm.singular.proof.steps import Shrink
+
+_NUDGE = Fraction(1, 2**80)
+_MAX_SCALED_TERMS = 1_500
+
+
+def whole(vector: Sequence[Fraction]) -> Vector:
+    scale = lcm(*(x.denominator for x in vector))
+    return primitive([int(x * scale) for x in vector])
+
+
+def project(point: Vector, axes: Sequence[int]) -> Vector:
+    return tuple(point[i] for i in axes)
+
+
+def spread(values: Sequence[int], axes: Sequence[int], size: int) -> Vector:
+    known = dict(zip(axes, values, strict=True))
+    return tuple(known.get(i, 0) for i in range(size))
+
+
+@lru_cache(maxsize=10_000)
+def optimum(points: tuple[Vector, ...], measure: tuple[Fraction, ...]) -> Optimum:
+    return newton_pair(points, measure)
+
+
+def _programme(
+    case: Case, axes: Sequence[int]
+) -> tuple[tuple[Vector, ...], tuple[Fraction, ...]] | None:
+    points = minimal(project(v, axes) for g in case.generators for v in g.points)
+    measure = tuple(case.measure[i] for i in axes)
+    return (points, measure) if points and any(points[0]) and min(measure) > 0 else None
+
+
+def below(case: Case) -> Below | None:
+    """The best lower bound that the monomial generators give."""
+    if not case.monomials or not has_plain_measure(case):
+        return None
+    axes = sorted(set().union(*(g.used for g in case.monomials)))
+    points = tuple(project(g.points[0], axes) for g in case.monomials)
+    return Below(optimum(points, tuple(case.measure[i] for i in axes)).shares)
+
+
+def newton_bound(case: Case, vanishing: Collection[int]) -> Pair | None:
+    """The Newton pair of all the terms, at a point where these coordinates are 0."""
+    if (programme := _programme(case, sorted(vanishing))) is None:
+        return None
+    best = optimum(*programme)
+    return Pair(best.value / case.power, best.multiplicity)
+
+
+def central_weights(case: Case, vanishing: Collection[int]) -> Vector:
+    """A minimiser for that Newton pair, inside the set of all minimisers and not on its edge.
+
+    A nudge to the measure picks the minimiser that lies farthest along the nudge.
+    """
+    axes = sorted(vanishing)
+    programme = _programme(case, axes)
+    assert programme is not None
+    (points, measure), best = programme, optimum(*programme)
+    found, steps = [best.weights], [(0,) * len(axes)]
+    while len(found) < best.multiplicity:
+        nudges = ((normal, way) for normal in kernel(steps) for way in (_NUDGE, -_NUDGE))
+        for normal, way in nudges:
+            other = newton_pair(points, [c + way * x for c, x in zip(measure, normal, strict=True)])
+            step = whole([a - b for a, b in zip(other.weights, best.weights, strict=True)])
+            if dot(step, normal):
+                found.append(other.weights)
+                steps.append(step)
+                break
+        else:
+            break
+    return spread(whole([sum(a, Fraction()) for a in zip(*found, strict=True)]), axes, case.size)
+
+
+def shrinking(case: Case) -> Shrink | None:
+    """A scaling that takes some coordinates of S to 0, if the case is homogeneous under one."""
+    functions = list(case.functions())
+    fixed = set().union(*(p.used for p in (*case.conditions(), *case.relations)))
+    axes = sorted(set().union(*(p.used for p in functions)) - fixed)
+    moving = [j for j, i in enumerate(axes) if i not in case.zero]
+    if case.opaque or not moving or sum(len(p.polynomial) for p in functions) > _MAX_SCALED_TERMS:
+        return None
+    steps = {tuple(step) for p in functions for step in (p.table - p.table[0])[:, axes].tolist()}
+    basis = kernel(sorted(steps))
+    shadows = [project(scaling, moving) for scaling in basis]
+    if not any(map(any, shadows)):
+        return None
+    wanted = nonnegative_solution(kernel(shadows), len(moving))
+    if not any(wanted):
+        return None
+    mixtures = kernel(list(zip(*shadows, whole(wanted), strict=True)))
+    *mixture, last = next(m for m in mixtures if m[-1])
+    weights = [-last * dot(mixture, column) for column in zip(*basis, strict=True)]
+    return Shrink(spread(primitive(weights), axes, case.size))

@@ -1,0 +1,152 @@
+"""Branch and bound over the cases, in rounds of growing effort."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import NamedTuple
+
+from rbbm.newton.limits import LimitError
+from rbbm.singular.pairs import Pair
+from rbbm.singular.proof.case import Case
+from rbbm.singular.proof.ends import Above, Below, Empty, Unsolvable
+from rbbm.singular.proof.numbers import Point
+from rbbm.singular.proof.polynomials import named
+from rbbm.singular.proof.replay import Path
+from rbbm.singular.proof.solver import conditions_of
+from rbbm.singular.proof.steps import BlowUp, Lift, Resultant, Split, Step
+from rbbm.singular.search import optima, points
+from rbbm.singular.search.moves import Moves, Style
+from rbbm.singular.search.rough import rough_lower_bound
+from rbbm.singular.search.symmetry import canonical
+from rbbm.singular.search.terms import bulk, rough_factors, small
+
+_TERMS_PER_CASE = 60  # a case costs about as much as this many more terms
+
+
+@dataclass(frozen=True, eq=False)
+class Proof:
+    """That a case's pair is no smaller than the best upper bound."""
+
+    rule: Step | Empty | Unsolvable | Below
+    branches: tuple["Proof", ...] = ()
+
+
+class Witness(NamedTuple):
+    pair: Pair
+    path: Path
+    case: Case
+    end: Above
+
+
+@dataclass
+class Round:
+    style: Style
+    effort: int  # the terms that it may handle
+    obstacles: set[str] = field(default_factory=set)
+
+
+_EMPTY, _UNSOLVABLE = Proof(Empty()), Proof(Unsolvable())
+Outcome = Proof | Fraction  # a proof, or else a lower bound on λ
+
+
+class Resolver:
+    """What is proven stays proven as the upper bound falls, so all rounds share their proofs."""
+
+    def __init__(self, on_witness: Callable[[Witness], None]) -> None:
+        self.best: Witness | None = None
+        self._on_witness = on_witness
+        self._proven: dict[Case, Proof] = {}
+        self._path: list[tuple[Case, Step, int]] = []
+
+    def attempt(self, root: Case | None, round_: Round) -> Outcome:
+        self._round, self._left = round_, round_.effort
+        self._seconds = round_.effort / 200_000
+        return self._close(root, 0)
+
+    def _close(self, case: Case | None, blow_ups: int, *, renamed: bool = False) -> Outcome:
+        if case is None:
+            return _EMPTY
+        if case in self._proven:
+            return self._proven[case]
+        below = optima.below(case)
+        bound = below.bound(case) if below else Pair(Fraction(0), 1)
+        if below and self.best and bound >= self.best.pair:
+            return Proof(below)
+        size = bulk(case)
+        self._left -= size + _TERMS_PER_CASE
+        effort = self._round.effort
+        outcome: Outcome = Fraction(0)
+        if self._left < 0 or size > effort // 20 or len(self._path) > effort**0.5 + 3 * case.size:
+            self._round.obstacles.add("effort")
+        else:
+            try:
+                outcome = self._advance(case, blow_ups, below, bound, renamed)
+            except LimitError as error:
+                self._round.obstacles.add(str(error))
+        if below and self.best and bound >= self.best.pair:
+            return Proof(below)
+        if isinstance(outcome, Fraction):
+            return outcome if outcome else max(bound.value, rough_lower_bound(case))
+        self._proven[case] = outcome
+        return outcome
+
+    def _advance(
+        self, case: Case, blow_ups: int, below: Below | None, bound: Pair, renamed: bool
+    ) -> Outcome:
+        moves = Moves(case, self._round.style)
+        step = moves.choose()
+        if isinstance(step, BlowUp) and not renamed:
+            rename = canonical(case)
+            return self._branch(case, rename, blow_ups, renamed=True)
+        nonlinear = isinstance(step, Split) and any(r == "=" for _, r in conditions_of(case))
+        if not self._path or nonlinear or isinstance(step, BlowUp | Lift | Resultant | None):
+            if not self._probe(case):
+                return _UNSOLVABLE
+            if below and self.best and bound >= self.best.pair:
+                return Proof(below)
+        step = step or self._finishing(case, moves)
+        if step is None:
+            self._round.obstacles.add("series" if moves.needs_more_terms else "stuck")
+            return Fraction(0)
+        return self._branch(case, step, blow_ups + isinstance(step, BlowUp))
+
+    def _branch(self, case: Case, step: Step, blow_ups: int, *, renamed: bool = False) -> Outcome:
+        outcomes = []
+        for branch in range(step.branches(case)):
+            self._path.append((case, step, branch))
+            try:
+                outcomes.append(self._close(step.child(case, branch), blow_ups, renamed=renamed))
+            finally:
+                self._path.pop()
+        proofs = tuple(outcome for outcome in outcomes if isinstance(outcome, Proof))
+        if len(proofs) == len(outcomes):
+            return Proof(step, proofs)
+        return min(outcome for outcome in outcomes if isinstance(outcome, Fraction))
+
+    def _probe(self, case: Case) -> bool:
+        """Try a point of S for a better upper bound. False if S is shown to have no point."""
+        newton = optima.newton_bound(case, small(case))
+        if newton and (self.best is None or newton < self.best.pair):
+            answer = points.find(case, points.interior(case), self._seconds)
+            if answer.status == "some":
+                self._witness(case, points.point_of(case, answer))
+                return True
+        status = points.find(case, conditions_of(case), self._seconds).status
+        if status == "unknown":
+            self._left -= self._round.effort // 10
+            self._round.obstacles.add("effort")
+        return status != "none"
+
+    def _witness(self, case: Case, point: Point) -> None:
+        if (negative := points.orthant(case, point)) is not None:
+            end = Above(tuple(point), negative, optima.central_weights(case, small(case)))
+            self.best = Witness(end.bound(case), tuple(self._path), case, end)
+            self._on_witness(self.best)
+
+    @staticmethod
+    def _finishing(case: Case, moves: Moves) -> Step | None:
+        """The bounds of monomials differ while one has a free coordinate, or a wall is in the way."""
+        plain = (*case.monomials, *(d for d, h in case.densities if h <= -1))
+        for i in sorted(set().union(*(g.used for g in plain)) - case.zero):
+            return Split(named(case.ring.gen(i)))
+        return moves.monomialise([wall for wall in case.walls if rough_factors(case, wall)])

@@ -1,0 +1,40 @@
+"""A polynomial as a series in the coordinates that are 0 on S, with the others in coefficients."""
+
+from functools import lru_cache
+
+from rbbm.newton.germ import minimal
+from rbbm.newton.linear import Vector
+from rbbm.singular.proof.case import Case, at_zero
+from rbbm.singular.proof.polynomials import Named, named
+
+
+def small(case: Case) -> frozenset[int]:
+    return case.zero - case.hidden
+
+
+def least_terms(case: Case, p: Named) -> tuple[Vector, ...]:
+    """The monomials in the small coordinates that no other of the polynomial's divides."""
+    return _least_terms(p, p.used & small(case))
+
+
+@lru_cache(maxsize=50_000)
+def _least_terms(p: Named, variables: frozenset[int]) -> tuple[Vector, ...]:
+    mask = [int(i in variables) for i in range(p.size)]
+    return minimal(map(tuple, (p.table * mask).tolist()))
+
+
+def order(case: Case, p: Named) -> int:
+    return sum(least_terms(case, p)[0])
+
+
+def coefficient(case: Case, p: Named, term: Vector) -> Named:
+    return at_zero(named(p.polynomial // case.ring.term(1, term)), small(case))
+
+
+def rough_factors(case: Case, p: Named) -> list[Named]:
+    """The factors that are no coordinates."""
+    return [f for f, _ in p.factors if not case.is_coordinate(f)]
+
+
+def bulk(case: Case) -> int:
+    return sum(len(p.polynomial) for p in (*case.functions(), *case.conditions()))

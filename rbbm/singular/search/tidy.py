@@ -1,0 +1,80 @@
+"""Steps that only shorten the generators. They undo a change of coordinates, or a mixing."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice, permutations
+
+from rbbm.newton.germ import by_power
+from rbbm.singular.proof.case import Case
+from rbbm.singular.proof.polynomials import Named, named, substituted
+from rbbm.singular.proof.steps import Combine, Echelon, Step, Substitute, is_known_to_first_order
+from rbbm.singular.search.terms import least_terms, small
+
+_MAX_PAIRS = 400
+_MAX_TRIALS = 40
+_MAX_TERMS = 3_000
+
+
+def _length(case: Case | None) -> int:
+    return sum(len(g.polynomial) for g in case.generators) if case else 0
+
+
+def tidier_generators(case: Case) -> Step | None:
+    rough = [(j, g) for j, g in enumerate(case.generators) if len(g.polynomial) > 1]
+    length = _length(case)
+    if len(rough) < 2 or length > _MAX_TERMS:
+        return None
+    if len({v for g in case.generators for v in g.points}) < length:
+        for step in (Echelon(lowest_first=False), Echelon(lowest_first=True)):
+            if sum(map(len, step.rows(case))) < length:
+                return step
+    for (j, g), (k, h) in islice(permutations(rough, 2), _MAX_PAIRS):
+        if h.used <= g.used:
+            multiple, rest = divmod(g.polynomial, h.polynomial)
+            if len(rest) < len(g.polynomial):
+                return Combine(j, named(case.ring.constant(1)), named(multiple), k)
+    return None
+
+
+def tidier_coordinates(case: Case, factors: Sequence[Named]) -> Substitute | None:
+    """A coordinate in which the generators have fewer terms. Derivatives suggest the candidates."""
+    if _length(case) > _MAX_TERMS:
+        return None
+    fences = (*case.walls, *(d for d, _ in case.densities), *case.relations)
+    free = small(case).difference(*(p.used for p in fences))
+    best, saving = None, 0
+    for i, q in islice(_candidates(case, factors, free), _MAX_TRIALS):
+        b, a = by_power(q.polynomial, i)
+        if not case.is_unit(named(a)) or not is_known_to_first_order(case, q):
+            continue
+        top = case.ring.gen(i) - b
+        gain = sum(
+            len(g.polynomial) - len(substituted(g.polynomial, i, top, a, even=False))
+            for g in case.generators
+            if i in g.used
+        )
+        if gain > saving:
+            best, saving = Substitute(i, q), gain
+    return best
+
+
+def _candidates(
+    case: Case, factors: Sequence[Named], free: frozenset[int]
+) -> Iterator[tuple[int, Named]]:
+    seen = set()
+    for f in factors:
+        for term in least_terms(case, f)[:_MAX_TRIALS]:
+            for i in (i for i in free if term[i] and sum(term) < 10):
+                derivative = f.polynomial
+                for j in (j for j, e in enumerate(term) for _ in range(e - (j == i))):
+                    derivative = derivative.derivative(j)
+                for q, _ in named(derivative).factors:
+                    b, *higher = by_power(q.polynomial, i)
+                    if not b or not higher or not case.vanishes(q):
+                        continue
+                    linear = higher[0] * case.ring.gen(i)
+                    lowest = case.ring.term(b.coefficient(len(b) - 1), b.monomial(len(b) - 1))
+                    start = case.restricted(named(higher[0])).polynomial * case.ring.gen(i)
+                    for p in (linear + b, start + lowest) if start else ():
+                        if (key := (i, named(p / p.leading_coefficient()))) not in seen:
+                            seen.add(key)
+                            yield key
