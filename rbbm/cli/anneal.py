@@ -1,5 +1,6 @@
 """``rbbm anneal``: the annealing path of a table."""
 
+import math
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -104,6 +105,10 @@ def _scaling(
     return np.zeros(len(size)), np.ones(len(size))
 
 
+def _finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
 def _fields(path: "AnnealingPath", model: "RBBM") -> dict[str, object]:
     def described(means: NDArray[np.float64], weights: NDArray[np.float64]) -> dict[str, object]:
         return {"n_clusters": len(means), "means": means.tolist(), "weights": weights.tolist()}
@@ -115,11 +120,11 @@ def _fields(path: "AnnealingPath", model: "RBBM") -> dict[str, object]:
         "best_fit": path.best_fit,
         "gap_is_proven": path.gap_is_proven,
         "model": {"beta": model.beta_, "converged": model.converged_}
-        | {name: output.finite(getattr(model, f"{name}_")) for name in measures}
+        | {name: _finite(getattr(model, f"{name}_")) for name in measures}
         | described(model.means_, model.weights_),
         "path": [
             {"beta": float(beta), "converged": bool(path.converged[i])}
-            | {name: output.finite(getattr(path, name)[i]) for name in measures}
+            | {name: _finite(getattr(path, name)[i]) for name in measures}
             | described(path.means[i], path.weights[i])
             for i, beta in enumerate(path.betas)
         ],

@@ -1,7 +1,6 @@
 """What every command writes: JSON with a format version, and files that are whole or absent."""
 
 import json
-import math
 import os
 import sys
 from collections.abc import Iterator, Mapping
@@ -32,10 +31,6 @@ def shows_progress(option: bool | None) -> bool:
 def aligned(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.rjust, row, widths)).rstrip() for row in rows)
-
-
-def finite(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None
 
 
 def print_json(kind: str, format_version: int, fields: Mapping[str, object]) -> None:

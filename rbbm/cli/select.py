@@ -10,10 +10,11 @@ from rbbm.cli import output, table
 
 if TYPE_CHECKING:
     from rbbm.cli.select_input import Input
+    from rbbm.selection.evidence import Evidence
     from rbbm.selection.result import Selection
 
 _FORMAT_VERSION = 1
-_TITLES = {"bic": "BIC", "sbic": "sBIC", "wbic": "WBIC", "evidence": "the evidence"}
+_TITLES = {"bic": "BIC", "sbic": "sBIC", "wbic": "WBIC", "evidence": "log evidence"}
 _NOTES = {
     "upper bound": "sBIC rests on some values of lambda that are only upper bounds.",
     "approximate": "sBIC rests on some approximate values: a fit has a probability of 0 or 1.",
@@ -113,9 +114,13 @@ def _parameters(result: "Selection", k: int) -> dict[str, object]:
     return {name: np.array(getattr(model, f"{name}_")).tolist() for name in (*names, "weights")}
 
 
+def _estimate(estimate: "Evidence") -> dict[str, object]:
+    names = "value", "stderr", "method", "converged", "reason"
+    return {name: getattr(estimate, name) for name in names}
+
+
 def _fields(result: "Selection") -> dict[str, object]:
-    sampled = "wbic", "wbic_stderr", "log_evidence", "log_evidence_stderr"
-    measures = "log_likelihood", "bic", "sbic", *sampled, "posterior"
+    measures = "log_likelihood", "bic", "sbic", "posterior", "identifiable"
     return {
         "family": "binomial" if result._rows.beta is None else "gaussian",
         "n_samples": result.n_samples,
@@ -124,17 +129,22 @@ def _fields(result: "Selection") -> dict[str, object]:
         "model": _parameters(result, result.best),
         "candidates": [
             {"n_components": i + 1}
-            | {name: output.finite(getattr(result, name)[i]) for name in measures}
+            | {name: getattr(result, name)[i].item() for name in measures}
+            | {"wbic": None, "evidence": None}
+            | {name: _estimate(estimates[i]) for name, estimates in result.estimates.items()}
             | {
-                "evidence_method": result.evidence_method[i],
-                "identifiable": bool(result.identifiable[i]),
-                "converged": result.model(i + 1).converged_,
                 "coefficients": [entry._asdict() | {"value": str(entry.value)} for entry in row],
+                "converged": result.model(i + 1).converged_,
                 "model": _parameters(result, i + 1),
             }
             for i, row in enumerate(result.coefficients)
         ],
     }
+
+
+def _estimate_text(estimate: "Evidence") -> str:
+    error = f"+- {estimate.stderr:.3f}" if estimate.method == "sampling" else f"({estimate.method})"
+    return f"{estimate.value:.3f} {error + '?' * (not estimate.converged):12}"
 
 
 def _source_text(data: "Input", result: "Selection") -> str:
@@ -159,15 +169,8 @@ def _table_text(result: "Selection") -> str:
         "standing": [str(entry.standing) for entry in shown],
         "sBIC": [f"{value:.3f}" for value in result.sbic],
     }
-    for title, values, errors in (
-        ("WBIC", result.wbic, result.wbic_stderr),
-        ("log evidence", result.log_evidence, result.log_evidence_stderr),
-    ):
-        if not np.isnan(values).all():
-            columns[title] = [
-                f"{value:.3f} {f'+- {error:.3f}' if error else '(exact)':8}"
-                for value, error in zip(values, errors, strict=True)
-            ]
+    for name, estimates in result.estimates.items():
+        columns[f"{_TITLES[name]}{'':13}"] = list(map(_estimate_text, estimates))
     columns["posterior"] = [f"{value:.3f}" for value in result.posterior]
     columns[""] = ["<- chosen" * bool(k == result.best) for k in result.n_components]
     standings = {entry.standing for row in result.coefficients for entry in row}
@@ -178,6 +181,8 @@ def _table_text(result: "Selection") -> str:
     ]
     if not result.identifiable.all():
         notes.append("* The trials are too few to identify this many components.")
+    if not all(estimate.converged for found in result.estimates.values() for estimate in found):
+        notes.append("? This value did not converge, and its error cannot be trusted.")
     if result.best == len(shown) > 1 and result.identifiable[-1]:
         notes.append("The largest mixture won: raise --max-components.")
     rows = [list(columns), *map(list, zip(*columns.values(), strict=True))]

@@ -15,14 +15,7 @@ import numpy as np
 
 from rbbm.binomial.counts import Counts
 from rbbm.binomial.dimension import n_parameters
-from rbbm.singular.pairs import Pair
-
-
-def mixture_pair(n_components: int, n_true: int, dimension: int, concentration: Fraction) -> Pair:
-    spare, half = n_components - n_true, Fraction(dimension, 2)
-    value = Fraction(n_parameters(n_true, dimension), 2) + spare * min(concentration, half) / 2
-    return Pair(value, spare + 1 if concentration == half else 1)
-
+from rbbm.singular.families import mixture_pair
 
 _UNIFORM = Fraction(1)
 

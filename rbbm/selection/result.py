@@ -11,6 +11,7 @@ from rbbm.gaussian.estimator import RBBM
 from rbbm.kernels.checks import Array, check_count
 from rbbm.selection.candidates import Rows
 from rbbm.selection.coefficients import Coefficient
+from rbbm.selection.evidence import Evidence
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,6 +26,8 @@ class Selection:
     ``criterion`` names the one that gave ``best``, and ``posterior`` is its exponential, scaled
     to sum to one. ``coefficients[i][j]`` has λ, m and their standing for i + 1 components when
     the truth has j + 1. ``identifiable`` is False where the trials are too few.
+    ``estimates["wbic"]`` and ``estimates["evidence"]``, if asked for, have each size's full result:
+    its ``method``, and whether it ``converged``.
     """
 
     best: int
@@ -38,7 +41,7 @@ class Selection:
     wbic_stderr: Array
     log_evidence: Array
     log_evidence_stderr: Array
-    evidence_method: tuple[str | None, ...]
+    estimates: dict[str, tuple[Evidence, ...]]
     posterior: Array
     identifiable: NDArray[np.bool_]
     coefficients: tuple[tuple[Coefficient, ...], ...]
@@ -65,7 +68,6 @@ class Selection:
         shown = [row[: self.best][-1] for row in self.coefficients]
         before = "n_components", "log_likelihood", "bic"
         after = "sbic", "wbic", "wbic_stderr", "log_evidence", "log_evidence_stderr"
-        last = "evidence_method", "posterior", "identifiable"
         return pd.DataFrame(
             {name: getattr(self, name) for name in before}
             | {
@@ -73,5 +75,9 @@ class Selection:
                 "multiplicity": [entry.multiplicity for entry in shown],
                 "standing": [entry.standing for entry in shown],
             }
-            | {name: getattr(self, name) for name in (*after, *last)}
+            | {name: getattr(self, name) for name in (*after, "posterior", "identifiable")}
+            | {
+                f"{name}_converged": [estimate.converged for estimate in estimates]
+                for name, estimates in self.estimates.items()
+            }
         )
