@@ -8,3 +8,11 @@ def blobs(n: int, d: int, k: int, spread: float = 3.0) -> tuple[np.ndarray, np.n
     rng = np.random.default_rng(0)
     means = rng.normal(scale=spread, size=(k, d))
     return means[rng.integers(k, size=n)] + rng.normal(size=(n, d)), means
+
+
+def counts(n: int, fewest: int, most: int, d: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """Successes and trials, (n, d), from three binomial components, for one or two samples."""
+    rng = np.random.default_rng(0)
+    probabilities = np.array([[0.2, 0.5], [0.45, 0.3], [0.7, 0.4]])[:, :d]
+    trials = rng.integers(fewest, most + 1, size=(n, d))
+    return rng.binomial(trials, rng.choice(probabilities, n, p=[0.5, 0.3, 0.2])), trials
