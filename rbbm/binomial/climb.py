@@ -42,7 +42,7 @@ class Peaks(NamedTuple):
 
 def noise(heights: Array | float) -> float:
     """Two heights closer than this cannot be told apart."""
-    return 4e-15 * (1 + abs(float(np.max(heights))))
+    return 4e-15 * (1 + abs(float(np.asarray(heights).max())))
 
 
 def run_em(likelihood: Likelihood, starts: Array, n_steps: int, tol: float) -> Peaks:

@@ -36,8 +36,16 @@ class _Effort(NamedTuple):
     em_steps: int
 
 
-_BROAD = _Effort(parents=2, insertions=6, scatterings=24, swaps=16, shakes=12, em_steps=25)
 _NARROW = _Effort(parents=1, insertions=0, scatterings=0, swaps=4, shakes=0, em_steps=4)
+
+
+def _broad(counts: Counts) -> _Effort:
+    """Rows on a line can be grouped in few ways. Otherwise, few rows make many tries cheap."""
+    m, d = counts.trials.shape
+    if d == 1:
+        return _Effort(parents=2, insertions=4, scatterings=6, swaps=8, shakes=3, em_steps=12)
+    scatterings = 24 * max(1, min(6, 512 // m))
+    return _Effort(2, insertions=6, scatterings=scatterings, swaps=16, shakes=12, em_steps=25)
 
 
 @dataclass(frozen=True)
@@ -50,10 +58,7 @@ class _Search:
         """The best mixtures with one more component than ``parents``, which are ranked."""
         k, effort = parents.shape[1] + 1, self.effort
         starts = [self._additions(parent) for parent in parents[: effort.parents]]
-        # A few rows in several samples can be grouped in many ways, each cheap to try.
-        m, d = self.likelihood.counts.trials.shape
-        n_random = effort.scatterings * (1 if d == 1 else max(1, min(6, 512 // m)))
-        starts.append(moves.scattered(self.likelihood, k, n_random, self.rng))
+        starts.append(moves.scattered(self.likelihood, k, effort.scatterings, self.rng))
         peaks = self._race(np.concatenate([*starts, *more]))
         while True:
             rivals = self._race(self._rearranged(peaks.points[0]), peaks.heights[0])
@@ -88,7 +93,7 @@ def _grown(likelihood: Likelihood, parents: Peaks, rng: np.random.Generator) -> 
     """Many rows are searched through a sketch, and in full only for what it cannot resolve."""
     counts, size = likelihood.counts, _SKETCH_ROWS * max(8, parents.points.shape[1] + 1)
     if len(counts.repeats) <= 2 * size:
-        return _Search(likelihood, _BROAD, rng).grow(parents.points)
+        return _Search(likelihood, _broad(counts), rng).grow(parents.points)
     # Rows that fit badly are drawn more often, and weigh less, so a rare cluster is not missed.
     deviance = likelihood.deviance(parents.points[0])
     importance = deviance + (counts.repeats * deviance).sum() / counts.n
@@ -96,7 +101,7 @@ def _grown(likelihood: Likelihood, parents: Peaks, rng: np.random.Generator) -> 
     rows, times = np.unique(drawn, return_counts=True)
     sketch = Counts(counts.successes[rows], counts.trials[rows], times / importance[rows])
     sketch = replace(sketch, repeats=sketch.repeats * size / sketch.n)
-    found = _Search(replace(likelihood, counts=sketch), _BROAD, rng).grow(parents.points)
+    found = _Search(replace(likelihood, counts=sketch), _broad(sketch), rng).grow(parents.points)
     doubt = _SKETCH_NOISE * step / 2
     close = (found.heights[0] - found.heights) * counts.n / size < doubt
     peaks = climb(likelihood, found.points[close][:4], TRIAL_TOL)
