@@ -9,6 +9,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,10 +24,12 @@ from rbbm.kernels.guide import guide_of
 from rbbm.kernels.threads import map_blocks
 
 N_REPLICATES = 32
-_SCOUT_BLOCKS = 4
+_BLOCK = 512  # particles: enough to keep the vector lanes busy
+_CALL_COST = 5_000_000_000  # multiply-adds that Ctrl-C may have to wait for
 _KEPT = 0.8  # the effective share of the scouts that survives a step
 _MEMORY = 0.3  # moves go on until the energies before and after are correlated less than this
 _MAX_SWEEPS = 12
+_STEP_COST = 60_000  # for one particle; past it, a step has at most two sweeps
 _MAX_STEPS_TO_REGION = 200
 # Past these, a result has not converged.
 _MAX_SPREAD = 1.0  # of the replicates' log Z
@@ -90,6 +93,11 @@ def warn_unconverged(what: str, doubt: str) -> None:
     warnings.warn(f"{what} has not converged: {doubt}", ConvergenceWarning, stacklevel=3)
 
 
+def _flat(groups: Array) -> Array:
+    """A view with a row for each particle."""
+    return groups.reshape(-1, groups.shape[-1])
+
+
 def _log_weights(energy: Array, step: float) -> Array:
     return np.where(energy > 0, -np.inf, 0.0) if step == math.inf else -step * energy
 
@@ -127,34 +135,38 @@ def _norm(influences: Array) -> float:
 
 
 class _Population:
-    """Blocks of particles, each with a stream of random numbers that no other block reads."""
+    """Groups of particles, as arrays (group, particle, ...). Each group is resampled by itself.
 
-    def __init__(self, model: Model, rngs: list[np.random.Generator], size: int) -> None:
-        self.rngs = rngs
-        self.points = np.stack([model.draw(rng, size) for rng in rngs])
-        self.energies = np.stack([model.target.energies(block) for block in self.points])
+    They move in fixed blocks, each with a stream of random numbers that no other block reads.
+    """
+
+    def __init__(self, model: Model, rng: np.random.Generator, n_groups: int, size: int) -> None:
+        self.rng, self.block_rngs = rng, rng.spawn(-(-n_groups * size // _BLOCK))
+        points = model.draw(rng, n_groups * size)
+        self.points = points.reshape(n_groups, size, -1)
+        self.energies = model.target.energies(points).reshape(n_groups, size, -1)
 
     def check_defined(self, terms: Iterable[int]) -> None:
         for term in terms:
             if (undefined := np.isnan(self.energies[..., term])).any():
                 raise UndefinedError(term, self.points[undefined][0])
 
-    def resample(self, term: int, step: float, n_groups: int) -> Array:
-        """Systematic resampling within each group of blocks. Returns the log mean weights."""
-        log_weights = _log_weights(self.energies[..., term], step).reshape(n_groups, -1)
-        size = log_weights.shape[1]
+    def resample(self, term: int, step: float) -> Array:
+        """Systematic resampling. Returns the log of each group's mean weight."""
+        log_weights = _log_weights(self.energies[..., term], step)
+        n_groups, size = log_weights.shape
         totals = logsumexp(log_weights, axis=1)
         if totals.max() == -np.inf:
             raise NoMassError(term)
         chosen = np.arange(n_groups * size).reshape(n_groups, size)
         for group in np.flatnonzero(totals > -np.inf):
             ends = np.cumsum(np.exp(log_weights[group] - log_weights[group].max()))
-            marks = (np.arange(1, size + 1) - self.rngs[group].random()) / size * ends[-1]
+            marks = (np.arange(1, size + 1) - self.rng.random()) / size * ends[-1]
             chosen[group] = group * size + np.searchsorted(ends, marks)
         # A group without weight counts for nothing from here on, but needs points that can move.
         chosen[totals == -np.inf] = chosen[totals.argmax()]
         for array in self.points, self.energies:
-            array[:] = array.reshape(n_groups * size, -1)[chosen].reshape(array.shape)
+            array[:] = _flat(array)[chosen]
         return np.asarray(totals - math.log(size))
 
 
@@ -169,17 +181,13 @@ class _Run:
     ) -> None:
         self._model, self._n_threads, self._report = model, n_threads, report
         size = -(-n_particles // N_REPLICATES)
-        self._replicates = _Population(model, rng.spawn(N_REPLICATES), size)
-        scouts_per_block = max(256, 1 << (size.bit_length() - 1))
-        self._scouts = _Population(model, rng.spawn(_SCOUT_BLOCKS), scouts_per_block)
-        self._scale = self._scout_points().std(axis=0)
-        self._guide = guide_of(self._scout_points(), self._scale)
+        self._replicates = _Population(model, rng, N_REPLICATES, size)
+        self._scouts = _Population(model, rng, 1, max(_BLOCK, 2 << size.bit_length()))
+        self._scale = self._scouts.points[0].std(axis=0)
+        self._guide = guide_of(self._scouts.points[0], self._scale)
         self._beta = np.array([*model.start, 0.0])
         self._doubt: str | None = None
         self.log_z = np.zeros(N_REPLICATES)
-
-    def _scout_points(self) -> Array:
-        return self._scouts.points.reshape(-1, self._model.target.dimension)
 
     def advance(self, term: int, goal: float) -> None:
         """Raise one coefficient to ``goal``."""
@@ -187,14 +195,14 @@ class _Run:
         while (room := goal - self._beta[term] if self._beta[term] < goal else 0.0) > 0:
             for population in self._scouts, self._replicates:
                 population.check_defined([term])
-            energy = self._scouts.energies[..., term]
+            energy = self._scouts.energies[0, :, term]
             steps += 1
             if energy.min() == np.inf or (goal == math.inf and steps > _MAX_STEPS_TO_REGION):
                 raise NoMassError(term)
             with np.errstate(over="ignore"):
                 step = _next_step(energy, room)
-                self._scouts.resample(term, step, 1)
-                self.log_z += self._replicates.resample(term, step, N_REPLICATES)
+                self._scouts.resample(term, step)
+                self.log_z += self._replicates.resample(term, step)
             self._beta[term] = goal if step == room else self._beta[term] + step
             # Whether the prior has a finite integral shows only in a long walk under it.
             at_prior = step == room < math.inf and term < len(self._model.prior)
@@ -204,13 +212,14 @@ class _Run:
             self._check_rounding()
 
     def _mix(self, term: int, least: int) -> None:
-        before, sweeps = self._scouts.energies[..., term].flatten(), 0
-        while sweeps < _MAX_SWEEPS:
+        before, sweeps = self._scouts.energies[0, :, term].copy(), 0
+        target = self._model.target
+        while sweeps < np.clip(_STEP_COST // (target.cost * target.dimension), 2, _MAX_SWEEPS):
             self._sweep(self._scouts)
             sweeps += 1
-            if _correlation(before, self._scouts.energies[..., term].ravel()) < _MEMORY:
+            if _correlation(before, self._scouts.energies[0, :, term]) < _MEMORY:
                 break
-        self._guide = guide_of(self._scout_points(), self._scale)
+        self._guide = guide_of(self._scouts.points[0], self._scale)
         before = self._replicates.energies[..., term].copy()
         for _ in range(max(sweeps, least)):
             self._sweep(self._replicates)
@@ -222,26 +231,28 @@ class _Run:
             )
 
     def _sweep(self, population: _Population) -> None:
-        target, logits = self._model.target, self._model.logits
-        n_moves = target.dimension + 1
+        target, logits, rngs = self._model.target, self._model.logits, population.block_rngs
+        points, energies = _flat(population.points), _flat(population.energies)
+        move_cost = 4 * _BLOCK * (target.cost + 400)  # some four tries
 
-        def work(blocks: slice) -> None:
-            parts = population.points[blocks], population.energies[blocks], population.rngs[blocks]
-            for points, energies, rng in zip(*parts, strict=True):
-                _sampling.move(
-                    target, points, energies, self._beta, self._guide, n_moves, logits, rng
-                )
+        def work(n_moves: int, blocks: slice) -> None:
+            for block in range(len(rngs))[blocks]:
+                rows = slice(block * _BLOCK, (block + 1) * _BLOCK)
+                state = points[rows], energies[rows], self._beta
+                _sampling.move(target, *state, self._guide, n_moves, logits, rngs[block])
 
-        n_blocks, size, _ = population.points.shape
-        cost = 4 * size * n_moves * (target.cost + 400)  # some four tries a move
-        list(map_blocks(work, n_blocks, cost, self._n_threads, min_rows=1))
-        population.check_defined(np.flatnonzero(self._beta))
+        total, most = target.dimension + 1, max(_CALL_COST // move_cost, 1)
+        for done in range(0, total, most):
+            n_moves = min(most, total - done)
+            cost = n_moves * move_cost
+            list(map_blocks(partial(work, n_moves), len(rngs), cost, self._n_threads, min_rows=1))
+            population.check_defined(np.flatnonzero(self._beta))
 
     def _check_rounding(self) -> None:
         used = (self._beta > 0) & (self._beta < np.inf)
-        noisy = self._model.target.energies(self._scout_points(), self._scouts.rngs[0])
+        noisy = self._model.target.energies(self._scouts.points[0], self._scouts.rng)
         with np.errstate(over="ignore"):
-            change = abs(noisy - self._scouts.energies.reshape(noisy.shape))[:, used]
+            change = abs(noisy - self._scouts.energies[0])[:, used]
             effect = np.fmin((change * self._beta[used]).sum(axis=1), 1).mean()
         if effect > _MAX_ROUNDING:
             self._doubt = "rounding in float64 disturbs the integrand where its mass lies"

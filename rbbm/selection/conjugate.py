@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -45,7 +46,7 @@ class Conjugate:
 
     @property
     def n(self) -> int:
-        return round(self.repeats.sum())
+        return int(self.repeats.sum())
 
     def log_marginal(self, sums: Array) -> Array:
         """log E exp(sums·η) under the prior, along the last axis."""
@@ -135,7 +136,7 @@ def _check_shape(shape: object, name: str = "concentration") -> float:
     return value
 
 
-def _pair(pair: object, name: str) -> tuple[ArrayLike, ArrayLike]:
+def _pair(pair: object, name: str) -> tuple[Any, Any]:
     match pair.tolist() if isinstance(pair, np.ndarray) else pair:
         case (first, second):
             return first, second

@@ -18,8 +18,8 @@ from rbbm.selection.quadrature import gauss_jacobi
 Method = Literal["sum", "quadrature", "sampling"]
 
 N_PARTICLES = 4096
-# What a route may cost when it is chosen for the user, which is about a second, and when asked for.
-_BUDGETS = {"sum": (3e6, 3e8), "quadrature": (3e8, 3e10)}
+# What a route may cost: about a second, unless the user names it.
+_SUM_BUDGET, _QUADRATURE_BUDGET, _EFFORT_IF_ASKED = 3e6, 3e8, 50
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,19 +62,18 @@ def tempered(
 
 def _computed(problem: Conjugate, method: str, n_threads: int | None) -> Evidence | None:
     """By the first route without sampling that ``method`` allows and that is affordable."""
-    asked = method != "auto"
-    if method in ("auto", "sum"):
-        if (value := allocation_sum(problem, _BUDGETS["sum"][asked])) is not None:
-            rounding = 4 * np.finfo(float).eps * np.sum(problem.repeats * abs(problem.offsets))
-            lost = rounding > max(1e-5, 1e-12 * abs(value))
-            doubt = f"rounding in float64 may change it by {rounding:.0e}" if lost else None
-            return Evidence(value, 0.0, "sum", doubt, problem.mean_prior)
+    effort = 1 if method == "auto" else _EFFORT_IF_ASKED
+    value = allocation_sum(problem, effort * _SUM_BUDGET) if method in ("auto", "sum") else None
+    if value is not None:
+        rounding = 4 * np.finfo(float).eps * np.sum(problem.repeats * abs(problem.offsets))
+        lost = rounding > max(1e-5, 1e-12 * abs(value))
+        doubt = f"rounding in float64 may change it by {rounding:.0e}" if lost else None
+        return Evidence(value, 0.0, "sum", doubt, problem.mean_prior)
     if method in ("auto", "quadrature"):
-        if (value := gauss_jacobi(problem, _BUDGETS["quadrature"][asked], n_threads)) is not None:
-            return Evidence(value, 0.0, "quadrature")
-    if method in _BUDGETS:
+        value = gauss_jacobi(problem, effort * _QUADRATURE_BUDGET, n_threads)
+    if value is None and method in ("sum", "quadrature"):
         raise ValueError(f'method="{method}" cannot serve this data and model: use "auto"')
-    return None
+    return None if value is None else Evidence(value, 0.0, "quadrature")
 
 
 def log_evidence(

@@ -91,7 +91,7 @@ def gauss_jacobi(problem: Conjugate, budget: float, n_threads: int | None) -> fl
     shares = np.exp(np.pad(taken, [(0, 0), (0, 1)]) + np.pad(left.cumsum(axis=1), [(0, 0), (1, 0)]))
     # The labels are exchangeable, so a set of places is visited once, and counts for each order.
     choices = itertools.combinations_with_replacement(range(len(log_densities)), k)
-    sets = np.fromiter(choices, np.dtype((np.int32, k)))
+    sets = np.fromiter(itertools.chain.from_iterable(choices), np.int32).reshape(-1, k)
 
     def work(block: slice) -> float:
         chosen = sets[block]
