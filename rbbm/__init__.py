@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from rbbm.selection.evidence import log_evidence as log_evidence
     from rbbm.selection.singular_bic import sbic as sbic
     from rbbm.singular.coefficient import learning_coefficient as learning_coefficient
+    from rbbm.singular.coefficient import verify as verify
     from rbbm.singular.energy import free_energy as free_energy
 
 _HOMES: dict[str, str] = {
@@ -54,6 +55,7 @@ _HOMES: dict[str, str] = {
     "make_nondegenerate": "newton.algorithm",
     "learning_coefficient": "singular.coefficient",
     "free_energy": "singular.energy",
+    "verify": "singular.coefficient",
 }
 _SUBPACKAGES = ("plot",)
 
