@@ -56,6 +56,7 @@ class Mixture(Target):
         n_components: int,
         n_features: int,
         binomial: bool,
+        tally: bool,
     ) -> None: ...
 
 def move(

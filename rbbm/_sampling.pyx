@@ -16,7 +16,7 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport (
     INFINITY, atan, cos, cosh, exp, fabs, floor, isnan, log, pow, sin, sinh, sqrt, tan, tanh,
 )
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from rbbm._core cimport STRIDE, TILE, Loops, supported_loops
 

@@ -12,6 +12,8 @@ cdef class Mixture(Target):
 
     Components must rise in their first coordinate. That leaves one of the k! copies of the
     posterior and of the prior, and so the same evidence.
+
+    With ``tally``, the energies are followed by each component's share of the summed statistics.
     """
 
     cdef const double[:, ::1] statistics
@@ -20,14 +22,16 @@ cdef class Mixture(Target):
     cdef bint binomial
     cdef const Loops *loops
 
-    def __init__(self, statistics, offsets, repeats, prior, n_components, n_features, binomial):
+    def __init__(
+        self, statistics, offsets, repeats, prior, n_components, n_features, binomial, tally
+    ):
         self.statistics, self.offsets, self.repeats = statistics, offsets, repeats
         self.prior, self.width, self.binomial = prior, len(prior), binomial
         self.k, self.d = n_components, n_features
-        self.dimension, self.n_terms = self.k * (self.d + 1), 2
+        self.dimension, self.n_terms = self.k * (self.d + 1), 2 + tally * self.k * self.width
         self.low, self.high = np.full(self.dimension, -np.inf), np.full(self.dimension, np.inf)
         self.cost = len(repeats) * self.k * (self.width + 12)
-        self.n_rows = self.dimension + 2 + self.k * self.width + 2 + max(self.k, 2)
+        self.n_rows = self.dimension + self.n_terms + self.k * self.width + 2 + max(self.k, 2)
         self.loops = supported_loops(instruction_sets().index(instruction_set()))
 
     cdef void locate(self, double *natural, const double *t, double *scratch) noexcept nogil:
@@ -54,7 +58,8 @@ cdef class Mixture(Target):
         cdef Py_ssize_t k = self.k, width = self.width, block = (self.d + 1) * STRIDE, c, i, row
         cdef double *prior = rows + self.dimension * STRIDE
         cdef double *misfit = prior + STRIDE
-        cdef double *natural = misfit + STRIDE
+        cdef double *tallies = misfit + STRIDE
+        cdef double *natural = prior + self.n_terms * STRIDE
         cdef double *total = natural + k * width * STRIDE
         cdef double *logits = total + 2 * STRIDE
         cdef double *part
@@ -80,6 +85,7 @@ cdef class Mixture(Target):
             for i in range(TILE):
                 if rows[c * block + i] < rows[(c - 1) * block + i]:
                     prior[i] = INFINITY
+        memset(tallies, 0, (self.n_terms - 2) * STRIDE * sizeof(double))
         for row in range(self.repeats.shape[0]):
             for c in range(k):
                 self.loops.product(
@@ -90,3 +96,20 @@ cdef class Mixture(Target):
             repeats = self.repeats[row]
             for i in range(TILE):
                 misfit[i] -= repeats * total[i]
+            if self.n_terms > 2:
+                self.tally(tallies, logits, total + STRIDE, row)
+
+    cdef void tally(
+        self, double *sums, const double *odds, const double *scale, Py_ssize_t row
+    ) noexcept nogil:
+        cdef double[TILE] share
+        cdef double amount
+        cdef Py_ssize_t c, i, j
+        for c in range(self.k):
+            for i in range(TILE):
+                share[i] = odds[c * STRIDE + i] * scale[i]
+            for j in range(self.width):
+                amount = self.repeats[row] * self.statistics[row, j]
+                for i in range(TILE):
+                    sums[i] += amount * share[i]
+                sums += STRIDE

@@ -8,11 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaln
 
-from rbbm import _sampling
 from rbbm.binomial.counts import collapse
 from rbbm.gaussian.data import Data
 from rbbm.kernels.checks import Array, as_float64, check_beta, check_count, check_numbers
-from rbbm.kernels.tempering import Model
 
 MeanPrior = tuple[ArrayLike, float]
 
@@ -50,45 +48,15 @@ class Conjugate:
 
     def log_marginal(self, sums: Array) -> Array:
         """log E exp(sums·η) under the prior, along the last axis."""
-        return self._log_integral(self.prior + sums) - self._log_integral(self.prior)
+        return self.log_integral(self.prior + sums) - self.log_integral(self.prior)
 
-    def _log_integral(self, exponents: Array) -> Array:
+    def log_integral(self, exponents: Array) -> Array:
+        """log ∫ exp(exponents·η), up to a constant, along the last axis."""
         d = self.n_features
         first, rest = exponents[..., :d], exponents[..., d:]
         if self.binomial:
             return np.asarray(betaln(first, rest).sum(axis=-1))
         return np.asarray((first**2 / (4 * rest) - np.log(rest) / 2).sum(axis=-1))
-
-    def model(self) -> Model:
-        """For the sampler, whose last energy is ``constant`` minus the log-likelihood."""
-        target = _sampling.Mixture(
-            np.column_stack([self.statistics, np.ones(len(self.repeats))]),
-            self.offsets,
-            self.repeats,
-            np.append(self.prior, self.concentration),
-            self.n_components,
-            self.n_features,
-            self.binomial,
-        )
-        return Model(target, self._draw, start=(1.0,), prior=(1.0,))
-
-    def _draw(self, rng: np.random.Generator, size: int) -> Array:
-        def log_gamma(shape: Array | float, width: int) -> Array:
-            """A Gamma variable of a small shape would underflow, so it is drawn as a product."""
-            dimensions = size, self.n_components, width
-            boosted = rng.gamma(shape + 1, size=dimensions)
-            return np.log(boosted) - rng.exponential(size=dimensions) / shape
-
-        d = self.n_features
-        first, rest = self.prior[:d], self.prior[d:]
-        if self.binomial:
-            places = log_gamma(first, d) - log_gamma(rest, d)
-        else:
-            places = rng.normal(
-                first / (2 * rest), (2 * rest) ** -0.5, (size, self.n_components, d)
-            )
-        places = np.take_along_axis(places, places[..., :1].argsort(axis=1), axis=1)
-        return np.dstack([places, log_gamma(self.concentration, 1)]).reshape(size, -1)
 
 
 def conjugate(

@@ -13,6 +13,7 @@ from rbbm.kernels.tempering import Estimate, check_particles, temper, warn_uncon
 from rbbm.kernels.threads import check_threads
 from rbbm.selection.allocations import allocation_sum
 from rbbm.selection.conjugate import Conjugate, MeanPrior, conjugate
+from rbbm.selection.posterior import Posterior
 from rbbm.selection.quadrature import gauss_jacobi
 
 Method = Literal["sum", "quadrature", "sampling"]
@@ -56,8 +57,9 @@ def tempered(
     progress: bool,
 ) -> Estimate:
     """Sample the prior times a ``power`` of the likelihood."""
+    model = Posterior(problem).model()
     with progress_bar(progress, "Tempering, at the power") as report:
-        return temper(problem.model(), [power], n_particles, random_state, n_threads, report)[0]
+        return temper(model, [power], n_particles, random_state, n_threads, report)[0]
 
 
 def _computed(problem: Conjugate, method: str, n_threads: int | None) -> Evidence | None:

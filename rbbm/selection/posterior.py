@@ -1,0 +1,96 @@
+"""The posterior of a mixture, as a model for the sampler.
+
+A point has, for each component, a place (logit p, or the mean) and the log of a Gamma variable.
+Those variables, divided by their sum, are the weights.
+"""
+
+import numpy as np
+from scipy.special import gammaln, log_expit
+
+from rbbm import _sampling
+from rbbm.kernels.checks import Array
+from rbbm.kernels.tempering import Model
+from rbbm.selection.conjugate import Conjugate
+
+
+def _log_gamma(shapes: Array, rng: np.random.Generator) -> Array:
+    """A Gamma variable of a small shape would underflow, so it is drawn as a product."""
+    return np.log(rng.gamma(shapes + 1)) - rng.exponential(size=shapes.shape) / shapes
+
+
+def _log_total(logs: Array) -> Array:
+    return np.asarray(np.logaddexp.reduce(logs, axis=1, keepdims=True))
+
+
+class Posterior:
+    """Its last energy is the problem's ``constant`` minus the log-likelihood."""
+
+    def __init__(self, problem: Conjugate) -> None:
+        self._problem, self._k, self._d = problem, problem.n_components, problem.n_features
+        self._prior = np.append(problem.prior, problem.concentration)
+        statistics = np.column_stack([problem.statistics, np.ones(len(problem.repeats))])
+        arrays = statistics, problem.offsets, problem.repeats, self._prior
+        self._target, self._tallying = (
+            _sampling.Mixture(*arrays, self._k, self._d, problem.binomial, tally)
+            for tally in (False, True)
+        )
+
+    def model(self) -> Model:
+        return Model(self._target, self._draw, start=(1.0,), prior=(1.0,), leap=self._leap)
+
+    def _draw(self, rng: np.random.Generator, size: int) -> Array:
+        points = self._sample(np.tile(self._prior, (size, self._k, 1)), rng)
+        return np.take_along_axis(points, points[..., :1].argsort(axis=1), axis=1).reshape(size, -1)
+
+    def _sample(self, exponents: Array, rng: np.random.Generator) -> Array:
+        """From the conjugate laws with these exponents, (size, k, width), to (size, k, d + 1)."""
+        first, rest = exponents[..., : self._d], exponents[..., self._d : -1]
+        if self._problem.binomial:
+            places = _log_gamma(first, rng) - _log_gamma(rest, rng)
+        else:
+            places = rng.normal(first / (2 * rest), (2 * rest) ** -0.5)
+        return np.dstack([places, _log_gamma(exponents[..., -1], rng)])
+
+    def _log_densities(self, exponents: Array, points: Array) -> Array:
+        """Under those laws: of each place and, in a last column, of the weights."""
+        places, gammas, sizes = points[..., :-1], points[..., -1], exponents[..., -1]
+        if self._problem.binomial:
+            natural = log_expit(np.dstack([places, -places]))
+        else:
+            natural = np.dstack([places, -(places**2).sum(axis=2)])
+        shapes = exponents[..., :-1]
+        # The sizes have the same total at every point, so its log Γ is left out.
+        weights = (sizes * (gammas - _log_total(gammas)) - gammaln(sizes)).sum(axis=1)
+        each = (shapes * natural).sum(axis=2) - self._problem.log_integral(shapes)
+        return np.column_stack([each, weights])
+
+    def _expect(self, points: Array, power: float) -> tuple[Array, Array]:
+        """The energies, and the exponents given the rows that EM would give to each component."""
+        found = self._tallying.energies(points.reshape(len(points), -1))
+        return found[:, :2], self._prior + power * found[:, 2:].reshape(len(points), self._k, -1)
+
+    def _leap(self, flat: Array, energies: Array, beta: Array, rng: np.random.Generator) -> None:
+        """Metropolis–Hastings steps that propose from the conjugate laws of an EM step.
+
+        Each redraws a random share of the places, and perhaps the weights. It is a Gibbs step
+        where the components do not overlap, and sends an empty one anywhere under the prior.
+        """
+        size, k = len(flat), self._k
+        points, each = flat.reshape(size, k, -1), np.arange(size)[:, None]
+        exponents = self._expect(points, beta[-1])[1]
+        for _ in range(N_LEAPS):
+            chances = rng.random((size, k + 1))
+            moved = chances <= np.maximum(rng.random((size, 1)), chances.min(axis=1, keepdims=True))
+            new = self._sample(exponents, rng)
+            new[..., -1] += _log_total(points[..., -1]) - _log_total(new[..., -1])
+            new[..., :-1] = np.where(moved[:, :k, None], new[..., :-1], points[..., :-1])
+            new[..., -1] = np.where(moved[:, k:], new[..., -1], points[..., -1])
+            order = new[..., 0].argsort(axis=1)
+            new_energies, new_exponents = self._expect(new[each, order], beta[-1])
+            back = self._log_densities(new_exponents[each, order.argsort(axis=1)], points)
+            gain = ((back - self._log_densities(exponents, new)) * moved).sum(axis=1)
+            taken = gain - ((new_energies - energies) * beta).sum(axis=1) > -rng.exponential(size=size)
+            ACC.append(taken.mean())
+            points[taken], energies[taken] = new[each, order][taken], new_energies[taken]
+            exponents[taken] = new_exponents[taken]
+ACC=[]
