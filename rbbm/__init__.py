@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from rbbm import models as models
     from rbbm import plot as plot
     from rbbm.gaussian.bias import generalization_bias as generalization_bias
     from rbbm.gaussian.estimator import RBBM as RBBM
@@ -47,7 +48,7 @@ _HOMES: dict[str, str] = {
     "learning_coefficient": "singular.coefficient",
     "verify": "singular.coefficient",
 }
-_SUBPACKAGES = ("plot",)
+_SUBPACKAGES = ("models", "plot")
 
 __all__ = [*_HOMES, *_SUBPACKAGES]
 

@@ -1,7 +1,6 @@
 """A user's arguments, checked and put in one form: a function, a point, signs and a prior."""
 
 import numbers
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -12,7 +11,7 @@ from rbbm.newton.germ import ring_of
 from rbbm.newton.ideal import Ideal, Reader
 from rbbm.newton.limits import MAX_DEGREE, MAX_VARIABLES, NEVER, TAYLOR_ORDERS, Deadline, require
 from rbbm.newton.syntax import Call, Node, Power, Product, Sum, degree_of, names_in, parse
-from rbbm.newton.text import declared_nonnegative
+from rbbm.newton.text import declared_nonnegative, natural
 
 # SymPy ships no types: each of these may also be, or hold, SymPy objects.
 Formula = str | Iterable[Any] | Any
@@ -124,7 +123,7 @@ class Problem:
 
     def _ordered(self, variables: Variables | None, density: Node, also: Variables) -> tuple[str, ...]:
         used = set().union(*map(names_in, self.trees))
-        names = sorted(used.union(self._names_of(also)), key=_natural)
+        names = sorted(used.union(self._names_of(also)), key=natural)
         names = names if variables is None else self._names_of(variables)
         if len(set(names)) < len(names):
             raise ValueError("variables names a variable twice")
@@ -194,12 +193,6 @@ class Problem:
 
 def _total(rows: Iterable[Sequence[Fraction]]) -> list[Fraction]:
     return [sum(column, Fraction()) for column in zip(*rows, strict=True)]
-
-
-def _natural(name: str) -> tuple[list[str | int], str]:
-    """Sorts w2 before w10."""
-    parts = re.split(r"([0-9]+)", name)
-    return [int(part) if i % 2 else part for i, part in enumerate(parts)], name
 
 
 def _require_known(used: Iterable[str], names: Sequence[str], where: str) -> None:

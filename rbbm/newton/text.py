@@ -1,6 +1,7 @@
 """Formulas of any kind as text that the parser reads back. Plain text needs no heavy import."""
 
 import numbers
+import re
 from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
@@ -36,6 +37,12 @@ def _bracketed(node: Node, looser: Any) -> str:
     text = written(node)
     loose = isinstance(node, looser) or (isinstance(node, Fraction) and not text.isdecimal())
     return f"({text})" if loose else text
+
+
+def natural(name: str) -> tuple[list[str | int], str]:
+    """Sorts w2 before w10."""
+    parts = re.split(r"([0-9]+)", name)
+    return [int(part) if i % 2 else part for i, part in enumerate(parts)], name
 
 
 def declared_nonnegative(symbols: Mapping[str, Any]) -> list[str]:

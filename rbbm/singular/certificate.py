@@ -14,4 +14,4 @@ class CertificateError(ValueError):
 
 def envelope(route: str, pair: Pair, **body: Any) -> dict[str, Any]:
     claim = {"value": str(pair.value), "multiplicity": pair.multiplicity}
-    return {"format": FORMAT, "version": VERSION, "route": route, **claim, **body}
+    return {"format": FORMAT, "format_version": VERSION, "route": route, **claim, **body}

@@ -1,9 +1,12 @@
 """What follows in a case at once. This runs after every step, and changes no case's pair."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, reduce
+from math import prod
+from operator import mul
 
 import numpy as np
 
@@ -11,6 +14,8 @@ from rbbm.newton.germ import minimal
 from rbbm.newton.linear import Vector
 from rbbm.singular.proof.case import Case
 from rbbm.singular.proof.polynomials import Named, named, product, remainder, sign_of
+
+_MAX_PARTS = 5_000
 
 
 class _Closed(Exception):
@@ -147,12 +152,15 @@ def _parts(case: Case, g: Named) -> list[Named]:
     factors = [factor for factor in g.factors if not case.is_unit(factor.base)]
     if not factors:
         raise _Closed
-    for j, (f, power) in enumerate(factors):
-        if f.variable is None and (
-            least := _least_terms(f, f.used & case.zero, f.used & case.nonnegative)
-        ):
-            rest = product(case.ring, factors[:j] + factors[j + 1 :])
-            return [named(rest * case.ring.term(1, point) ** power) for point in least]
+    if any(f.variable is None for f, _ in factors):
+        sums = []
+        for f, power in factors:
+            if not (least := _least_terms(f, f.used & case.zero, f.used & case.nonnegative)):
+                break
+            sums.append([case.ring.term(1, point) ** power for point in least])
+        else:
+            if prod(map(len, sums)) <= _MAX_PARTS:
+                return [named(reduce(mul, terms)) for terms in itertools.product(*sums)]
     if len(factors) == len(g.factors) and g.polynomial.leading_coefficient() == 1:
         return [g]
     return [named(product(case.ring, factors))]

@@ -273,10 +273,11 @@ class Rename(Step):
         demand(len(place) == len(self.order) > 0, "each variable must be named once")
         demand(all(0 <= i < case.size for i in place), "there is no such variable")
         ring = ring_of(len(place))
+        images = [ring.gen(place.get(i, 0)) for i in range(case.size)]
 
         def move(p: Named, _: bool) -> Named:
             demand(p.used <= place.keys(), "a variable that occurs is left out")
-            return named(p.polynomial.project_to_context(ring, mapping=place))
+            return named(p.polynomial.compose(*images, ctx=ring))
 
         zero, implicit, opaque = (
             frozenset(place[i] for i in variables if i in place)

@@ -24,7 +24,7 @@ from rbbm.singular.proof.steps import (
 )
 from rbbm.singular.search.centres import blow_up
 from rbbm.singular.search.optima import shrinking
-from rbbm.singular.search.terms import coefficient, least_terms, order, rough_factors, small
+from rbbm.singular.search.terms import (coefficient, least_terms, order, rough_factors, small, swell)
 from rbbm.singular.search.tidy import tidier_coordinates, tidier_generators
 
 
@@ -34,6 +34,7 @@ class Style:
 
     keep_linear: bool = False  # refuse a substitution that raises a linear variable to a power
     focus: bool = False  # blow up for the lowest generator only
+    eager: bool = False  # straighten a higher generator, where the lowest ones need a blow-up
     lift: bool = False  # lift, where a substitution would swell the other generators
     seed: int = 0  # breaks ties between centres, unless it is 0
 
@@ -129,7 +130,7 @@ class Moves:
             fences = [p for p in fences if not any(g == e for g, _ in case.restricted(p).factors)]
             if any(i in g.used for g in case.monomials):
                 fences.append(named(case.ring.gen(i)))
-            cost = (not case.is_unit(rate)) + len(fences) / 2, self._swell(q, i), _complexity(rate)
+            cost = (not case.is_unit(rate)) + len(fences) / 2, swell(case, q, i), _complexity(rate)
             options.append((cost, i, q, rate, fences))
         if not options:
             return None
@@ -151,15 +152,9 @@ class Moves:
             q = flipped
         parts = by_power(q.polynomial, i)
         if len(parts) == 2 and case.is_unit(named(parts[1])):
-            if not (self._style.lift and self._swell(q, i) > 200):
+            if not (self._style.lift and swell(case, q, i) > 200):
                 return Substitute(i, q)
         return Lift(i, q)
-
-    def _swell(self, q: Named, i: int) -> int:
-        """About how many terms a substitution adds."""
-        size = len(q.polynomial) - 1
-        others = (p for p in self._case.functions() if i in p.used and p != q)
-        return sum(size ** min(int(e), 4) for p in others for e in p.table[:, i].tolist() if e)
 
     def _expand(self) -> Combine | None:
         """Where a least term's coefficient vanishes by a relation, trade it for higher terms."""
@@ -192,7 +187,7 @@ class Moves:
                     return self._change(f, i)
                 if step := self.split(rate):
                     return step
-            if self._style.focus:
+            if not self._style.eager:
                 break
         return None
 
@@ -207,13 +202,13 @@ class Moves:
         # What the rest of g divides loses the coordinate altogether, and so does not bind it.
         rest = g.polynomial / f.polynomial
         ideal = g in case.generators and len(rest) == 1
-        others = [p for p in case.generators if not (ideal and p.polynomial % rest == 0)]
+        others = [p for p in case.generators if p == g or not (ideal and p.polynomial % rest == 0)]
         bound = {h.variable for p in (*others, *self._fences) for h, _ in p.factors}
         for term in least_terms(case, f):
             if sum(term) == 1 and (i := term.index(1)) not in bound:
                 rate, degree = slope(case, f, i), f.polynomial.degrees()[i]
                 if not case.vanishes(rate) and not self._spoils(f, i):
-                    yield degree > 1, not case.is_unit(rate), self._swell(f, i), i, f, rate
+                    yield degree > 1, not case.is_unit(rate), swell(case, f, i), i, f, rate
 
     def _spoils(self, f: Named, i: int) -> bool:
         if not self._style.keep_linear:

@@ -13,12 +13,12 @@ from rbbm.singular.proof.numbers import Point
 from rbbm.singular.proof.polynomials import named
 from rbbm.singular.proof.replay import Path
 from rbbm.singular.proof.solver import conditions_of
-from rbbm.singular.proof.steps import BlowUp, Lift, Resultant, Split, Step
+from rbbm.singular.proof.steps import BlowUp, Lift, Resultant, Split, Step, Substitute
 from rbbm.singular.search import optima, points
 from rbbm.singular.search.moves import Moves, Style
 from rbbm.singular.search.rough import rough_lower_bound
 from rbbm.singular.search.symmetry import canonical
-from rbbm.singular.search.terms import bulk, rough_factors, small
+from rbbm.singular.search.terms import bulk, rough_factors, small, swell
 
 _TERMS_PER_CASE = 60  # a case costs about as much as this many more terms
 
@@ -61,9 +61,9 @@ class Resolver:
     def attempt(self, root: Case | None, round_: Round) -> Outcome:
         self._round, self._left = round_, round_.effort
         self._seconds = round_.effort / 200_000
-        return self._close(root, 0)
+        return self._close(root)
 
-    def _close(self, case: Case | None, blow_ups: int, *, renamed: bool = False) -> Outcome:
+    def _close(self, case: Case | None, *, renamed: bool = False) -> Outcome:
         if case is None:
             return _EMPTY
         if case in self._proven:
@@ -80,24 +80,24 @@ class Resolver:
             self._round.obstacles.add("effort")
         else:
             try:
-                outcome = self._advance(case, blow_ups, below, bound, renamed)
+                outcome = self._advance(case, below, bound, renamed)
             except LimitError as error:
                 self._round.obstacles.add(str(error))
         if below and self.best and bound >= self.best.pair:
             return Proof(below)
         if isinstance(outcome, Fraction):
-            return outcome if outcome else max(bound.value, rough_lower_bound(case))
+            return max(bound.value, outcome or rough_lower_bound(case))
         self._proven[case] = outcome
         return outcome
 
     def _advance(
-        self, case: Case, blow_ups: int, below: Below | None, bound: Pair, renamed: bool
+        self, case: Case, below: Below | None, bound: Pair, renamed: bool
     ) -> Outcome:
         moves = Moves(case, self._round.style)
         step = moves.choose()
         if isinstance(step, BlowUp) and not renamed:
             rename = canonical(case)
-            return self._branch(case, rename, blow_ups, renamed=True)
+            return self._branch(case, rename, renamed=True)
         nonlinear = isinstance(step, Split) and any(r == "=" for _, r in conditions_of(case))
         if not self._path or nonlinear or isinstance(step, BlowUp | Lift | Resultant | None):
             if not self._probe(case):
@@ -108,14 +108,18 @@ class Resolver:
         if step is None:
             self._round.obstacles.add("series" if moves.needs_more_terms else "stuck")
             return Fraction(0)
-        return self._branch(case, step, blow_ups + isinstance(step, BlowUp))
+        if isinstance(step, Substitute):
+            if swell(case, step.polynomial, step.variable) > self._round.effort:
+                self._round.obstacles.add("effort")
+                return Fraction(0)
+        return self._branch(case, step)
 
-    def _branch(self, case: Case, step: Step, blow_ups: int, *, renamed: bool = False) -> Outcome:
+    def _branch(self, case: Case, step: Step, *, renamed: bool = False) -> Outcome:
         outcomes = []
         for branch in range(step.branches(case)):
             self._path.append((case, step, branch))
             try:
-                outcomes.append(self._close(step.child(case, branch), blow_ups, renamed=renamed))
+                outcomes.append(self._close(step.child(case, branch), renamed=renamed))
             finally:
                 self._path.pop()
         proofs = tuple(outcome for outcome in outcomes if isinstance(outcome, Proof))

@@ -1,6 +1,9 @@
 """A polynomial as a series in the coordinates that are 0 on S, with the others in coefficients."""
 
 from functools import lru_cache
+from math import comb
+
+import numpy as np
 
 from rbbm.newton.germ import minimal
 from rbbm.newton.linear import Vector
@@ -38,3 +41,15 @@ def rough_factors(case: Case, p: Named) -> list[Named]:
 
 def bulk(case: Case) -> int:
     return sum(len(p.polynomial) for p in (*case.functions(), *case.conditions()))
+
+
+def swell(case: Case, q: Named, i: int) -> int:
+    """A bound on the terms that arise when q takes the place of the variable i."""
+    inside = int(np.count_nonzero(q.table[:, i]))
+    outside, total = len(q.polynomial) - inside + 1, 0
+    for p in (p for p in case.functions() if i in p.used and p != q):
+        counts = np.bincount(p.table[:, i]).tolist()
+        for e, count in enumerate(counts):
+            rest = len(counts) - 1 - e
+            total += count * comb(outside + e - 1, e) * comb(inside + rest - 1, rest)
+    return total

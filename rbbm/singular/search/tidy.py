@@ -19,20 +19,24 @@ def _length(case: Case | None) -> int:
 
 
 def tidier_generators(case: Case) -> Step | None:
-    rough = [(j, g) for j, g in enumerate(case.generators) if len(g.polynomial) > 1]
     length = _length(case)
+    shorter = (step for step in _mixings(case, length) if _length(step.child(case, 0)) < length)
+    return next(shorter, None)
+
+
+def _mixings(case: Case, length: int) -> Iterator[Step]:
+    rough = [(j, g) for j, g in enumerate(case.generators) if len(g.polynomial) > 1]
     if len(rough) < 2 or length > _MAX_TERMS:
-        return None
+        return
     if len({v for g in case.generators for v in g.points}) < length:
         for step in (Echelon(lowest_first=False), Echelon(lowest_first=True)):
             if sum(map(len, step.rows(case))) < length:
-                return step
+                yield step
     for (j, g), (k, h) in islice(permutations(rough, 2), _MAX_PAIRS):
         if h.used <= g.used:
             multiple, rest = divmod(g.polynomial, h.polynomial)
             if len(rest) < len(g.polynomial):
-                return Combine(j, named(case.ring.constant(1)), named(multiple), k)
-    return None
+                yield Combine(j, named(case.ring.constant(1)), named(multiple), k)
 
 
 def tidier_coordinates(case: Case, factors: Sequence[Named]) -> Substitute | None:

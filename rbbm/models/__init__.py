@@ -1,0 +1,34 @@
+"""Statistical models, for ``learning_coefficient`` and ``free_energy``.
+
+Each function builds generators whose squares sum to the size of the Kullback information, the
+parameter space and the prior. Unless it says otherwise, the learning coefficient is the model's
+own: the least local one over all the true parameters.
+"""
+
+from rbbm.models.custom import discrete, regression
+from rbbm.models.latent import factor_analysis, naive_bayes
+from rbbm.models.mixtures import (
+    binomial_mixture,
+    gaussian_mixture,
+    multinomial_mixture,
+    poisson_mixture,
+    rbbm,
+)
+from rbbm.models.networks import deep_linear, reduced_rank, tanh_network
+from rbbm.singular.model import Model
+
+__all__ = [
+    "Model",
+    "binomial_mixture",
+    "deep_linear",
+    "discrete",
+    "factor_analysis",
+    "gaussian_mixture",
+    "multinomial_mixture",
+    "naive_bayes",
+    "poisson_mixture",
+    "rbbm",
+    "reduced_rank",
+    "regression",
+    "tanh_network",
+]

@@ -1,0 +1,111 @@
+"""A user's own models, from their formulas."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from fractions import Fraction
+from functools import partial
+from typing import Any
+
+from rbbm.models import parts
+from rbbm.newton.syntax import names_in, parse, quoted
+from rbbm.newton.text import natural, text_of, written
+from rbbm.singular.model import Model, listed
+from rbbm.singular.posing import posed
+
+
+def divergence(cells: Sequence[str], truth: Sequence[Fraction]) -> str:
+    """A function of the size of Σ q log(q/p). An empty true cell costs p, and not its square."""
+    pairs = zip(cells, truth, strict=True)
+    return " + ".join(f"({p} - {q})^2" if q else f"abs({p})" for p, q in pairs)
+
+
+def discrete(
+    probabilities: Iterable[Any],
+    truth: Iterable[Any],
+    bounds: Mapping[Any, Any] | None = None,
+    *,
+    at: Mapping[Any, Any] | None = None,
+    constraints: Any = (),
+    prior: Any = None,
+) -> Model:
+    """A model of finitely many outcomes, from each one's probability as a formula.
+
+    ``truth`` is the true distribution. The learning coefficient is global over ``bounds``, or
+    local at the true parameter ``at``. The Kullback information is a sum over the cells of
+    q log(q/p) − q + p. That is of the size of (p − q)² where q > 0, and it is p where q = 0.
+    """
+    from rbbm.models.expressions import sums_to_one
+
+    given = posed(listed(probabilities), None, at, (), bounds, constraints, prior)
+    cells, shares = given["f"], [parts.rational(q, "truth") for q in listed(truth)]
+    if len(shares) != len(cells) or min(shares, default=0) < 0 or sum(shares) != 1:
+        raise ValueError(
+            f"truth must be {len(cells)} numbers ≥ 0 that sum to exactly 1; "
+            "write a value such as 1/3 as a string or a Fraction"
+        )
+    if bounds is None and at is None:
+        raise ValueError("give the parameters' bounds, or a true parameter as at")
+    if not sums_to_one(list(map(parse, cells))):
+        raise ValueError("the probabilities do not sum to 1")
+    empty = [p for p, q in zip(cells, shares, strict=True) if not q]
+    given["constraints"] += empty
+    return _model(f"discrete model of {len(cells)} cells", divergence(cells, shares), cells, given)
+
+
+def regression(
+    formula: Any,
+    inputs: Any,
+    true_parameter: Mapping[Any, Any],
+    bounds: Mapping[Any, Any] | None = None,
+    *,
+    constraints: Any = (),
+    prior: Any = None,
+) -> Model:
+    """y = f(x, w) + Gaussian noise, from the formula of f, or a list of them for several outputs.
+
+    The learning coefficient is global over ``bounds``, or else local at ``true_parameter``. The
+    Kullback information is the mean square of F = f(x, w) − f(x, w*).
+
+    ``inputs`` may map each input to its values at finitely many design points, and the generators
+    are then F at those points. Or it names the inputs, which then have a density on a bounded
+    region around 0 where f is finite. The formula may then take exp, sin, cos, tan, sinh, cosh and
+    tanh of what is linear in the inputs. F's numerator thus solves a linear differential equation
+    of some order n along every line, and so its Taylor coefficients below degree n bound it.
+    """
+    from rbbm.models.expressions import regression_generators
+
+    given = posed(listed(formula), None, true_parameter, (), bounds, constraints, prior)
+    trees = list(map(parse, given["f"]))
+    truth = {_name(k): parts.rational(x, "true_parameter") for k, x in given["at"].items()}
+    design = None
+    if isinstance(inputs, Mapping):
+        design = list(zip(*parts.rows(list(map(listed, inputs.values())), "inputs"), strict=True))
+    words = inputs.replace(",", " ").split() if isinstance(inputs, str) else listed(inputs)
+    xs, used = list(map(_name, words)), set().union(*map(names_in, trees))
+    if odd := sorted(used.symmetric_difference([*xs, *truth]) | truth.keys() & set(xs)):
+        raise ValueError(
+            f"{odd[0]} must occur in the formula, and be either an input or in true_parameter"
+        )
+    generators = list(map(written, regression_generators(trees, xs, truth, design)))
+    given["at"] = given["at"] if bounds is None else None
+    return _model(f"regression on {', '.join(xs)}", generators, map(quoted, truth), given)
+
+
+def _name(variable: object) -> str:
+    if not isinstance(name := parse(text_of(variable, {})), str):
+        raise ValueError(f"{variable!r} is not the name of a variable")
+    return name
+
+
+def _model(name: str, f: str | list[str], using: Iterable[str], given: dict[str, Any]) -> Model:
+    used = set().union(*(names_in(parse(text)) for text in (*using, *(given["bounds"] or ()))))
+    variables = tuple(map(quoted, sorted(used, key=natural)))
+    return Model(
+        name,
+        partial(copy, f),
+        variables,
+        given["bounds"],
+        (*given["constraints"], *(v for v in given["nonnegative"] if v in variables)),
+        given["prior"],
+        given["at"],
+    )

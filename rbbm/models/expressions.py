@@ -1,0 +1,111 @@
+"""The calculus that a user's own model needs, done by SymPy on trees and never on text."""
+
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from math import comb
+from typing import Any, NamedTuple
+
+import sympy
+
+from rbbm.newton.limits import require
+from rbbm.newton.symbolic import tree_of
+from rbbm.newton.syntax import Call, Node, Power, Product, Sum
+
+_MAX_COEFFICIENTS = 200
+_TERMS = {"exp": 1, "sin": 2, "cos": 2, "sinh": 2, "cosh": 2}  # exponentials in each function
+
+
+def _expression(node: Node, values: Mapping[str, Fraction]) -> Any:
+    match node:
+        case Sum(terms):
+            return sympy.Add(*(_expression(term, values) for term in terms))
+        case Product(factors):
+            return sympy.Mul(*(_expression(factor, values) for factor in factors))
+        case Power(base, exponent):
+            return _expression(base, values) ** sympy.Rational(exponent)
+        case Call(function, argument):
+            apply = sympy.Abs if function == "abs" else getattr(sympy, function)
+            return apply(_expression(argument, values))
+        case str():
+            return sympy.Rational(values[node]) if node in values else sympy.Symbol(node)
+    return sympy.Rational(node)
+
+
+def sums_to_one(cells: Sequence[Node]) -> bool:
+    gap = sympy.together(_expression(Sum(tuple(cells)), {}) - 1)
+    return bool(sympy.expand(sympy.numer(gap)) == 0 or sympy.simplify(gap) == 0)
+
+
+class _Span(NamedTuple):
+    """A sum of at most this many exponentials, each times a polynomial of at most this degree."""
+
+    exponentials: int
+    degree: int
+
+
+def _span(expression: Any, inputs: Sequence[Any]) -> _Span:
+    """Each function of the inputs in the expression is taken as a variable of a polynomial."""
+    calls = [call for call in expression.atoms(sympy.Function) if call.has(*inputs)]
+    for call in calls:
+        argument = call.args[0].as_poly(*inputs)
+        if type(call).__name__ not in _TERMS or argument is None or argument.total_degree() > 1:
+            raise ValueError(
+                f"no finite list of generators is known for {call}; give the inputs' values"
+            )
+    stand_ins = [sympy.Dummy() for _ in calls]
+    plain = expression.xreplace(dict(zip(calls, stand_ins, strict=True)))
+    if (polynomial := plain.as_poly(*stand_ins, *inputs)) is None:
+        raise ValueError("a fractional power of an input needs the inputs' values")
+    # Calls on one argument u share their exponentials: they are the powers of exp(u) or exp(iu).
+    kinds = [(c.args[0], type(c).__name__ in ("sin", "cos")) for c in calls]
+    found, degree = set(), 0
+    for powers in polynomial.monoms():
+        sums = {(0,) * len(calls)}
+        for call, kind, power in zip(calls, kinds, powers, strict=False):
+            j, steps = kinds.index(kind), (1, -1)[: _TERMS[type(call).__name__]]
+            for _ in range(power):
+                sums = {(*s[:j], s[j] + step, *s[j + 1 :]) for s in sums for step in steps}
+                require(len(sums), _MAX_COEFFICIENTS, "the number of exponentials in the formula")
+        found |= sums
+        degree = max(degree, sum(powers[len(calls) :]))
+    return _Span(len(found), degree)
+
+
+def regression_generators(
+    trees: Sequence[Node],
+    inputs: Sequence[str],
+    truth: Mapping[str, Fraction],
+    design: Sequence[Sequence[Fraction]] | None,
+) -> list[Node]:
+    xs, found = list(map(sympy.Symbol, inputs)), []
+    for tree in trees:
+        gap = _expression(tree, {}) - _expression(tree, truth)
+        if design is None:
+            found += _coefficients(gap, xs)
+        else:
+            found += (gap.subs(dict(zip(xs, map(sympy.Rational, x), strict=True))) for x in design)
+    if any(g.has(sympy.zoo, sympy.nan) for g in found):
+        raise ValueError("the formula divides by zero at the true parameter, or at an input of 0")
+    if not (generators := [g for g in dict.fromkeys(found) if g != 0]):
+        raise ValueError("the formula does not depend on its parameters at these inputs")
+    return [tree_of(g, {}) for g in generators]
+
+
+def _coefficients(gap: Any, xs: Sequence[Any]) -> list[Any]:
+    """The Taylor coefficients, up to factors, of as many degrees as the numerator's order."""
+    ratios = {sympy.tanh: (sympy.sinh, sympy.cosh), sympy.tan: (sympy.sin, sympy.cos)}
+    split = {
+        call: top(*call.args) / bottom(*call.args)
+        for function, (top, bottom) in ratios.items()
+        for call in gap.atoms(function)
+        if call.has(*xs)
+    }
+    span = _span(sympy.numer(sympy.together(gap.xreplace(split))), xs)
+    order = span.exponentials * (span.degree + 1)
+    require(comb(order - 1 + len(xs), len(xs)), _MAX_COEFFICIENTS, "the number of generators")
+    origin, level, found = dict.fromkeys(xs, 0), [(0, gap)], []
+    for degree in range(order):
+        if degree:
+            level = [(j, g.diff(xs[j]).expand()) for i, g in level for j in range(i, len(xs))]
+        found += (g.subs(origin) for _, g in level)
+    return found

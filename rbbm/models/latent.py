@@ -1,0 +1,86 @@
+"""Models with a hidden class or hidden factors."""
+
+from fractions import Fraction
+from functools import partial
+from itertools import combinations
+from typing import Any
+
+from rbbm.models import parts
+from rbbm.models.parts import WHOLE_LINE, Row
+from rbbm.newton.limits import MAX_TERMS, require
+from rbbm.singular.model import Model
+
+
+def naive_bayes(
+    n_features: int,
+    n_classes: int = 2,
+    true_probabilities: Any = None,
+    true_weights: Any = None,
+    *,
+    concentration: Any = 1,
+) -> Model:
+    """Binary features that are independent given a hidden class, of Dirichlet weight a_i.
+
+    In class i, feature j is 1 with probability b_i_j. ``true_probabilities`` has a row for each
+    true class; by default the features are independent and fair. The 2ⁿ cells' probabilities and
+    the means of the products of distinct features are linear functions of each other.
+    """
+    n, k = parts.size(n_features, "n_features"), parts.size(n_classes, "n_classes")
+    given = [[Fraction(1, 2)] * n] if true_probabilities is None else true_probabilities
+    table = parts.rows(given, "true_probabilities")
+    if len(table[0]) != n or not all(0 < p < 1 for row in table for p in row):
+        raise ValueError(f"each row of true_probabilities needs {n} numbers between 0 and 1")
+    truth = parts.true_mixture(table, true_weights)
+    alpha = parts.rational(concentration, "concentration")
+    weights, fitted = parts.dirichlet(k, alpha), parts.names("b", k, n)
+    variables = weights.variables + parts.flat(fitted)
+    known = k == 2 and len(truth) == 1 and alpha == 1
+    return Model(
+        f"naive Bayes with {k} classes and {n} features",
+        partial(_product_gaps, weights.formulas, fitted, truth),
+        variables,
+        dict.fromkeys(variables, (0, 1)),
+        weights.constraints,
+        weights.prior,
+        _closed_form=parts.holding("naive bayes", n_features=n) if known else None,
+    )
+
+
+def _product_gaps(
+    weights: list[str], fitted: list[list[str]], truth: dict[Row, Fraction]
+) -> list[str]:
+    n = len(fitted[0])
+    require(len(fitted) << n, MAX_TERMS // 10, "the number of terms in the model's generators")
+    indices = (index for k in range(1, n + 1) for index in combinations(range(n), k))
+    return [parts.moment_gap(index, weights, fitted, truth) for index in indices]
+
+
+def factor_analysis(n_features: int, n_factors: int, true_loadings: Any = None) -> Model:
+    """A Gaussian with the covariance LLᵀ + diag(s), for loadings l_i_j and variances s_i ≥ 0.
+
+    ``true_loadings`` has a row for each feature, and the true variances are 1; by default the
+    features are independent. A centred Gaussian is a regular model in its covariance, so the gaps
+    in the covariance's entries are the generators.
+    """
+    p, k = parts.size(n_features, "n_features"), parts.size(n_factors, "n_factors")
+    truth = [()] * p if true_loadings is None else parts.rows(true_loadings, "true_loadings")
+    if len(truth) != p:
+        raise ValueError(f"true_loadings needs a row for each of the {p} features")
+    loadings, variances = parts.names("l", p, k), parts.flat(parts.names("s", p))
+    return Model(
+        f"factor analysis of {p} features with {k} factors",
+        partial(_covariance_gaps, loadings, variances, truth),
+        parts.flat(loadings) + variances,
+        dict.fromkeys(parts.flat(loadings), WHOLE_LINE) | dict.fromkeys(variances, (0, None)),
+    )
+
+
+def _covariance_gaps(
+    loadings: list[list[str]], variances: tuple[str, ...], truth: list[Row]
+) -> list[str]:
+    gaps = []
+    for i, j in parts.multi_indices(len(loadings), [2], len(loadings[0])):
+        terms = [f"{x}*{y}" for x, y in zip(loadings[i], loadings[j], strict=True)]
+        value = sum(x * y for x, y in zip(truth[i], truth[j], strict=True)) + (i == j)
+        gaps.append(" + ".join(terms + [variances[i]] * (i == j)) + f" - ({value})")
+    return gaps

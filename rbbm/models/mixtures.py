@@ -1,0 +1,192 @@
+"""Mixtures whose Kullback information is of the size of the gaps in their mixing moments.
+
+Let there be r true components p_j, and put Q(b) = Π|b − p_j|². Any smooth function of b is a
+polynomial of degree below 2r plus O(Q), by Hermite interpolation. So the gap in any moment, or in
+the density, is bounded by the gaps in the moments below degree 2r, and by Σ a_i Q(b_i). That sum
+is itself the gap in a moment of degree 2r. Its terms cannot cancel, so each is a generator.
+"""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import partial
+from itertools import product
+from math import comb
+from typing import Any
+
+from rbbm.models import parts
+from rbbm.models.custom import divergence
+from rbbm.models.parts import WHOLE_LINE, Row
+from rbbm.singular.model import Model
+
+
+def binomial_mixture(
+    n_components: int,
+    trials: int,
+    true_probabilities: Any = "1/2",
+    true_weights: Any = None,
+    *,
+    concentration: Any = 1,
+    probability_range: tuple[Any, Any] = (0, 1),
+) -> Model:
+    """Binomial components with probabilities b_i, and Dirichlet(``concentration``) weights a_i.
+
+    The cells' probabilities and the mixing moments up to degree ``trials`` are linear functions
+    of each other. With 2r trials or more, for r true components, the moments up to degree 2r
+    bound the rest. Where a true cell is empty, the cells are used as ``discrete`` uses them.
+    """
+    trials = parts.size(trials, "trials")
+    truth = _one_each(true_probabilities, true_weights, "true_probabilities")
+    low, high = (parts.rational(end, "probability_range") for end in probability_range)
+    if not 0 <= low < high <= 1 or not all(low <= p <= high for (p,) in truth):
+        raise ValueError("probability_range must lie in [0, 1], and hold the true probabilities")
+    name = f"binomial mixture of {n_components} components and {trials} trials"
+    inside = all(low < p < high for (p,) in truth)
+    build = _cells if all(p in (0, 1) for (p,) in truth) else _generators
+    return _mixture(name, n_components, truth, concentration, trials, (low, high), inside, build)
+
+
+def poisson_mixture(
+    n_components: int, true_rates: Any = 1, true_weights: Any = None, *, concentration: Any = 1
+) -> Model:
+    """Poisson components with rates b_i, and Dirichlet(``concentration``) weights a_i.
+
+    The factorial moments of the counts are the mixing moments. For r true components, those up to
+    degree 2r bound the rest on any bounded range of rates.
+    """
+    truth = _one_each(true_rates, true_weights, "true_rates")
+    if min(truth) <= (0,):
+        raise ValueError("true_rates must be positive")
+    name = f"Poisson mixture of {n_components} components"
+    return _mixture(name, n_components, truth, concentration, None, (0, None))
+
+
+def multinomial_mixture(
+    n_components: int,
+    trials: int,
+    true_probabilities: Any,
+    true_weights: Any = None,
+    *,
+    concentration: Any = 1,
+) -> Model:
+    """Multinomial components, and Dirichlet(``concentration``) weights a_i.
+
+    ``true_probabilities`` has a row of positive numbers for each true component. Component i has
+    the probabilities b_i_j, and 1 minus their sum. As for binomials, the cells' probabilities are
+    equivalent to the mixing moments up to degree ``trials``, and degree 2r is enough.
+    """
+    trials, table = parts.size(trials, "trials"), _table(true_probabilities, "true_probabilities")
+    if any(min(row) <= 0 or sum(row) != 1 or len(row) < 2 for row in table):
+        raise ValueError("each row of true_probabilities must be positive and sum to exactly 1")
+    truth = parts.true_mixture([row[:-1] for row in table], true_weights)
+    name = f"multinomial mixture of {n_components} components and {trials} trials"
+    return _mixture(name, n_components, truth, concentration, trials, (0, 1), simplex=True)
+
+
+def gaussian_mixture(
+    n_components: int, true_means: Any = 0, true_weights: Any = None, *, concentration: Any = 1
+) -> Model:
+    """Gaussian components of known variance with means b_i, and Dirichlet weights a_i.
+
+    ``true_means`` has a number or a row for each true component. The density's Hermite
+    coefficients are the mixing moments. For r true components, those up to degree 2r bound the
+    rest on any bounded range of means.
+    """
+    truth = parts.true_mixture(parts.rows(true_means, "true_means"), true_weights)
+    name = f"Gaussian mixture of {n_components} components"
+    return _mixture(name, n_components, truth, concentration, None, WHOLE_LINE)
+
+
+def rbbm(n_components: int, n_features: int = 1, true_means: Any = None) -> Model:
+    """The radial basis Boltzmann machine at a known β: Gaussian kernels b_i of equal weight.
+
+    ``true_means`` lists the true kernels, which may repeat; by default the truth is one kernel.
+    The generators are those of ``gaussian_mixture``, with the weights fixed.
+    """
+    h, d = parts.size(n_components, "n_components"), parts.size(n_features, "n_features")
+    table = [(Fraction(),) * d] if true_means is None else parts.rows(true_means, "true_means")
+    truth = parts.true_mixture(table, None)
+    if len(table[0]) != d:
+        raise ValueError(f"each true mean needs {d} coordinates")
+    if any((share * h).denominator > 1 for share in truth.values()):
+        raise ValueError(f"{h} kernels of equal weight cannot make up these true kernels")
+    fitted = parts.names("b", h, d if d > 1 else None)
+    return Model(
+        f"RBBM of {h} kernels in {d} dimensions",
+        partial(_generators, [f"1/{h}"] * h, fitted, truth, None),
+        parts.flat(fitted),
+        dict.fromkeys(parts.flat(fitted), WHOLE_LINE),
+        _closed_form=parts.holding("rbbm", n_components=h, dimension=d) if len(truth) == 1 else None,
+    )
+
+
+def _table(values: Any, name: str) -> list[Row]:
+    """Rows, where a single row may be given as it is."""
+    table = parts.rows(values, name)
+    return [sum(table, ())] if len(table[0]) == 1 else table
+
+
+def _one_each(values: Any, weights: Any, name: str) -> dict[Row, Fraction]:
+    table = parts.rows(values, name)
+    if len(table[0]) != 1:
+        raise ValueError(f"{name} must be one number for each true component")
+    return parts.true_mixture(table, weights)
+
+
+def _generators(
+    weights: Sequence[str], fitted: list[list[str]], truth: dict[Row, Fraction], trials: int | None
+) -> list[str]:
+    d, r = len(fitted[0]), len(truth)
+    degrees = range(1, min(trials or 2 * r, 2 * r - 1) + 1)
+    indices = parts.multi_indices(d, degrees, len(fitted))
+    gaps = [parts.moment_gap(index, weights, fitted, truth) for index in indices]
+    if trials is not None and trials < 2 * r:
+        return gaps
+    # Q(b) is of the size of the largest of these products.
+    pairs = list(parts.multi_indices(d, [2], len(fitted) * comb(d + 1, 2) ** (r - 1)))
+    for weight, row in zip(weights, fitted, strict=True):
+        squares = [[parts.monomial(parts.measured_from(row, p), k) for k in pairs] for p in truth]
+        gaps += ("*".join([weight, *choice]) for choice in product(*squares))
+    return gaps
+
+
+def _cells(
+    weights: Sequence[str], fitted: list[list[str]], truth: dict[Row, Fraction], trials: int
+) -> str:
+    def cell(k: int) -> str:
+        pairs = zip(weights, fitted, strict=True)
+        return " + ".join(f"{a}*{b}^{k}*(1 - {b})^{trials - k}" for a, (b,) in pairs)
+
+    ends = {int(p) * trials: share for (p,), share in truth.items()}
+    counts = sorted({0, 1, trials - 1, trials})  # C(N, k) times these bound the cells between
+    return divergence([cell(k) for k in counts], [ends.get(k, Fraction()) for k in counts])
+
+
+def _mixture(
+    name: str,
+    n_components: int,
+    truth: dict[Row, Fraction],
+    concentration: Any,
+    trials: int | None,
+    ends: tuple[Any, Any],
+    inside: bool = True,
+    build: Any = _generators,
+    *,
+    simplex: bool = False,
+) -> Model:
+    h, d = parts.size(n_components, "n_components"), len(next(iter(truth)))
+    if len(truth) > h and (trials is None or trials >= 2 * h):
+        raise ValueError(f"{h} components cannot make up {len(truth)} true ones")
+    alpha = parts.rational(concentration, "concentration")
+    weights, fitted = parts.dirichlet(h, alpha), parts.names("b", h, d if d > 1 else None)
+    sums = [f"1 - {' - '.join(row)}" for row in fitted if simplex and d > 1]
+    sizes = {"n_components": h, "n_true": len(truth), "dimension": d, "trials": trials}
+    form = parts.holding("mixture", **sizes, concentration=list(alpha.as_integer_ratio()))
+    return Model(
+        name,
+        partial(build, weights.formulas, fitted, truth, trials),
+        weights.variables + parts.flat(fitted),
+        dict.fromkeys(weights.variables, (0, 1)) | dict.fromkeys(parts.flat(fitted), ends),
+        (*weights.constraints, *sums),
+        weights.prior,
+        _closed_form=form if inside else None,
+    )

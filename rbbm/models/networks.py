@@ -1,0 +1,108 @@
+"""Regression networks with Gaussian noise, whose Kullback information is a squared distance."""
+
+from collections.abc import Iterable
+from fractions import Fraction
+from functools import partial
+from itertools import pairwise
+from math import prod
+from typing import Any
+
+from rbbm.models import parts
+from rbbm.models.parts import WHOLE_LINE, Row
+from rbbm.newton.limits import MAX_TERMS, require
+from rbbm.singular.families import ClosedForm
+from rbbm.singular.model import Model
+
+
+def reduced_rank(n_inputs: int, n_outputs: int, rank: int, true_rank: int = 0) -> Model:
+    """y = BAx + noise, where A has ``rank`` rows. The entries of A are w1_i_j, and of B w2_i_j.
+
+    The inputs have a covariance of full rank, so the Kullback information is of the size of
+    |BA − C|². A change of bases makes the true matrix C diagonal, with ``true_rank`` ones.
+    """
+    given = {"n_inputs": n_inputs, "n_outputs": n_outputs, "rank": rank}
+    sizes = {name: parts.size(value, name) for name, value in given.items()}
+    r = parts.size(true_rank, "true_rank", 0)
+    widths = [sizes["n_inputs"], sizes["rank"], sizes["n_outputs"]]
+    return _linear(widths, r, ClosedForm("reduced rank", {**sizes, "true_rank": r}))
+
+
+def deep_linear(widths: Iterable[int], true_rank: int = 0) -> Model:
+    """y = W_L ⋯ W_1 x + noise, for ``widths`` from the input on. W_k has the entries wk_i_j.
+
+    As for ``reduced_rank``, the entries of the product minus the true matrix are the generators.
+    """
+    sizes = [parts.size(width, "a width") for width in widths]
+    r = parts.size(true_rank, "true_rank", 0)
+    if len(sizes) < 2:
+        raise ValueError("widths must hold the input's width and the output's")
+    return _linear(sizes, r, ClosedForm("deep linear", {"widths": sizes, "true_rank": r}))
+
+
+def _linear(widths: list[int], true_rank: int, form: ClosedForm) -> Model:
+    if true_rank > min(widths):
+        raise ValueError(f"true_rank cannot exceed the least width, {min(widths)}")
+    layers = [parts.names(f"w{k + 1}_", n, m) for k, (m, n) in enumerate(pairwise(widths))]
+    variables = parts.flat(*layers)
+    return Model(
+        f"linear network of widths {widths} and true rank {true_rank}",
+        partial(_product_gaps, layers, true_rank),
+        variables,
+        dict.fromkeys(variables, WHOLE_LINE),
+        _closed_form=form,
+    )
+
+
+def _product_gaps(layers: list[list[list[str]]], true_rank: int) -> list[str]:
+    terms = len(layers[0][0]) * prod(map(len, layers))
+    require(terms, MAX_TERMS // 10, "the number of terms in the model's generators")
+    total = layers[0]
+    for layer in layers[1:]:
+        columns = list(zip(*total, strict=True))
+        total = [
+            [" + ".join(f"{w}*({x})" for w, x in zip(row, c, strict=True)) for c in columns]
+            for row in layer
+        ]
+    return [
+        entry + " - 1" * (i == j < true_rank)
+        for i, row in enumerate(total)
+        for j, entry in enumerate(row)
+    ]
+
+
+def tanh_network(
+    n_hidden: int, n_inputs: int = 1, n_outputs: int = 1, true_units: Iterable[Any] = ()
+) -> Model:
+    """y = Σ a_h tanh(b_h · x) + noise, with inputs that have a density on a bounded region.
+
+    ``true_units`` lists the pairs (a, b) of the true function, which is 0 by default. Each odd
+    Taylor coefficient of tanh is non-zero, so the generators are the gaps in the odd moments
+    Σ a_h b_h^k. With n units in all, fitted and true, tanh(t)/t interpolates at n values of t², so
+    the degrees below 2n bound the rest.
+    """
+    h = parts.size(n_hidden, "n_hidden")
+    m, n = parts.size(n_inputs, "n_inputs"), parts.size(n_outputs, "n_outputs")
+    truth = [tuple(sum(parts.rows(x, "true_units"), ()) for x in unit) for unit in true_units]
+    if any(tuple(map(len, unit)) != (n, m) for unit in truth):
+        raise ValueError(f"a true unit is a pair: {n} output weights, and {m} input weights")
+    a, b = parts.names("a", h, n if n > 1 else None), parts.names("b", h, m if m > 1 else None)
+    plain = not truth and m == n == 1
+    return Model(
+        f"tanh network of {h} hidden units",
+        partial(_odd_moment_gaps, a, b, truth),
+        parts.flat(a, b),
+        dict.fromkeys(parts.flat(a, b), WHOLE_LINE),
+        _closed_form=ClosedForm("tanh network", {"n_hidden": h}) if plain else None,
+    )
+
+
+def _odd_moment_gaps(
+    a: list[list[str]], b: list[list[str]], truth: list[tuple[Row, ...]]
+) -> list[str]:
+    gaps, degrees = [], range(1, 2 * (len(a) + len(truth)), 2)
+    for index in parts.multi_indices(len(b[0]), degrees, len(a) * len(a[0])):
+        for j in range(len(a[0])):
+            value = sum((out[j] * prod(row[i] for i in index) for out, row in truth), Fraction())
+            terms = (f"{out[j]}*{parts.monomial(row, index)}" for out, row in zip(a, b, strict=True))
+            gaps.append(" + ".join(terms) + f" - ({value})" * bool(value))
+    return gaps

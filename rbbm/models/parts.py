@@ -1,0 +1,129 @@
+"""What the families share: checked sizes and numbers, names, weights and moments."""
+
+import numbers
+from collections.abc import Iterable, Iterator, Sequence
+from fractions import Fraction
+from itertools import combinations_with_replacement, groupby
+from math import comb, prod
+from typing import Any, NamedTuple
+
+from rbbm.newton.limits import MAX_TERMS, require
+from rbbm.newton.syntax import parse
+from rbbm.newton.text import text_of
+from rbbm.singular.families import ClosedForm
+from rbbm.singular.model import listed
+
+Row = tuple[Fraction, ...]
+WHOLE_LINE = None, None
+
+_MAX_PARAMETERS = 5_000_000
+
+
+def size(value: object, name: str, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
+
+
+def rational(value: object, name: str) -> Fraction:
+    """A float means the decimal that it prints as, and a string may be a fraction."""
+    number = parse(text_of(value, {}))
+    if not isinstance(number, Fraction):
+        raise ValueError(f"{name} must hold rational numbers, not {value!r}")
+    return number
+
+
+def rows(values: Any, name: str) -> list[Row]:
+    """One row per item. An item may be a single number, and so may the whole."""
+    table = [tuple(rational(x, name) for x in listed(row)) for row in listed(values)]
+    if len({len(row) for row in table}) != 1 or not table[0]:
+        raise ValueError(f"{name} must be one or more rows of the same length")
+    return table
+
+
+def names(letter: str, count: int, width: int | None = None) -> list[list[str]]:
+    """``count`` rows of names, such as b2_1. With no width, each row is one name such as b2."""
+    require(count * (width or 1), _MAX_PARAMETERS, "the number of parameters")
+    columns = [""] if width is None else [f"_{j + 1}" for j in range(width)]
+    return [[f"{letter}{i + 1}{column}" for column in columns] for i in range(count)]
+
+
+def flat(*tables: Iterable[Sequence[str]]) -> tuple[str, ...]:
+    return tuple(name for table in tables for row in table for name in row)
+
+
+def holding(family: str, **sizes: Any) -> ClosedForm | None:
+    """The closed form, if the sizes meet its conditions."""
+    form = ClosedForm(family, sizes)
+    try:
+        form.pair()
+    except ValueError:
+        return None
+    return form
+
+
+class Weights(NamedTuple):
+    """Mixing weights under a Dirichlet prior. The last is 1 minus the others."""
+
+    formulas: list[str]
+    variables: tuple[str, ...]
+    constraints: tuple[str, ...]
+    prior: str | None
+
+
+def dirichlet(count: int, concentration: Fraction) -> Weights:
+    if concentration <= 0:
+        raise ValueError(f"concentration must be positive, not {concentration}")
+    if count == 1:
+        return Weights(["1"], (), (), None)
+    free = flat(names("a", count - 1))
+    every = [*free, f"(1 - {' - '.join(free)})"]
+    prior = None if concentration == 1 else f"({'*'.join(every)})^({concentration - 1})"
+    return Weights(every, free, (every[-1],) * (count > 2), prior)
+
+
+def true_mixture(components: list[Row], weights: Any) -> dict[Row, Fraction]:
+    """The distinct components of positive weight. The weights are equal by default."""
+    count = len(components)
+    given = [Fraction(1, count)] * count if weights is None else listed(weights)
+    shares = [rational(x, "true_weights") for x in given]
+    if len(shares) != count or min(shares) < 0 or sum(shares) != 1:
+        raise ValueError(
+            f"true_weights must be {count} numbers ≥ 0 that sum to exactly 1; "
+            "write a value such as 1/3 as a string or a Fraction"
+        )
+    merged: dict[Row, Fraction] = {}
+    for row, share in zip(components, shares, strict=True):
+        merged[row] = merged.get(row, 0) + share
+    return {row: share for row, share in merged.items() if share}
+
+
+def multi_indices(dimension: int, degrees: Sequence[int], terms: int) -> Iterator[tuple[int, ...]]:
+    """Monomials of these degrees, as their variables. Each will be written ``terms`` times."""
+    count = sum(comb(dimension + k - 1, k) for k in degrees)
+    require(count * terms, MAX_TERMS // 10, "the number of terms in the model's generators")
+    for k in degrees:
+        yield from combinations_with_replacement(range(dimension), k)
+
+
+def monomial(factors: Sequence[str], index: Sequence[int]) -> str:
+    powers = ((factors[i], len(list(run))) for i, run in groupby(index))
+    return "*".join(f if k == 1 else f"{f}^{k}" for f, k in powers)
+
+
+def measured_from(row: Sequence[str], origin: Row) -> list[str]:
+    return [f"({name} - ({x}))" if x else name for name, x in zip(row, origin, strict=True)]
+
+
+def moment_gap(
+    index: Sequence[int], weights: Sequence[str], fitted: list[list[str]], truth: dict[Row, Fraction]
+) -> str:
+    """A moment of the mixing measure about the first true component, minus its true value."""
+    origin, value = next(iter(truth)), Fraction()
+    for row, share in truth.items():
+        value += share * prod(row[i] - origin[i] for i in index)
+    terms = (
+        f"{weight}*{monomial(measured_from(row, origin), index)}"
+        for weight, row in zip(weights, fitted, strict=True)
+    )
+    return " + ".join(terms) + f" - ({value})" * bool(value)
