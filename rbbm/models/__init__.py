@@ -9,10 +9,10 @@ from rbbm.models.custom import discrete, regression
 from rbbm.models.latent import factor_analysis, naive_bayes
 from rbbm.models.mixtures import (
     binomial_mixture,
+    equal_weight_rbbm,
     gaussian_mixture,
     multinomial_mixture,
     poisson_mixture,
-    rbbm,
 )
 from rbbm.models.networks import deep_linear, reduced_rank, tanh_network
 from rbbm.singular.model import Model
@@ -22,12 +22,12 @@ __all__ = [
     "binomial_mixture",
     "deep_linear",
     "discrete",
+    "equal_weight_rbbm",
     "factor_analysis",
     "gaussian_mixture",
     "multinomial_mixture",
     "naive_bayes",
     "poisson_mixture",
-    "rbbm",
     "reduced_rank",
     "regression",
     "tanh_network",

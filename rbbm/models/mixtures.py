@@ -96,7 +96,7 @@ def gaussian_mixture(
     return _mixture(name, n_components, truth, concentration, None, WHOLE_LINE)
 
 
-def rbbm(n_components: int, n_features: int = 1, true_means: Any = None) -> Model:
+def equal_weight_rbbm(n_components: int, n_features: int = 1, true_means: Any = None) -> Model:
     """The radial basis Boltzmann machine at a known β: Gaussian kernels b_i of equal weight.
 
     ``true_means`` lists the true kernels, which may repeat; by default the truth is one kernel.
@@ -115,7 +115,9 @@ def rbbm(n_components: int, n_features: int = 1, true_means: Any = None) -> Mode
         partial(_generators, [f"1/{h}"] * h, fitted, truth, None),
         parts.flat(fitted),
         dict.fromkeys(parts.flat(fitted), WHOLE_LINE),
-        _closed_form=parts.holding("rbbm", n_components=h, dimension=d) if len(truth) == 1 else None,
+        _closed_form=parts.holding("rbbm", n_components=h, dimension=d)
+        if len(truth) == 1
+        else None,
     )
 
 

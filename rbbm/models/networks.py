@@ -103,6 +103,8 @@ def _odd_moment_gaps(
     for index in parts.multi_indices(len(b[0]), degrees, len(a) * len(a[0])):
         for j in range(len(a[0])):
             value = sum((out[j] * prod(row[i] for i in index) for out, row in truth), Fraction())
-            terms = (f"{out[j]}*{parts.monomial(row, index)}" for out, row in zip(a, b, strict=True))
+            terms = (
+                f"{out[j]}*{parts.monomial(row, index)}" for out, row in zip(a, b, strict=True)
+            )
             gaps.append(" + ".join(terms) + f" - ({value})" * bool(value))
     return gaps

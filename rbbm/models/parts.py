@@ -116,7 +116,10 @@ def measured_from(row: Sequence[str], origin: Row) -> list[str]:
 
 
 def moment_gap(
-    index: Sequence[int], weights: Sequence[str], fitted: list[list[str]], truth: dict[Row, Fraction]
+    index: Sequence[int],
+    weights: Sequence[str],
+    fitted: list[list[str]],
+    truth: dict[Row, Fraction],
 ) -> str:
     """A moment of the mixing measure about the first true component, minus its true value."""
     origin, value = next(iter(truth)), Fraction()

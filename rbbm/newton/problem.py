@@ -121,7 +121,9 @@ class Problem:
             names.append(name)
         return names
 
-    def _ordered(self, variables: Variables | None, density: Node, also: Variables) -> tuple[str, ...]:
+    def _ordered(
+        self, variables: Variables | None, density: Node, also: Variables
+    ) -> tuple[str, ...]:
         used = set().union(*map(names_in, self.trees))
         names = sorted(used.union(self._names_of(also)), key=natural)
         names = names if variables is None else self._names_of(variables)

@@ -72,7 +72,9 @@ class _Tableau:
     def solution(self) -> dict[int, Fraction]:
         """The variables that are not 0."""
         table = self.table
-        return {j: Fraction(table[i, -1], table[i, j]) for i, j in enumerate(self.basis) if table[i, -1]}
+        return {
+            j: Fraction(table[i, -1], table[i, j]) for i, j in enumerate(self.basis) if table[i, -1]
+        }
 
 
 def newton_pair(points: Sequence[Vector], target: Sequence[Fraction | int]) -> Optimum:

@@ -57,7 +57,10 @@ def upper_bound(statement: Statement, path: Path, last: Case, end: Above) -> lis
 
 
 def _size(case: Case, names: Sequence[str]) -> str:
-    generators, k = listing(polynomial_text(g.polynomial, names) for g in case.generators), case.power
+    generators, k = (
+        listing(polynomial_text(g.polynomial, names) for g in case.generators),
+        case.power,
+    )
     size = "|g|" if k == 1 else f"|g|^{k}" if k.denominator == 1 else f"|g|^({k})"
     if len(case.generators) == 1:
         return f"$H$ is ${size}$ for the generator $g = {generators}$"
@@ -110,7 +113,9 @@ def lower_bound(entries: Sequence[Any], pair: Pair) -> str:
     count = Counter(entry.get("rule") for entry in entries if isinstance(entry, dict))
     if not count["blow up"] + count["split"]:
         return f"The monomial generators alone give the lower bound ${pair}$."
-    solver = f", {count['unsolvable']} of them on the word of the solver z3" * ("unsolvable" in count)
+    solver = f", {count['unsolvable']} of them on the word of the solver z3" * (
+        "unsolvable" in count
+    )
     return (
         f"The certificate covers every other point and chart, with {count['blow up']} blow-ups and "
         f"{count['split']} splits. Each branch ends where the monomial generators alone give at "

@@ -18,11 +18,11 @@ from rbbm.singular.proof.replay import start_of
 from rbbm.singular.proof.settle import settled
 from rbbm.singular.proof.statement import Statement
 from rbbm.singular.result import LearningCoefficient
-from rbbm.singular.search.moves import STYLES, Style
+from rbbm.singular.search.moves import STYLES
 from rbbm.singular.search.resolver import Proof, Resolver, Round, Witness
 from rbbm.singular.search.rough import rough_lower_bound
 
-_FIRST_EFFORT, _LAST_EFFORT = 30_000, 100_000_000
+_FIRST_EFFORT, _LAST_EFFORT = 120_000, 100_000_000
 _IDLE_ORDERS = 3  # the search gives up after this many longer series that improve no lower bound
 
 
@@ -33,12 +33,12 @@ def resolve(
 
 
 def _sweeps() -> Iterator[list[Round]]:
-    """Every style gets the same effort, and the effort grows from sweep to sweep."""
+    """The effort grows from sweep to sweep. The styles that serve most often get most of it."""
     for sweep in count():
         if (effort := _FIRST_EFFORT * 4**sweep) > _LAST_EFFORT:
             return
-        styles: list[Style] = [*STYLES, *(replace(s, seed=sweep) for s in STYLES[:2] if sweep)]
-        yield [Round(style, effort) for style in styles]
+        styles = [*STYLES, *(replace(style, seed=sweep) for style in STYLES[:2] if sweep)]
+        yield [Round(style, effort // min(2**rank, 8)) for rank, style in enumerate(styles)]
 
 
 class _Resolution:
@@ -127,7 +127,9 @@ class _Resolution:
         self._raise_lower(best.pair.value)
         below = {**self._header, "steps": _entries(proof)}
         problem = self._statement.problem
-        certificate = envelope(RESOLUTION, best.pair, problem=problem, above=self._above, below=below)
+        certificate = envelope(
+            RESOLUTION, best.pair, problem=problem, above=self._above, below=below
+        )
         return checking.by_resolution(certificate)
 
 
@@ -144,6 +146,7 @@ def _entries(proof: Proof) -> list[dict[str, Any]]:
     visit(proof)
     numbers = {node: number for number, node in enumerate(reversed(finished))}
     return [
-        encoded(node.rule) | ({"then": [numbers[b] for b in node.branches]} if node.branches else {})
+        encoded(node.rule)
+        | ({"then": [numbers[b] for b in node.branches]} if node.branches else {})
         for node in numbers
     ]

@@ -31,7 +31,7 @@ class Named:
         return hash(self.text)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Named) and (self.text, self.size) == (other.text, other.size)
+        return isinstance(other, Named) and self.text == other.text and self.size == other.size
 
     @cached_property
     def size(self) -> int:

@@ -108,7 +108,10 @@ def _check_below(root: Case | None, entries: list[Any], claim: Pair) -> dict[int
                 rule.check(case)
                 unsolvable[number] = ", ".join(f"{p.text} {r} 0" for p, r in conditions_of(case))
             elif isinstance(rule, Step):
-                then, count = typed(entries[number].get("then"), tuple[int, ...]), rule.branches(case)
+                then, count = (
+                    typed(entries[number].get("then"), tuple[int, ...]),
+                    rule.branches(case),
+                )
                 demand(len(then) == count, f"it has {count} branches, and {len(then)} are given")
                 demand(all(number < n < len(entries) for n in then), "a branch is no later step")
                 waiting += ((n, rule.child(case, branch)) for branch, n in enumerate(then))

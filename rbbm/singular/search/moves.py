@@ -24,7 +24,7 @@ from rbbm.singular.proof.steps import (
 )
 from rbbm.singular.search.centres import blow_up
 from rbbm.singular.search.optima import shrinking
-from rbbm.singular.search.terms import (coefficient, least_terms, order, rough_factors, small, swell)
+from rbbm.singular.search.terms import coefficient, least_terms, order, rough_factors, small, swell
 from rbbm.singular.search.tidy import tidier_coordinates, tidier_generators
 
 
@@ -39,7 +39,7 @@ class Style:
     seed: int = 0  # breaks ties between centres, unless it is 0
 
 
-STYLES = (Style(), Style(keep_linear=True), Style(focus=True), Style(keep_linear=True, focus=True))
+STYLES = (Style(), Style(keep_linear=True), Style(lift=True, eager=True), Style(focus=True))
 
 
 class Moves:

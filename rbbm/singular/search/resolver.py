@@ -13,7 +13,16 @@ from rbbm.singular.proof.numbers import Point
 from rbbm.singular.proof.polynomials import named
 from rbbm.singular.proof.replay import Path
 from rbbm.singular.proof.solver import conditions_of
-from rbbm.singular.proof.steps import BlowUp, Lift, Resultant, Split, Step, Substitute
+from rbbm.singular.proof.steps import (
+    BlowUp,
+    Lift,
+    Rename,
+    Resultant,
+    Shrink,
+    Split,
+    Step,
+    Substitute,
+)
 from rbbm.singular.search import optima, points
 from rbbm.singular.search.moves import Moves, Style
 from rbbm.singular.search.rough import rough_lower_bound
@@ -49,6 +58,14 @@ _EMPTY, _UNSOLVABLE = Proof(Empty()), Proof(Unsolvable())
 Outcome = Proof | Fraction  # a proof, or else a lower bound on λ
 
 
+def _may_recur(last: Step, step: Step | None) -> bool:
+    """Whether a case between these steps is worth naming so that its twins are recognised."""
+    if isinstance(last, Rename) or isinstance(step, Shrink | None):
+        return False
+    branched = isinstance(last, Split) and not isinstance(step, Split)
+    return branched or isinstance(step, BlowUp) or isinstance(last, Shrink | BlowUp)
+
+
 class Resolver:
     """What is proven stays proven as the upper bound falls, so all rounds share their proofs."""
 
@@ -63,7 +80,7 @@ class Resolver:
         self._seconds = round_.effort / 200_000
         return self._close(root)
 
-    def _close(self, case: Case | None, *, renamed: bool = False) -> Outcome:
+    def _close(self, case: Case | None) -> Outcome:
         if case is None:
             return _EMPTY
         if case in self._proven:
@@ -80,7 +97,7 @@ class Resolver:
             self._round.obstacles.add("effort")
         else:
             try:
-                outcome = self._advance(case, below, bound, renamed)
+                outcome = self._advance(case, below, bound)
             except LimitError as error:
                 self._round.obstacles.add(str(error))
         if below and self.best and bound >= self.best.pair:
@@ -90,14 +107,11 @@ class Resolver:
         self._proven[case] = outcome
         return outcome
 
-    def _advance(
-        self, case: Case, below: Below | None, bound: Pair, renamed: bool
-    ) -> Outcome:
+    def _advance(self, case: Case, below: Below | None, bound: Pair) -> Outcome:
         moves = Moves(case, self._round.style)
         step = moves.choose()
-        if isinstance(step, BlowUp) and not renamed:
-            rename = canonical(case)
-            return self._branch(case, rename, renamed=True)
+        if self._path and _may_recur(self._path[-1][1], step):
+            return self._branch(case, canonical(case))
         nonlinear = isinstance(step, Split) and any(r == "=" for _, r in conditions_of(case))
         if not self._path or nonlinear or isinstance(step, BlowUp | Lift | Resultant | None):
             if not self._probe(case):
@@ -114,12 +128,12 @@ class Resolver:
                 return Fraction(0)
         return self._branch(case, step)
 
-    def _branch(self, case: Case, step: Step, *, renamed: bool = False) -> Outcome:
+    def _branch(self, case: Case, step: Step) -> Outcome:
         outcomes = []
         for branch in range(step.branches(case)):
             self._path.append((case, step, branch))
             try:
-                outcomes.append(self._close(step.child(case, branch), renamed=renamed))
+                outcomes.append(self._close(step.child(case, branch)))
             finally:
                 self._path.pop()
         proofs = tuple(outcome for outcome in outcomes if isinstance(outcome, Proof))

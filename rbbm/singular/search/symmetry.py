@@ -16,7 +16,9 @@ def canonical(case: Case) -> Rename:
     used = sorted(set().union(*(p.used for _, p in labelled)))
     if sum(len(p.polynomial) for _, p in labelled) > _MAX_TERMS or len(used) > _MAX_TERMS // 6:
         return Rename(tuple(used))
-    shapes = [(kind, [[(i, v[i]) for i in p.used if v[i]] for v in p.points]) for kind, p in labelled]
+    shapes = [
+        (kind, [[(i, v[i]) for i in p.used if v[i]] for v in p.points]) for kind, p in labelled
+    ]
     colours = {i: hash((i in case.zero, i in case.implicit, i in case.opaque)) for i in used}
     while True:
         classes = 0
