@@ -77,7 +77,8 @@ def regression_generators(
     truth: Mapping[str, Fraction],
     design: Sequence[Sequence[Fraction]] | None,
 ) -> list[Node]:
-    xs, found = list(map(sympy.Symbol, inputs)), []
+    xs = list(map(sympy.Symbol, inputs))
+    found: list[Any] = []
     for tree in trees:
         gap = _expression(tree, {}) - _expression(tree, truth)
         if design is None:

@@ -63,7 +63,7 @@ def factor_analysis(n_features: int, n_factors: int, true_loadings: Any = None) 
     in the covariance's entries are the generators.
     """
     p, k = parts.size(n_features, "n_features"), parts.size(n_factors, "n_factors")
-    truth = [()] * p if true_loadings is None else parts.rows(true_loadings, "true_loadings")
+    truth = parts.rows([0] * p if true_loadings is None else true_loadings, "true_loadings")
     if len(truth) != p:
         raise ValueError(f"true_loadings needs a row for each of the {p} features")
     loadings, variances = parts.names("l", p, k), parts.flat(parts.names("s", p))

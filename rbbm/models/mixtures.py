@@ -54,7 +54,7 @@ def poisson_mixture(
     degree 2r bound the rest on any bounded range of rates.
     """
     truth = _one_each(true_rates, true_weights, "true_rates")
-    if min(truth) <= (0,):
+    if min(truth)[0] <= 0:
         raise ValueError("true_rates must be positive")
     name = f"Poisson mixture of {n_components} components"
     return _mixture(name, n_components, truth, concentration, None, (0, None))

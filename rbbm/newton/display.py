@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
-from rbbm.newton.germ import Germ, Polynomial
+from rbbm.newton.germ import Polynomial
 
 _SHOWN = 10  # terms of a polynomial, and items of a list
 _GREEK = re.compile(
@@ -38,14 +38,6 @@ def polynomial_text(polynomial: Polynomial, names: Sequence[str]) -> str:
         text += (" - " if c < 0 else " + ") + "*".join(factors)
     text += " + …" if len(polynomial) > _SHOWN else ""
     return ("-" if text.startswith(" - ") else "") + text[3:] if text else "0"
-
-
-def germ_text(germ: Germ, names: Sequence[str]) -> str:
-    """O(...) stands for a sum of analytic multiples of the monomials that it lists."""
-    parts = [polynomial_text(germ.polynomial, names)] if germ.polynomial else []
-    if germ.remainder:
-        parts.append(f"O({listing(monomial_text(point, names) for point in germ.remainder)})")
-    return " + ".join(parts) or "0"
 
 
 def _latex_name(name: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from flint import fmpq, fmpq_mat, fmpq_poly, fmpz_poly
 
-from rbbm.newton.germ import Polynomial, exponents, minimal
+from rbbm.newton.germ import Polynomial, exponents
 from rbbm.newton.limits import Deadline
 from rbbm.newton.linear import Vector, matrix, pivot_columns, primitive
 
@@ -48,18 +48,6 @@ def has_one_sign(polynomial: Polynomial, nonnegative: Collection[int]) -> bool:
     """Whether, in each allowed orthant, all the terms have the same sign."""
     terms = zip(exponents(polynomial), polynomial.coeffs(), strict=True)
     return len({(_parity(point, nonnegative), c > 0) for point, c in terms}) == 1
-
-
-def changes_sign(polynomial: Polynomial, nonnegative: Collection[int]) -> bool:
-    """True only if it takes both signs inside one allowed orthant, arbitrarily near the origin.
-
-    A vertex of the Newton diagram outweighs all other terms along some curve to the origin, and
-    each lexicographic minimum is a vertex.
-    """
-    points = minimal(exponents(polynomial))
-    turns = range(len(points[0]))
-    corners = {min(points, key=lambda p: (p[i:] + p[:i])[::way]) for i in turns for way in (1, -1)}
-    return len({(_parity(p, nonnegative), polynomial[p] > 0) for p in corners}) > 1
 
 
 def torus_zeros(

@@ -22,7 +22,7 @@ from rbbm.singular.search.moves import STYLES
 from rbbm.singular.search.resolver import Proof, Resolver, Round, Witness
 from rbbm.singular.search.rough import rough_lower_bound
 
-_FIRST_EFFORT, _LAST_EFFORT = 120_000, 100_000_000
+_FIRST_EFFORT, _LAST_EFFORT = 20_000, 100_000_000
 _IDLE_ORDERS = 3  # the search gives up after this many longer series that improve no lower bound
 
 
@@ -35,10 +35,10 @@ def resolve(
 def _sweeps() -> Iterator[list[Round]]:
     """The effort grows from sweep to sweep. The styles that serve most often get most of it."""
     for sweep in count():
-        if (effort := _FIRST_EFFORT * 4**sweep) > _LAST_EFFORT:
+        if (effort := _FIRST_EFFORT * 3**sweep) > _LAST_EFFORT:
             return
         styles = [*STYLES, *(replace(style, seed=sweep) for style in STYLES[:2] if sweep)]
-        yield [Round(style, effort // min(2**rank, 8)) for rank, style in enumerate(styles)]
+        yield [Round(style, effort if rank < 3 else effort // 3) for rank, style in enumerate(styles)]
 
 
 class _Resolution:

@@ -14,7 +14,7 @@ from rbbm.singular.proof.polynomials import Named, named
 
 Rule = steps.Step | ends.Empty | ends.Unsolvable | ends.Below | ends.Above
 
-_RULES: dict[str, type[Rule]] = {
+_RULES: dict[str, type[Any]] = {
     "split": steps.Split,
     "blow up": steps.BlowUp,
     "substitute": steps.Substitute,
@@ -51,7 +51,8 @@ def decoded(entry: Any, size: int) -> Rule:
     name = typed(entry, dict).get("rule")
     demand(isinstance(name, str) and name in _RULES, f"there is no rule {name!r:.40}")
     kind = _RULES[name]
-    return kind(*(typed(entry.get(field.name), field.type, size) for field in fields(kind)))
+    rule: Rule = kind(*(typed(entry.get(field.name), field.type, size) for field in fields(kind)))
+    return rule
 
 
 def typed(value: Any, kind: Any, size: int = 0) -> Any:

@@ -49,7 +49,8 @@ def replay(certificate: Mapping[str, Any], claim: Pair) -> Replayed:
         statement = Statement(_problem(certificate.get("problem")))
     below, above = (typed(certificate.get(side), dict) for side in ("below", "above"))
     unsolvable = _check_below(_root(statement, below), typed(below.get("steps"), list), claim)
-    case, path = _root(statement, above), []
+    case = _root(statement, above)
+    path: list[tuple[Case, Step, int]] = []
     for number, entry in enumerate(typed(above.get("steps"), list)):
         with _within(f"step {number} above"):
             if case is None:

@@ -1,7 +1,7 @@
 """Choosing what to blow up: a few coordinates that meet every least term, and their weights."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 
 from rbbm.newton.germ import minimal
@@ -13,18 +13,17 @@ from rbbm.singular.search.optima import optimum, project, spread, whole
 _MAX_VISITS = 300
 
 
-def blow_up(case: Case, terms: Iterable[Vector], cost: Callable[[list[int]], float]) -> BlowUp:
+def blow_up(case: Case, terms: Sequence[Vector], centre: Sequence[int]) -> BlowUp:
     """The weights are those of the Newton pair of the terms, seen from the centre."""
-    least = minimal(terms)
-    supports = sorted({mask_of(i for i, e in enumerate(v) if e) for v in least}, key=int.bit_count)
-    centre = min((list(bits(found)) for found in _hitting_sets(supports)), key=cost)
-    points = minimal(project(v, centre) for v in least)
+    points = minimal(project(v, centre) for v in terms)
+    even = len({sum(v) for v in points}) == 1
     weights = optimum(points, (Fraction(1),) * len(centre)).weights
-    return BlowUp(spread(whole(weights), centre, case.size))
+    return BlowUp(spread([1] * len(centre) if even else whole(weights), centre, case.size))
 
 
-def _hitting_sets(supports: Sequence[int]) -> list[int]:
-    """Some sets, as bits, that meet every support and have no element to spare."""
+def hitting_sets(terms: Sequence[Vector], key: Callable[[int], int]) -> list[list[int]]:
+    """Some sets of variables that meet every term and have none to spare, low keys first."""
+    supports = sorted({mask_of(i for i, e in enumerate(v) if e) for v in terms}, key=int.bit_count)
     counts = Counter(i for support in supports for i in bits(support))
     found: dict[int, None] = {}
     visits, waiting = 0, [(0, 0)]
@@ -39,9 +38,9 @@ def _hitting_sets(supports: Sequence[int]) -> list[int]:
             found[chosen] = None
             continue
         options = []
-        for i in sorted(bits(missed & ~barred), key=lambda i: -counts[i]):
+        for i in sorted(bits(missed & ~barred), key=lambda i: (key(i), -counts[i])):
             options.append((chosen | 1 << i, barred))
             barred |= 1 << i
         # The greedy choice is followed to its end first. After that the search goes wide.
         waiting = [*options[:0:-1], *waiting, *options[:1]]
-    return list(found)
+    return [list(bits(chosen)) for chosen in found]

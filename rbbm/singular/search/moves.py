@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from rbbm.newton.germ import by_power
+from rbbm.newton.germ import by_power, minimal
 from rbbm.singular.proof.case import Case, at_zero
 from rbbm.singular.proof.polynomials import Named, named, remainder
 from rbbm.singular.proof.steps import (
@@ -22,24 +22,26 @@ from rbbm.singular.proof.steps import (
     is_known_to_first_order,
     slope,
 )
-from rbbm.singular.search.centres import blow_up
+from rbbm.singular.search.centres import blow_up, hitting_sets
 from rbbm.singular.search.optima import shrinking
 from rbbm.singular.search.terms import coefficient, least_terms, order, rough_factors, small, swell
 from rbbm.singular.search.tidy import tidier_coordinates, tidier_generators
+
+_LARGE_SWELL = 200
 
 
 @dataclass(frozen=True)
 class Style:
     """No one order of preference suits every problem, so the search tries several."""
 
-    keep_linear: bool = False  # refuse a substitution that raises a linear variable to a power
-    focus: bool = False  # blow up for the lowest generator only
+    keep_linear: bool = False  # leave the variables in which the generators are linear as they are
+    wide: bool = False  # blow up every variable of the least terms, and not as few as will do
     eager: bool = False  # straighten a higher generator, where the lowest ones need a blow-up
     lift: bool = False  # lift, where a substitution would swell the other generators
     seed: int = 0  # breaks ties between centres, unless it is 0
 
 
-STYLES = (Style(), Style(keep_linear=True), Style(lift=True, eager=True), Style(focus=True))
+STYLES = (Style(), Style(keep_linear=True), Style(wide=True), Style(lift=True, eager=True))
 
 
 class Moves:
@@ -85,7 +87,7 @@ class Moves:
         ties = [at_zero(r, small(case)).polynomial for r in case.relations]
         pending = list(case.equations)
         for i in case.implicit & case.zero:
-            if not any(tie and tie % case.ring.gen(i) == 0 for tie in ties):
+            if not any(tie and not tie % case.ring.gen(i) for tie in ties):
                 pending.append(named(case.ring.gen(i)))
         pending += (case.restricted(g) for g in case.generators if not case.vanishes(g))
         self.needs_more_terms |= any(case.opaque & e.used for e in pending)
@@ -96,8 +98,8 @@ class Moves:
                 return Split(min(factors, key=_complexity))
         pending = [f for e in pending for f, _ in e.factors if not case.is_unit(f)]
         for linear in (True, False):
-            if not linear and (step := self._resultant(pending)):
-                return step
+            if not linear and (resultant := self._resultant(pending)):
+                return resultant
             for e in pending:
                 if step := self._coordinate_for(e, linear=linear):
                     return step
@@ -107,9 +109,8 @@ class Moves:
         """Equations in fewer variables may factor, and so need no implicit variable."""
         case = self._case
         for a, b in combinations([e for e in pending if e in case.equations], 2):
-            if len(a.used | b.used) == 2 and len(a.used & b.used) == 2:
-                if all(len(e.used) > 1 or not e.used <= a.used for e in pending):
-                    return Resultant(min(a.used), a, b)
+            if len(a.used) == 2 and a.used == b.used and not any(e.used < a.used for e in pending):
+                return Resultant(min(a.used), a, b)
         return None
 
     def _coordinate_for(self, e: Named, *, linear: bool) -> Step | None:
@@ -151,10 +152,9 @@ class Moves:
         if (flipped := named(-q.polynomial)) in case.walls:
             q = flipped
         parts = by_power(q.polynomial, i)
-        if len(parts) == 2 and case.is_unit(named(parts[1])):
-            if not (self._style.lift and swell(case, q, i) > 200):
-                return Substitute(i, q)
-        return Lift(i, q)
+        solvable = len(parts) == 2 and case.is_unit(named(parts[1]))
+        swells = self._style.lift and swell(case, q, i) > _LARGE_SWELL
+        return Substitute(i, q) if solvable and not swells else Lift(i, q)
 
     def _expand(self) -> Combine | None:
         """Where a least term's coefficient vanishes by a relation, trade it for higher terms."""
@@ -202,7 +202,7 @@ class Moves:
         # What the rest of g divides loses the coordinate altogether, and so does not bind it.
         rest = g.polynomial / f.polynomial
         ideal = g in case.generators and len(rest) == 1
-        others = [p for p in case.generators if p == g or not (ideal and p.polynomial % rest == 0)]
+        others = [p for p in case.generators if p == g or not ideal or p.polynomial % rest]
         bound = {h.variable for p in (*others, *self._fences) for h, _ in p.factors}
         for term in least_terms(case, f):
             if sum(term) == 1 and (i := term.index(1)) not in bound:
@@ -231,10 +231,14 @@ class Moves:
 
         def cost(centre: list[int]) -> float:
             noise = hash((style.seed, *centre, 1)) % 1_000 / 400 if style.seed else 0
-            return len(centre) + noise - sum(min(degrees[i], 9) for i in centre) / len(centre) / 10
+            linear = sum(degrees[i] == 1 for i in centre) * style.keep_linear
+            height = sum(min(degrees[i], 9) for i in centre) / len(centre)
+            return len(centre) + 10 * linear + noise - height / 10
 
-        chosen = factors[:1] if style.focus else factors
-        return blow_up(case, (v for f in chosen for v in least_terms(case, f)), cost)
+        terms = minimal(v for f in factors for v in least_terms(case, f))
+        centres = hitting_sets(terms, key=lambda i: (degrees[i] == 1) * style.keep_linear)
+        every = sorted(set().union(*centres))
+        return blow_up(case, terms, every if style.wide else min(centres, key=cost))
 
 
 def _complexity(p: Named) -> tuple[int, int, str]:

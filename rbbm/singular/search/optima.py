@@ -61,8 +61,8 @@ def newton_bound(case: Case, vanishing: Collection[int]) -> Pair | None:
     return Pair(best.value / case.power, best.multiplicity)
 
 
-def central_weights(case: Case, vanishing: Collection[int]) -> Vector:
-    """A minimiser for that Newton pair, inside the set of all minimisers and not on its edge.
+def weights(case: Case, vanishing: Collection[int], *, central: bool) -> Vector:
+    """A minimiser for that Newton pair. A central one is not on the edge of the set of them all.
 
     A nudge to the measure picks the minimiser that lies farthest along the nudge.
     """
@@ -71,7 +71,7 @@ def central_weights(case: Case, vanishing: Collection[int]) -> Vector:
     assert programme is not None
     (points, measure), best = programme, optimum(*programme)
     found, steps = [best.weights], [(0,) * len(axes)]
-    while len(found) < best.multiplicity:
+    while central and len(found) < best.multiplicity:
         nudges = ((normal, way) for normal in kernel(steps) for way in (_NUDGE, -_NUDGE))
         for normal, way in nudges:
             other = newton_pair(points, [c + way * x for c, x in zip(measure, normal, strict=True)])

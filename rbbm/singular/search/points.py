@@ -1,6 +1,7 @@
 """Finding a real point of a case's set: by trying simple ones, and then by the solver."""
 
 import random
+from collections.abc import Collection
 from fractions import Fraction
 from itertools import combinations
 from typing import Any
@@ -24,13 +25,13 @@ def interior(case: Case) -> list[Condition]:
     return [*conditions_of(case), *((case.restricted(f), "≠") for f in others)]
 
 
-def find(case: Case, conditions: list[Condition], seconds: float) -> Answer:
+def find(conditions: list[Condition], nonnegative: Collection[int], seconds: float) -> Answer:
     if any(not p.polynomial for p, _ in conditions):
         return Answer("none", {})
     used = sorted(set().union(*(p.used for p, _ in conditions)))
     draw = random.Random(0)
     for attempt in range(_TRIES if all(r != "=" for _, r in conditions) else 0):
-        signs = [1 if i in case.nonnegative or attempt < 3 else draw.choice((1, -1)) for i in used]
+        signs = [1 if i in nonnegative or attempt < 3 else draw.choice((1, -1)) for i in used]
         values: dict[int | str, Any] = {
             i: sign * draw.choice(_SIMPLE) for i, sign in zip(used, signs, strict=True)
         }
@@ -38,10 +39,6 @@ def find(case: Case, conditions: list[Condition], seconds: float) -> Answer:
         if all((x > 0) - (x < 0) in _HOLDS[relation] for x, relation in results):
             return Answer("some", {i: Fraction(str(values[i])) for i in used})
     return solve(conditions, seconds)
-
-
-def point_of(case: Case, answer: Answer) -> Point:
-    return tuple(answer.solution.get(i, Fraction()) for i in range(case.size))
 
 
 def orthant(case: Case, point: Point) -> tuple[int, ...] | None:

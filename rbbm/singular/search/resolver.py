@@ -9,7 +9,6 @@ from rbbm.newton.limits import LimitError
 from rbbm.singular.pairs import Pair
 from rbbm.singular.proof.case import Case
 from rbbm.singular.proof.ends import Above, Below, Empty, Unsolvable
-from rbbm.singular.proof.numbers import Point
 from rbbm.singular.proof.polynomials import named
 from rbbm.singular.proof.replay import Path
 from rbbm.singular.proof.solver import conditions_of
@@ -114,7 +113,7 @@ class Resolver:
             return self._branch(case, canonical(case))
         nonlinear = isinstance(step, Split) and any(r == "=" for _, r in conditions_of(case))
         if not self._path or nonlinear or isinstance(step, BlowUp | Lift | Resultant | None):
-            if not self._probe(case):
+            if not self._probe(case, bound):
                 return _UNSOLVABLE
             if below and self.best and bound >= self.best.pair:
                 return Proof(below)
@@ -122,10 +121,10 @@ class Resolver:
         if step is None:
             self._round.obstacles.add("series" if moves.needs_more_terms else "stuck")
             return Fraction(0)
-        if isinstance(step, Substitute):
-            if swell(case, step.polynomial, step.variable) > self._round.effort:
-                self._round.obstacles.add("effort")
-                return Fraction(0)
+        growth = swell(case, step.polynomial, step.variable) if isinstance(step, Substitute) else 0
+        if growth > self._round.effort:
+            self._round.obstacles.add("effort")
+            return Fraction(0)
         return self._branch(case, step)
 
     def _branch(self, case: Case, step: Step) -> Outcome:
@@ -141,29 +140,30 @@ class Resolver:
             return Proof(step, proofs)
         return min(outcome for outcome in outcomes if isinstance(outcome, Fraction))
 
-    def _probe(self, case: Case) -> bool:
+    def _probe(self, case: Case, lower: Pair) -> bool:
         """Try a point of S for a better upper bound. False if S is shown to have no point."""
         newton = optima.newton_bound(case, small(case))
+        # The full multiplicity is costly to show, and matters only once λ is pinned down.
+        central = newton is not None and newton.value == lower.value
+        if newton and not central:
+            newton = Pair(newton.value, 1)
         if newton and (self.best is None or newton < self.best.pair):
-            answer = points.find(case, points.interior(case), self._seconds)
-            if answer.status == "some":
-                self._witness(case, points.point_of(case, answer))
+            answer = points.find(points.interior(case), case.nonnegative, self._seconds)
+            point = tuple(answer.solution.get(i, Fraction()) for i in range(case.size))
+            if answer.status == "some" and (negative := points.orthant(case, point)) is not None:
+                end = Above(point, negative, optima.weights(case, small(case), central=central))
+                self.best = Witness(end.bound(case), tuple(self._path), case, end)
+                self._on_witness(self.best)
                 return True
-        status = points.find(case, conditions_of(case), self._seconds).status
+        status = points.find(conditions_of(case), case.nonnegative, self._seconds).status
         if status == "unknown":
             self._left -= self._round.effort // 10
             self._round.obstacles.add("effort")
         return status != "none"
 
-    def _witness(self, case: Case, point: Point) -> None:
-        if (negative := points.orthant(case, point)) is not None:
-            end = Above(tuple(point), negative, optima.central_weights(case, small(case)))
-            self.best = Witness(end.bound(case), tuple(self._path), case, end)
-            self._on_witness(self.best)
-
     @staticmethod
     def _finishing(case: Case, moves: Moves) -> Step | None:
-        """The bounds of monomials differ while one has a free coordinate, or a wall is in the way."""
+        """Monomials leave a gap while one has a free coordinate, or a wall is in the way."""
         plain = (*case.monomials, *(d for d, h in case.densities if h <= -1))
         for i in sorted(set().union(*(g.used for g in plain)) - case.zero):
             return Split(named(case.ring.gen(i)))

@@ -16,7 +16,7 @@ def rough_lower_bound(case: Case) -> Fraction:
     """
     if not has_plain_measure(case):
         return Fraction(0)
-    least, best = min(1, *case.measure), Fraction(0)
+    least, best = min(Fraction(1), *case.measure), Fraction(0)
     for g in case.generators:
         content = named(g.polynomial.term_content())
         if (whole := _order(case, g)) is not None:

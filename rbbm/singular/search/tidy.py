@@ -43,7 +43,7 @@ def tidier_coordinates(case: Case, factors: Sequence[Named]) -> Substitute | Non
     """A coordinate in which the generators have fewer terms. Derivatives suggest the candidates."""
     if _length(case) > _MAX_TERMS:
         return None
-    fences = (*case.walls, *(d for d, _ in case.densities), *case.relations)
+    fences = (*case.walls, *(d for d, _ in case.densities), *case.relations, *case.monomials)
     free = small(case).difference(*(p.used for p in fences))
     best, saving = None, 0
     for i, q in islice(_candidates(case, factors, free), _MAX_TRIALS):
@@ -69,8 +69,9 @@ def _candidates(
         for term in least_terms(case, f)[:_MAX_TRIALS]:
             for i in (i for i in free if term[i] and sum(term) < 10):
                 derivative = f.polynomial
-                for j in (j for j, e in enumerate(term) for _ in range(e - (j == i))):
-                    derivative = derivative.derivative(j)
+                for j, e in enumerate(term):
+                    for _ in range(e - (j == i)):
+                        derivative = derivative.derivative(j)
                 for q, _ in named(derivative).factors:
                     b, *higher = by_power(q.polynomial, i)
                     if not b or not higher or not case.vanishes(q):
