@@ -49,7 +49,8 @@ def replay(certificate: Mapping[str, Any], claim: Pair) -> Replayed:
         statement = Statement(_problem(certificate.get("problem")))
     below, above = (typed(certificate.get(side), dict) for side in ("below", "above"))
     unsolvable = _check_below(_root(statement, below), typed(below.get("steps"), list), claim)
-    case, path = _root(statement, above), []
+    case = _root(statement, above)
+    path: list[tuple[Case, Step, int]] = []
     for number, entry in enumerate(typed(above.get("steps"), list)):
         with _within(f"step {number} above"):
             if case is None:
@@ -108,7 +109,10 @@ def _check_below(root: Case | None, entries: list[Any], claim: Pair) -> dict[int
                 rule.check(case)
                 unsolvable[number] = ", ".join(f"{p.text} {r} 0" for p, r in conditions_of(case))
             elif isinstance(rule, Step):
-                then, count = typed(entries[number].get("then"), tuple[int, ...]), rule.branches(case)
+                then, count = (
+                    typed(entries[number].get("then"), tuple[int, ...]),
+                    rule.branches(case),
+                )
                 demand(len(then) == count, f"it has {count} branches, and {len(then)} are given")
                 demand(all(number < n < len(entries) for n in then), "a branch is no later step")
                 waiting += ((n, rule.child(case, branch)) for branch, n in enumerate(then))

@@ -9,16 +9,24 @@ from rbbm.newton.limits import LimitError
 from rbbm.singular.pairs import Pair
 from rbbm.singular.proof.case import Case
 from rbbm.singular.proof.ends import Above, Below, Empty, Unsolvable
-from rbbm.singular.proof.numbers import Point
 from rbbm.singular.proof.polynomials import named
 from rbbm.singular.proof.replay import Path
 from rbbm.singular.proof.solver import conditions_of
-from rbbm.singular.proof.steps import BlowUp, Lift, Resultant, Split, Step
+from rbbm.singular.proof.steps import (
+    BlowUp,
+    Lift,
+    Rename,
+    Resultant,
+    Shrink,
+    Split,
+    Step,
+    Substitute,
+)
 from rbbm.singular.search import optima, points
 from rbbm.singular.search.moves import Moves, Style
 from rbbm.singular.search.rough import rough_lower_bound
 from rbbm.singular.search.symmetry import canonical
-from rbbm.singular.search.terms import bulk, rough_factors, small
+from rbbm.singular.search.terms import bulk, rough_factors, small, swell
 
 _TERMS_PER_CASE = 60  # a case costs about as much as this many more terms
 
@@ -49,6 +57,14 @@ _EMPTY, _UNSOLVABLE = Proof(Empty()), Proof(Unsolvable())
 Outcome = Proof | Fraction  # a proof, or else a lower bound on λ
 
 
+def _may_recur(last: Step, step: Step | None) -> bool:
+    """Whether a case between these steps is worth naming so that its twins are recognised."""
+    if isinstance(last, Rename) or isinstance(step, Shrink | None):
+        return False
+    branched = isinstance(last, Split) and not isinstance(step, Split)
+    return branched or isinstance(step, BlowUp) or isinstance(last, Shrink | BlowUp)
+
+
 class Resolver:
     """What is proven stays proven as the upper bound falls, so all rounds share their proofs."""
 
@@ -61,9 +77,9 @@ class Resolver:
     def attempt(self, root: Case | None, round_: Round) -> Outcome:
         self._round, self._left = round_, round_.effort
         self._seconds = round_.effort / 200_000
-        return self._close(root, 0)
+        return self._close(root)
 
-    def _close(self, case: Case | None, blow_ups: int, *, renamed: bool = False) -> Outcome:
+    def _close(self, case: Case | None) -> Outcome:
         if case is None:
             return _EMPTY
         if case in self._proven:
@@ -80,27 +96,24 @@ class Resolver:
             self._round.obstacles.add("effort")
         else:
             try:
-                outcome = self._advance(case, blow_ups, below, bound, renamed)
+                outcome = self._advance(case, below, bound)
             except LimitError as error:
                 self._round.obstacles.add(str(error))
         if below and self.best and bound >= self.best.pair:
             return Proof(below)
         if isinstance(outcome, Fraction):
-            return outcome if outcome else max(bound.value, rough_lower_bound(case))
+            return max(bound.value, outcome or rough_lower_bound(case))
         self._proven[case] = outcome
         return outcome
 
-    def _advance(
-        self, case: Case, blow_ups: int, below: Below | None, bound: Pair, renamed: bool
-    ) -> Outcome:
+    def _advance(self, case: Case, below: Below | None, bound: Pair) -> Outcome:
         moves = Moves(case, self._round.style)
         step = moves.choose()
-        if isinstance(step, BlowUp) and not renamed:
-            rename = canonical(case)
-            return self._branch(case, rename, blow_ups, renamed=True)
+        if self._path and _may_recur(self._path[-1][1], step):
+            return self._branch(case, canonical(case))
         nonlinear = isinstance(step, Split) and any(r == "=" for _, r in conditions_of(case))
         if not self._path or nonlinear or isinstance(step, BlowUp | Lift | Resultant | None):
-            if not self._probe(case):
+            if not self._probe(case, bound):
                 return _UNSOLVABLE
             if below and self.best and bound >= self.best.pair:
                 return Proof(below)
@@ -108,14 +121,18 @@ class Resolver:
         if step is None:
             self._round.obstacles.add("series" if moves.needs_more_terms else "stuck")
             return Fraction(0)
-        return self._branch(case, step, blow_ups + isinstance(step, BlowUp))
+        growth = swell(case, step.polynomial, step.variable) if isinstance(step, Substitute) else 0
+        if growth > self._round.effort:
+            self._round.obstacles.add("effort")
+            return Fraction(0)
+        return self._branch(case, step)
 
-    def _branch(self, case: Case, step: Step, blow_ups: int, *, renamed: bool = False) -> Outcome:
+    def _branch(self, case: Case, step: Step) -> Outcome:
         outcomes = []
         for branch in range(step.branches(case)):
             self._path.append((case, step, branch))
             try:
-                outcomes.append(self._close(step.child(case, branch), blow_ups, renamed=renamed))
+                outcomes.append(self._close(step.child(case, branch)))
             finally:
                 self._path.pop()
         proofs = tuple(outcome for outcome in outcomes if isinstance(outcome, Proof))
@@ -123,29 +140,30 @@ class Resolver:
             return Proof(step, proofs)
         return min(outcome for outcome in outcomes if isinstance(outcome, Fraction))
 
-    def _probe(self, case: Case) -> bool:
+    def _probe(self, case: Case, lower: Pair) -> bool:
         """Try a point of S for a better upper bound. False if S is shown to have no point."""
         newton = optima.newton_bound(case, small(case))
+        # The full multiplicity is costly to show, and matters only once λ is pinned down.
+        central = newton is not None and newton.value == lower.value
+        if newton and not central:
+            newton = Pair(newton.value, 1)
         if newton and (self.best is None or newton < self.best.pair):
-            answer = points.find(case, points.interior(case), self._seconds)
-            if answer.status == "some":
-                self._witness(case, points.point_of(case, answer))
+            answer = points.find(points.interior(case), case.nonnegative, self._seconds)
+            point = tuple(answer.solution.get(i, Fraction()) for i in range(case.size))
+            if answer.status == "some" and (negative := points.orthant(case, point)) is not None:
+                end = Above(point, negative, optima.weights(case, small(case), central=central))
+                self.best = Witness(end.bound(case), tuple(self._path), case, end)
+                self._on_witness(self.best)
                 return True
-        status = points.find(case, conditions_of(case), self._seconds).status
+        status = points.find(conditions_of(case), case.nonnegative, self._seconds).status
         if status == "unknown":
             self._left -= self._round.effort // 10
             self._round.obstacles.add("effort")
         return status != "none"
 
-    def _witness(self, case: Case, point: Point) -> None:
-        if (negative := points.orthant(case, point)) is not None:
-            end = Above(tuple(point), negative, optima.central_weights(case, small(case)))
-            self.best = Witness(end.bound(case), tuple(self._path), case, end)
-            self._on_witness(self.best)
-
     @staticmethod
     def _finishing(case: Case, moves: Moves) -> Step | None:
-        """The bounds of monomials differ while one has a free coordinate, or a wall is in the way."""
+        """Monomials leave a gap while one has a free coordinate, or a wall is in the way."""
         plain = (*case.monomials, *(d for d, h in case.densities if h <= -1))
         for i in sorted(set().union(*(g.used for g in plain)) - case.zero):
             return Split(named(case.ring.gen(i)))

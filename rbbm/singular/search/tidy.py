@@ -19,27 +19,31 @@ def _length(case: Case | None) -> int:
 
 
 def tidier_generators(case: Case) -> Step | None:
-    rough = [(j, g) for j, g in enumerate(case.generators) if len(g.polynomial) > 1]
     length = _length(case)
+    shorter = (step for step in _mixings(case, length) if _length(step.child(case, 0)) < length)
+    return next(shorter, None)
+
+
+def _mixings(case: Case, length: int) -> Iterator[Step]:
+    rough = [(j, g) for j, g in enumerate(case.generators) if len(g.polynomial) > 1]
     if len(rough) < 2 or length > _MAX_TERMS:
-        return None
+        return
     if len({v for g in case.generators for v in g.points}) < length:
         for step in (Echelon(lowest_first=False), Echelon(lowest_first=True)):
             if sum(map(len, step.rows(case))) < length:
-                return step
+                yield step
     for (j, g), (k, h) in islice(permutations(rough, 2), _MAX_PAIRS):
         if h.used <= g.used:
             multiple, rest = divmod(g.polynomial, h.polynomial)
             if len(rest) < len(g.polynomial):
-                return Combine(j, named(case.ring.constant(1)), named(multiple), k)
-    return None
+                yield Combine(j, named(case.ring.constant(1)), named(multiple), k)
 
 
 def tidier_coordinates(case: Case, factors: Sequence[Named]) -> Substitute | None:
     """A coordinate in which the generators have fewer terms. Derivatives suggest the candidates."""
     if _length(case) > _MAX_TERMS:
         return None
-    fences = (*case.walls, *(d for d, _ in case.densities), *case.relations)
+    fences = (*case.walls, *(d for d, _ in case.densities), *case.relations, *case.monomials)
     free = small(case).difference(*(p.used for p in fences))
     best, saving = None, 0
     for i, q in islice(_candidates(case, factors, free), _MAX_TRIALS):
@@ -65,8 +69,9 @@ def _candidates(
         for term in least_terms(case, f)[:_MAX_TRIALS]:
             for i in (i for i in free if term[i] and sum(term) < 10):
                 derivative = f.polynomial
-                for j in (j for j, e in enumerate(term) for _ in range(e - (j == i))):
-                    derivative = derivative.derivative(j)
+                for j, e in enumerate(term):
+                    for _ in range(e - (j == i)):
+                        derivative = derivative.derivative(j)
                 for q, _ in named(derivative).factors:
                     b, *higher = by_power(q.polynomial, i)
                     if not b or not higher or not case.vanishes(q):
