@@ -1,5 +1,8 @@
 # Part of _sampling.pyx: the posterior of a mixture.
 
+cdef enum:
+    BATCH = 8  # rows whose shares are tallied in one product
+
 
 @cython.final
 cdef class Mixture(Target):
@@ -17,7 +20,8 @@ cdef class Mixture(Target):
     """
 
     cdef const double[:, ::1] statistics
-    cdef const double[::1] offsets, repeats, prior
+    cdef const double[:, :, ::1] amounts  # (batch, width, BATCH): statistics times repeats
+    cdef const double[::1] offsets, repeats, prior, zeros
     cdef Py_ssize_t k, d, width
     cdef bint binomial
     cdef const Loops *loops
@@ -32,6 +36,12 @@ cdef class Mixture(Target):
         self.low, self.high = np.full(self.dimension, -np.inf), np.full(self.dimension, np.inf)
         self.cost = len(repeats) * self.k * (self.width + 12)
         self.n_rows = self.dimension + self.n_terms + self.k * self.width + 2 + max(self.k, 2)
+        if tally:
+            amounts = np.zeros(((len(repeats) + BATCH - 1) // BATCH * BATCH, self.width))
+            amounts[:len(repeats)] = repeats[:, None] * statistics
+            self.amounts = amounts.reshape(-1, BATCH, self.width).transpose(0, 2, 1).copy()
+            self.zeros = np.zeros(self.width)
+            self.n_rows += self.k * BATCH + self.width
         self.loops = supported_loops(instruction_sets().index(instruction_set()))
 
     cdef void locate(self, double *natural, const double *t, double *scratch) noexcept nogil:
@@ -62,6 +72,7 @@ cdef class Mixture(Target):
         cdef double *natural = prior + self.n_terms * STRIDE
         cdef double *total = natural + k * width * STRIDE
         cdef double *logits = total + 2 * STRIDE
+        cdef double *shares = logits + max(k, 2) * STRIDE
         cdef double *part
         cdef double zero = 0, repeats
         for c in range(k):
@@ -97,19 +108,30 @@ cdef class Mixture(Target):
             for i in range(TILE):
                 misfit[i] -= repeats * total[i]
             if self.n_terms > 2:
-                self.tally(tallies, logits, total + STRIDE, row)
+                self.tally(tallies, shares, logits, total + STRIDE, row)
 
     cdef void tally(
-        self, double *sums, const double *odds, const double *scale, Py_ssize_t row
+        self, double *sums, double *shares, const double *odds, const double *scale, Py_ssize_t row
     ) noexcept nogil:
-        cdef double[TILE] share
-        cdef double amount
-        cdef Py_ssize_t c, i, j
+        """Keep this row's shares, and at the end of a batch add its statistics to ``sums``."""
+        cdef double *batch = shares + self.k * BATCH * STRIDE
+        cdef double *share
+        cdef Py_ssize_t c, i
         for c in range(self.k):
+            share = shares + (c * BATCH + row % BATCH) * STRIDE
             for i in range(TILE):
                 share[i] = odds[c * STRIDE + i] * scale[i]
-            for j in range(self.width):
-                amount = self.repeats[row] * self.statistics[row, j]
-                for i in range(TILE):
-                    sums[i] += amount * share[i]
-                sums += STRIDE
+        if (row + 1) % BATCH and row + 1 < self.repeats.shape[0]:
+            return
+        if row % BATCH + 1 < BATCH:  # what is left from before could be NaN
+            for c in range(self.k):
+                share = shares + (c * BATCH + row % BATCH + 1) * STRIDE
+                memset(share, 0, (BATCH - row % BATCH - 1) * STRIDE * sizeof(double))
+        for c in range(self.k):
+            self.loops.product(
+                batch, shares + c * BATCH * STRIDE, &self.amounts[row // BATCH, 0, 0],
+                &self.zeros[0], self.width, BATCH,
+            )
+            for i in range(self.width * STRIDE):
+                sums[i] += batch[i]
+            sums += self.width * STRIDE

@@ -47,8 +47,16 @@ def select(
         int, typer.Option(metavar="K", min=1, help="The largest mixture to try.")
     ] = 8,
     criteria: Annotated[
-        str, typer.Option(metavar="NAMES", help="Those to compute. The first one chooses.")
-    ] = "sbic,bic,wbic,evidence",
+        str | None,
+        typer.Option(
+            metavar="NAMES",
+            help="Those to compute; the first chooses. Default: sbic,bic,wbic,evidence.",
+        ),
+    ] = None,
+    particles: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=512, help="n_particles of the sampler. Default: up to 4096."),
+    ] = None,
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="For WBIC and the evidence.")] = 0,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw the criteria, and the fit.")
@@ -87,7 +95,8 @@ def select(
         beta=beta,
         max_components=max_components,
         sample_weight=data.weights,
-        criteria=[name.strip().lower() for name in criteria.split(",")],
+        criteria=None if criteria is None else criteria.lower().replace(",", " ").split(),
+        n_particles=particles,
         random_state=seed,
         progress=output.shows_progress(progress),
     )

@@ -44,7 +44,7 @@ class Model:
     ``draw`` samples where the other coefficients are ``start``. They rise in turn to ``prior``;
     one that rises to infinity confines the points to where its energy is 0. ``logits`` asks for
     moves that reach far towards the walls of the box. ``leap(points, energies, β, rng)`` is a move
-    of the model's own, in place, which is made besides the general ones.
+    of the model's own, in place, which stands in for most general moves where those are dear.
     """
 
     target: _sampling.Target
@@ -243,12 +243,16 @@ class _Run:
                 state = points[rows], energies[rows], self._beta
                 _sampling.move(target, *state, self._guide, n_moves, logits, rngs[block])
 
-        def leap(blocks):
+        def leap(blocks: slice) -> None:
+            assert self._model.leap
             for block in range(len(rngs))[blocks]:
                 rows = slice(block * _BLOCK, (block + 1) * _BLOCK)
                 self._model.leap(points[rows], energies[rows], self._beta, rngs[block])
-        for _ in range(LEAPS): leap(slice(None))
-        total, most = min(MOVES,target.dimension + 1), max(_CALL_COST // move_cost, 1)
+
+        total, most = target.dimension + 1, max(_CALL_COST // move_cost, 1)
+        if self._model.leap:
+            list(map_blocks(leap, len(rngs), move_cost, self._n_threads, min_rows=1))
+            total = min(total, max(_STEP_COST // target.cost, 1))
         for done in range(0, total, most):
             n_moves = min(most, total - done)
             cost = n_moves * move_cost

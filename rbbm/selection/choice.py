@@ -1,27 +1,30 @@
 """How many components the data have."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+import warnings
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
-from rbbm._progress import Report, progress_bar
+from rbbm._progress import Report, progress_bar, silent
 from rbbm._random import RandomState, generator
 from rbbm.binomial.dimension import n_parameters
 from rbbm.binomial.estimator import warn_if_unidentified
 from rbbm.kernels.blas import serial_blas
-from rbbm.kernels.checks import Array, check_beta, check_count, check_numbers
+from rbbm.kernels.checks import Array, check_beta, check_count
+from rbbm.kernels.tempering import check_particles, warn_unconverged
 from rbbm.kernels.threads import check_threads
 from rbbm.selection.candidates import Rows, binomial_candidates, gaussian_candidates
-from rbbm.selection.evidence import Evidence, log_evidence
+from rbbm.selection.conjugate import check_repeats, conjugate
+from rbbm.selection.evidence import Evidence, computed_evidence, sampled
 from rbbm.selection.result import Selection
 from rbbm.selection.singular_bic import sbic
-from rbbm.selection.wbic import wbic
 
 _CRITERIA = "sbic", "bic", "wbic", "evidence"
-_INTEGRALS: dict[str, Callable[..., Evidence]] = {"wbic": wbic, "evidence": log_evidence}
+_INTEGRALS = "wbic", "evidence"
+_DEFAULT_BUDGET = 200_000  # numbers in the distinct rows × components of all sizes: some minutes
 
 
 @serial_blas
@@ -32,7 +35,8 @@ def select_components(
     beta: float | None = None,
     max_components: int = 8,
     sample_weight: ArrayLike | None = None,
-    criteria: str | Sequence[str] = _CRITERIA,
+    criteria: str | Sequence[str] | None = None,
+    n_particles: int | None = None,
     random_state: RandomState = None,
     n_threads: int | None = None,
     progress: bool = False,
@@ -45,15 +49,15 @@ def select_components(
 
     ``criteria`` are some of "sbic", "bic", "wbic" and "evidence", and the first one chooses. The
     two BICs cost nothing beyond the fits and are always given. The others may need sampling,
-    which ``random_state`` seeds.
+    as in ``log_evidence``, whose default priors they have. By default all four are given, but
+    on thousands of distinct rows the last two are left out, with a warning.
     """
-    asked = _checked_criteria(criteria)
+    asked = _checked_criteria(_CRITERIA if criteria is None else criteria)
     sizes = range(1, check_count(max_components, "max_components") + 1)
     n_threads, rng = check_threads(n_threads), generator(random_state)
-    if sample_weight is not None:
-        _check_whole(sample_weight)
-    n_steps = len(sizes) * (1 + len(_INTEGRALS.keys() & asked))
-    with progress_bar(progress, "Comparing", n_steps) as report:
+    n_particles = None if n_particles is None else check_particles(n_particles)
+    check_repeats(sample_weight)
+    with progress_bar(progress, "Fitting", len(sizes)) as report:
         common = sample_weight, sizes, n_threads, report
         if trials is not None and beta is None:
             found = binomial_candidates(X, trials, *common)
@@ -61,16 +65,23 @@ def select_components(
             found = gaussian_candidates(X, check_beta(beta), *common)
         else:
             raise ValueError("give either trials, for counts, or beta, for Gaussian components")
-        rows, heights = found.rows, np.array(found.log_likelihoods)
-        if (n := round(rows.repeats.sum())) < 2:
-            raise ValueError("X has only 1 row with data, and the criteria need at least 2")
-        # A stream for each, so that asking for one criterion does not change the other.
-        streams = np.random.default_rng(rng.integers(2**63)).spawn(len(_INTEGRALS))
-        estimates = {
-            name: tuple(_estimates(name, rows, sizes, stream, n_threads, report))
-            for name, stream in zip(_INTEGRALS, streams, strict=True)
-            if name in asked
-        }
+    rows, heights = found.rows, np.array(found.log_likelihoods)
+    if (n := round(rows.repeats.sum())) < 2:
+        raise ValueError("X has only 1 row with data, and the criteria need at least 2")
+    integrals = [name for name in _INTEGRALS if name in asked]
+    if criteria is None and rows.X.size * sum(sizes) > _DEFAULT_BUDGET:
+        message = (
+            f"WBIC and the evidence are left out, since sampling {len(rows.X):,} distinct rows "
+            "would take long: name them among the criteria to have them"
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+        integrals = []
+    with progress_bar(progress and bool(integrals), "Integrating", len(sizes)) as report:
+        estimates = _estimates(rows, sizes, integrals, n_particles, rng, n_threads, report)
+    for name, results in estimates.items():
+        if doubts := {k: r.reason for k, r in zip(sizes, results, strict=True) if r.reason}:
+            what = f"the {name.replace('wbic', 'WBIC')} of {', '.join(map(str, doubts))} components"
+            warn_unconverged(what, "; ".join(dict.fromkeys(doubts.values())))
     wbics, wbic_errors = _values_and_errors(estimates.get("wbic"), len(sizes))
     evidences, evidence_errors = _values_and_errors(estimates.get("evidence"), len(sizes))
     parameters = np.array([n_parameters(k, rows.X.shape[1]) for k in sizes])
@@ -115,31 +126,27 @@ def _checked_criteria(criteria: str | Sequence[str]) -> list[str]:
     return asked
 
 
-def _check_whole(sample_weight: ArrayLike) -> None:
-    weights = check_numbers(sample_weight, "sample_weight").ravel()
-    for row in np.flatnonzero(weights > np.floor(weights)):
-        raise ValueError(f"sample_weight must count repeats, but entry {row} is {weights[row]}")
-
-
 def _estimates(
-    name: str,
     rows: Rows,
     sizes: range,
+    names: list[str],
+    n_particles: int | None,
     rng: np.random.Generator,
     n_threads: int | None,
     report: Report,
-) -> Iterator[Evidence]:
-    for k in sizes:
-        yield _INTEGRALS[name](
-            rows.X,
-            k,
-            trials=rows.trials,
-            beta=rows.beta,
-            sample_weight=rows.repeats,
-            random_state=rng.spawn(1)[0],
-            n_threads=n_threads,
-        )
-        report(f"{name} of {k}")
+) -> dict[str, tuple[Evidence, ...]]:
+    if not names:
+        return {}
+    each = []
+    for k, seed in zip(sizes, rng.integers(2**63, size=len(sizes)).tolist(), strict=True):
+        problem, found = conjugate(rows.X, k, rows.trials, rows.beta, rows.repeats), {}
+        if "evidence" in names and (known := computed_evidence(problem, "auto", n_threads)):
+            found["evidence"] = known
+        if rest := [name for name in names if name not in found]:
+            found |= sampled(problem, rest, n_particles, seed, n_threads, silent)
+        each.append(found)
+        report(f"{k} component{'s' * (k > 1)}")
+    return {name: tuple(found[name] for found in each) for name in names}
 
 
 def _values_and_errors(estimates: Sequence[Evidence] | None, size: int) -> Array:

@@ -65,9 +65,9 @@ def conjugate(
     trials: ArrayLike | None,
     beta: float | None,
     sample_weight: ArrayLike | None,
-    concentration: float,
-    probability_prior: tuple[float, float] | None,
-    mean_prior: MeanPrior | None,
+    concentration: float = 1.0,
+    probability_prior: tuple[float, float] | None = None,
+    mean_prior: MeanPrior | None = None,
 ) -> Conjugate:
     """The arguments of ``log_evidence``, checked."""
     k, alpha = check_count(n_components, "n_components"), _check_shape(concentration)

@@ -1,15 +1,16 @@
 """The evidence of a mixture: its likelihood, integrated over the prior."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rbbm._progress import progress_bar
+from rbbm._progress import Report, progress_bar
 from rbbm._random import RandomState
 from rbbm.kernels.checks import Array
-from rbbm.kernels.tempering import Estimate, check_particles, temper, warn_unconverged
+from rbbm.kernels.tempering import check_particles, temper, warn_unconverged
 from rbbm.kernels.threads import check_threads
 from rbbm.selection.allocations import allocation_sum
 from rbbm.selection.conjugate import Conjugate, MeanPrior, conjugate
@@ -18,7 +19,8 @@ from rbbm.selection.quadrature import gauss_jacobi
 
 Method = Literal["sum", "quadrature", "sampling"]
 
-N_PARTICLES = 4096
+_MOST_PARTICLES, _FEWEST_PARTICLES = 4096, 1024
+_PARTICLE_BUDGET = 2_000_000  # particles × distinct rows × components
 # What a route may cost: about a second, unless the user names it.
 _SUM_BUDGET, _QUADRATURE_BUDGET, _EFFORT_IF_ASKED = 3e6, 3e8, 50
 
@@ -48,21 +50,37 @@ class Evidence:
         return f"Evidence(value={value}, method={self.method!r}{doubt})"
 
 
-def tempered(
+def sampled(
     problem: Conjugate,
-    power: float,
-    n_particles: int,
+    criteria: list[str],
+    n_particles: int | None,
     random_state: RandomState,
     n_threads: int | None,
-    progress: bool,
-) -> Estimate:
-    """Sample the prior times a ``power`` of the likelihood."""
-    model = Posterior(problem).model()
-    with progress_bar(progress, "Tempering, at the power") as report:
-        return temper(model, [power], n_particles, random_state, n_threads, report)[0]
+    report: Report,
+) -> dict[str, Evidence]:
+    """The "wbic", the "evidence" or both, from one run that raises the likelihood's power.
+
+    WBIC is the mean log-likelihood at the power 1/log n, and its error is that of sampling only.
+    The run stops there whether or not it is asked for, so that asking changes no other value.
+    """
+    if n_particles is None:
+        affordable = _PARTICLE_BUDGET // (len(problem.repeats) * problem.n_components)
+        n_particles = min(max(affordable, _FEWEST_PARTICLES), _MOST_PARTICLES)
+    powers = {"wbic": 1 / math.log(max(problem.n, 2))}
+    if "evidence" in criteria:
+        powers["evidence"] = 1.0
+    names = sorted(powers, key=powers.__getitem__)
+    model, rising = Posterior(problem).model(), sorted(powers.values())
+    run = temper(model, rising, n_particles, random_state, n_threads, report)
+    results = {}
+    for name, at in zip(names, run, strict=True):
+        found = (-at.energy, at.energy_error) if name == "wbic" else (at.log_z, at.log_z_error)
+        value = problem.constant + found[0]
+        results[name] = Evidence(value, found[1], "sampling", at.doubt, problem.mean_prior)
+    return {name: results[name] for name in criteria}
 
 
-def _computed(problem: Conjugate, method: str, n_threads: int | None) -> Evidence | None:
+def computed_evidence(problem: Conjugate, method: str, n_threads: int | None) -> Evidence | None:
     """By the first route without sampling that ``method`` allows and that is affordable."""
     effort = 1 if method == "auto" else _EFFORT_IF_ASKED
     value = allocation_sum(problem, effort * _SUM_BUDGET) if method in ("auto", "sum") else None
@@ -89,7 +107,7 @@ def log_evidence(
     probability_prior: tuple[float, float] | None = None,
     mean_prior: MeanPrior | None = None,
     method: Literal["auto"] | Method = "auto",
-    n_particles: int = N_PARTICLES,
+    n_particles: int | None = None,
     random_state: RandomState = None,
     n_threads: int | None = None,
     progress: bool = False,
@@ -105,16 +123,18 @@ def log_evidence(
 
     "auto" takes the exact "sum" or, for counts, "quadrature" to 1e-6, where one is affordable.
     Otherwise it takes tempered "sampling" with ``n_particles``, which gives a standard error.
+    There are 4,096 by default, and as few as 1,024 for many distinct rows.
     """
     if method not in ("auto", *get_args(Method)):
         raise ValueError(f"method must be auto or one of {get_args(Method)}, not {method!r}")
-    n_particles, n_threads = check_particles(n_particles), check_threads(n_threads)
+    n_particles = None if n_particles is None else check_particles(n_particles)
+    n_threads = check_threads(n_threads)
     priors = concentration, probability_prior, mean_prior
     problem = conjugate(X, n_components, trials, beta, sample_weight, *priors)
-    if (result := _computed(problem, method, n_threads)) is None:
-        found = tempered(problem, 1.0, n_particles, random_state, n_threads, progress)
-        value = problem.constant + found.log_z
-        result = Evidence(value, found.log_z_error, "sampling", found.doubt, problem.mean_prior)
+    if (result := computed_evidence(problem, method, n_threads)) is None:
+        with progress_bar(progress, "Tempering, at the power") as report:
+            found = sampled(problem, ["evidence"], n_particles, random_state, n_threads, report)
+        result = found["evidence"]
     if result.reason:
         warn_unconverged(f"the evidence of {n_components} components", result.reason)
     return result

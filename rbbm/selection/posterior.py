@@ -12,6 +12,8 @@ from rbbm.kernels.checks import Array
 from rbbm.kernels.tempering import Model
 from rbbm.selection.conjugate import Conjugate
 
+_PROPOSALS = 3  # in each leap
+
 
 def _log_gamma(shapes: Array, rng: np.random.Generator) -> Array:
     """A Gamma variable of a small shape would underflow, so it is drawn as a product."""
@@ -78,7 +80,7 @@ class Posterior:
         size, k = len(flat), self._k
         points, each = flat.reshape(size, k, -1), np.arange(size)[:, None]
         exponents = self._expect(points, beta[-1])[1]
-        for _ in range(N_LEAPS):
+        for _ in range(_PROPOSALS):
             chances = rng.random((size, k + 1))
             moved = chances <= np.maximum(rng.random((size, 1)), chances.min(axis=1, keepdims=True))
             new = self._sample(exponents, rng)
@@ -89,8 +91,7 @@ class Posterior:
             new_energies, new_exponents = self._expect(new[each, order], beta[-1])
             back = self._log_densities(new_exponents[each, order.argsort(axis=1)], points)
             gain = ((back - self._log_densities(exponents, new)) * moved).sum(axis=1)
-            taken = gain - ((new_energies - energies) * beta).sum(axis=1) > -rng.exponential(size=size)
-            ACC.append(taken.mean())
+            gain -= ((new_energies - energies) * beta).sum(axis=1)
+            taken = gain > -rng.exponential(size=size)
             points[taken], energies[taken] = new[each, order][taken], new_energies[taken]
             exponents[taken] = new_exponents[taken]
-ACC=[]

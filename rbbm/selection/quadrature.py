@@ -30,7 +30,7 @@ def _first_size(degree: int, tolerance: float) -> int:
 
 
 @lru_cache(maxsize=256)
-def _rule(degree: int, a: float, b: float, tolerance: float) -> Array | None:
+def beta_rule(degree: int, a: float, b: float, tolerance: float) -> Array | None:
     """Rows of log x, log(1 − x) and the log weights, for the mean under Beta(a, b).
 
     Factors of a lower degree are positive sums of those of ``degree``, so only these are checked.
@@ -81,7 +81,7 @@ def gauss_jacobi(problem: Conjugate, budget: float, n_threads: int | None) -> fl
     checks = sum(size * axis[0] for size, axis in zip(sizes, inner + outer, strict=True))
     if n_sets * (math.prod(sizes[d:]) + 4 * k) * (m + 2) + checks > budget:
         return None
-    rules = [rule for axis in inner + outer if (rule := _rule(*axis, tolerance)) is not None]
+    rules = [rule for axis in inner + outer if (rule := beta_rule(*axis, tolerance)) is not None]
     if len(rules) < len(sizes):
         return None
 
