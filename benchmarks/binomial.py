@@ -1,7 +1,9 @@
 """Binomial mixtures and the choice of their size, on one thread."""
 
+from functools import partial
+
 import rbbm
-from benchmarks.data import counts
+from benchmarks.data import blobs, counts
 
 
 class Fit:
@@ -31,3 +33,43 @@ class Select:
 
     def time_singular_bic(self, n):
         self.select(self.successes, trials=self.trials, criteria="sbic", n_threads=1)
+
+
+class Evidence:
+    """Each route on a problem that is its own."""
+
+    params = ("sum", "quadrature", "sampling")
+    param_names = ("method",)
+
+    def setup(self, method):
+        n, fewest, most, k = {
+            "sum": (30, 5, 5, 2),
+            "quadrature": (1000, 5, 5, 2),
+            "sampling": (300, 20, 200, 3),
+        }[method]
+        successes, trials = counts(n, fewest, most)
+        options = {"trials": trials, "method": method, "random_state": 0, "n_threads": 1}
+        self.evidence = partial(rbbm.log_evidence, successes, k, **options)
+
+    def time_log_evidence(self, method):
+        self.evidence()
+
+    def track_stderr(self, method):
+        return self.evidence().stderr
+
+
+class Criteria:
+    """All four criteria, for counts and for Gaussians."""
+
+    params = ("binomial", "gaussian")
+    param_names = ("family",)
+
+    def setup(self, family):
+        X, trials = counts(60, 20, 200)
+        data = {"X": X, "trials": trials}
+        if family == "gaussian":
+            data = {"X": blobs(60, 2, 3)[0], "beta": 0.5}
+        self.select = partial(rbbm.select_components, max_components=4, n_threads=1, **data)
+
+    def time_select_components(self, family):
+        self.select(random_state=0)

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import betaln, xlogy
+from scipy.special import betaln, gammaln
 
 from rbbm.kernels.checks import Array, check_samples, check_weights
 
 # The terms of a log-probability cancel, which leaves an error of up to 1e-14 times the trials.
 MAX_TRIALS = 10**9
+_TABLE_SIZE = 4096  # of log factorials
 
 
 class Fault(NamedTuple):
@@ -56,17 +57,24 @@ class Counts:
     def saturated(self) -> Array:
         """Each row's log-likelihood at its own proportions, without the coefficients, (m,)."""
         trials = np.maximum(self.trials, 1)
-        terms = xlogy(self.successes, self.successes / trials)
-        terms += xlogy(self.failures, self.failures / trials)
-        total: Array = terms.sum(axis=1)
-        return total
+        terms = self.successes * np.log(np.maximum(self.successes, 1) / trials)
+        terms += self.failures * np.log(np.maximum(self.failures, 1) / trials)
+        return _row_sums(terms)
+
+
+def _row_sums(terms: Array) -> Array:
+    """``sum(axis=1)`` is many times slower on short rows."""
+    return np.asarray(np.einsum("ij->i", terms))
 
 
 def log_coefficients(successes: Array, trials: Array) -> Array:
     """Σ_j log C(trials_j, successes_j) for each row."""
+    if (most := int(trials.max())) < _TABLE_SIZE:
+        factorials = gammaln(np.arange(1, most + 2))
+        hits, totals = successes.astype(np.intp), trials.astype(np.intp)
+        return _row_sums(factorials[totals] - factorials[hits] - factorials[totals - hits])
     terms = -np.log1p(trials) - betaln(successes + 1, trials - successes + 1)
-    total: Array = np.where((successes == 0) | (successes == trials), 0, terms).sum(axis=1)
-    return total
+    return _row_sums(np.where((successes == 0) | (successes == trials), 0, terms))
 
 
 def first_fault(successes: Array, trials: Array) -> Fault | None:
@@ -125,22 +133,20 @@ def collapse(
     hits, totals = check_counts(successes, trials)
     n, d = hits.shape
     weights = None if sample_weight is None else check_weights(sample_weight, n, "sample_weight")
-    rows, repeats = _distinct([column.astype(np.int64) for column in (*totals.T, *hits.T)], weights)
-    used = (repeats > 0) & rows[:, :d].any(axis=1)
-    rows = rows[used]
-    for sample in np.flatnonzero(~rows[:, :d].any(axis=0)):
-        raise ValueError(f"no row has any trials{f' in sample {sample}' * (d > 1)}")
-    return Counts(
-        np.ascontiguousarray(rows[:, d:], float),
-        np.ascontiguousarray(rows[:, :d], float),
-        repeats[used].astype(float),
-    )
+    columns = [column.astype(np.int64) for column in (*totals.T, *hits.T)]
+    rows, repeats = _distinct(columns, weights)
+    used = (repeats > 0) & (sum(column[rows] for column in columns[:d]) > 0)
+    hits, totals = hits.take(rows[used], axis=0), totals.take(rows[used], axis=0)
+    for sample in range(d):
+        if not totals[:, sample].any():
+            raise ValueError(f"no row has any trials{f' in sample {sample}' * (d > 1)}")
+    return Counts(hits, totals, repeats[used].astype(float))
 
 
 def _distinct(
     columns: list[NDArray[np.int64]], weights: Array | None
-) -> tuple[NDArray[np.int64], NDArray[np.float64 | np.int64]]:
-    """The distinct rows in lexicographic order, and the weight of each."""
+) -> tuple[NDArray[np.intp], NDArray[np.float64 | np.int64]]:
+    """The index of one of each kind of row, in lexicographic order, and the kinds' weights."""
     # One integer for each row sorts many times faster than rows do.
     keys, size = np.zeros(len(columns[0]), np.int64), 1
     for column in columns:
@@ -149,10 +155,11 @@ def _distinct(
             distinct, keys = np.unique(keys, return_inverse=True)
             size = len(distinct)
         keys, size = keys * levels + column, size * levels
-    if size > 4 * len(keys):
-        keys = np.unique(keys, return_inverse=True)[1]
-    member = np.full(keys.max() + 1, -1)
-    member[keys] = np.arange(len(keys))
-    present = member >= 0
-    rows = np.column_stack([column[member[present]] for column in columns])
-    return rows, np.bincount(keys, weights)[present]
+    if size * (n := len(keys)) < 2**63:  # with its index in the key, a row needs no argsort
+        keys, order = np.divmod(np.sort(keys * n + np.arange(n)), n)
+    else:
+        order = keys.argsort(kind="stable")
+        keys = keys[order]
+    firsts = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]])
+    sums = np.diff(firsts, append=n) if weights is None else np.add.reduceat(weights[order], firsts)
+    return order[firsts], sums

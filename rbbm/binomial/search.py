@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import xlogy
 
 from rbbm.binomial import moves
 from rbbm.binomial.climb import TRIAL_TOL, Peaks, climb, noise, run_em
 from rbbm.binomial.counts import Counts
-from rbbm.binomial.likelihood import Likelihood
+from rbbm.binomial.likelihood import Likelihood, angles, folded
 from rbbm.binomial.mixture import Binomials
 from rbbm.kernels.checks import Array
 
@@ -120,14 +121,21 @@ def _transferred(likelihood: Likelihood, peaks: Peaks) -> Peaks:
     return peaks
 
 
+def _pooled(counts: Counts) -> Peaks:
+    """The one component that is best, in closed form."""
+    totals = np.array([counts.repeats @ counts.successes, counts.repeats @ counts.failures])
+    height = xlogy(totals, totals / totals.sum(axis=0)).sum()
+    point = folded(np.r_[1, angles(*totals)][None, None])
+    return Peaks(point, np.array([height]), np.array([True]))
+
+
 def best_fits(counts: Counts, n_threads: int | None) -> Iterator[Fit]:
     """The fits of 1, 2, ... components, for as long as one more raises the likelihood."""
     # The tolerances suit weights that count rows.
     scaled = replace(counts, repeats=counts.repeats / min(counts.repeats.mean(), 1))
     likelihood = Likelihood(scaled, n_threads)
     rng = np.random.default_rng(0)  # fixed, so that a fit is a function of the data
-    peaks = run_em(likelihood, np.ones((1, 1, 1 + counts.trials.shape[1])), 3, _FINAL_TOL)
-    best = peaks
+    best = peaks = _pooled(scaled)
     while True:
         yield _finished(counts, best, n_threads)
         last, peaks = best.heights[0], _transferred(likelihood, _grown(likelihood, peaks, rng))

@@ -1,12 +1,11 @@
 """``rbbm reproduce``: the figures and claims of both papers."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from rbbm.cli.output import print_json
+from rbbm.cli import output
 
 _FORMAT_VERSION = 1
 
@@ -18,10 +17,8 @@ def reproduce(
     seed: Annotated[int, typer.Option(min=0, help="For the samples.")] = 0,
     replicates: Annotated[int, typer.Option(min=2, help="For Figures 4 and 6.")] = 50,
     jobs: Annotated[int, typer.Option(min=1, help="Processes. They change no number.")] = 1,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON for a program.")] = False,
-    progress: Annotated[
-        bool | None, typer.Option(help="Show progress on standard error. Default: in a terminal.")
-    ] = None,
+    as_json: output.AsJson = False,
+    progress: output.Progress = None,
 ) -> None:
     """Redraw the figures of both papers, and print each claim beside the measured value.
 
@@ -29,15 +26,18 @@ def reproduce(
     """
     outdir.mkdir(parents=True, exist_ok=True)
 
-    from rbbm.cli import reproduce_gaussian, reproduce_newton
+    from rbbm.cli import reproduce_bayes, reproduce_gaussian, reproduce_newton
     from rbbm.gaussian import claims, paper
 
-    shown = sys.stderr.isatty() if progress is None else progress
+    shown = output.shows_progress(progress)
     experiments = paper.run(seed, replicates, jobs, shown)
     reproduce_gaussian.write_figures(experiments, outdir)
     papers = {
         "Akaho and Kappen": claims.claims(experiments),
-        "Yamazaki, Aoyagi and Watanabe": reproduce_newton.reproduce(outdir),
+        "Yamazaki, Aoyagi and Watanabe": [
+            *reproduce_newton.reproduce(outdir),
+            *reproduce_bayes.reproduce(outdir, seed, shown),
+        ],
     }
     if as_json:
         rows = [
@@ -45,7 +45,7 @@ def reproduce(
             for name, found in papers.items()
             for claim, measured, agrees in found
         ]
-        print_json("reproduce", _FORMAT_VERSION, {"seed": seed, "claims": rows})
+        output.print_json("reproduce", _FORMAT_VERSION, {"seed": seed, "claims": rows})
         return
     for name, found in papers.items():
         print(name)

@@ -55,7 +55,7 @@ def select(
     ] = None,
     particles: Annotated[
         int | None,
-        typer.Option(metavar="N", min=512, help="n_particles of the sampler. Default: up to 4096."),
+        typer.Option(metavar="N", min=512, help="n_particles of the sampler. Default: up to 2048."),
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="For WBIC and the evidence.")] = 0,
     plot: Annotated[

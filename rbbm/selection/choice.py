@@ -24,6 +24,7 @@ from rbbm.selection.singular_bic import sbic
 
 _CRITERIA = "sbic", "bic", "wbic", "evidence"
 _INTEGRALS = "wbic", "evidence"
+_FEW_NUMBERS = 200  # in the distinct rows; with more, there are half as many particles
 _DEFAULT_BUDGET = 200_000  # numbers in the distinct rows × components of all sizes: some minutes
 
 
@@ -137,7 +138,7 @@ def _estimates(
 ) -> dict[str, tuple[Evidence, ...]]:
     if not names:
         return {}
-    each = []
+    n_particles, each = n_particles or (2048 if rows.X.size <= _FEW_NUMBERS else 1024), []
     for k, seed in zip(sizes, rng.integers(2**63, size=len(sizes)).tolist(), strict=True):
         problem, found = conjugate(rows.X, k, rows.trials, rows.beta, rows.repeats), {}
         if "evidence" in names and (known := computed_evidence(problem, "auto", n_threads)):

@@ -19,8 +19,6 @@ from rbbm.selection.quadrature import gauss_jacobi
 
 Method = Literal["sum", "quadrature", "sampling"]
 
-_MOST_PARTICLES, _FEWEST_PARTICLES = 4096, 1024
-_PARTICLE_BUDGET = 2_000_000  # particles × distinct rows × components
 # What a route may cost: about a second, unless the user names it.
 _SUM_BUDGET, _QUADRATURE_BUDGET, _EFFORT_IF_ASKED = 3e6, 3e8, 50
 
@@ -53,7 +51,7 @@ class Evidence:
 def sampled(
     problem: Conjugate,
     criteria: list[str],
-    n_particles: int | None,
+    n_particles: int,
     random_state: RandomState,
     n_threads: int | None,
     report: Report,
@@ -63,9 +61,6 @@ def sampled(
     WBIC is the mean log-likelihood at the power 1/log n, and its error is that of sampling only.
     The run stops there whether or not it is asked for, so that asking changes no other value.
     """
-    if n_particles is None:
-        affordable = _PARTICLE_BUDGET // (len(problem.repeats) * problem.n_components)
-        n_particles = min(max(affordable, _FEWEST_PARTICLES), _MOST_PARTICLES)
     powers = {"wbic": 1 / math.log(max(problem.n, 2))}
     if "evidence" in criteria:
         powers["evidence"] = 1.0
@@ -107,7 +102,7 @@ def log_evidence(
     probability_prior: tuple[float, float] | None = None,
     mean_prior: MeanPrior | None = None,
     method: Literal["auto"] | Method = "auto",
-    n_particles: int | None = None,
+    n_particles: int = 4096,
     random_state: RandomState = None,
     n_threads: int | None = None,
     progress: bool = False,
@@ -123,12 +118,10 @@ def log_evidence(
 
     "auto" takes the exact "sum" or, for counts, "quadrature" to 1e-6, where one is affordable.
     Otherwise it takes tempered "sampling" with ``n_particles``, which gives a standard error.
-    There are 4,096 by default, and as few as 1,024 for many distinct rows.
     """
     if method not in ("auto", *get_args(Method)):
         raise ValueError(f"method must be auto or one of {get_args(Method)}, not {method!r}")
-    n_particles = None if n_particles is None else check_particles(n_particles)
-    n_threads = check_threads(n_threads)
+    n_particles, n_threads = check_particles(n_particles), check_threads(n_threads)
     priors = concentration, probability_prior, mean_prior
     problem = conjugate(X, n_components, trials, beta, sample_weight, *priors)
     if (result := computed_evidence(problem, method, n_threads)) is None:

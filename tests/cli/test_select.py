@@ -1,0 +1,121 @@
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import rbbm
+from tests.binomial.oracle import best_of_restarts
+from tests.selection import oracle
+
+REPEATS, EVIDENCES = oracle.KNOWN[1]
+HISTOGRAM = "successes,trials,count\n" + "".join(f"{x},5,{n}\n" for x, n in enumerate(REPEATS))
+QUICK = "--max-components", 2, "--criteria", "sbic"
+
+
+@pytest.fixture
+def select(command, tmp_path):
+    def run(text, *options):
+        (tmp_path / "data.csv").write_text(text)
+        return command("select", tmp_path / "data.csv", *options)
+
+    return run
+
+
+def test_the_table_the_figure_and_the_labels(select, tmp_path):
+    figure, labels = tmp_path / "fit.png", tmp_path / "labels.csv"
+    options = "--max-components", 3, "--particles", 512, "--plot", figure, "--labels", labels
+    status, out, err = select(HISTOGRAM, "--weights", "count", *options)
+    assert (status, err) == (0, "")
+    assert out.startswith("6 rows; columns used: successes, trials, count\nn = 30;")
+    (chosen,) = (line.split() for line in out.splitlines() if "<- chosen" in line)
+    assert (chosen[0], *chosen[3:6]) == ("2", "3/2", "1", "exact")
+    assert f"{EVIDENCES[1]:.3f}" in chosen
+    assert figure.read_bytes().startswith(b"\x89PNG")
+    assert pd.read_csv(labels)["component"].tolist() == [0, 0, 0, 1, 1, 1]
+
+
+def test_json_rebuilds_every_model(select):
+    options = "--weights", "count", "--max-components", 2, "--criteria", "evidence", "--json"
+    result = json.loads(select(HISTOGRAM, *options)[1])
+    assert (result["format"], result["format_version"], result["best"]) == ("rbbm.select", 1, 2)
+    for row, evidence in zip(result["candidates"], EVIDENCES[:2], strict=True):
+        model = rbbm.BinomialMixture.from_parameters(**row["model"])
+        assert_allclose(30 * model.score(range(6), 5, REPEATS), row["log_likelihood"])
+        assert (row["evidence"]["value"], row["wbic"]) == (pytest.approx(evidence, abs=1e-5), None)
+
+
+def test_gaussians(select):
+    X = np.random.default_rng(0).normal(size=(40, 2)) + 9 * (np.arange(40) % 2)[:, None]
+    text = pd.DataFrame(X, columns=["x", "y"]).to_csv(index=False)
+    result = json.loads(select(text, "--beta", 0.5, "--json", *QUICK)[1])
+    model = rbbm.RBBM.from_parameters(**result["model"])
+    assert_allclose(40 * model.score(X), result["candidates"][1]["log_likelihood"])
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("Litters\n\nSUCCESSES;Trials;\r\n0;9;\r\n1,0;9;\r\n8;9;\r\n9;9;\r\n", []),
+        ("successes\n0\n1\n8\n9\n", ["--trials", 9]),
+        ("0 9\n1 9\n8 9\n9 9\n", ["--successes", 1, "--trials", "column=2"]),
+        ("a,b\n0,9\n1,8\n8,1\n9,0\n0,0\n", ["--successes", "a", "--failures", "b"]),
+        ("successes,trials\n0,9\n1,9\nNA,9\n8,9\n9,9\n", ["--drop-incomplete"]),
+    ],
+)
+def test_the_same_counts_written_in_other_ways(select, text, options):
+    found = json.loads(select(text, "--json", *QUICK, *options)[1])["candidates"][1]
+    assert found["log_likelihood"] == rbbm.BinomialMixture(2).fit([0, 1, 8, 9], 9).log_likelihood_
+
+
+@pytest.mark.parametrize(
+    ("row", "options", "message"),
+    [
+        ("6,5,1", [], "line 3, column successes: 6 successes exceed the 5 trials"),
+        ("-1,5,1", [], "line 3, column successes: -1 is not a count"),
+        ("1,5.5,1", [], "line 3, column trials: 5.5 is not a count"),
+        ("1,,1", [], "line 3, column trials: no value"),
+        ("1,5,0.5", ["--weights", "w"], "line 3, column w: 0.5 is not a count"),
+        ("1,5,1", ["--trials", 2], "could be a number or a column"),
+        ("1,5,1", ["--successes", "hits"], "no column 'hits'.*--successes and --trials"),
+        ("1,5,1", ["--trials", "trials", "--failures", "w"], "not both"),
+        ("1,5,1", ["--beta", 1, "--trials", 5], "Gaussians, --beta and --columns"),
+        ("1,5,1", ["--criteria", "aic"], "criteria must be some of"),
+        ("1,5,1", ["--plot", "fit.xyz"], "end its name with .png"),
+    ],
+)
+def test_a_mistake_gives_one_line(select, row, options, message):
+    status, out, _ = select(f"successes,trials,w\n2,5,1\n{row}\n3,5,1\n", *options)
+    assert re.fullmatch(f"error: .*{message}.*", status)
+    assert not out
+
+
+@pytest.mark.filterwarnings("default")
+def test_a_histogram_without_weights_draws_a_warning(select):
+    assert "pass --weights count" in select(HISTOGRAM, *QUICK)[2]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "height"),
+    [
+        ("saxony", "--weights count", -12492.40622),
+        ("betablocker", "--successes deaths --trials total", -193.35056),
+    ],
+)
+def test_public_data(command, data_file, name, options, height):
+    arguments = *options.split(), "--max-components", 2, "--particles", 1024, "--json"
+    result = json.loads(command("select", data_file(name), *arguments)[1])
+    assert result["best"] == 2
+    assert result["candidates"][1]["log_likelihood"] == pytest.approx(height, abs=1e-5)
+
+
+def test_two_samples_of_read_counts(command, data_file, dataset, tmp_path):
+    hits, totals = ["tumor_alt", "relapse_alt"], ["tumor_depth", "relapse_depth"]
+    options = "--successes", ",".join(hits), "--trials", ",".join(totals), "--json"
+    options += "--criteria", "sbic", "--max-components", 4, "--plot", tmp_path / "fit.png"
+    result = json.loads(command("select", data_file("aml28_readcounts"), *options)[1])
+    table = dataset("aml28_readcounts")
+    restarts = best_of_restarts(table[hits].to_numpy(), table[totals].to_numpy(), 4, 30, 40)
+    assert result["candidates"][3]["log_likelihood"] >= restarts - 1e-6
