@@ -125,7 +125,10 @@ def _parameters(result: "Selection", k: int) -> dict[str, object]:
 
 def _estimate(estimate: "Evidence") -> dict[str, object]:
     names = "value", "stderr", "method", "converged", "reason"
-    return {name: getattr(estimate, name) for name in names}
+    fields = {name: getattr(estimate, name) for name in names}
+    if prior := estimate.mean_prior:
+        fields["mean_prior"] = [prior[0].tolist(), prior[1]]
+    return fields
 
 
 def _fields(result: "Selection") -> dict[str, object]:
@@ -188,6 +191,9 @@ def _table_text(result: "Selection") -> str:
         f"Lambda is shown for a truth of {result.best}, or of the row's own size if that is less.",
         *(note for standing, note in _NOTES.items() if standing in standings),
     ]
+    if result.estimates and (prior := next(iter(result.estimates.values()))[0].mean_prior):
+        centre = ", ".join(f"{value:.6g}" for value in prior[0])
+        notes.append(f"Each mean has a normal prior at {centre}, of deviation {prior[1]:.6g}.")
     if not result.identifiable.all():
         notes.append("* The trials are too few to identify this many components.")
     if not all(estimate.converged for found in result.estimates.values() for estimate in found):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rbbm.cli.table import Table, TextFormat, read_table
+from rbbm.cli.table import Table, TextFormat, read_table, warn_if_scales_differ
 from rbbm.kernels.checks import Array
 
 _LIKE_WEIGHTS = re.compile(r"(count|weight|freq|frequency|frequencies|repeat)s?", re.IGNORECASE)
@@ -38,6 +38,7 @@ class Reader:
             raise ValueError("with --weights, name the other columns with --columns")
         table, weights, roles = self._read(columns)
         d = len(table.names) - (weights is not None)
+        warn_if_scales_differ(table.names, table.values[:, :d], "rescale them, or use --columns")
         return Input(table, table.values[:, :d], None, weights, {"values": table.names[:d]} | roles)
 
     def counts(self, successes: str | None, trials: str | None, failures: str | None) -> Input:
@@ -49,7 +50,7 @@ class Reader:
             wanted = [hits] if fixed else [hits, totals.removeprefix("column=")]
             table, weights, roles = self._read(wanted)
         except ValueError as error:
-            if "there is no column" not in str(error) or (successes and (trials or failures)):
+            if not re.search("there is no column '(successes|trials)'", str(error)):
                 raise
             hint = "name them with --successes and --trials, or give --beta for Gaussians"
             raise ValueError(f"{error}; {hint}") from None

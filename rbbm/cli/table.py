@@ -3,6 +3,7 @@
 import math
 import re
 import sys
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,6 +45,7 @@ DropIncomplete = Annotated[
     bool, typer.Option("--drop-incomplete", help="Leave out rows with an empty or NA cell.")
 ]
 
+_UNLIKE_SCALES = 10  # the ratio of standard deviations past which a column hardly counts
 _GROUPED = {
     ",": re.compile(r"[-+−]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
     ".": re.compile(r"[-+−]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
@@ -112,6 +114,21 @@ def named_columns(option: list[str] | None, extra: list[str]) -> list[str]:
     return [*(option or []), *extra]
 
 
+def warn_if_scales_differ(names: list[str], values: NDArray[np.float64], advice: str) -> None:
+    """For columns that spherical kernels are to be fitted to."""
+    size = np.abs(values).max(axis=0, initial=1e-300)  # keeps the squares within float64
+    spread = np.where((values != values[0]).any(axis=0), (values / size).std(axis=0) * size, np.nan)
+    if (
+        not np.isnan(spread).all()
+        and (ratio := np.nanmax(spread) / np.nanmin(spread)) > _UNLIKE_SCALES
+    ):
+        warnings.warn(
+            f"{names[np.nanargmax(spread)]} spreads {ratio:,.0f} times as far as "
+            f"{names[np.nanargmin(spread)]}, but the kernels are spherical: {advice}",
+            stacklevel=1,
+        )
+
+
 def _find_column(wanted: str, names: list[str]) -> int:
     """A column by its name, by its name in another letter case, or by its position from 1."""
     found = [i for i, name in enumerate(names) if name == wanted]
@@ -138,8 +155,10 @@ def _decimal_mark(layout: Layout, columns: list[int]) -> str:
     """The mark that some cell shows to be decimal. 1,234 alone could be either."""
     doubtful = None
     for row in layout.rows:
-        for cell in filter(like_number, map(row.cell, columns)):
-            for mark in (mark for mark in ".," if mark in cell):
+        for cell in map(row.cell, columns):
+            for mark in ".,":
+                if mark not in cell or not like_number(cell):
+                    continue
                 if not _GROUPED[mark].fullmatch(cell):
                     return mark
                 if mark == "," or layout.separator == ";":
@@ -151,6 +170,8 @@ def _decimal_mark(layout: Layout, columns: list[int]) -> str:
 
 def _number(cell: str, decimal: str, grouping: bool) -> float:
     """The cell's value, and NaN if it is missing."""
+    if cell.isdecimal() and len(cell) < 16:  # a count, which needs none of the checks below
+        return float(cell)
     if cell.lower() in MISSING:
         return math.nan
     other = "," if decimal == "." else "."
@@ -185,13 +206,15 @@ def _from_text(path: Path, wanted: Sequence[str], form: TextFormat) -> _Columns:
     if not rows:
         raise ValueError("there are no rows below the header")
     header = layout.header or [""] * rows[0].width
-    if wide := next(
-        (row for row in rows if row.width > max(len(header), len(rows[0].cells))), None
-    ):
+    limit = max(len(header), len(rows[0].cells))
+    if wide := next((row for row in rows if len(row.cells) > limit and row.width > limit), None):
         raise ValueError(
             f"line {wide.line} has {wide.width} cells, but the table has {len(header)}"
         )
-    width = max(max(row.width for row in rows), len(header) - (header[-1] == ""))
+    width = len(header) - (header[-1] == "")
+    width = max(
+        (row.width for row in rows if len(row.cells) > width and row.width > width), default=width
+    )
     names = [name or str(i + 1) for i, name in enumerate([*header, *[""] * width][:width])]
     columns = _find_columns(wanted, names)
     if not wanted:

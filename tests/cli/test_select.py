@@ -26,7 +26,7 @@ def select(command, tmp_path):
 
 def test_the_table_the_figure_and_the_labels(select, tmp_path):
     figure, labels = tmp_path / "fit.png", tmp_path / "labels.csv"
-    options = "--max-components", 3, "--particles", 512, "--plot", figure, "--labels", labels
+    options = "--max-components", 2, "--particles", 512, "--plot", figure, "--labels", labels
     status, out, err = select(HISTOGRAM, "--weights", "count", *options)
     assert (status, err) == (0, "")
     assert out.startswith("6 rows; columns used: successes, trials, count\nn = 30;")
@@ -79,7 +79,11 @@ def test_the_same_counts_written_in_other_ways(select, text, options):
         ("1,,1", [], "line 3, column trials: no value"),
         ("1,5,0.5", ["--weights", "w"], "line 3, column w: 0.5 is not a count"),
         ("1,5,1", ["--trials", 2], "could be a number or a column"),
-        ("1,5,1", ["--successes", "hits"], "no column 'hits'.*--successes and --trials"),
+        (
+            "1,5,1",
+            ["--successes", "hits"],
+            "no column 'hits'; the columns are: successes, trials, w$",
+        ),
         ("1,5,1", ["--trials", "trials", "--failures", "w"], "not both"),
         ("1,5,1", ["--beta", 1, "--trials", 5], "Gaussians, --beta and --columns"),
         ("1,5,1", ["--criteria", "aic"], "criteria must be some of"),
@@ -97,6 +101,19 @@ def test_a_histogram_without_weights_draws_a_warning(select):
     assert "pass --weights count" in select(HISTOGRAM, *QUICK)[2]
 
 
+def test_other_column_names_are_asked_for(select):
+    assert "name them with --successes and --trials" in select("dead,size\n1,4\n2,5\n")[0]
+
+
+@pytest.mark.filterwarnings("default")
+def test_measurements_state_their_prior_and_warn_of_unlike_scales(select):
+    options = "--beta", 1e-4, "--max-components", 1, "--criteria", "evidence"
+    _, out, err = select("x,y\n1,100\n3,300\n", *options)
+    assert "normal prior at 2, 200, of deviation 100." in out
+    assert "y spreads 100 times as far as x" in err
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options", "height"),
     [

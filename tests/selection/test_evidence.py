@@ -58,6 +58,7 @@ def test_gaussians_against_enumeration(method, prior):
     assert abs(found.value - expected) < 3 * found.stderr + 1e-10 < 0.3
 
 
+@pytest.mark.slow
 def test_many_rows_in_clear_groups_against_the_conjugate_formula():
     """Each row's group is certain, so one labelling, in each of its 3! orders, is the whole sum."""
     trials = np.random.default_rng(1).integers(300, 900, size=(150, 2))

@@ -57,6 +57,7 @@ def test_generalisation_error_is_the_rise_of_the_complexity():
     assert means[0][1] == pytest.approx(means[1][0] - means[0][0], abs=1e-6)
 
 
+@pytest.mark.slow
 def test_a_small_experiment_with_its_claims_figure_and_report(capsys):
     curve = learning_curve([30, 150], n_sets=300, n_judged=5)
     assert [agrees for _, _, agrees in claims(curve)] == [True] * 4

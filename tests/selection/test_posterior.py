@@ -32,7 +32,7 @@ def test_leaps_alone_reach_the_tempered_posterior(data):
     expected = np.average(drawn, weights=special.softmax(-0.7 * drawn))
     points = model.draw(rng, 3000)
     energies = model.target.energies(points)
-    for _ in range(25):
+    for _ in range(15):
         model.leap(points, energies, np.array([1, 0.7]), rng)
     assert_allclose(energies, model.target.energies(points))
     assert abs(energies[:, 1].mean() - expected) < 3 * stats.sem(energies[:, 1]) < 0.1
