@@ -33,5 +33,5 @@ def simulate(truths: list[list[float]], sizes: list[int], n_replicates: int) -> 
 
 
 if __name__ == "__main__":
-    table = simulate(TRUTHS, [50, 200, 1000, 5000], int(sys.argv[1]) if sys.argv[1:] else 200)
+    table = simulate(TRUTHS, [50, 200, 1000, 5000], int(sys.argv[1]) if sys.argv[1:] else 100)
     print(table.round(1).to_string())

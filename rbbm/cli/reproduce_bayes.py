@@ -56,7 +56,7 @@ def claims(curve: pd.DataFrame) -> list[Claim]:
         (
             "The generalisation error is G(n) = 3/(4n)",
             f"n G(n) = {scaled:.3f} ± {scaled_error:.3f} at n = {n}",
-            abs(scaled - _LAMBDA) < 3 * scaled_error,
+            bool(abs(scaled - _LAMBDA) < 3 * scaled_error),
         ),
         (
             "The complexity is not BIC's, whose coefficient is 3/2",

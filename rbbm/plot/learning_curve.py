@@ -13,7 +13,7 @@ _METHODS = {"bic": "BIC", "variational": "variational Bayes", "mcmc": "MCMC", "w
 
 
 def learning_curve(curve: "pd.DataFrame") -> Figure:
-    """Bars are one standard error. The laws of F leave a constant open, so they start at it."""
+    """Bars are one standard error. The laws of F leave a constant open, so they end at it."""
     figure, n = Figure(figsize=(13, 4.2), layout="constrained"), curve["n"].to_numpy()
     titles = "(a) stochastic complexity", "(b) generalisation error", "(c) approximations"
     labels = "F(n)", "G(n)", "error in F(n)"
@@ -28,7 +28,7 @@ def learning_curve(curve: "pd.DataFrame") -> Figure:
     draw(complexity, "F", "measured", "ko")
     draw(error, "G", "measured", "ko")
     for value, top, bottom, style in (0.75, 3, 4, "C3-"), (1.5, 3, 2, "C0--"):
-        law = curve["F"].iloc[0] + value * np.log(n / n[0])
+        law = curve["F"].iloc[-1] + value * np.log(n / n[-1])
         source = "Theorem 2" if value < 1 else "BIC"
         complexity.plot(n, law, style, lw=1, label=f"({top}/{bottom}) log n + C, {source}")
         error.plot(n, value / n, style, lw=1, label=f"{top}/({bottom}n), {source}")

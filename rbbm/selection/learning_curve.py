@@ -30,7 +30,7 @@ _OUTCOMES = np.arange(TRIALS + 1.0)
 _POWERS = np.array([_OUTCOMES, TRIALS - _OUTCOMES])
 _WAYS = special.comb(TRIALS, _OUTCOMES)
 _TRUE_CELLS = stats.binom.pmf(_OUTCOMES, TRIALS, TRUTH)
-_PARTICLES = 1024
+_PARTICLES = 512
 _NODES_AT_ONCE = 512
 
 
@@ -91,7 +91,7 @@ def _bic(histogram: Array) -> float:
 def learning_curve(
     sizes: Sequence[int] = SIZES,
     n_sets: int = 1000,
-    n_judged: int = 20,
+    n_judged: int = 16,
     seed: int = 0,
     progress: bool = False,
 ) -> pd.DataFrame:

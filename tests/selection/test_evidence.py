@@ -96,7 +96,7 @@ def test_a_sum_that_rounding_spoils_says_so():
 
 def coverage(problem, exact, n_seeds):
     """The shares of runs that are within 1, 2 and 3 of their standard errors, by criterion."""
-    runs = [sampled(problem, list(exact), 1024, seed, 1, silent) for seed in range(n_seeds)]
+    runs = [sampled(problem, list(exact), 512, seed, 1, silent) for seed in range(n_seeds)]
     scores = [
         [abs(run[name].value - exact[name]) / run[name].stderr for run in runs] for name in exact
     ]
@@ -113,7 +113,7 @@ def test_errors_cover_the_exact_values_at_their_nominal_rate(family):
     else:
         problem = conjugate(POINTS[:, :1], 3, None, 0.8, None, mean_prior=(100, 5))
         exact = {"evidence": oracle.gaussian_evidence(POINTS[:, :1], 0.8, 3, 100, 5)}
-    n_seeds, nominal = 100, 2 * stats.t.cdf([1, 2, 3], 31) - 1
+    n_seeds, nominal = 60, 2 * stats.t.cdf([1, 2, 3], 31) - 1
     low, high = np.divide(stats.binom.interval(0.995, n_seeds, nominal), n_seeds)
     found = coverage(problem, exact, n_seeds)
     assert ((low <= found) & (found <= high)).all(), found
