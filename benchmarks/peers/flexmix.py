@@ -52,7 +52,7 @@ def flexmix(successes: np.ndarray, trials: np.ndarray) -> tuple[float, float]:
 def ours(successes: np.ndarray, trials: np.ndarray) -> tuple[float, float]:
     model = rbbm.BinomialMixture(K, n_threads=1)
     fit = timeit.Timer(lambda: model.fit(successes, trials), timer=time.process_time)
-    return float(np.median(fit.repeat(5, 1))), model.log_likelihood_
+    return float(np.median(fit.repeat(15, 1))), model.log_likelihood_
 
 
 def compare() -> None:

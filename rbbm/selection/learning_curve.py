@@ -54,7 +54,7 @@ def posterior_integrals(histograms: Array) -> tuple[Array, Array]:
         cells = (shares @ components[pairs[block]]).reshape(-1, TRIALS + 1)
         logs = histograms @ np.log(cells / _TRUE_CELLS).T
         logs += (masses[block, None] + weights[2]).ravel()
-        if logs.size and logs.max() > -100:  # the sums are near n^(−3/4)
+        if logs.size and logs.max() > -45:  # the rest cannot matter to sums near n^(−3/4)
             sums += np.exp(np.maximum(logs, -600)) @ cells
     evidences = sums.sum(axis=1)
     return -np.log(evidences), sums / evidences[:, None]

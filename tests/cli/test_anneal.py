@@ -77,3 +77,4 @@ def test_reproduce(command, tmp_path):
     for number in range(1, 7):
         assert (tmp_path / f"figure_{number}.png").read_bytes().startswith(b"\x89PNG")
         assert np.isfinite(pd.read_csv(tmp_path / f"figure_{number}.csv")).all(axis=None)
+    assert pd.read_csv(tmp_path / "learning_curve.csv")["n"].tolist() == [10, 30, 100, 300, 1000]
