@@ -8,8 +8,8 @@ from typing import Any
 
 from rbbm.models import parts
 from rbbm.newton.syntax import names_in, parse, quoted
-from rbbm.newton.text import natural, text_of, written
-from rbbm.singular.model import Model, listed
+from rbbm.newton.text import listed, natural, read_names, read_number, written
+from rbbm.singular.model import Model
 from rbbm.singular.posing import posed
 
 
@@ -37,7 +37,7 @@ def discrete(
     from rbbm.models.expressions import sums_to_one
 
     given = posed(listed(probabilities), None, at, (), bounds, constraints, prior)
-    cells, shares = given["f"], [parts.rational(q, "truth") for q in listed(truth)]
+    cells, shares = given["f"], [read_number(q, "truth") for q in listed(truth)]
     if len(shares) != len(cells) or min(shares, default=0) < 0 or sum(shares) != 1:
         raise ValueError(
             f"truth must be {len(cells)} numbers ≥ 0 that sum to exactly 1; "
@@ -74,14 +74,16 @@ def regression(
     """
     from rbbm.models.expressions import regression_generators
 
+    if not isinstance(true_parameter, Mapping):
+        raise TypeError(f"true_parameter must map names to numbers, not be {true_parameter!r}")
     given = posed(listed(formula), None, true_parameter, (), bounds, constraints, prior)
     trees = list(map(parse, given["f"]))
-    truth = {_name(k): parts.rational(x, "true_parameter") for k, x in given["at"].items()}
+    values = (read_number(x, "true_parameter") for x in given["at"].values())
+    truth = dict(zip(read_names(list(given["at"]), {}), values, strict=True))
     design = None
     if isinstance(inputs, Mapping):
         design = list(zip(*parts.rows(list(map(listed, inputs.values())), "inputs"), strict=True))
-    words = inputs.replace(",", " ").split() if isinstance(inputs, str) else listed(inputs)
-    xs, used = list(map(_name, words)), set().union(*map(names_in, trees))
+    xs, used = read_names(inputs, {}), set().union(*map(names_in, trees))
     if odd := sorted(used.symmetric_difference([*xs, *truth]) | truth.keys() & set(xs)):
         raise ValueError(
             f"{odd[0]} must occur in the formula, and be either an input or in true_parameter"
@@ -89,12 +91,6 @@ def regression(
     generators = list(map(written, regression_generators(trees, xs, truth, design)))
     given["at"] = given["at"] if bounds is None else None
     return _model(f"regression on {', '.join(xs)}", generators, map(quoted, truth), given)
-
-
-def _name(variable: object) -> str:
-    if not isinstance(name := parse(text_of(variable, {})), str):
-        raise ValueError(f"{variable!r} is not the name of a variable")
-    return name
 
 
 def _model(name: str, f: str | list[str], using: Iterable[str], given: dict[str, Any]) -> Model:

@@ -8,6 +8,7 @@ from typing import Any
 from rbbm.models import parts
 from rbbm.models.parts import WHOLE_LINE, Row
 from rbbm.newton.limits import MAX_TERMS, require
+from rbbm.newton.text import read_number
 from rbbm.singular.model import Model
 
 
@@ -31,7 +32,7 @@ def naive_bayes(
     if len(table[0]) != n or not all(0 < p < 1 for row in table for p in row):
         raise ValueError(f"each row of true_probabilities needs {n} numbers between 0 and 1")
     truth = parts.true_mixture(table, true_weights)
-    alpha = parts.rational(concentration, "concentration")
+    alpha = read_number(concentration, "concentration")
     weights, fitted = parts.dirichlet(k, alpha), parts.names("b", k, n)
     variables = weights.variables + parts.flat(fitted)
     known = k == 2 and len(truth) == 1 and alpha == 1
@@ -72,6 +73,7 @@ def factor_analysis(n_features: int, n_factors: int, true_loadings: Any = None) 
         partial(_covariance_gaps, loadings, variances, truth),
         parts.flat(loadings) + variances,
         dict.fromkeys(parts.flat(loadings), WHOLE_LINE) | dict.fromkeys(variances, (0, None)),
+        _reach=parts.reach(*truth),
     )
 
 

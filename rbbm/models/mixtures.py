@@ -16,6 +16,7 @@ from typing import Any
 from rbbm.models import parts
 from rbbm.models.custom import divergence
 from rbbm.models.parts import WHOLE_LINE, Row
+from rbbm.newton.text import read_number
 from rbbm.singular.model import Model
 
 
@@ -36,7 +37,7 @@ def binomial_mixture(
     """
     trials = parts.size(trials, "trials")
     truth = _one_each(true_probabilities, true_weights, "true_probabilities")
-    low, high = (parts.rational(end, "probability_range") for end in probability_range)
+    low, high = (read_number(end, "probability_range") for end in probability_range)
     if not 0 <= low < high <= 1 or not all(low <= p <= high for (p,) in truth):
         raise ValueError("probability_range must lie in [0, 1], and hold the true probabilities")
     name = f"binomial mixture of {n_components} components and {trials} trials"
@@ -115,6 +116,7 @@ def equal_weight_rbbm(n_components: int, n_features: int = 1, true_means: Any = 
         partial(_generators, [f"1/{h}"] * h, fitted, truth, None),
         parts.flat(fitted),
         dict.fromkeys(parts.flat(fitted), WHOLE_LINE),
+        _reach=parts.reach(*truth),
         _closed_form=parts.holding("rbbm", n_components=h, dimension=d)
         if len(truth) == 1
         else None,
@@ -178,7 +180,7 @@ def _mixture(
     h, d = parts.size(n_components, "n_components"), len(next(iter(truth)))
     if len(truth) > h and (trials is None or trials >= 2 * h):
         raise ValueError(f"{h} components cannot make up {len(truth)} true ones")
-    alpha = parts.rational(concentration, "concentration")
+    alpha = read_number(concentration, "concentration")
     weights, fitted = parts.dirichlet(h, alpha), parts.names("b", h, d if d > 1 else None)
     sums = [f"1 - {' - '.join(row)}" for row in fitted if simplex and d > 1]
     sizes = {"n_components": h, "n_true": len(truth), "dimension": d, "trials": trials}
@@ -190,5 +192,6 @@ def _mixture(
         dict.fromkeys(weights.variables, (0, 1)) | dict.fromkeys(parts.flat(fitted), ends),
         (*weights.constraints, *sums),
         weights.prior,
+        _reach=parts.reach(*truth),
         _closed_form=form if inside else None,
     )

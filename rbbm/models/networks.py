@@ -49,6 +49,7 @@ def _linear(widths: list[int], true_rank: int, form: ClosedForm) -> Model:
         partial(_product_gaps, layers, true_rank),
         variables,
         dict.fromkeys(variables, WHOLE_LINE),
+        _reach=parts.reach(),
         _closed_form=form,
     )
 
@@ -92,6 +93,7 @@ def tanh_network(
         partial(_odd_moment_gaps, a, b, truth),
         parts.flat(a, b),
         dict.fromkeys(parts.flat(a, b), WHOLE_LINE),
+        _reach=parts.reach(*(row for unit in truth for row in unit)),
         _closed_form=ClosedForm("tanh network", {"n_hidden": h}) if plain else None,
     )
 

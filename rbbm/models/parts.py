@@ -4,14 +4,12 @@ import numbers
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from itertools import combinations_with_replacement, groupby
-from math import comb, prod
+from math import ceil, comb, prod
 from typing import Any, NamedTuple
 
 from rbbm.newton.limits import MAX_TERMS, require
-from rbbm.newton.syntax import parse
-from rbbm.newton.text import text_of
+from rbbm.newton.text import listed, read_number
 from rbbm.singular.families import ClosedForm
-from rbbm.singular.model import listed
 
 Row = tuple[Fraction, ...]
 WHOLE_LINE = None, None
@@ -25,17 +23,9 @@ def size(value: object, name: str, least: int = 1) -> int:
     return int(value)
 
 
-def rational(value: object, name: str) -> Fraction:
-    """A float means the decimal that it prints as, and a string may be a fraction."""
-    number = parse(text_of(value, {}))
-    if not isinstance(number, Fraction):
-        raise ValueError(f"{name} must hold rational numbers, not {value!r}")
-    return number
-
-
 def rows(values: Any, name: str) -> list[Row]:
     """One row per item. An item may be a single number, and so may the whole."""
-    table = [tuple(rational(x, name) for x in listed(row)) for row in listed(values)]
+    table = [tuple(read_number(x, name) for x in listed(row)) for row in listed(values)]
     if len({len(row) for row in table}) != 1 or not table[0]:
         raise ValueError(f"{name} must be one or more rows of the same length")
     return table
@@ -50,6 +40,11 @@ def names(letter: str, count: int, width: int | None = None) -> list[list[str]]:
 
 def flat(*tables: Iterable[Sequence[str]]) -> tuple[str, ...]:
     return tuple(name for table in tables for row in table for name in row)
+
+
+def reach(*truth: Row) -> int:
+    """A distance from 0 within which these true values and 1 lie, with room to spare."""
+    return 1 + ceil(max([1, *(abs(x) for row in truth for x in row)]))
 
 
 def holding(family: str, **sizes: Any) -> ClosedForm | None:
@@ -86,7 +81,7 @@ def true_mixture(components: list[Row], weights: Any) -> dict[Row, Fraction]:
     """The distinct components of positive weight. The weights are equal by default."""
     count = len(components)
     given = [Fraction(1, count)] * count if weights is None else listed(weights)
-    shares = [rational(x, "true_weights") for x in given]
+    shares = [read_number(x, "true_weights") for x in given]
     if len(shares) != count or min(shares) < 0 or sum(shares) != 1:
         raise ValueError(
             f"true_weights must be {count} numbers ≥ 0 that sum to exactly 1; "

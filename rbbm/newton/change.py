@@ -39,19 +39,13 @@ def cost(coordinate: Germ, variable: int) -> tuple[bool, bool, int, int]:
 class Change:
     """``coordinate``, whose slope in ``variable`` is not 0, takes that variable's place.
 
-    With ``eliminate``, the new coordinate is then set to 0. A series is cut at ``order``.
+    A series is cut at ``order``.
     """
 
     variable: int
     coordinate: Germ
     order: int
     deadline: Deadline
-    eliminate: bool = False
-
-    @cached_property
-    def _new(self) -> Polynomial:
-        ring = self.coordinate.ring
-        return ring.constant(0) if self.eliminate else ring.gen(self.variable)
 
     @cached_property
     def inverse(self) -> Ratio:
@@ -63,7 +57,7 @@ class Change:
         """
         q, i = self.coordinate, self.variable
         b, a, *higher = by_power(q.polynomial / q.slopes[i], i)
-        free = Germ(b - self._new / q.slopes[i])
+        free = Germ(b - q.ring.gen(i) / q.slopes[i])
         ideal = [*free.points, *(point for point in q.remainder if not point[i])]
         cut = _moved(q.remainder, i, ideal)
         if not higher:
@@ -88,9 +82,9 @@ class Change:
         parts = [by_power(part, self.variable) for part in self._in_powers_of_q(germ.polynomial)]
         degree = max(map(len, parts)) - 1
         top, bottom = self.inverse
-        total = Germ(germ.ring.constant(0))
+        total, new = Germ(germ.ring.constant(0)), Germ(germ.ring.gen(self.variable))
         for part in reversed(parts):
-            total = total * Germ(self._new) + self._horner(part, degree, self.inverse)
+            total = total * new + self._horner(part, degree, self.inverse)
         cut = _moved(germ.remainder, self.variable, top.points)
         return Ratio(Germ.of(total.polynomial, [*total.remainder, *cut]), bottom**degree)
 

@@ -13,7 +13,7 @@ from math import comb, prod
 from operator import add, and_, sub
 
 import numpy as np
-from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
+from flint import fmpq, fmpq_mat, fmpq_mpoly, fmpq_mpoly_ctx
 
 from rbbm.newton.limits import MAX_BITS, MAX_DEGREE, MAX_REMAINDER, MAX_TERMS, require
 from rbbm.newton.linear import Vector, dot
@@ -55,6 +55,17 @@ def initial_form(polynomial: Polynomial, weights: Vector, level: int | None = No
     heights = {point: dot(weights, point) for point in exponents(polynomial)}
     level = min(heights.values()) if level is None else level
     return restricted(polynomial, (point for point, height in heights.items() if height == level))
+
+
+def echelon(polynomials: Sequence[Polynomial], *, lowest_first: bool) -> list[Polynomial]:
+    """The reduced basis of the linear span, with the lowest or the highest terms as pivots."""
+    tables = [dict(zip(exponents(p), p.coeffs(), strict=True)) for p in polynomials]
+    points = sorted(set().union(*tables), key=lambda v: (sum(v), v), reverse=not lowest_first)
+    reduced, rank = fmpq_mat([[table.get(v, 0) for v in points] for table in tables]).rref()
+    rows = (
+        {v: c for v, c in zip(points, row, strict=True) if c} for row in reduced.tolist()[:rank]
+    )
+    return [polynomials[0].context().from_dict(row) for row in rows]
 
 
 def undivided(points: Sequence[Vector], divisors: Iterable[Vector]) -> list[Vector]:

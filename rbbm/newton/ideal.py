@@ -17,7 +17,7 @@ from rbbm.newton.expansion import Ratio
 from rbbm.newton.germ import Germ
 from rbbm.newton.limits import MAX_DEGREE, require
 from rbbm.newton.linear import dot
-from rbbm.newton.syntax import Call, Node, Power, Product, Sum
+from rbbm.newton.syntax import Call, Node, Power, Product, Sum, power
 
 Term = tuple[tuple[Germ, Fraction], ...]  # a product of powers of germs that vanish at the point
 
@@ -67,6 +67,24 @@ def _multiplied(term: Term, root: Fraction) -> Germ:
     return Germ.monomial(term[0][0].ring, point)
 
 
+def _factors(node: Node) -> list[Node]:
+    return [f for x in node.factors for f in _factors(x)] if isinstance(node, Product) else [node]
+
+
+def _summands(terms: Sequence[Node]) -> list[Node]:
+    return [t for x in terms for t in (_summands(x.terms) if isinstance(x, Sum) else [x])]
+
+
+def _inverse(node: Node) -> Node:
+    """1/node, in which what the node divides by is a plain factor."""
+    return Product(
+        tuple(
+            Power(f.base, -f.exponent) if isinstance(f, Power) else power(f, Fraction(-1))
+            for f in _factors(node)
+        )
+    )
+
+
 class Expands(Protocol):
     def ratio(self, node: Node) -> Ratio: ...
 
@@ -105,7 +123,7 @@ class Reader:
                 size = self._whole(self._expander.ratio(node))
                 return Size(size.terms, 1) if node in self._nonnegative else size
             case Sum(terms):
-                if (found := self._sum(terms)) is not None:
+                if (found := self._divergence(terms) or self._sum(terms)) is not None:
                     return found
             case Product(factors):
                 sizes = [self.size(factor) for factor in factors]
@@ -127,6 +145,29 @@ class Reader:
                 if (size := self.size(argument)).terms != UNIT:
                     return size
         return self._whole(self._expander.ratio(node))
+
+    def _divergence(self, terms: Sequence[Node]) -> Size | None:
+        """The size of R − Σ w log v, for weights w > 0, such as a Kullback information.
+
+        −log v is 1 − v plus a part that is ≥ 0 and of the size of (v − 1)². So no series is needed
+        where R + Σ w (1 − v) is known not to be negative.
+        """
+        linear: list[Node] = []
+        gaps: list[Node] = []
+        for term in _summands(terms):
+            factors = _factors(term)
+            logs = [f for f in factors if isinstance(f, Call) and f.function == "log"]
+            if len(logs) == 1:
+                weight = Product((Fraction(1), *(f for f in factors if f is not logs[0])))
+                if (size := self.size(weight)).terms == UNIT and size.sign:
+                    v = logs[0].argument if size.sign < 0 else _inverse(logs[0].argument)
+                    gaps.append(Sum((v, Fraction(-1))))
+                    term = Product((Fraction(-size.sign), weight, gaps[-1]))
+            linear.append(term)
+        if not gaps or (rest := self.size(Sum(tuple(linear)))).sign != 1:
+            return None
+        found = [*rest.terms, *(t for g in gaps for t in self.size(Power(g, Fraction(2))).terms)]
+        return Size(UNIT if () in found else tuple(found), 1)
 
     def _sum(self, terms: Sequence[Node]) -> Size | None:
         """The size of a sum in which nothing can cancel."""

@@ -1,6 +1,5 @@
 """A user's arguments, checked and put in one form: a function, a point, signs and a prior."""
 
-import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -10,8 +9,17 @@ from rbbm.newton.expansion import Expander, Ratio, exact
 from rbbm.newton.germ import ring_of
 from rbbm.newton.ideal import Ideal, Reader
 from rbbm.newton.limits import MAX_DEGREE, MAX_VARIABLES, NEVER, TAYLOR_ORDERS, Deadline, require
-from rbbm.newton.syntax import Call, Node, Power, Product, Sum, degree_of, names_in, parse
-from rbbm.newton.text import declared_nonnegative, natural
+from rbbm.newton.syntax import Call, Node, Power, Product, Sum, degree_of, names_in
+from rbbm.newton.text import (
+    declared_nonnegative,
+    is_single,
+    listed,
+    natural,
+    parts_of,
+    read,
+    read_names,
+    read_number,
+)
 
 # SymPy ships no types: each of these may also be, or hold, SymPy objects.
 Formula = str | Iterable[Any] | Any
@@ -49,13 +57,8 @@ class Problem:
     ) -> None:
         """Without ``variables``, they are those of ``f`` and those that ``also`` names."""
         self._symbols: dict[str, Any] = {}
-        if isinstance(f, bytes | Mapping):
-            raise TypeError(f"expected a formula, a SymPy expression or a list of them, not {f!r}")
-        listed = isinstance(f, Iterable) or getattr(f, "is_Matrix", False)
-        self.squared = listed and not isinstance(f, str)
-        self.trees = [self._tree(part) for part in (f if self.squared else [f])]
-        if not self.trees:
-            raise ValueError("the list of formulas is empty")
+        self.squared = not is_single(f)
+        self.trees = list(map(self._tree, parts_of(f)))
         density = Fraction(1) if prior is None else self._tree(prior)
         self._names = self._ordered(variables, density, also)
         self.point = self._point(at)
@@ -67,8 +70,8 @@ class Problem:
             self._prior(density),
         )
 
-    def ideal(self, order: int, deadline: Deadline = NEVER) -> Ideal:
-        reader = Reader(self._expander(order, deadline), self._edge)
+    def ideal(self, order: int) -> Ideal:
+        reader = Reader(self._expander(order, NEVER), self._edge)
         return reader.ideal(self.trees, squared=self.squared)
 
     def function(self, order: int, deadline: Deadline = NEVER) -> Ratio:
@@ -83,15 +86,9 @@ class Problem:
         return tree
 
     def known_names(self, variables: Variables, where: str) -> list[str]:
-        names = self._names_of(variables)
+        names = read_names(variables, self._symbols)
         _require_known(names, self._names, where)
         return names
-
-    def number(self, value: object, name: str) -> Fraction:
-        number = self._tree(value)
-        if not isinstance(number, Fraction):
-            raise ValueError(f"expected a rational number for {name}, not {value!r}")
-        return number
 
     def _expander(self, order: int, deadline: Deadline) -> Expander:
         ring = ring_of(len(self._names))
@@ -99,34 +96,16 @@ class Problem:
         return Expander(ring, dict(zip(self._names, moved, strict=True)), order, deadline)
 
     def _tree(self, formula: object) -> Node:
-        if isinstance(formula, str):
-            tree = parse(formula)
-        elif isinstance(formula, numbers.Real) and not hasattr(formula, "is_Number"):
-            tree = parse(str(formula))  # a float means the decimal that it prints as
-        else:
-            from rbbm.newton.symbolic import tree_of
-
-            tree = tree_of(formula, self._symbols)
+        tree = read(formula, self._symbols)
         require(int(min(degree_of(tree), MAX_DEGREE + 1)), MAX_DEGREE, "the degree")
         return tree
-
-    def _names_of(self, variables: Variables) -> list[str]:
-        if isinstance(variables, str):
-            variables = variables.replace(",", " ").split()
-        names = []
-        for variable in variables if isinstance(variables, Iterable) else [variables]:
-            name = self._tree(variable)
-            if not isinstance(name, str):
-                raise ValueError(f"{variable!r} is not the name of a variable")
-            names.append(name)
-        return names
 
     def _ordered(
         self, variables: Variables | None, density: Node, also: Variables
     ) -> tuple[str, ...]:
         used = set().union(*map(names_in, self.trees))
-        names = sorted(used.union(self._names_of(also)), key=natural)
-        names = names if variables is None else self._names_of(variables)
+        names = sorted(used.union(read_names(also, self._symbols)), key=natural)
+        names = names if variables is None else read_names(variables, self._symbols)
         if len(set(names)) < len(names):
             raise ValueError("variables names a variable twice")
         if not used:
@@ -142,10 +121,10 @@ class Problem:
             given = dict(zip(names, (at or {}).values(), strict=True))
             values = [given.get(name, 0) for name in self._names]
         else:
-            values = list(at) if isinstance(at, Iterable) and not isinstance(at, str) else [at]
+            values = listed(at)
             if len(values) != len(self._names):
                 raise ValueError(f"at needs one value for each of {', '.join(self._names)}")
-        return tuple(map(self.number, values, self._names))
+        return tuple(map(read_number, values, self._names))
 
     def _boundary(self, nonnegative: Variables) -> set[str]:
         """The constraints that bind at the point."""

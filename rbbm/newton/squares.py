@@ -5,8 +5,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from rbbm.newton.change import cost
-from rbbm.newton.generators import echelon
-from rbbm.newton.germ import Germ, Polynomial, exponents, factors_of, initial_form
+from rbbm.newton.germ import Germ, Polynomial, echelon, exponents, factors_of, initial_form
 from rbbm.newton.linear import Vector, dot
 
 
@@ -48,8 +47,8 @@ def find_square(
 def _candidates(
     root: Polynomial, power: int, variable: int, sources: Sequence[Germ]
 ) -> Iterator[list[Germ]]:
-    exact = [g for g in sources if not g.remainder]
-    yield _factors([*sources, *echelon(exact, lowest_first=False)])
+    exact = [g.polynomial for g in sources if not g.remainder]
+    yield _factors([*sources, *map(Germ, echelon(exact, lowest_first=False))])
     for _ in range(power - 1):
         sources = [g.derivative(variable) for g in sources]
     yield _factors(sources)

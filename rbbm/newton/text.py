@@ -1,23 +1,62 @@
-"""Formulas of any kind as text that the parser reads back. Plain text needs no heavy import."""
+"""Formulas of any kind, as trees or as text for the parser. Plain text needs no heavy import."""
 
 import numbers
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from typing import Any
 
-from rbbm.newton.syntax import Call, Node, Power, Product, Sum, quoted
+from rbbm.newton.syntax import Call, Node, Power, Product, Sum, parse, quoted
+
+
+def is_single(formulas: object) -> bool:
+    several = isinstance(formulas, Iterable) or getattr(formulas, "is_Matrix", False)
+    return isinstance(formulas, str) or not several
+
+
+def listed(formulas: Any) -> list[Any]:
+    return [formulas] if is_single(formulas) else list(formulas)
+
+
+def parts_of(f: object) -> list[Any]:
+    """A function's one formula, or the several whose squares it sums."""
+    if isinstance(f, bytes | Mapping):
+        raise TypeError(f"expected a formula, a SymPy expression or a list of them, not {f!r}")
+    if not (parts := listed(f)):
+        raise ValueError("the list of formulas is empty")
+    return parts
+
+
+def read(formula: object, symbols: dict[str, Any]) -> Node:
+    """A SymPy expression's symbols are added to ``symbols``, by name."""
+    if isinstance(formula, str):
+        return parse(formula)
+    if isinstance(formula, numbers.Real) and not hasattr(formula, "is_Number"):
+        return parse(str(formula))  # a float means the decimal that it prints as
+    from rbbm.newton.symbolic import tree_of
+
+    return tree_of(formula, symbols)
+
+
+def read_names(variables: object, symbols: dict[str, Any]) -> list[str]:
+    """From a list, or from one string such as ``"x y z"``."""
+    words = variables.replace(",", " ").split() if isinstance(variables, str) else listed(variables)
+    names = []
+    for word in words:
+        if not isinstance(name := read(word, symbols), str):
+            raise ValueError(f"{word!r} is not the name of a variable")
+        names.append(name)
+    return names
+
+
+def read_number(value: object, what: str) -> Fraction:
+    if not isinstance(number := read(value, {}), Fraction):
+        raise ValueError(f"expected a rational number for {what}, not {value!r}")
+    return number
 
 
 def text_of(formula: object, symbols: dict[str, Any]) -> str:
-    """A SymPy expression's symbols are added to ``symbols``, by name."""
-    if isinstance(formula, str):
-        return formula
-    if isinstance(formula, numbers.Real) and not hasattr(formula, "is_Number"):
-        return str(formula)  # a float means the decimal that it prints as
-    from rbbm.newton.symbolic import tree_of
-
-    return written(tree_of(formula, symbols))
+    return formula if isinstance(formula, str) else written(read(formula, symbols))
 
 
 def written(node: Node) -> str:

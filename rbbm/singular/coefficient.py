@@ -6,9 +6,10 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any, Literal, get_args
 
+from rbbm.newton.text import listed
 from rbbm.singular import worker
 from rbbm.singular.certificate import FORMAT, VERSION, CertificateError
-from rbbm.singular.model import Model, arguments, listed
+from rbbm.singular.model import Model, arguments
 from rbbm.singular.posing import posed
 from rbbm.singular.result import LearningCoefficient
 

@@ -1,6 +1,8 @@
 """The free energy F(n) by numerical integration: a second opinion on a learning coefficient."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,8 +12,10 @@ from rbbm._random import RandomState
 from rbbm.kernels import tempering
 from rbbm.kernels.checks import Array, as_float64, check_numbers
 from rbbm.kernels.threads import check_threads
-from rbbm.newton.problem import Formula, Variables
-from rbbm.singular.integrand import Bounds, Integrand
+from rbbm.newton.problem import Formula, Point, Variables
+from rbbm.singular.integrand import Integrand
+from rbbm.singular.model import Model, arguments
+from rbbm.singular.posing import posed
 
 _NO_MASS = (
     "no point was found inside the bounds that meets every constraint with room to move",
@@ -66,10 +70,12 @@ def free_energy(
     f: Formula,
     n: ArrayLike,
     *,
-    bounds: Bounds | None = None,
+    bounds: Mapping[Any, Any] | None = None,
     prior: Formula | None = None,
     constraints: Formula = (),
     variables: Variables | None = None,
+    at: Point | None = None,
+    nonnegative: Variables = (),
     n_particles: int = 16_384,
     random_state: RandomState = None,
     n_threads: int | None = None,
@@ -77,17 +83,20 @@ def free_energy(
 ) -> FreeEnergy:
     """F(n) = −log ∫ exp(−n|H|) φ dw, by tempered sequential Monte Carlo.
 
-    ``f`` is H: a formula or a SymPy expression; a list means the sum of its squares. ``n`` is a
-    number or a sequence. The region is the box ``bounds={"a": (0, "1/2"), ...}``, by default from
-    −1 to 1 in each variable, where every formula of ``constraints`` is at least 0. φ is the
-    absolute value of ``prior``, scaled to integrate to 1 over the region; by default, uniform.
+    ``f`` is H: a formula, a SymPy expression or one of ``rbbm.models``; a list means the sum of its
+    squares. ``n`` is a number or a sequence. The region is the box ``bounds={"a": (0, "1/2")}``,
+    by default from −1 to 1 in each variable, where the ``constraints`` and the ``nonnegative``
+    variables are at least 0. With ``at``, it is the part within 1/4 of that point in each variable.
+    φ is the absolute value of ``prior``, scaled to integrate to 1 over the region.
 
     The ``n_particles`` are divided among 32 independent runs, whose spread gives the standard
     error. A ``ConvergenceWarning`` says when that error cannot be trusted.
     """
     sizes, n_particles = _check_sizes(n), tempering.check_particles(n_particles)
     n_threads = check_threads(n_threads)
-    integrand = Integrand(f, bounds, prior, constraints, variables)
+    given = {"variables": variables, "at": at, "bounds": bounds, "prior": prior}
+    problem = posed(**arguments(f, **given, nonnegative=nonnegative, constraints=constraints))
+    integrand = Integrand(problem, f._reach if isinstance(f, Model) else None)
     stops, as_given = np.unique(sizes, return_inverse=True)
     try:
         with progress_bar(progress, "Tempering, at n =") as report:

@@ -1,8 +1,7 @@
-"""The arguments of ``free_energy``, checked and turned into a model for the sampler."""
+"""A posed problem, checked and turned into a model for the sampler."""
 
 import math
-import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
 
@@ -10,38 +9,33 @@ import numpy as np
 
 from rbbm.kernels.checks import Array
 from rbbm.kernels.tempering import Model
-from rbbm.newton.problem import Formula, Variables
-from rbbm.newton.syntax import Node, Power, Sum, names_in, parse
+from rbbm.newton.problem import Problem
+from rbbm.newton.syntax import Power, Sum
+from rbbm.newton.text import read_number
 from rbbm.singular.tape import as_float, compile_tape
 
-Bounds = Mapping[Any, Iterable[Any]]
-
-
-def _is_list(formula: object) -> bool:
-    listed = isinstance(formula, Iterable) or getattr(formula, "is_Matrix", False)
-    return listed and not isinstance(formula, str | bytes | Mapping)
+RADIUS = Fraction(1, 4)  # of the box around a point
 
 
 class Integrand:
-    """exp(−n|H|) φ on a box, cut down by constraints."""
+    """exp(−n|H|) φ on a box, cut down by constraints. An open end of a range is at ±``reach``."""
 
-    def __init__(
-        self,
-        f: Formula,
-        bounds: Bounds | None,
-        prior: Formula | None,
-        constraints: Formula,
-        variables: Variables | None,
-    ) -> None:
-        self._symbols: dict[str, Any] = {}
-        function = self._function(f)
-        density = None if prior is None else self._tree(prior)
-        walls = [self._tree(c) for c in (constraints if _is_list(constraints) else [constraints])]
-        self.names = self._ordered(variables, function)
-        self._require_known(names_in(function), "the formula")
-        self._require_known(names_in(density or Fraction()), "the prior")
-        self._require_known(names_in(Sum(tuple(walls))), "a constraint")
-        self._low, self._high = self._box({} if bounds is None else bounds)
+    def __init__(self, problem: Mapping[str, Any], reach: int | None = None) -> None:
+        bounds, prior = problem["bounds"] or {}, problem["prior"]
+        read = Problem(problem["f"], problem["variables"], problem["at"])
+        self.names = read.space.names
+        squares = tuple(Power(tree, Fraction(2)) for tree in read.trees)
+        function = Sum(squares) if read.squared else read.trees[0]
+        density = None if prior is None else read.tree(prior, "the prior")
+        walls = [read.tree(constraint, "a constraint") for constraint in problem["constraints"]]
+        given = dict(zip(read.known_names(list(bounds), "bounds"), bounds.values(), strict=True))
+        signed = read.known_names(problem["nonnegative"], "nonnegative")
+        centres = [None if problem["at"] is None else x for x in read.point]
+        ranges = [
+            _range(name, given.get(name), centre, name in signed, reach)
+            for name, centre in zip(self.names, centres, strict=True)
+        ]
+        self._low, self._high = np.array(ranges).T.copy()
         self.model = Model(
             compile_tape(function, density, walls, self.names, self._low, self._high),
             self._draw,
@@ -54,65 +48,27 @@ class Integrand:
         points = rng.uniform(self._low, self._high, (size, len(self.names)))
         return np.clip(points, np.nextafter(self._low, np.inf), np.nextafter(self._high, -np.inf))
 
-    def _tree(self, formula: object) -> Node:
-        if isinstance(formula, str):
-            return parse(formula)
-        if isinstance(formula, numbers.Real) and not hasattr(formula, "is_Number"):
-            return parse(str(formula))  # a float means the decimal that it prints as
-        from rbbm.newton.symbolic import tree_of
 
-        return tree_of(formula, self._symbols)
-
-    def _function(self, f: Formula) -> Node:
-        if not _is_list(f):
-            return self._tree(f)
-        if squares := tuple(Power(self._tree(part), Fraction(2)) for part in f):
-            return Sum(squares)
-        raise ValueError("the list of formulas is empty")
-
-    def _name(self, variable: object) -> str:
-        if isinstance(name := self._tree(variable), str):
-            return name
-        raise ValueError(f"{variable!r} is not the name of a variable")
-
-    def _ordered(self, variables: Variables | None, function: Node) -> list[str]:
-        if variables is None:
-            variables = sorted(names_in(function))
-        elif isinstance(variables, str):
-            variables = variables.replace(",", " ").split()
-        names = [self._name(v) for v in (variables if _is_list(variables) else [variables])]
-        if len(set(names)) < len(names):
-            raise ValueError("variables names a variable twice")
-        if not names:
-            raise ValueError("the function has no variables")
-        return names
-
-    def _require_known(self, used: Iterable[str], where: str) -> None:
-        if unknown := sorted(set(used) - set(self.names)):
-            known = ", ".join(self.names)
-            raise ValueError(f"{where} names {unknown[0]}, but the variables are {known}")
-
-    def _box(self, bounds: Bounds) -> tuple[Array, Array]:
-        if not isinstance(bounds, Mapping):
-            raise TypeError(f"bounds must map names to (low, high), not be {bounds!r}")
-        given = {self._name(variable): pair for variable, pair in bounds.items()}
-        self._require_known(given, "bounds")
-        low, high = np.array([self._range(name, given) for name in self.names]).T.copy()
-        return low, high
-
-    def _range(self, name: str, given: Bounds) -> tuple[float, float]:
-        # SymPy simplifies by a symbol's assumptions, so its formula holds only under them.
-        signed = name in self._symbols and self._symbols[name].is_nonnegative
-        pair = given.get(name, (0 if signed else -1, 1))
-        ends = [None if end is None else self._tree(end) for end in pair] if _is_list(pair) else []
-        finite = [as_float(end) for end in ends if isinstance(end, Fraction)]
-        if not len(ends) == len(finite) == 2:
-            raise ValueError(f"the bounds of {name} must be two finite numbers, not {pair!r}")
-        low, high = finite
-        if not (math.nextafter(low, math.inf) < high and high - low < 1e150):
-            raise ValueError(
-                f"the bounds of {name} must have low < high, less than 1e150 apart, not {pair!r}"
-            )
-        if signed and low < 0:
-            raise ValueError(f"the SymPy symbol {name} is non-negative, but starts at {low}")
-        return low, high
+def _range(
+    name: str,
+    ends: list[str | None] | None,
+    centre: Fraction | None,
+    signed: bool,
+    reach: int | None,
+) -> tuple[float, float]:
+    """The part of the line that every argument allows."""
+    lows, highs = ([] if x is None else [read_number(x, name)] for x in ends or (None, None))
+    lows += [Fraction()] * signed
+    far = reach if ends else 1
+    if centre is not None:
+        lows, highs = [*lows, centre - RADIUS], [*highs, centre + RADIUS]
+    elif far is not None:
+        lows, highs = lows or [Fraction(-far)], highs or [Fraction(far)]
+    if not lows or not highs:
+        raise ValueError(f"the bounds of {name} must be two finite numbers")
+    low, high = as_float(max(lows)), as_float(min(highs))
+    if not (math.nextafter(low, math.inf) < high and high - low < 1e150):
+        raise ValueError(
+            f"the range of {name} must have low < high, less than 1e150 apart, not ({low}, {high})"
+        )
+    return low, high

@@ -1,10 +1,11 @@
 """A statistical model, as the arguments of ``learning_coefficient`` that describe it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from rbbm.newton.text import listed
 from rbbm.singular.families import ClosedForm
 
 
@@ -23,6 +24,8 @@ class Model:
     constraints: tuple[str, ...] = ()
     prior: str | None = None
     at: dict[str, str] | None = None
+    # Every kind of true parameter occurs within this distance of 0. Sampling stops there.
+    _reach: int | None = field(default=None, kw_only=True)
     _closed_form: ClosedForm | None = field(default=None, kw_only=True)
 
     def __repr__(self) -> str:
@@ -47,12 +50,3 @@ def arguments(f: object, **given: Any) -> dict[str, Any]:
         merged["bounds"] = (f.bounds or {}) | {str(k): x for k, x in dict(given["bounds"]).items()}
         merged |= {"at": given["at"]} if "at" in given else {}
     return {**given, **merged, "f": f.f}
-
-
-def listed(formulas: Any) -> list[Any]:
-    return [formulas] if is_single(formulas) else list(formulas)
-
-
-def is_single(formulas: object) -> bool:
-    several = isinstance(formulas, Iterable) or getattr(formulas, "is_Matrix", False)
-    return isinstance(formulas, str) or not several

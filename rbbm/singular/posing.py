@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rbbm.newton.syntax import quoted
-from rbbm.newton.text import declared_nonnegative, text_of
-from rbbm.singular.model import is_single, listed
+from rbbm.newton.text import declared_nonnegative, is_single, listed, parts_of, read_names, text_of
 
 
 def posed(
@@ -18,8 +17,7 @@ def posed(
         return text_of(formula, symbols)
 
     def names(given: Any) -> list[str]:
-        split = given.replace(",", " ").split() if isinstance(given, str) else listed(given)
-        return list(map(text, split))
+        return list(map(quoted, read_names(given, symbols)))
 
     def ends(name: str, given: Any) -> list[str | None]:
         if len(pair := listed(given)) != 2:
@@ -27,8 +25,6 @@ def posed(
         open_ = zip(pair, (-math.inf, math.inf), strict=True)
         return [None if end is None or end == far else text(end) for end, far in open_]
 
-    if isinstance(f, bytes | Mapping):
-        raise TypeError(f"expected a formula, a SymPy expression or a list of them, not {f!r}")
     if bounds is not None and not isinstance(bounds, Mapping):
         raise TypeError(f"bounds must map each variable to (low, high), not {bounds!r}")
     if isinstance(at, Mapping):
@@ -36,7 +32,7 @@ def posed(
     elif at is not None:
         at = list(map(text, listed(at)))
     problem = {
-        "f": text(f) if is_single(f) else list(map(text, f)),
+        "f": text(f) if is_single(f) else list(map(text, parts_of(f))),
         "variables": None if variables is None else names(variables),
         "at": at,
         "nonnegative": names(nonnegative),

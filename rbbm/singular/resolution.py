@@ -38,7 +38,9 @@ def _sweeps() -> Iterator[list[Round]]:
         if (effort := _FIRST_EFFORT * 3**sweep) > _LAST_EFFORT:
             return
         styles = [*STYLES, *(replace(style, seed=sweep) for style in STYLES[:2] if sweep)]
-        yield [Round(style, effort if rank < 3 else effort // 3) for rank, style in enumerate(styles)]
+        yield [
+            Round(style, effort if rank < 3 else effort // 3) for rank, style in enumerate(styles)
+        ]
 
 
 class _Resolution:

@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 import rbbm
 from rbbm.newton.syntax import FUNCTIONS
 from rbbm.singular.integrand import Integrand
+from rbbm.singular.posing import posed
 
 UNIT = (0, 1)
 CELLS = [math.comb(5, k) * Fraction(3, 10) ** k * Fraction(7, 10) ** (5 - k) for k in range(6)]
@@ -145,7 +146,7 @@ def test_the_compiled_formula_agrees_with_sympy(function):
     call = sympy.Abs if function == "abs" else getattr(sympy, function)
     f = call(x * y + 1) ** 3 / (2 + x) ** sympy.Rational(2, 3) - y**-2 + x**7 * call(x + 2)
     points = np.random.default_rng(0).uniform(-1, 1, (70, 2))
-    energies = Integrand(f, None, f, [f], None).model.target.energies(points)
+    energies = Integrand(posed(f, None, None, (), None, [f], f)).model.target.energies(points)
     value = sympy.lambdify((x, y), f)(*points.T)
     expected = np.maximum(-value, 0), -np.log(abs(value)), abs(value)
     assert_allclose(energies.T, expected, rtol=1e-11, atol=1e-12)
@@ -200,7 +201,7 @@ def test_ctrl_c_stops_a_long_run(n_threads):
         ("x", 10, {"bounds": {"x": (1, 0)}}, "low < high"),
         ("x", 10, {"bounds": {"x": (0, np.inf)}}, "two finite numbers"),
         ("x", 10, {"bounds": {"x": (0, None)}}, "two finite numbers"),
-        ("x", 10, {"bounds": {"x": 1}}, "two finite numbers"),
+        ("x", 10, {"bounds": {"x": 1}}, r"must be \(low, high\)"),
         ("x", 10, {"variables": "x x"}, "twice"),
         ("x", 10, {"n_particles": 100}, "at least 512"),
         ("1e400 * x", 10, {}, "beyond the range"),

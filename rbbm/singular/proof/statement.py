@@ -10,6 +10,7 @@ from rbbm.newton.ideal import Ideal
 from rbbm.newton.limits import MAX_VARIABLES, require
 from rbbm.newton.problem import Problem
 from rbbm.newton.syntax import quoted
+from rbbm.newton.text import read_number
 from rbbm.singular.proof.case import Case
 from rbbm.singular.proof.polynomials import Named, named
 from rbbm.singular.proof.rational import Quotients, RegionReader
@@ -71,7 +72,7 @@ class Statement:
             )
         walls = []
         for name, ends in zip(names, bounds.values(), strict=True):
-            low, high = (None if end is None else self._read.number(end, name) for end in ends)
+            low, high = (None if end is None else read_number(end, name) for end in ends)
             if low is not None and high is not None and low >= high:
                 raise ValueError(f"the range of {name} must have low < high, not ({low}, {high})")
             w = self._variables[name]

@@ -4,9 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from flint import fmpq, fmpq_mat
-
-from rbbm.newton.germ import by_power, ring_of, times
+from rbbm.newton.germ import Polynomial, by_power, echelon, ring_of, times
 from rbbm.newton.limits import MAX_DEGREE, require
 from rbbm.newton.linear import Vector, dot
 from rbbm.singular.proof.case import Case, demand
@@ -211,17 +209,11 @@ class Echelon(Step):
 
     lowest_first: bool
 
-    def rows(self, case: Case) -> list[dict[Vector, fmpq]]:
-        tables = [dict(zip(g.points, g.polynomial.coeffs(), strict=True)) for g in case.generators]
-        points = sorted(set().union(*tables), key=lambda v: (sum(v), v))
-        points = points if self.lowest_first else points[::-1]
-        reduced, rank = fmpq_mat([[table.get(v, 0) for v in points] for table in tables]).rref()
-        rows = reduced.tolist()[:rank]
-        return [{v: c for v, c in zip(points, row, strict=True) if c} for row in rows]
+    def rows(self, case: Case) -> list[Polynomial]:
+        return echelon([g.polynomial for g in case.generators], lowest_first=self.lowest_first)
 
     def _apply(self, case: Case, branch: int) -> Case:
-        rows = map(case.ring.from_dict, self.rows(case))
-        return replace(case, generators=tuple(map(named, rows)))
+        return replace(case, generators=tuple(map(named, self.rows(case))))
 
 
 @dataclass(frozen=True)
