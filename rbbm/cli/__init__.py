@@ -12,6 +12,7 @@ from rbbm.cli.info import info
 from rbbm.cli.reproduce import reproduce
 from rbbm.cli.rlct import RlctCommand, rlct
 from rbbm.cli.select import select
+from rbbm.cli.verify import verify
 
 app = typer.Typer(
     add_completion=False,
@@ -23,6 +24,7 @@ app = typer.Typer(
 app.command(context_settings={"allow_extra_args": True})(anneal)
 app.command(context_settings={"allow_extra_args": True})(select)
 app.command()(reproduce)
+app.command()(verify)
 app.command()(info)
 # A formula may start with a minus sign.
 app.command(cls=RlctCommand, context_settings={"ignore_unknown_options": True})(rlct)

@@ -1,18 +1,28 @@
 """``rbbm rlct``: the learning coefficient of a formula."""
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
-from rbbm.cli.output import check_figure_path, print_json, save_figure
+from rbbm.cli import coefficient
+from rbbm.cli.output import (
+    AsJson,
+    Progress,
+    check_figure_path,
+    check_folder,
+    replacing,
+    save_figure,
+    shows_progress,
+)
 
 if TYPE_CHECKING:
-    from rbbm.singular.result import LearningCoefficient
+    from rbbm.singular.energy import FreeEnergy
 
-_FORMAT_VERSION = 1
-_LISTS = "--variables", "--at", "--nonnegative"
+_LISTS = "--variables", "--at", "--nonnegative", "--bounds"
+_SAMPLE_SIZES = [10.0**k for k in range(2, 13, 2)]
 
 
 class RlctCommand(TyperCommand):
@@ -51,23 +61,44 @@ def rlct(
         list[str] | None,
         typer.Option(metavar="NAMES", help="Variables that may not go below 0, as a,b."),
     ] = None,
+    bounds: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="RANGES",
+            help="As a=0:1,x=-2:2,s=0: for every variable. Without --at, λ is then global.",
+        ),
+    ] = None,
+    constraint: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FORMULA", help="A formula that may not go below 0. May be repeated."),
+    ] = None,
     prior: Annotated[
-        str | None, typer.Option(metavar="MONOMIAL", help="The prior density, as a^(-1/2).")
+        str | None, typer.Option(metavar="FORMULA", help="The prior density, as a^(-1/2).")
     ] = None,
     timeout: Annotated[
         float, typer.Option(metavar="SECONDS", help="After this time, settle for bounds.")
     ] = 60,
-    explain: Annotated[bool, typer.Option("--explain", help="Print the derivation too.")] = False,
-    latex: Annotated[
-        bool, typer.Option("--latex", help="Print only the derivation, as a LaTeX document.")
+    certificate: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write an exact result's proof, for rbbm verify."),
+    ] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Also measure the slope of F(n), by sampling.")
     ] = False,
+    seed: Annotated[int, typer.Option(min=0, help="The random seed of --check.")] = 0,
+    explain: coefficient.Explain = False,
+    latex: coefficient.Latex = False,
     plot: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Draw the Newton diagram, for two or three variables."),
+        typer.Option(
+            metavar="FILE",
+            help="Draw the Newton diagram, for two or three variables. With --check, draw F(n).",
+        ),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON for a program.")] = False,
+    as_json: AsJson = False,
+    progress: Progress = None,
 ) -> None:
-    """The learning coefficient λ of a function at a point, exact or bounded.
+    """The learning coefficient λ of a function, at a point or over a region: exact or bounded.
 
     Example: rbbm rlct "(a*b + c)^2 + 3*a^2*b^4"
     """
@@ -79,60 +110,61 @@ def rlct(
         if formula.startswith("-") and formula[1:].isalpha():
             raise ValueError(f"no such option: {formula}; as a formula, write it as ({formula})")
     f = formulas[0] if len(formulas) == 1 else formulas
-    point, signs = _point(at or []), ",".join(nonnegative or [])
+    ranges = {name: _ends(name, text) for name, text in _assigned("--bounds", bounds).items()}
+    problem: dict[str, Any] = {
+        "variables": variables,
+        "at": _assigned("--at", at) if at or not bounds else None,
+        "nonnegative": ",".join(nonnegative or []),
+        "bounds": ranges or None,
+        "constraints": constraint or (),
+        "prior": prior,
+    }
+    if certificate:
+        check_folder(certificate)
     if plot:
-        from rbbm.newton.diagram import NewtonDiagram
-        from rbbm.plot.newton import diagram
+        import rbbm.plot
 
         check_figure_path(plot)
-        figure = diagram(NewtonDiagram(f, variables=variables, at=point))
-    result = learning_coefficient(
-        f, variables=variables, at=point, nonnegative=signs, prior=prior, timeout=timeout
-    )
+    if plot and not check:
+        figure = rbbm.plot.diagram(rbbm.NewtonDiagram(f, variables=variables, at=problem["at"]))
+    result = learning_coefficient(f, **problem, timeout=timeout)
+    if certificate and result.certificate:
+        with replacing(certificate) as scratch:
+            scratch.write_text(json.dumps(result.certificate) + "\n", encoding="utf-8")
+    measured = _measured(f, problem, result.variables, seed, progress) if check else None
     if plot:
-        save_figure(figure, plot)
-    derivation = result.explain(latex=latex) if explain or latex else None
-    if as_json:
-        print_json("rlct", _FORMAT_VERSION, {**_fields(result), "derivation": derivation})
-    elif latex:
-        print(derivation)
-    else:
-        print(f"{derivation}\n\n{_summary(result)}" if explain else _summary(result))
+        save_figure(rbbm.plot.free_energy(measured, result) if measured else figure, plot)
+    coefficient.show("rlct", result, measured, explain=explain, latex=latex, as_json=as_json)
+    if certificate and not result.certificate:
+        raise ValueError(f"{certificate} is not written: only an exact result has a certificate")
 
 
-def _point(options: list[str]) -> dict[str, str]:
-    point = {}
-    for assignment in (part for option in options for part in option.split(",")):
+def _measured(
+    f: Any, problem: dict[str, Any], names: tuple[str, ...], seed: int, progress: bool | None
+) -> "FreeEnergy":
+    from rbbm.newton.syntax import quoted
+    from rbbm.singular.energy import free_energy
+
+    problem = problem | {"variables": list(map(quoted, names)) or problem["variables"]}
+    return free_energy(
+        f, _SAMPLE_SIZES, **problem, random_state=seed, progress=shows_progress(progress)
+    )
+
+
+def _assigned(option: str, given: list[str] | None) -> dict[str, str]:
+    values = {}
+    for assignment in (part for word in given or () for part in word.split(",")):
         name, _, value = (text.strip() for text in assignment.partition("="))
         if not name or not value:
-            raise ValueError(f"--at takes name=value, as in p=1/3, not {assignment!r}")
-        if name in point:
-            raise ValueError(f"--at gives {name} twice")
-        point[name] = value
-    return point
+            example = "p=1/3" if option == "--at" else "p=0:1"
+            raise ValueError(f"{option} takes name=value, as in {example}, not {assignment!r}")
+        if name in values:
+            raise ValueError(f"{option} gives {name} twice")
+        values[name] = value
+    return values
 
 
-def _fields(result: "LearningCoefficient") -> dict[str, object]:
-    return {
-        "exact": result.exact,
-        "value": str(result.value) if result.exact else None,
-        "multiplicity": result.multiplicity,
-        "lower": str(result.lower),
-        "upper": str(result.upper),
-        "variables": result.variables,
-        "reason": result.reason,
-    }
-
-
-def _summary(result: "LearningCoefficient") -> str:
-    from rbbm.singular.result import expansions
-
-    if result.value is not None and result.multiplicity is not None:
-        pair = f"λ = {result.value}, m = {result.multiplicity} (exact)"
-        return "\n".join([pair, *expansions(result.value, result.multiplicity)])
-    known = (
-        f"λ = {result.lower} is proven, but m is not"
-        if result.lower == result.upper
-        else f"{result.lower} ≤ λ ≤ {result.upper} (proven bounds)"
-    )
-    return f"{known}\nNot exact: {result.reason}."
+def _ends(name: str, text: str) -> list[str | None]:
+    if len(ends := text.split(":")) != 2:
+        raise ValueError(f"--bounds takes name=low:high, as in {name}=0:1, not {name}={text}")
+    return [end.strip() or None for end in ends]

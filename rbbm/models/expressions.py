@@ -104,7 +104,8 @@ def _coefficients(gap: Any, xs: Sequence[Any]) -> list[Any]:
     span = _span(sympy.numer(sympy.together(gap.xreplace(split))), xs)
     order = span.exponentials * (span.degree + 1)
     require(comb(order - 1 + len(xs), len(xs)), _MAX_COEFFICIENTS, "the number of generators")
-    origin, level, found = dict.fromkeys(xs, 0), [(0, gap)], []
+    origin, level = dict.fromkeys(xs, 0), [(0, gap)]
+    found: list[Any] = []
     for degree in range(order):
         if degree:
             level = [(j, g.diff(xs[j]).expand()) for i, g in level for j in range(i, len(xs))]

@@ -44,7 +44,7 @@ def flat(*tables: Iterable[Sequence[str]]) -> tuple[str, ...]:
 
 def reach(*truth: Row) -> int:
     """A distance from 0 within which these true values and 1 lie, with room to spare."""
-    return 1 + ceil(max([1, *(abs(x) for row in truth for x in row)]))
+    return 1 + max([1, *(ceil(abs(x)) for row in truth for x in row)])
 
 
 def holding(family: str, **sizes: Any) -> ClosedForm | None:

@@ -78,8 +78,8 @@ def verify(certificate: Mapping[str, Any], *, timeout: float | None = 600) -> Le
         raise CertificateError(f'this is no certificate: it lacks "format": "{FORMAT}"')
     if type(version := certificate.get("format_version")) is not int or version != VERSION:
         raise CertificateError(f"this rbbm reads certificates of version {VERSION}, not {version}")
-    result: LearningCoefficient | None
-    result, stopped = worker.run("rbbm.singular.checking", "check", dict(certificate), timeout)
-    if stopped or result is None:
-        raise CertificateError(f"the certificate is not confirmed: {stopped}")
+    outcome = worker.run("rbbm.singular.checking", "check", dict(certificate), timeout)
+    if outcome.stopped:
+        raise CertificateError(f"the certificate is not confirmed: {outcome.stopped}")
+    result: LearningCoefficient = outcome.report
     return result

@@ -19,7 +19,7 @@ from rbbm.singular.proof.settle import settled
 from rbbm.singular.proof.statement import Statement
 from rbbm.singular.result import LearningCoefficient
 from rbbm.singular.search.moves import STYLES
-from rbbm.singular.search.resolver import Proof, Resolver, Round, Witness
+from rbbm.singular.search.resolver import Proof, Resolver, Round, Witness, cost
 from rbbm.singular.search.rough import rough_lower_bound
 
 _FIRST_EFFORT, _LAST_EFFORT = 20_000, 100_000_000
@@ -32,10 +32,10 @@ def resolve(
     return _Resolution(Statement(problem), report).run()
 
 
-def _sweeps() -> Iterator[list[Round]]:
+def _sweeps(first: int) -> Iterator[list[Round]]:
     """The effort grows from sweep to sweep. The styles that serve most often get most of it."""
     for sweep in count():
-        if (effort := _FIRST_EFFORT * 3**sweep) > _LAST_EFFORT:
+        if (effort := first * 3**sweep) > _LAST_EFFORT:
             return
         styles = [*STYLES, *(replace(style, seed=sweep) for style in STYLES[:2] if sweep)]
         yield [
@@ -85,7 +85,9 @@ class _Resolution:
 
     def run(self) -> LearningCoefficient:
         idle, obstacles = 0, set()
-        for rounds in _sweeps():
+        # The first sweep can afford a step for each variable, twice over.
+        straight = 2 * self._root.size * cost(self._root) if self._root else 0
+        for rounds in _sweeps(min(max(_FIRST_EFFORT, straight), _LAST_EFFORT)):
             for round_ in rounds:
                 while True:
                     before = self._known.lower

@@ -26,6 +26,7 @@ class Named:
     def __init__(self, polynomial: Polynomial) -> None:
         self.polynomial = polynomial
         self.text = repr(polynomial)
+        self.size = int(polynomial.context().nvars())
 
     def __hash__(self) -> int:
         return hash(self.text)
@@ -34,12 +35,13 @@ class Named:
         return isinstance(other, Named) and self.text == other.text and self.size == other.size
 
     @cached_property
-    def size(self) -> int:
-        return int(self.polynomial.context().nvars())
-
-    @cached_property
     def used(self) -> frozenset[int]:
         return variables_of(self.polynomial)
+
+    @cached_property
+    def is_monomial(self) -> bool:
+        """Whether it is one term, with the coefficient 1."""
+        return len(self.polynomial) == 1 and self.polynomial.leading_coefficient() == 1
 
     @cached_property
     def variable(self) -> int | None:

@@ -22,6 +22,8 @@ from rbbm.singular.proof.steps import Step
 
 Path = Sequence[tuple[Case, Step, int]]  # each case, the step taken in it, and the branch
 
+_PARTS = "f", "variables", "at", "nonnegative", "bounds", "constraints", "prior"
+
 
 class Replayed(NamedTuple):
     statement: Statement
@@ -48,8 +50,10 @@ def replay(certificate: Mapping[str, Any], claim: Pair) -> Replayed:
     with _within("the problem"):
         statement = Statement(_problem(certificate.get("problem")))
     below, above = (typed(certificate.get(side), dict) for side in ("below", "above"))
-    unsolvable = _check_below(_root(statement, below), typed(below.get("steps"), list), claim)
-    case = _root(statement, above)
+    case = _root(statement, below)
+    unsolvable = _check_below(case, typed(below.get("steps"), list), claim)
+    if any(above.get(key) != below[key] for key in ("order", "start")):
+        case = _root(statement, above)
     path: list[tuple[Case, Step, int]] = []
     for number, entry in enumerate(typed(above.get("steps"), list)):
         with _within(f"step {number} above"):
@@ -69,16 +73,17 @@ def replay(certificate: Mapping[str, Any], claim: Pair) -> Replayed:
 def _problem(problem: Any) -> dict[str, Any]:
     """The problem, once each part is known to have its type."""
     texts = tuple[str, ...]
-    f, at, bounds, prior = (typed(problem, dict).get(k) for k in ("f", "at", "bounds", "prior"))
+    demand(typed(problem, dict).keys() == set(_PARTS), f"its parts must be {', '.join(_PARTS)}")
+    f, at, bounds, prior = (problem[k] for k in ("f", "at", "bounds", "prior"))
     typed(f, texts if isinstance(f, list) else str)
     for name in ("variables", "nonnegative", "constraints"):
-        typed(problem.get(name), texts)
+        typed(problem[name], texts)
     typed([] if at is None else list(typed(at, dict).values()), texts)
     typed([] if prior is None else [prior], texts)
     for ends in () if bounds is None else typed(bounds, dict).values():
         demand(len(typed(ends, list)) == 2, "a range needs two ends")
         typed([end for end in ends if end is not None], texts)
-    return {**problem, "at": at, "bounds": bounds, "prior": prior}
+    return dict(problem)
 
 
 def _root(statement: Statement, side: Mapping[str, Any]) -> Case | None:

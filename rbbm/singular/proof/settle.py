@@ -65,6 +65,8 @@ def _equations(case: Case) -> dict[str, object]:
         kept += _consequences(case, named(remainder(e.polynomial, ties + others)))
     implied = list(kept)
     for p in (*case.relations, *case.generators):
+        if p.is_monomial and p.used & case.zero:
+            continue
         if (p := case.restricted(p)).polynomial:
             if case.is_unit(p):
                 raise _Closed
@@ -149,6 +151,8 @@ def _generators(case: Case) -> dict[str, object]:
 
 def _parts(case: Case, g: Named) -> list[Named]:
     """Generators that together are as large as ``g``, near S and within the region."""
+    if g.is_monomial and g.used and g.used <= case.zero:
+        return [g]
     factors = [factor for factor in g.factors if not case.is_unit(factor.base)]
     if not factors:
         raise _Closed

@@ -7,9 +7,10 @@ the coefficient vanishes has a smaller S.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
-from rbbm.newton.germ import by_power, minimal
+from rbbm.newton.germ import Polynomial, by_power, minimal
 from rbbm.singular.proof.case import Case, at_zero
 from rbbm.singular.proof.polynomials import Named, named, remainder
 from rbbm.singular.proof.steps import (
@@ -28,6 +29,7 @@ from rbbm.singular.search.terms import coefficient, least_terms, order, rough_fa
 from rbbm.singular.search.tidy import tidier_coordinates, tidier_generators
 
 _LARGE_SWELL = 200
+_RIVALS = 12  # generators that are compared for the cheapest change of coordinates
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,8 @@ class Moves:
     def __init__(self, case: Case, style: Style) -> None:
         self._case, self._style = case, style
         self._rough = sorted(
-            (g for g in case.generators if g not in case.monomials),
-            key=lambda g: (order(case, g), len(g.polynomial)),
+            set(case.generators).difference(case.monomials),
+            key=lambda g: (order(case, g), len(g.polynomial), g.text),
         )
         self._fences = [*(d for d, _ in case.densities), *case.walls]
         self.needs_more_terms = False
@@ -177,18 +179,25 @@ class Moves:
         case = self._case
         for level in sorted({order(case, g) for g in targets}):
             group = [g for g in targets if order(case, g) == level]
-            factors = [(g, f) for g in group for f in rough_factors(case, g)]
-            for _, f in factors if split else ():
-                if not case.vanishes(f) and (step := self.split(f)):
-                    return step
-            options = [option for g, f in factors for option in self._smooth(g, f)]
-            for *_, i, f, rate in sorted(options, key=lambda option: option[:-2]):
-                if case.is_unit(rate):
-                    return self._change(f, i)
-                if step := self.split(rate):
+            for start in range(0, len(group), _RIVALS):
+                if step := self._straighten_one_of(group[start : start + _RIVALS], split=split):
                     return step
             if not self._style.eager:
                 break
+        return None
+
+    def _straighten_one_of(self, targets: Sequence[Named], *, split: bool) -> Step | None:
+        case = self._case
+        factors = [(g, f) for g in targets for f in rough_factors(case, g)]
+        for _, f in factors if split else ():
+            if not case.vanishes(f) and (step := self.split(f)):
+                return step
+        options = [option for g, f in factors for option in self._smooth(g, f)]
+        for *_, i, f, rate in sorted(options, key=lambda option: option[:-2]):
+            if case.is_unit(rate):
+                return self._change(f, i)
+            if step := self.split(rate):
+                return step
         return None
 
     def _smooth(self, g: Named, f: Named) -> Iterator[tuple[bool, bool, int, int, Named, Named]]:
@@ -202,7 +211,7 @@ class Moves:
         # What the rest of g divides loses the coordinate altogether, and so does not bind it.
         rest = g.polynomial / f.polynomial
         ideal = g in case.generators and len(rest) == 1
-        others = [p for p in case.generators if p == g or not ideal or p.polynomial % rest]
+        others = [p for p in case.generators if not ideal or p is g or _survives(p, rest)]
         bound = {h.variable for p in (*others, *self._fences) for h, _ in p.factors}
         for term in least_terms(case, f):
             if sum(term) == 1 and (i := term.index(1)) not in bound:
@@ -213,9 +222,10 @@ class Moves:
     def _spoils(self, f: Named, i: int) -> bool:
         if not self._style.keep_linear:
             return False
-        degrees = self._degrees()
+        degrees = self._degrees
         return degrees[i] > 1 and any(degrees[j] == 1 for j in f.used)
 
+    @cached_property
     def _degrees(self) -> list[int]:
         rows = (f.polynomial.degrees() for g in self._rough for f in rough_factors(self._case, g))
         return [int(max(column)) for column in zip(*rows, strict=True)] or [0] * self._case.size
@@ -227,7 +237,7 @@ class Moves:
             return None
         if step := tidier_coordinates(case, factors):
             return step
-        degrees = self._degrees()
+        degrees = self._degrees
 
         def cost(centre: list[int]) -> float:
             noise = hash((style.seed, *centre, 1)) % 1_000 / 400 if style.seed else 0
@@ -239,6 +249,10 @@ class Moves:
         centres = hitting_sets(terms, key=lambda i: (degrees[i] == 1) * style.keep_linear)
         every = sorted(set().union(*centres))
         return blow_up(case, terms, every if style.wide else min(centres, key=cost))
+
+
+def _survives(p: Named, monomial: Polynomial) -> bool:
+    return not monomial.is_constant() and bool(p.polynomial % monomial)
 
 
 def _complexity(p: Named) -> tuple[int, int, str]:

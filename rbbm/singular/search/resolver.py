@@ -57,6 +57,10 @@ _EMPTY, _UNSOLVABLE = Proof(Empty()), Proof(Unsolvable())
 Outcome = Proof | Fraction  # a proof, or else a lower bound on λ
 
 
+def cost(case: Case) -> int:
+    return bulk(case) + _TERMS_PER_CASE
+
+
 def _may_recur(last: Step, step: Step | None) -> bool:
     """Whether a case between these steps is worth naming so that its twins are recognised."""
     if isinstance(last, Rename) or isinstance(step, Shrink | None):
@@ -88,11 +92,14 @@ class Resolver:
         bound = below.bound(case) if below else Pair(Fraction(0), 1)
         if below and self.best and bound >= self.best.pair:
             return Proof(below)
-        size = bulk(case)
-        self._left -= size + _TERMS_PER_CASE
+        self._left -= cost(case)
         effort = self._round.effort
         outcome: Outcome = Fraction(0)
-        if self._left < 0 or size > effort // 20 or len(self._path) > effort**0.5 + 3 * case.size:
+        if (
+            self._left < 0
+            or bulk(case) > effort // 20
+            or len(self._path) > effort**0.5 + 3 * case.size
+        ):
             self._round.obstacles.add("effort")
         else:
             try:
@@ -102,7 +109,7 @@ class Resolver:
         if below and self.best and bound >= self.best.pair:
             return Proof(below)
         if isinstance(outcome, Fraction):
-            return max(bound.value, outcome or rough_lower_bound(case))
+            return max(bound.value, outcome) if outcome else rough_lower_bound(case)
         self._proven[case] = outcome
         return outcome
 

@@ -5,6 +5,7 @@ from fractions import Fraction
 from rbbm.singular.proof.case import Case
 from rbbm.singular.proof.ends import has_plain_measure
 from rbbm.singular.proof.polynomials import Named, named
+from rbbm.singular.search.optima import below
 from rbbm.singular.search.terms import coefficient, least_terms
 
 
@@ -16,14 +17,15 @@ def rough_lower_bound(case: Case) -> Fraction:
     """
     if not has_plain_measure(case):
         return Fraction(0)
-    least, best = min(Fraction(1), *case.measure), Fraction(0)
-    for g in case.generators:
+    least, plain = min(Fraction(1), *case.measure), below(case)
+    best = plain.bound(case).value if plain else Fraction(0)
+    for g in set(case.generators).difference(case.monomials):
         content = named(g.polynomial.term_content())
         if (whole := _order(case, g)) is not None:
             best = max(best, least / (whole * case.power))
         rest = _order(case, named(g.polynomial / content.polynomial))
         if rest is not None and case.hidden.isdisjoint(content.used):
-            inverse = max(e / c for e, c in zip(content.points[0], case.measure, strict=True))
+            inverse = max((content.points[0][i] / case.measure[i] for i in content.used), default=0)
             best = max(best, 1 / ((inverse + Fraction(rest) / least) * case.power))
     return best
 

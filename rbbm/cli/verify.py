@@ -1,0 +1,62 @@
+"""``rbbm verify``: the check of a certificate."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from rbbm.cli import coefficient
+from rbbm.cli.output import AsJson
+
+
+def verify(
+    file: Annotated[
+        Path,
+        typer.Argument(
+            metavar="FILE",
+            help="A certificate, or the output of rbbm rlct --json. - is standard input.",
+        ),
+    ],
+    timeout: Annotated[
+        float, typer.Option(metavar="SECONDS", help="After this time, give up.")
+    ] = 600,
+    explain: coefficient.Explain = False,
+    latex: coefficient.Latex = False,
+    as_json: AsJson = False,
+) -> None:
+    """Replay a certificate, and print what it proves. The status is 1 if it is rejected.
+
+    Example: rbbm verify proof.json
+    """
+    from rbbm.singular.coefficient import verify as replay
+
+    document = _read(file)
+    wrapped = isinstance(document, dict) and "certificate" in document
+    if wrapped and document["certificate"] is None:
+        raise ValueError(f"{file} holds bounds, and only an exact result has a certificate")
+    result = replay(document["certificate"] if wrapped else document, timeout=timeout)
+    if wrapped:
+        coefficient.check_agreement(document, result)
+    if result.certificate and not latex and not as_json:
+        print("The certificate holds, for this problem:")
+        for name, value in result.certificate["problem"].items():
+            if value:
+                print(f"  {name}: {json.dumps(value, ensure_ascii=False)}")
+    coefficient.show("verify", result, explain=explain, latex=latex, as_json=as_json)
+
+
+def _read(file: Path) -> Any:
+    data = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
+    try:
+        return json.loads(data, object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{file} cannot be read as JSON: {error}") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A reader of the file may see the first of two values, while the last would be checked."""
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("an object gives the same key twice")
+    return found
