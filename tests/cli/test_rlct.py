@@ -1,7 +1,9 @@
 import json
+import re
 
 import pytest
 
+import rbbm
 from rbbm.cli.reproduce_newton import reproduce
 
 THEOREM_2 = [
@@ -30,14 +32,21 @@ def test_leading_minus_sign(rlct):
     assert rlct("-x^2+y^2")[1].startswith("λ = 1, m = 2")
 
 
+UNDECIDED = "y^2 + (sin(x)^2 + cos(x)^2 - 1)^2"
+CUBE = "--bounds", "a=0:1,p=0:1,q=0:1"
+
+
 def test_bounds_are_labelled(rlct):
-    code, text = rlct("a*b+c*d", "a*b^3+c*d^3")
-    assert (code, text.splitlines()[0]) == (0, "1/2 ≤ λ ≤ 1 (proven bounds)")
+    code, text = rlct(UNDECIDED)
+    assert code == 0
+    assert re.match(r"1/2 ≤ λ ≤ \d+/\d+ \(proven bounds\)\nNot exact", text)
     assert "F(n)" not in text
 
 
 def test_json(rlct):
-    assert json.loads(rlct("x^2*y^2", "--variables", "y,x", "--json")[1]) == {
+    document = json.loads(rlct("x^2*y^2", "--variables", "y,x", "--json")[1])
+    assert rbbm.verify(document.pop("certificate")).multiplicity == 2
+    assert document == {
         "format": "rbbm.rlct",
         "format_version": 1,
         "exact": True,
@@ -47,8 +56,75 @@ def test_json(rlct):
         "upper": "1/2",
         "variables": ["y", "x"],
         "reason": None,
+        "route": "resolution",
+        "point": {"y": "0", "x": "0"},
+        "trusted": [],
         "derivation": None,
+        "check": None,
     }
+
+
+def test_a_region(rlct):
+    assert "p = 1/3, q = 1/3" in rlct(*THEOREM_2[:3], *CUBE)[1]
+    assert rlct("x^2*(x+1)^4", "--bounds", "x=:0")[1].startswith("λ = 1/4")
+    assert rlct("x^2*(x+1)^4", "--bounds", "x=:0", "--at", "x=0")[1].startswith("λ = 1/2")
+    assert rlct("x", "y", "--constraint", "y", "--constraint", "x^3-y")[1].startswith("λ = 2,")
+
+
+def test_the_measured_slope(rlct, tmp_path):
+    arguments = "(x-1)^4*(x+1)^8", "--at", "x=1", "--check"
+    check = json.loads(rlct(*arguments, "--json", "--plot", tmp_path / "f.png")[1])["check"]
+    assert check["converged"]
+    assert abs(check["slope"][-1] - 1 / 4) < 3 * check["slope_stderr"][-1] < 0.02
+    assert (tmp_path / "f.png").read_bytes().startswith(b"\x89PNG")
+    last = rlct(*arguments)[1].splitlines()[-1].split()
+    assert (last[0], last[4], last[-1]) == ("1e+12", f"{check['slope'][-1]:.3f}", "0.250")
+
+
+def test_a_certificate_is_written_and_verified(command, tmp_path):
+    proof = tmp_path / "proof.json"
+    assert "solver z3" in command("rlct", "(x^2-y^3)^2", "--certificate", proof)[1]
+    code, text, _ = command("verify", proof)
+    assert code == 0
+    assert 'f: "(x^2-y^3)^2"' in text
+    assert "λ = 5/12, m = 1 (exact)" in text
+    assert "Taken on trust: step" in text
+    assert json.loads(command("verify", proof, "--json")[1])["value"] == "5/12"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_verify_reads_a_printed_result(command, tmp_path, encoding):
+    printed, file = command("rlct", "θ^4", "--json")[1], tmp_path / "result.json"
+    file.write_text(json.dumps(json.loads(printed), indent=2, ensure_ascii=False), encoding)
+    assert "λ = 1/4" in command("verify", file)[1]
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda text: text.replace("1/4", "1/3"), "rejected"),
+        (
+            lambda text: text.replace("1/4", "1/3", 1),
+            "value is 1/3, but its certificate proves 1/4",
+        ),
+        (lambda text: text.replace("{", '{"value": "9", ', 1), "the same key twice"),
+        (lambda text: text[:-20], "cannot be read as JSON"),
+        (lambda text: "[" * 100_000, "cannot be read as JSON"),
+        (lambda text: "[1]", "no certificate"),
+    ],
+)
+def test_verify_refuses(command, tmp_path, edit, message):
+    (tmp_path / "bad.json").write_text(edit(command("rlct", "x^4", "--json")[1]))
+    code, text, _ = command("verify", tmp_path / "bad.json")
+    assert (message in code, text) == (True, "")
+
+
+def test_bounds_have_no_certificate(command, tmp_path):
+    code, text, _ = command("rlct", UNDECIDED, "--json", "--certificate", tmp_path / "proof.json")
+    assert "only an exact result" in code
+    assert not list(tmp_path.iterdir())
+    (tmp_path / "result.json").write_text(text)
+    assert "holds bounds" in command("verify", tmp_path / "result.json")[0]
 
 
 def test_explain_and_latex(rlct):
@@ -71,6 +147,7 @@ def test_plot(rlct, tmp_path):
         (["x^2", "--explian"], "no such option: --explian"),
         (["x^2", "--at", "1"], "name=value"),
         (["x^2", "--at", "x=0,x=1"], "twice"),
+        (["x^2", "--bounds", "x=1"], "low:high"),
         (["x^2", "--at", "x=1"], "does not vanish"),
         (["x*y", "--plot", "missing/d.png"], "does not exist"),
     ],

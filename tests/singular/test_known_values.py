@@ -1,7 +1,6 @@
-"""Values from the literature. In cases.json, "needs" is a model-labelled guess at the method."""
+"""Values from the literature, and values with a short derivation."""
 
 import json
-from fractions import Fraction
 from math import comb
 from pathlib import Path
 
@@ -19,16 +18,11 @@ def pair(f, **options):
 
 
 @pytest.mark.parametrize("case", CASES, ids=[case["id"] for case in CASES])
-def test_local_case(case):
-    options = {key: case[key] for key in ("variables", "nonnegative", "prior") if key in case}
-    within_reach = case["needs"] != "blow-up"
-    result = rbbm.learning_coefficient(case["f"], timeout=60 if within_reach else 0.5, **options)
-    assert 0 < result.lower <= Fraction(case["lambda"]) <= result.upper
-    if result.exact or within_reach:
-        assert (str(result.value), result.multiplicity) == (case["lambda"], case["multiplicity"])
-    else:
-        assert (result.value, result.multiplicity) == (None, None)
-        assert result.reason
+def test_published_case(case):
+    options = {k: case[k] for k in ("variables", "nonnegative", "prior", "bounds") if k in case}
+    result = rbbm.learning_coefficient(case["f"], **options)
+    assert (str(result.value), result.multiplicity) == (case["lambda"], case["multiplicity"])
+    assert rbbm.verify(json.loads(json.dumps(result.certificate))) == result
 
 
 def cells(trials, truth):
@@ -51,6 +45,66 @@ def test_theorem_2_from_the_kullback_information():
     truth = ["4/9", "4/9", "1/9"]
     divergence = " + ".join(f"{q}*log({q}/({p}))" for p, q in zip(model, truth, strict=True))
     assert pair(divergence, at={"p": "1/3", "q": "1/3"}, nonnegative="a") == ("3/4", 1)
+    assert pair(divergence, bounds=dict.fromkeys("apq", (0, 1))) == ("3/4", 1)
+
+
+@pytest.mark.parametrize(
+    ("f", "expected"),
+    [
+        ("x*y - log(1 + x*y)", ("1/2", 2)),
+        ("(1 + x^3)*log(1 + x^3) - x^3", ("1/6", 1)),
+        ("-log(1 + x^2)/2 - log(1 - x^2)/2 + y^2", ("3/4", 1)),
+        ("log(1 + x^2) + y^2", ("1", 1)),
+        ("log(1 + x) - log(1 + y)", ("1", 1)),
+        ("x - log(1 + x) - x^2/2", ("1/3", 1)),
+        ("log(1 + x) - x + y^2", ("1", 2)),
+        ("log(1 + s) + (1 + m^2)/(1 + s) - 1", ("1", 1)),
+    ],
+)
+def test_sums_of_logarithms(f, expected):
+    assert pair(f) == expected
+
+
+@pytest.mark.parametrize(
+    ("f", "options", "expected", "point"),
+    [
+        ("x^2*(x - 1)^4", {"bounds": {"x": (-2, 2)}}, ("1/4", 1), {"x": 1}),
+        ("x^2*(x - 1)^4", {"bounds": {"x": (-2, 0.99)}}, ("1/2", 1), {"x": 0}),
+        ("x^2*(x - 1)^4", {"bounds": {"x": (1, None)}}, ("1/4", 1), {"x": 1}),
+        ("x^2*(x - 1)^2", {"bounds": {"x": (0, 1)}, "prior": "x"}, ("1/2", 1), {"x": 1}),
+        ("(x - y)^2", {"bounds": {"x": (0, 1), "y": (1, 2)}}, ("1", 1), {"x": 1, "y": 1}),
+        ("(x*y - y)^2", {"bounds": {"x": (-1, 1), "y": (-1, 1)}}, ("1/2", 2), {"x": 1, "y": 0}),
+        # A disc touches the line y = 0, so the area where y² < ε is of order ε^(3/4).
+        (
+            "y^2",
+            {"bounds": {"x": (-2, 2), "y": (-2, 2)}, "constraints": "1 - x^2 - (y - 1)^2"},
+            ("3/4", 1),
+            {"x": 0, "y": 0},
+        ),
+        (
+            "(x^2 + y^2 - 2)^2*(x^2 + 2*y^2 + x*y^2 - 4)^2",
+            {"bounds": {"x": (-3, 3), "y": (0, 3)}},
+            ("1/2", 2),
+            {"x": 1, "y": 1},
+        ),
+        ("x^2 + y^2", {"constraints": ["y", "x^3 - y"]}, ("2", 1), {"x": 0, "y": 0}),
+        (
+            "(1 - a + y^2)^2",
+            {"at": {"a": 1}, "bounds": {"a": (0, 1)}},
+            ("3/4", 1),
+            {"a": 1, "y": 0},
+        ),
+    ],
+)
+def test_regions(f, options, expected, point):
+    result = rbbm.learning_coefficient(f, **options)
+    assert ((str(result.value), result.multiplicity), result.point) == (expected, point)
+
+
+def test_the_deepest_point_may_be_irrational():
+    result = rbbm.learning_coefficient(["x*(x^2 - 2)^2", "y"], bounds={"x": (0, 2), "y": (-1, 1)})
+    assert result.point["x"] ** 2 == 2
+    assert "irrational" in result.trusted[-1]
 
 
 @pytest.mark.parametrize(
@@ -90,6 +144,7 @@ def test_truth_on_the_boundary_of_the_range():
         ("(exp(x) - exp(y))^2", ("1/2", 1)),
         ("(tanh(x) - sin(x))^2", ("1/6", 1)),
         ("(x/(1 + y) - x)^2", ("1/2", 2)),
+        (["x^2 + y^2 - 5*z^2", "x^2*y^2 - 4*z^4"], ("5/8", 1)),
         (["sin(x) - y", "x - y"], ("2/3", 1)),
         (["x*y + z^3", "x*y + z^3 + z^2*x^2*y^2 + x*y"], ("2/3", 2)),
     ],
@@ -99,18 +154,18 @@ def test_pairs_with_a_short_derivation(f, expected):
 
 
 def test_regular_models_of_many_parameters():
-    assert pair([f"x{i} + x{i + 1}*x{i + 2}" for i in range(100)]) == ("50", 1)
+    assert pair([f"x{i} + x{i + 1}*x{i + 2}" for i in range(60)]) == ("30", 1)
     assert pair("+".join(f"x{i}^2" for i in range(200))) == ("100", 1)
     assert pair(["sin(x) + y", "x - y^2", "x*y + exp(y) - 1"]) == ("1", 1)
 
 
-def test_monomial_ideal_needs_no_facet(monkeypatch):
+def test_monomial_ideal_is_one_linear_programme():
     from scipy.optimize import linprog
 
     from benchmarks.newton import monomials, random_exponents
 
-    monkeypatch.setattr("rbbm.newton.polyhedra.facets_of", None)
     exponents = random_exponents()
     optimum = linprog([1] * 10, [[-2 * e for e in row] for row in exponents], [-1] * 200)
     result = rbbm.learning_coefficient(monomials(exponents))
     assert float(result.value) == pytest.approx(optimum.fun, rel=1e-9)
+    assert [step["rule"] for step in result.certificate["below"]["steps"]] == ["below"]

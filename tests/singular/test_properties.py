@@ -5,7 +5,7 @@ import re
 from fractions import Fraction
 
 import pytest
-from flint import fmpq_mpoly_ctx
+from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
 
 import rbbm
 
@@ -54,7 +54,7 @@ def test_products_of_lines_with_signs_and_priors():
         exact += check(
             rbbm.learning_coefficient(expanded(f) if i % 4 == 0 else f, **options), *expected
         )
-    assert exact >= 150
+    assert exact == 200
 
 
 def disguised(draw, *, squared_out):
@@ -95,9 +95,9 @@ PARTS = [
 def test_sums_and_products_in_separate_variables(first, second):
     (f, a, m), (g, b, n) = first, second
     g = re.sub("[xyz]", r"\g<0>2", g)
-    check(rbbm.learning_coefficient(f"{f} + {g}", timeout=1), a + b, m + n - 1)
+    assert check(rbbm.learning_coefficient(f"{f} + {g}"), a + b, m + n - 1)
     product = (a, m + n) if a == b else least([(a, m), (b, n)])
-    check(rbbm.learning_coefficient(f"({f})*({g})", timeout=1), *product)
+    assert check(rbbm.learning_coefficient(f"({f})*({g})"), *product)
 
 
 def test_moving_the_point():
@@ -106,3 +106,58 @@ def test_moving_the_point():
         at = {name: Fraction(draw.randint(-9, 9), draw.randint(1, 9)) for name in "xy"}
         moved = re.sub("[xy]", lambda match, at=at: f"({match[0]} - ({at[match[0]]}))", f)
         assert check(rbbm.learning_coefficient(expanded(moved), at=at), value, multiplicity)
+
+
+SINGULAR = [
+    (["a*b + c*d", "a*b^3 + c*d^3"], Fraction(2, 3), 1),
+    (["a*b + c*d"], Fraction(1, 2), 1),
+    (["a*c", "a*d", "b*c", "b*d"], Fraction(1), 2),
+    (["a^2 - b^3", "c*d"], Fraction(11, 12), 2),
+    (["a*b - c^2", "d^2"], Fraction(3, 4), 1),
+]
+
+
+def in_other_coordinates(draw, generators):
+    """After renaming, rescaling, a triangular change and a mixing. Also the names' order."""
+    ring = fmpq_mpoly_ctx.get(("a", "b", "c", "d"))
+    w = draw.sample(ring.gens(), 4)
+    images = [
+        draw.choice([1, -1, 2, fmpq(-1, 3)]) * x
+        + sum(draw.choice([0, 0, 0, 1, -2]) * y ** draw.randint(1, 2) for y in w[i + 1 :])
+        for i, x in enumerate(w)
+    ]
+    moved = [fmpq_mpoly(g, ring).compose(*images) for g in generators]
+    for i in range(len(moved)):
+        moved[i] *= draw.choice([1, -3, 1 + w[0]])
+        moved[i] += draw.choice([0, 1, w[1]]) * sum(moved[i + 1 :])
+    return list(map(str, moved))
+
+
+@pytest.mark.parametrize(("generators", "value", "multiplicity"), SINGULAR)
+def test_singular_ideals_in_other_coordinates(generators, value, multiplicity):
+    draw = random.Random(4)
+    problems = [in_other_coordinates(draw, generators) for _ in range(5)]
+    results = [rbbm.learning_coefficient(f, timeout=2) for f in problems]
+    assert sum(check(result, value, multiplicity) for result in results) >= 3
+
+
+def test_the_global_pair_is_the_least_of_the_local_ones():
+    """Σ of powers of distances: each point's pair is known, and so is the least in a box."""
+    draw = random.Random(5)
+    for _ in range(25):
+        places = draw.sample([(i, j) for i in range(4) for j in range(4)], 3)
+        orders = [(draw.randint(1, 3), draw.randint(1, 2)) for _ in places]
+        f = "*".join(
+            f"((x - {x})^{2 * i} + (y - {y})^{2 * j})"
+            for (x, y), (i, j) in zip(places, orders, strict=True)
+        )
+        high, h = draw.randint(max(places[0][0], 1), 3), draw.choice([0, 1, Fraction(-1, 2)])
+        local = {
+            (x, y): (1 + h * (x == 0)) / Fraction(2 * i) + Fraction(1, 2 * j)
+            for (x, y), (i, j) in zip(places, orders, strict=True)
+            if x <= high
+        }
+        bounds = {"x": (0, high), "y": (0, None)}
+        result = rbbm.learning_coefficient(f, bounds=bounds, prior=f"x^({h})")
+        assert check(result, min(local.values()), 1)
+        assert local[result.point["x"], result.point["y"]] == result.value

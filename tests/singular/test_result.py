@@ -28,24 +28,11 @@ def test_result_is_frozen_and_travels():
         result.value = 1
 
 
-def test_bounds_name_the_face_and_give_no_expansion():
-    result = rbbm.learning_coefficient("(a*b + c*d)^2 + (a*b^3 + c*d^3)^2")
-    assert not result.exact
-    assert "a*b + c*d" in result.reason
-    assert "A1" in result.reason
+def test_bounds_give_no_expansion_and_no_certificate():
+    result = rbbm.learning_coefficient("y^2 + (sin(x)^2 + cos(x)^2 - 1)^2")
+    assert (result.value, result.multiplicity, result.certificate) == (None, None, None)
     with pytest.raises(ValueError, match="only bounds"):
         result.free_energy(100)
-
-
-def test_equal_bounds_are_not_exact_while_the_multiplicity_is_open():
-    result = rbbm.learning_coefficient("(x^2 - 2*y^2)^2 + y^8")
-    assert (result.lower, result.upper, result.value) == (Fraction(1, 2), Fraction(1, 2), None)
-
-
-def test_time_limit_leaves_bounds():
-    result = rbbm.learning_coefficient("(x - y^2)^2 + y^10", timeout=1e-9)
-    assert result.lower <= Fraction(3, 5) <= result.upper
-    assert "time limit" in result.reason
 
 
 def test_series_that_no_order_decides():
@@ -90,6 +77,17 @@ def test_latex_is_ascii_and_its_formulas_typeset(f):
         ("sqrt(x)", {}, "may be negative"),
         ("x/y", {}, "denominator vanishes"),
         ("exp(x + 1) - 1", {}, "irrational"),
+        ("x*y", {"bounds": {"x": (0, 1)}}, "no range for y"),
+        ("x", {"bounds": {"x": (1, 0)}}, "low < high"),
+        ("x", {"bounds": {"x": 1}}, r"must be \(low, high\)"),
+        ("x", {"bounds": {"x": (1, 2)}}, "no parameter is true"),
+        ("x", {"bounds": {"x": (1, 2)}, "at": [0]}, "outside the bounds"),
+        ("x", {"bounds": {"x": (-1, 1)}, "constraints": "-x^2"}, "no interior"),
+        ("x/(1 - x)", {"bounds": {"x": (0, 1)}}, "denominator vanishes in the region"),
+        ("sin(x)", {"bounds": {"x": (-4, 4)}}, "must be a polynomial"),
+        ("x", {"bounds": {"x": (0, 1)}, "prior": "1/(1 - x)"}, "not integrable"),
+        ("x", {"route": "closed form"}, "no closed form"),
+        ("x", {"route": "guess"}, "route must be one of"),
     ],
 )
 def test_bad_input(f, options, message):

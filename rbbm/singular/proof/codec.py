@@ -21,7 +21,6 @@ _RULES: dict[str, type[Any]] = {
     "lift": steps.Lift,
     "combine": steps.Combine,
     "echelon": steps.Echelon,
-    "resultant": steps.Resultant,
     "shrink": steps.Shrink,
     "rename": steps.Rename,
     "empty": ends.Empty,

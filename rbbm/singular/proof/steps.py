@@ -217,22 +217,6 @@ class Echelon(Step):
 
 
 @dataclass(frozen=True)
-class Resultant(Step):
-    """The resultant of two polynomials that vanish on S vanishes too. It is made an equation."""
-
-    variable: int
-    first: Named
-    second: Named
-
-    def _apply(self, case: Case, branch: int) -> Case:
-        for p in (self.first, self.second):
-            demand(self.variable in p.used, "a polynomial lacks the variable")
-            demand(case.vanishes(p), "a polynomial need not vanish")
-        found = self.first.polynomial.resultant(self.second.polynomial, self.variable)
-        return replace(case, equations=(*case.equations, named(found)))
-
-
-@dataclass(frozen=True)
 class Shrink(Step):
     """The scaling w_i → t^a_i w_i keeps the case, and as t → 0 it takes S into a part of itself.
 

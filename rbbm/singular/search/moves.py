@@ -8,7 +8,6 @@ the coefficient vanishes has a smaller S.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
 
 from rbbm.newton.germ import Polynomial, by_power, minimal
 from rbbm.singular.proof.case import Case, at_zero
@@ -16,7 +15,6 @@ from rbbm.singular.proof.polynomials import Named, named, remainder
 from rbbm.singular.proof.steps import (
     Combine,
     Lift,
-    Resultant,
     Split,
     Step,
     Substitute,
@@ -47,8 +45,8 @@ STYLES = (Style(), Style(keep_linear=True), Style(wide=True), Style(lift=True, e
 
 
 class Moves:
-    def __init__(self, case: Case, style: Style) -> None:
-        self._case, self._style = case, style
+    def __init__(self, case: Case, style: Style, *, revisited: bool) -> None:
+        self._case, self._style, self._revisited = case, style, revisited
         self._rough = sorted(
             set(case.generators).difference(case.monomials),
             key=lambda g: (order(case, g), len(g.polynomial), g.text),
@@ -100,19 +98,9 @@ class Moves:
                 return Split(min(factors, key=_complexity))
         pending = [f for e in pending for f, _ in e.factors if not case.is_unit(f)]
         for linear in (True, False):
-            if not linear and (resultant := self._resultant(pending)):
-                return resultant
             for e in pending:
                 if step := self._coordinate_for(e, linear=linear):
                     return step
-        return None
-
-    def _resultant(self, pending: Sequence[Named]) -> Resultant | None:
-        """Equations in fewer variables may factor, and so need no implicit variable."""
-        case = self._case
-        for a, b in combinations([e for e in pending if e in case.equations], 2):
-            if len(a.used) == 2 and a.used == b.used and not any(e.used < a.used for e in pending):
-                return Resultant(min(a.used), a, b)
         return None
 
     def _coordinate_for(self, e: Named, *, linear: bool) -> Step | None:
@@ -213,11 +201,13 @@ class Moves:
         ideal = g in case.generators and len(rest) == 1
         others = [p for p in case.generators if not ideal or p is g or _survives(p, rest)]
         bound = {h.variable for p in (*others, *self._fences) for h, _ in p.factors}
-        for term in least_terms(case, f):
-            if sum(term) == 1 and (i := term.index(1)) not in bound:
-                rate, degree = slope(case, f, i), f.polynomial.degrees()[i]
-                if not case.vanishes(rate) and not self._spoils(f, i):
-                    yield degree > 1, not case.is_unit(rate), swell(case, f, i), i, f, rate
+        linear = frozenset(term.index(1) for term in least_terms(case, f) if sum(term) == 1)
+        if not order(case, f):  # it vanishes by the relations, which then hold its linear terms
+            linear = small(case).intersection(f.used.union(*(r.used for r in case.relations)))
+        for i in sorted(linear - bound):
+            rate, degree = slope(case, f, i), f.polynomial.degrees()[i]
+            if not case.vanishes(rate) and not self._spoils(f, i):
+                yield degree != 1, not case.is_unit(rate), swell(case, f, i), i, f, rate
 
     def _spoils(self, f: Named, i: int) -> bool:
         if not self._style.keep_linear:
@@ -235,7 +225,8 @@ class Moves:
         factors = [f for g in targets for f in rough_factors(case, g) if order(case, f)]
         if not factors:
             return None
-        if step := tidier_coordinates(case, factors):
+        # Tidying can undo a straightening, which then brings the same case back.
+        if not self._revisited and (step := tidier_coordinates(case, factors)):
             return step
         degrees = self._degrees
 

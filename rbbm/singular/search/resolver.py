@@ -16,7 +16,6 @@ from rbbm.singular.proof.steps import (
     BlowUp,
     Lift,
     Rename,
-    Resultant,
     Shrink,
     Split,
     Step,
@@ -114,12 +113,15 @@ class Resolver:
         return outcome
 
     def _advance(self, case: Case, below: Below | None, bound: Pair) -> Outcome:
-        moves = Moves(case, self._round.style)
+        revisited = any(
+            case == earlier for earlier, step, _ in self._path if isinstance(step, Substitute)
+        )
+        moves = Moves(case, self._round.style, revisited=revisited)
         step = moves.choose()
         if self._path and _may_recur(self._path[-1][1], step):
             return self._branch(case, canonical(case))
         nonlinear = isinstance(step, Split) and any(r == "=" for _, r in conditions_of(case))
-        if not self._path or nonlinear or isinstance(step, BlowUp | Lift | Resultant | None):
+        if not self._path or nonlinear or isinstance(step, BlowUp | Lift | None):
             if not self._probe(case, bound):
                 return _UNSOLVABLE
             if below and self.best and bound >= self.best.pair:

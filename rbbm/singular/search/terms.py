@@ -45,7 +45,7 @@ def bulk(case: Case) -> int:
 
 def swell(case: Case, q: Named, i: int) -> int:
     """A bound on the terms that arise when q takes the place of the variable i."""
-    inside = int(np.count_nonzero(q.table[:, i]))
+    inside = max(1, int(np.count_nonzero(q.table[:, i])))
     outside, total = len(q.polynomial) - inside + 1, 0
     for p in (p for p in case.functions() if i in p.used and p != q):
         counts = np.bincount(p.table[:, i]).tolist()
