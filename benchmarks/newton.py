@@ -56,6 +56,9 @@ class Subdivision:
 
 
 class LearningCoefficient:
+    # The worker caches what it has seen, so each call is timed once, in a new process.
+    number, repeat, warmup_time, rounds = 1, 1, 0, 5
+
     def setup(self):
         self.monomials = monomials(random_exponents())
         self.moments = [

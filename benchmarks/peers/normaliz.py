@@ -19,6 +19,7 @@ from pathlib import Path
 
 import rbbm
 from benchmarks.newton import LAST_RAYS, cone, monomials, random_exponents
+from benchmarks.singular import timed
 
 
 def children_seconds():
@@ -81,8 +82,9 @@ def monomial_ideal(largest):
     d = len(exponents[0])
     lifted = [[*row, 1] for row in exponents] + [[*ray, 0] for ray in cone((0,) * (d - 1) + (1,))]
     theirs, (text,) = normaliz(lifted, "SupportHyperplanes", repeat=1)
-    formulas = monomials(exponents)
-    mine, result = ours(lambda: rbbm.learning_coefficient(formulas))
+    # The work is in a second process, and it caches: so use the clock, and a new order each time.
+    rotations = (monomials([row[k:] + row[:k] for row in exponents]) for k in range(d))
+    result, mine = min(map(timed, rotations), key=lambda run: run[1])
     facets = blocks(text, "support hyperplanes")
     value = min(Fraction(sum(facet[:d]), -2 * facet[d]) for facet in facets if facet[d] < 0)
     assert result.value == value, "the learning coefficients differ"

@@ -41,9 +41,9 @@ def verify(
         coefficient.check_agreement(document, result)
     if result.certificate and not latex and not as_json:
         print("The certificate holds, for this problem:")
-        for name, value in result.certificate["problem"].items():
+        for name, value in sorted(result.certificate["problem"].items()):
             if value:
-                print(f"  {name}: {json.dumps(value, ensure_ascii=False)}")
+                print(f"  {name}: {json.dumps(value, ensure_ascii=False, sort_keys=True)}")
     coefficient.show("verify", result, explain=explain, latex=latex, as_json=as_json)
 
 

@@ -77,7 +77,9 @@ def verify(certificate: Mapping[str, Any], *, timeout: float | None = 600) -> Le
     if not isinstance(certificate, Mapping) or certificate.get("format") != FORMAT:
         raise CertificateError(f'this is no certificate: it lacks "format": "{FORMAT}"')
     if type(version := certificate.get("format_version")) is not int or version != VERSION:
-        raise CertificateError(f"this rbbm reads certificates of version {VERSION}, not {version}")
+        raise CertificateError(
+            f"this rbbm reads certificates of version {VERSION}, not {version!r}"
+        )
     outcome = worker.run("rbbm.singular.checking", "check", dict(certificate), timeout)
     if outcome.stopped:
         raise CertificateError(f"the certificate is not confirmed: {outcome.stopped}")

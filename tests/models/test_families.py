@@ -16,7 +16,6 @@ QUICK = [
     *(models.poisson_mixture(k, 2, concentration=a) for k in (2, 3) for a in (HALF, 1)),
     *(models.multinomial_mixture(2, 2, THIRDS, concentration=a) for a in (HALF, 1, 2)),
     *(models.gaussian_mixture(2, [[0] * d]) for d in (1, 2, 3)),
-    models.gaussian_mixture(3, [-1, 1], ["1/4", "3/4"]),
     *(models.equal_weight_rbbm(k, d) for k in (1, 2, 3) for d in (1, 2)),
     *(
         models.reduced_rank(m, n, h, r)
@@ -31,6 +30,7 @@ QUICK = [
 SLOW = [
     models.binomial_mixture(4, 8),
     models.poisson_mixture(3, [1, 3]),
+    models.gaussian_mixture(3, [-1, 1], ["1/4", "3/4"]),
     models.gaussian_mixture(3, [[0, 0]]),
     models.equal_weight_rbbm(5, 3),
     *(models.reduced_rank(m, 3, h, r) for m, h in ((3, 3), (4, 2), (2, 4)) for r in range(3)),
@@ -108,7 +108,7 @@ def test_the_result_names_its_route():
 @pytest.mark.parametrize(
     ("model", "expected"),
     [
-        # Rusakov and Geiger: one and two independent features.
+        # One mean; and two means with a covariance a(1 − a)xy, whose pair is (1/2, 3).
         (models.naive_bayes(1), ("1/2", 1)),
         (models.naive_bayes(2), ("3/2", 3)),
         # Two classes that differ in three features are a regular model.
@@ -127,11 +127,14 @@ def test_values_with_no_closed_form_here(model, expected):
     assert pair(model) == expected
 
 
-@pytest.mark.parametrize(("p", "k"), [(4, 2), pytest.param(5, 2, marks=pytest.mark.slow)])
-def test_factor_analysis_meets_its_published_value(p, k):
-    """Drton and others: p(k + 2)/4 for independent features, and at most half the dimension."""
-    value = min(Fraction(p * (k + 2), 4), Fraction(p * (p + 1), 4))
-    assert pair(models.factor_analysis(p, k))[0] == str(value)
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("p", "k", "loadings"), [(4, 2, None), (5, 2, None), (4, 1, [1, 2, 3, 4])], ids=str
+)
+def test_factor_analysis_attains_the_bound_of_drton_and_others(p, k, loadings):
+    r = int(loadings is not None)
+    bound = Fraction(p * (k + 2) + r * (p - k + 1), 4)
+    assert pair(models.factor_analysis(p, k, loadings))[0] == str(bound)
 
 
 @pytest.mark.parametrize(
