@@ -20,6 +20,9 @@ Latex = Annotated[
 
 _FORMAT_VERSION = 1
 _COLUMNS = "n", "value", "stderr", "slope", "slope_stderr"
+_BOX = (
+    "The slope tends to the least λ within the bounds or, for a local λ, within 1/4 of the point."
+)
 
 
 def show(
@@ -110,4 +113,4 @@ def _comparison(result: "LearningCoefficient", measured: "FreeEnergy") -> str:
             expected = f"{result.value - (result.multiplicity - 1) / math.log(n):.3f}"
         errors = f"{value:.3f} ± {stderr:.3f}", f"{slope:.3f} ± {slope_stderr:.3f}"
         rows.append([f"{n:.0e}", *errors, expected])
-    return aligned(rows)
+    return f"{aligned(rows)}\n{_BOX}"

@@ -119,6 +119,8 @@ def rlct(
         "constraints": constraint or (),
         "prior": prior,
     }
+    if check and problem["at"] is None and any(None in ends for ends in ranges.values()):
+        raise ValueError("--check samples a box, so each range of --bounds needs both its ends")
     if certificate:
         check_folder(certificate)
     if plot:

@@ -70,7 +70,8 @@ def regression(
     are then F at those points. Or it names the inputs, which then have a density on a bounded
     region around 0 where f is finite. The formula may then take exp, sin, cos, tan, sinh, cosh and
     tanh of what is linear in the inputs. F's numerator thus solves a linear differential equation
-    of some order n along every line, and so its Taylor coefficients below degree n bound it.
+    of some order n along every line, and so its Taylor coefficients below degree n bound it,
+    provided that its denominator is not 0 at the input 0.
     """
     from rbbm.models.expressions import regression_generators
 

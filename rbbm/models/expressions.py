@@ -79,21 +79,28 @@ def regression_generators(
 ) -> list[Node]:
     xs = list(map(sympy.Symbol, inputs))
     found: list[Any] = []
+    guards: list[Node] = []
     for tree in trees:
         gap = _expression(tree, {}) - _expression(tree, truth)
         if design is None:
-            found += _coefficients(gap, xs)
+            coefficients, denominator = _coefficients(gap, xs)
+            found += coefficients
+            if denominator.free_symbols:  # a generator 0/D adds nothing, but is refused where D = 0
+                guards.append(Product((Fraction(0), Power(tree_of(denominator, {}), Fraction(-1)))))
         else:
             found += (gap.subs(dict(zip(xs, map(sympy.Rational, x), strict=True))) for x in design)
     if any(g.has(sympy.zoo, sympy.nan) for g in found):
         raise ValueError("the formula divides by zero at the true parameter, or at an input of 0")
     if not (generators := [g for g in dict.fromkeys(found) if g != 0]):
         raise ValueError("the formula does not depend on its parameters at these inputs")
-    return [tree_of(g, {}) for g in generators]
+    return [*(tree_of(g, {}) for g in generators), *guards]
 
 
-def _coefficients(gap: Any, xs: Sequence[Any]) -> list[Any]:
-    """The Taylor coefficients, up to factors, of as many degrees as the numerator's order."""
+def _coefficients(gap: Any, xs: Sequence[Any]) -> tuple[list[Any], Any]:
+    """The Taylor coefficients, up to factors, of as many degrees as the numerator's order.
+
+    They bound the function only where its denominator at the origin, also returned, is not 0.
+    """
     ratios = {sympy.tanh: (sympy.sinh, sympy.cosh), sympy.tan: (sympy.sin, sympy.cos)}
     split = {
         call: top(*call.args) / bottom(*call.args)
@@ -101,7 +108,8 @@ def _coefficients(gap: Any, xs: Sequence[Any]) -> list[Any]:
         for call in gap.atoms(function)
         if call.has(*xs)
     }
-    span = _span(sympy.numer(sympy.together(gap.xreplace(split))), xs)
+    numerator, denominator = sympy.together(gap.xreplace(split)).as_numer_denom()
+    span = _span(numerator, xs)
     order = span.exponentials * (span.degree + 1)
     require(comb(order - 1 + len(xs), len(xs)), _MAX_COEFFICIENTS, "the number of generators")
     origin, level = dict.fromkeys(xs, 0), [(0, gap)]
@@ -110,4 +118,4 @@ def _coefficients(gap: Any, xs: Sequence[Any]) -> list[Any]:
         if degree:
             level = [(j, g.diff(xs[j]).expand()) for i, g in level for j in range(i, len(xs))]
         found += (g.subs(origin) for _, g in level)
-    return found
+    return found, denominator.subs(origin)

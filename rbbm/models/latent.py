@@ -73,7 +73,7 @@ def factor_analysis(n_features: int, n_factors: int, true_loadings: Any = None) 
         partial(_covariance_gaps, loadings, variances, truth),
         parts.flat(loadings) + variances,
         dict.fromkeys(parts.flat(loadings), WHOLE_LINE) | dict.fromkeys(variances, (0, None)),
-        _reach=parts.reach(*truth),
+        _reach=parts.reach(*((sum(map(abs, row), Fraction()),) for row in truth)),
     )
 
 

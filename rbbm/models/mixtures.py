@@ -16,7 +16,7 @@ from typing import Any
 from rbbm.models import parts
 from rbbm.models.custom import divergence
 from rbbm.models.parts import WHOLE_LINE, Row
-from rbbm.newton.text import read_number
+from rbbm.newton.text import listed, read_number
 from rbbm.singular.model import Model
 
 
@@ -37,7 +37,9 @@ def binomial_mixture(
     """
     trials = parts.size(trials, "trials")
     truth = _one_each(true_probabilities, true_weights, "true_probabilities")
-    low, high = (read_number(end, "probability_range") for end in probability_range)
+    if len(ends := listed(probability_range)) != 2:
+        raise ValueError(f"probability_range must be (low, high), not {probability_range!r}")
+    low, high = (read_number(end, "probability_range") for end in ends)
     if not 0 <= low < high <= 1 or not all(low <= p <= high for (p,) in truth):
         raise ValueError("probability_range must lie in [0, 1], and hold the true probabilities")
     name = f"binomial mixture of {n_components} components and {trials} trials"

@@ -10,6 +10,7 @@ from typing import Any
 from rbbm.models import parts
 from rbbm.models.parts import WHOLE_LINE, Row
 from rbbm.newton.limits import MAX_TERMS, require
+from rbbm.newton.text import listed
 from rbbm.singular.families import ClosedForm
 from rbbm.singular.model import Model
 
@@ -32,7 +33,7 @@ def deep_linear(widths: Iterable[int], true_rank: int = 0) -> Model:
 
     As for ``reduced_rank``, the entries of the product minus the true matrix are the generators.
     """
-    sizes = [parts.size(width, "a width") for width in widths]
+    sizes = [parts.size(width, "a width") for width in listed(widths)]
     r = parts.size(true_rank, "true_rank", 0)
     if len(sizes) < 2:
         raise ValueError("widths must hold the input's width and the output's")
@@ -83,17 +84,21 @@ def tanh_network(
     """
     h = parts.size(n_hidden, "n_hidden")
     m, n = parts.size(n_inputs, "n_inputs"), parts.size(n_outputs, "n_outputs")
-    truth = [tuple(sum(parts.rows(x, "true_units"), ()) for x in unit) for unit in true_units]
+    truth = [
+        tuple(sum(parts.rows(x, "true_units"), ()) for x in listed(unit))
+        for unit in listed(true_units)
+    ]
     if any(tuple(map(len, unit)) != (n, m) for unit in truth):
         raise ValueError(f"a true unit is a pair: {n} output weights, and {m} input weights")
     a, b = parts.names("a", h, n if n > 1 else None), parts.names("b", h, m if m > 1 else None)
+    merged = (sum((abs(x) for outer, _ in truth for x in outer), Fraction()),)
     plain = not truth and m == n == 1
     return Model(
         f"tanh network of {h} hidden units",
         partial(_odd_moment_gaps, a, b, truth),
         parts.flat(a, b),
         dict.fromkeys(parts.flat(a, b), WHOLE_LINE),
-        _reach=parts.reach(*(row for unit in truth for row in unit)),
+        _reach=parts.reach(merged, *(inner for _, inner in truth)),
         _closed_form=ClosedForm("tanh network", {"n_hidden": h}) if plain else None,
     )
 

@@ -102,7 +102,7 @@ class Reader:
         self._known: dict[tuple[str, tuple[int, int]], Size] = {}  # powers of variables recur
 
     def ideal(self, trees: Sequence[Node], *, squared: bool) -> Ideal:
-        terms = [term for tree in trees for term in self.size(tree).terms]
+        terms = [term for tree in trees for term in self._outermost(tree).terms]
         if not terms:
             raise ValueError("the function is zero everywhere")
         if () in terms:
@@ -111,6 +111,13 @@ class Reader:
         common = Fraction(gcd(*(p for p, _ in powers)), lcm(*(q for _, q in powers)))
         generators = [_multiplied(term, common) for term in terms]
         return Ideal(tuple(generators), 2 * common if squared else common)
+
+    def _outermost(self, tree: Node) -> Size:
+        """Only near its zeros does the whole function matter. Elsewhere it may be infinite."""
+        inner = [f for f in _factors(tree) if not isinstance(f, Fraction) or not f]
+        if len(inner) == 1 and isinstance(inner[0], Sum):
+            return self._divergence(inner[0].terms, finite=False) or self.size(tree)
+        return self.size(tree)
 
     def size(self, node: Node) -> Size:
         if isinstance(node, Power) and isinstance(node.base, str):
@@ -123,7 +130,7 @@ class Reader:
                 size = self._whole(self._expander.ratio(node))
                 return Size(size.terms, 1) if node in self._nonnegative else size
             case Sum(terms):
-                if (found := self._divergence(terms) or self._sum(terms)) is not None:
+                if (found := self._divergence(terms, finite=True) or self._sum(terms)) is not None:
                     return found
             case Product(factors):
                 sizes = [self.size(factor) for factor in factors]
@@ -146,11 +153,11 @@ class Reader:
                     return size
         return self._whole(self._expander.ratio(node))
 
-    def _divergence(self, terms: Sequence[Node]) -> Size | None:
+    def _divergence(self, terms: Sequence[Node], *, finite: bool) -> Size | None:
         """The size of R − Σ w log v, for weights w > 0, such as a Kullback information.
 
         −log v is 1 − v plus a part that is ≥ 0 and of the size of (v − 1)². So no series is needed
-        where R + Σ w (1 − v) is known not to be negative.
+        where R + Σ w (1 − v) is known not to be negative. ``finite`` asks that no v be near 0.
         """
         linear: list[Node] = []
         gaps: list[Node] = []
@@ -161,6 +168,8 @@ class Reader:
                 weight = Product((Fraction(1), *(f for f in factors if f is not logs[0])))
                 if (size := self.size(weight)).terms == UNIT and size.sign:
                     v = logs[0].argument if size.sign < 0 else _inverse(logs[0].argument)
+                    if finite and self.size(v) != Size(UNIT, 1):
+                        return None
                     gaps.append(Sum((v, Fraction(-1))))
                     term = Product((Fraction(-size.sign), weight, gaps[-1]))
             linear.append(term)

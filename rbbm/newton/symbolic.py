@@ -17,7 +17,15 @@ def tree_of(expression: object, symbols: dict[str, Any], depth: int = 0) -> Node
     """The tree of a SymPy expression. Its symbols are added to ``symbols``, by name."""
     require(depth, 2 * MAX_NESTING, "the depth of a SymPy expression")
     if isinstance(expression, sympy.Poly):
-        return tree_of(expression.as_expr(), symbols)
+        gens = [tree_of(gen, symbols) for gen in expression.gens]
+        terms = (
+            (
+                tree_of(c, symbols),
+                *(power(w, Fraction(e)) for w, e in zip(gens, v, strict=True) if e),
+            )
+            for v, c in expression.terms()
+        )
+        return Sum(tuple(map(Product, terms)))
     if not isinstance(expression, sympy.Expr):
         raise TypeError(f"expected a formula or a SymPy expression, not {expression!r}")
     if isinstance(expression, sympy.Symbol):
@@ -28,6 +36,8 @@ def tree_of(expression: object, symbols: dict[str, Any], depth: int = 0) -> Node
         return Fraction(int(expression.p), int(expression.q))
     if expression.is_Float:
         return parse(str(expression))
+    if expression is sympy.E:
+        return Call("exp", Fraction(1))
     parts = tuple(tree_of(part, symbols, depth + 1) for part in expression.args)
     if expression.is_Add or expression.is_Mul:
         return Sum(parts) if expression.is_Add else Product(parts)

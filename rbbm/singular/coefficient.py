@@ -1,6 +1,7 @@
 """The learning coefficient of a function or a model, and the check of a certificate."""
 
 import math
+import time
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from fractions import Fraction
@@ -58,9 +59,11 @@ def learning_coefficient(
     if form and (route == "closed form" or len(f.variables) > _SMALL_MODEL):
         return form.result(f.variables)
 
+    start = time.monotonic()
     problem = posed(**arguments(f, **given, nonnegative=nonnegative, constraints=constraints))
     result: LearningCoefficient | None
-    result, stopped = worker.run("rbbm.singular.resolution", "resolve", problem, timeout)
+    spent = time.monotonic() - start
+    result, stopped = worker.run("rbbm.singular.resolution", "resolve", problem, timeout, spent)
     if result is None:
         result = LearningCoefficient(None, None, Fraction(0), math.inf, ())
     if form and not result.exact:

@@ -61,6 +61,8 @@ def _range(
     lows += [Fraction()] * signed
     far = reach if ends else 1
     if centre is not None:
+        if not max(lows, default=centre) <= centre <= min(highs, default=centre):
+            raise ValueError(f"the point has {name} = {centre}, which is outside its range")
         lows, highs = [*lows, centre - RADIUS], [*highs, centre + RADIUS]
     elif far is not None:
         lows, highs = lows or [Fraction(-far)], highs or [Fraction(far)]

@@ -1,6 +1,6 @@
 """A statistical model, as the arguments of ``learning_coefficient`` that describe it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -46,7 +46,7 @@ def arguments(f: object, **given: Any) -> dict[str, Any]:
     own = {name: getattr(f, name) for name in given if hasattr(f, name)}
     merged = own | {name: x for name, x in given.items() if x is not None}
     merged["constraints"] = [*f.constraints, *listed(given["constraints"])]
-    if given["bounds"] is not None:
-        merged["bounds"] = (f.bounds or {}) | {str(k): x for k, x in dict(given["bounds"]).items()}
+    if isinstance(given["bounds"], Mapping):
+        merged["bounds"] = (f.bounds or {}) | {str(k): x for k, x in given["bounds"].items()}
         merged |= {"at": given["at"]} if "at" in given else {}
     return {**given, **merged, "f": f.f}

@@ -1,6 +1,7 @@
 """A user's arguments as plain text, which is what the worker reads and a certificate holds."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -31,7 +32,7 @@ def posed(
         at = {text(name): text(value) for name, value in at.items()}
     elif at is not None:
         at = list(map(text, listed(at)))
-    problem = {
+    problem: dict[str, Any] = {
         "f": text(f) if is_single(f) else list(map(text, parts_of(f))),
         "variables": None if variables is None else names(variables),
         "at": at,
@@ -40,5 +41,7 @@ def posed(
         "constraints": list(map(text, listed(constraints))),
         "prior": None if prior is None else text(prior),
     }
+    if signed := [c for c in problem["constraints"] if re.fullmatch("[^`]*[<>≤≥=].*", c)]:
+        raise ValueError(f"a constraint is a formula that may not go below 0, not {signed[0]!r}")
     declared = map(quoted, declared_nonnegative(symbols))
     return problem | {"nonnegative": list(dict.fromkeys([*problem["nonnegative"], *declared]))}

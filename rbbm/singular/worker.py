@@ -74,11 +74,16 @@ def check_timeout(timeout: float | None) -> None:
         raise ValueError(f"timeout must be a positive number of seconds, not {timeout}")
 
 
-def run(module: str, function: str, argument: object, timeout: float | None) -> Outcome:
-    """Call ``function(argument, report)`` in a worker. What it raises is raised here."""
+def run(
+    module: str, function: str, argument: object, timeout: float | None, spent: float = 0
+) -> Outcome:
+    """Call ``function(argument, report)`` in a worker. What it raises is raised here.
+
+    ``spent`` seconds of the ``timeout`` are gone already.
+    """
     check_timeout(timeout)
     seconds = min(timeout or 1e8, 1e8)
-    end, report, worker, kind = time.monotonic() + seconds, None, _taken(), "report"
+    end, report, worker, kind = time.monotonic() + seconds - spent, None, _taken(), "report"
     try:
         worker.connection.send((module, function, argument, seconds))
         while kind == "report":

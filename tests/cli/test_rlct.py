@@ -77,7 +77,7 @@ def test_the_measured_slope(rlct, tmp_path):
     assert check["converged"]
     assert abs(check["slope"][-1] - 1 / 4) < 3 * check["slope_stderr"][-1] < 0.02
     assert (tmp_path / "f.png").read_bytes().startswith(b"\x89PNG")
-    last = rlct(*arguments)[1].splitlines()[-1].split()
+    last = rlct(*arguments)[1].splitlines()[-2].split()
     assert (last[0], last[4], last[-1]) == ("1e+12", f"{check['slope'][-1]:.3f}", "0.250")
 
 
@@ -147,6 +147,8 @@ def test_plot(rlct, tmp_path):
         (["x^2", "--explian"], "no such option: --explian"),
         (["x^2", "--at", "1"], "name=value"),
         (["x^2", "--at", "x=0,x=1"], "twice"),
+        (["x^2", "--bounds", "x=0:", "--check"], "both its ends"),
+        (["x^2", "--constraint", "x>=0"], "may not go below 0"),
         (["x^2", "--bounds", "x=1"], "low:high"),
         (["x^2", "--at", "x=1"], "does not vanish"),
         (["x*y", "--plot", "missing/d.png"], "does not exist"),

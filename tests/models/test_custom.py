@@ -55,6 +55,15 @@ def test_regression_over_a_region_finds_the_deeper_point():
     assert (pair(local), pair(whole)) == (("1/2", 1), ("1/2", 2))
 
 
+@pytest.mark.parametrize("bounds", [None, {"a": (-1, 1), "b": (0, 1)}])
+def test_a_bump_that_narrows_to_nothing_is_refused(bounds):
+    """Its Taylor coefficients stay large while its mean square goes to 0."""
+    model = models.regression("a*b^2/(b^2 + x^2)", "x", {"a": 0, "b": 1}, bounds)
+    assert rbbm.learning_coefficient(model, at={"b": 1}).value == 0.5
+    with pytest.raises(ValueError, match="denominator vanishes"):
+        rbbm.learning_coefficient(model, at=None if bounds else {})
+
+
 @pytest.mark.parametrize(
     ("build", "arguments", "message"),
     [

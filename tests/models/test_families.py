@@ -139,7 +139,12 @@ def test_factor_analysis_attains_the_bound_of_drton_and_others(p, k, loadings):
 
 @pytest.mark.parametrize(
     "model",
-    [models.poisson_mixture(2, 5), models.reduced_rank(2, 1, 2, 1), models.equal_weight_rbbm(3)],
+    [
+        models.poisson_mixture(2, 5),
+        models.reduced_rank(2, 1, 2, 1),
+        models.equal_weight_rbbm(3),
+        models.tanh_network(1, true_units=[(3, 1), (3, 1)]),
+    ],
     ids=repr,
 )
 def test_the_sampled_slope_agrees(model):

@@ -61,8 +61,9 @@ class Quotients:
                 yield from self.powers(argument)
             case Call("exp" | "cosh", argument):
                 self.quotient(argument)
-            case _:
-                yield from zip(self.quotient(node), (Fraction(1), Fraction(-1)), strict=True)
+            case _:  # a pole here is a negative power, and so is not noted as a divisor
+                parts = Quotients(self._one.context(), self._variables).quotient(node)
+                yield from zip(parts, (Fraction(1), Fraction(-1)), strict=True)
 
 
 class RegionReader(Reader):

@@ -82,8 +82,7 @@ class Statement:
 
     def _prior(self, prior: str) -> list[tuple[Polynomial, Fraction]]:
         total: dict[Named, Fraction] = {}
-        quotients = Quotients(ring_of(len(self.names)), self._variables)
-        for p, h in quotients.powers(self._read.tree(prior, "the prior")):
+        for p, h in self._quotients.powers(self._read.tree(prior, "the prior")):
             if not p:
                 raise ValueError("the prior is zero, or divides by zero")
             for f, power in named(p).factors:
