@@ -3,7 +3,7 @@ BIN := .venv/bin
 COMPILED := $(wildcard setup.py rbbm/*.pyx rbbm/*.pxd rbbm/*.pxi rbbm/_simd/*)
 IRIS := from sklearn.datasets import load_iris; load_iris(as_frame=True).data.to_csv('build/iris.csv', index=False)
 
-.PHONY: install demo test test-all test-slow lint
+.PHONY: install demo test test-all test-slow test-release lint
 
 install: .venv/installed
 
@@ -21,12 +21,16 @@ demo: install
 		"a*p^2 + (1-a)*q^2 - 1/9" --at p=1/3,q=1/3 --nonnegative a
 
 test: install
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest -m "not slow and not release"
 
 test-all: test test-slow
 
 test-slow: install
 	$(BIN)/pytest -m slow
+
+# Builds with Clang and for aarch64 where those compilers are installed.
+test-release: install
+	$(BIN)/pytest -m release
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,0 +1,178 @@
+"""The package, built and installed as a user would, and run away from the checkout."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tomllib
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parents[2]
+ENVIRONMENT = {k: v for k, v in os.environ.items() if k != "PYTHONPATH"}
+# These capabilities let the superuser write to a read-only folder.
+AS_A_USER = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-all"] * (os.geteuid() == 0)
+LIBRARY = """
+import numpy as np, rbbm
+X = np.loadtxt("points.csv", delimiter=",", skiprows=1)
+print(rbbm.RBBM().fit(X).n_clusters_, len(rbbm.hilbert_basis([(1, 0), (1, 5)])))
+print(rbbm.learning_coefficient(rbbm.models.regression("a*tanh(b*x)", "x", {"a": 0, "b": 0})).value)
+print(round(rbbm.free_energy("x^2", 1e6, random_state=0).slope, 1))
+"""
+
+
+def run(*command, cwd=None, **environment):
+    done = subprocess.run(
+        command, cwd=cwd, env=ENVIRONMENT | environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
+    return done.stdout
+
+
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"needs {program}")
+
+
+@pytest.fixture(scope="module")
+def sdist(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sdist")
+    run(sys.executable, "-m", "build", "--sdist", "--outdir", folder, ROOT)
+    return next(folder.glob("*.tar.gz"))
+
+
+def wheel_of(sdist, folder, **environment):
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "wheel",
+        "--no-deps",
+        "--no-cache-dir",
+        "-w",
+        folder,
+        sdist,
+        **environment,
+    )
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="module")
+def wheel(sdist, tmp_path_factory):
+    return wheel_of(sdist, tmp_path_factory.mktemp("wheel"))
+
+
+@pytest.fixture
+def install(tmp_path):
+    """Makes a new environment. It and the home folder are then read-only."""
+    venv, home = tmp_path / "venv", tmp_path / "home"
+
+    def installed(*requirements):
+        run(sys.executable, "-m", "venv", venv)
+        run(venv / "bin/python", "-m", "pip", "install", *requirements)
+        home.mkdir()
+        run("chmod", "-R", "a-w", venv, home)
+        assert subprocess.run([*AS_A_USER, "touch", home / "x"], capture_output=True).returncode
+        places = {"HOME": str(home), "XDG_CACHE_HOME": str(home), "XDG_CONFIG_HOME": str(home)}
+        return lambda program, *arguments: run(
+            *AS_A_USER, venv / "bin" / program, *arguments, cwd=tmp_path, **places
+        )
+
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(300, 2)) + np.repeat([[0, 0], [8, 0], [0, 8]], 100, axis=0)
+    counts = np.c_[rng.binomial(30, np.repeat([0.2, 0.7], 100)), np.full(200, 30)]
+    np.savetxt(tmp_path / "points.csv", points, delimiter=",", header="x,y", comments="")
+    np.savetxt(tmp_path / "counts.csv", counts, "%d", ",", header="successes,trials", comments="")
+    yield installed
+    run("chmod", "-R", "u+w", tmp_path)
+    shutil.rmtree(venv)
+
+
+def check_main_jobs(call):
+    assert call("python", "-c", LIBRARY).split() == ["3", "6", "1/2", "0.5"]
+    annealed = json.loads(call("rbbm", "anneal", "points.csv", "--json", "--plot", "path.png"))
+    assert len(annealed["means"]) == 3
+    selected = json.loads(call("rbbm", "select", "counts.csv", "--json", "--plot", "sizes.png"))
+    assert selected["best"] == 2
+    call("rbbm", "rlct", "(x^2 - 2*y^2)^2 + y^8", "--certificate", "proof.json")
+    assert "λ = 1/2, m = 2" in call("rbbm", "verify", "proof.json")
+
+
+@pytest.mark.slow
+def test_the_wheel_holds_its_interfaces_and_no_tests(wheel):
+    names = set(zipfile.ZipFile(wheel).namelist())
+    assert names >= {"rbbm/py.typed", "rbbm/_core.pyi", "rbbm/_sampling.pyi", "rbbm/_core.pxd"}
+    assert all(name.startswith("rbbm") and not name.endswith(".c") for name in names)
+
+
+@pytest.mark.slow
+def test_from_the_wheel(wheel, install):
+    check_main_jobs(install(wheel))
+
+
+@pytest.mark.release
+def test_from_the_sdist(sdist, install):
+    check_main_jobs(install(sdist))
+
+
+@pytest.mark.release
+def test_from_a_git_url(install):
+    check_main_jobs(install(f"git+{ROOT.as_uri()}"))
+
+
+@pytest.mark.release
+def test_with_the_oldest_dependencies(sdist, install, tmp_path):
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    project, to_build = settings["project"], settings["build-system"]["requires"]
+    floors = [
+        re.sub(r">=(.*)", r"==\1.*", requirement)
+        for requirement in (*project["dependencies"], *project["optional-dependencies"]["dask"])
+    ]
+    (tmp_path / "build.txt").write_text("\n".join(to_build).replace(">=", "=="))
+    oldest = wheel_of(sdist, tmp_path, PIP_CONSTRAINT=str(tmp_path / "build.txt"))
+    call = install(oldest, *floors, "pytest", "hypothesis", "Cython", "setuptools")
+    check_main_jobs(call)
+    for folder in ("tests", "benchmarks", "docs", "examples"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    for name in ("README.md", "pyproject.toml"):
+        shutil.copy(ROOT / name, tmp_path)
+    # Old releases warn about each other's deprecations.
+    call("pytest", "-x", "-m", "not slow and not release", "-W", "ignore::DeprecationWarning")
+
+
+@pytest.mark.release
+@needs("clang")
+@pytest.mark.parametrize("simd", ["baseline", "avx2", ""])
+def test_built_by_clang(clang_build, simd):
+    tests = ROOT / "tests/kernels/test_values.py", ROOT / "tests/binomial/test_estimator.py"
+    program = (
+        "import sys, pytest, rbbm._core as core; assert core.__file__.startswith(sys.argv[1]);"
+        "sys.exit(pytest.main(['-m', 'not slow', *sys.argv[2:]]))"
+    )
+    run(sys.executable, "-c", program, clang_build, *tests, cwd=clang_build, RBBM_SIMD=simd)
+
+
+@pytest.fixture(scope="module")
+def clang_build(sdist, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("clang")
+    zipfile.ZipFile(wheel_of(sdist, folder, CC="clang", LDSHARED="clang -shared")).extractall(
+        folder
+    )
+    assert b"clang version" in next(folder.glob("rbbm/_core*.so")).read_bytes()
+    return folder
+
+
+@pytest.mark.release
+@needs("aarch64-linux-gnu-gcc")
+def test_the_kernels_cross_compile_for_aarch64(sdist, tmp_path):
+    compiler = "aarch64-linux-gnu-gcc"
+    flags = f"-Werror=implicit-function-declaration -I{sysconfig.get_path('include')}"
+    built = wheel_of(sdist, tmp_path, CC=compiler, LDSHARED=f"{compiler} -shared", CFLAGS=flags)
+    with zipfile.ZipFile(built) as files:
+        libraries = [files.read(name) for name in files.namelist() if name.endswith(".so")]
+    assert {library[18] for library in libraries} == {183}  # ELF's number for AArch64
