@@ -96,7 +96,7 @@ def install(tmp_path):
 def check_main_jobs(call):
     assert call("python", "-c", LIBRARY).split() == ["3", "6", "1/2", "0.5"]
     annealed = json.loads(call("rbbm", "anneal", "points.csv", "--json", "--plot", "path.png"))
-    assert len(annealed["means"]) == 3
+    assert len(annealed["model"]["means"]) == 3
     selected = json.loads(call("rbbm", "select", "counts.csv", "--json", "--plot", "sizes.png"))
     assert selected["best"] == 2
     call("rbbm", "rlct", "(x^2 - 2*y^2)^2 + y^8", "--certificate", "proof.json")
