@@ -1,14 +1,16 @@
 """The learning coefficient of a function or a model, and the check of a certificate."""
 
 import math
+import time
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any, Literal, get_args
 
+from rbbm.newton.text import listed
 from rbbm.singular import worker
 from rbbm.singular.certificate import FORMAT, VERSION, CertificateError
-from rbbm.singular.model import Model, arguments, listed
+from rbbm.singular.model import Model, arguments
 from rbbm.singular.posing import posed
 from rbbm.singular.result import LearningCoefficient
 
@@ -57,9 +59,11 @@ def learning_coefficient(
     if form and (route == "closed form" or len(f.variables) > _SMALL_MODEL):
         return form.result(f.variables)
 
+    start = time.monotonic()
     problem = posed(**arguments(f, **given, nonnegative=nonnegative, constraints=constraints))
     result: LearningCoefficient | None
-    result, stopped = worker.run("rbbm.singular.resolution", "resolve", problem, timeout)
+    spent = time.monotonic() - start
+    result, stopped = worker.run("rbbm.singular.resolution", "resolve", problem, timeout, spent)
     if result is None:
         result = LearningCoefficient(None, None, Fraction(0), math.inf, ())
     if form and not result.exact:
@@ -76,9 +80,11 @@ def verify(certificate: Mapping[str, Any], *, timeout: float | None = 600) -> Le
     if not isinstance(certificate, Mapping) or certificate.get("format") != FORMAT:
         raise CertificateError(f'this is no certificate: it lacks "format": "{FORMAT}"')
     if type(version := certificate.get("format_version")) is not int or version != VERSION:
-        raise CertificateError(f"this rbbm reads certificates of version {VERSION}, not {version}")
-    result: LearningCoefficient | None
-    result, stopped = worker.run("rbbm.singular.checking", "check", dict(certificate), timeout)
-    if stopped or result is None:
-        raise CertificateError(f"the certificate is not confirmed: {stopped}")
+        raise CertificateError(
+            f"this rbbm reads certificates of version {VERSION}, not {version!r}"
+        )
+    outcome = worker.run("rbbm.singular.checking", "check", dict(certificate), timeout)
+    if outcome.stopped:
+        raise CertificateError(f"the certificate is not confirmed: {outcome.stopped}")
+    result: LearningCoefficient = outcome.report
     return result
