@@ -19,14 +19,19 @@ def dimension(trials: Array, n_components: int) -> int:
 
     The mixture is locally identifiable where this equals its number of parameters. A row of N
     trials reveals the moments of the mixing distribution up to degree N in each sample, and
-    2k − 1 determine k components. With fewer, and several samples, the dimension is the rank of
-    the moments' Jacobian. That is found exactly, at a pseudo-random point modulo a prime, which
-    gives too low a rank only by a coincidence of the order of one in a million.
+    2k − 1 determine k components. So do single trials in 2⌈log₂ k⌉ + 1 samples, by Kruskal's
+    theorem on three-way tables. Otherwise the dimension is the rank of the moments' Jacobian.
+    That is found exactly, at a pseudo-random point modulo a prime, which gives too low a rank
+    only by a coincidence of the order of one in a million.
     """
     k, d = n_components, trials.shape[1]
     full = n_parameters(k, d)
     if d == 1 or trials.min(axis=1).max() >= 2 * k - 1:
         return full if d > 1 else min(full, int(trials.max()))
+    observed = trials > 0
+    rich = observed.sum(axis=1) >= 2 * (k - 1).bit_length() + 1
+    if rich.any() and (observed[rich].any(axis=0) == (seen := observed.any(axis=0))).all():
+        return n_parameters(k, int(seen.sum()))
     rng = np.random.default_rng(0)
     point = rng.integers(_PRIME, size=(k, d))
     designs, rows = np.minimum(trials, 2 * k - 1).astype(np.int64), []

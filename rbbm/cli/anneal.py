@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from rbbm.gaussian.path import AnnealingPath
 
 _FORMAT_VERSION = 1
-_UNLIKE_SCALES = 10  # the ratio of standard deviations past which a column hardly counts
 _MOST_TRANSITIONS = 30
 
 
@@ -91,18 +90,10 @@ def _scaling(
         raise ValueError("there is nothing to cluster: every row has the same values")
     for name in np.array(data.names)[~varies]:
         warnings.warn(f"the column {name} is constant, which favours narrow kernels", stacklevel=1)
-    size = np.abs(data.values).max(axis=0, initial=1e-300)  # keeps the squares within float64
-    spread = np.where(varies, (data.values / size).std(axis=0) * size, np.nan)
     if standardize:
-        return data.values.mean(axis=0), np.where(varies, spread, 1.0)
-    if (ratio := np.nanmax(spread) / np.nanmin(spread)) > _UNLIKE_SCALES:
-        warnings.warn(
-            f"{data.names[np.nanargmax(spread)]} spreads {ratio:,.0f} times as far as "
-            f"{data.names[np.nanargmin(spread)]}, but the kernels are spherical: "
-            "consider --standardize or --columns",
-            stacklevel=1,
-        )
-    return np.zeros(len(size)), np.ones(len(size))
+        return data.values.mean(axis=0), np.where(varies, table.spreads(data.values), 1.0)
+    table.warn_if_scales_differ(data.names, data.values, "consider --standardize or --columns")
+    return np.zeros(len(varies)), np.ones(len(varies))
 
 
 def _finite(value: float) -> float | None:

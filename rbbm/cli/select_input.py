@@ -2,7 +2,9 @@
 
 import re
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +38,8 @@ class Reader:
     def measurements(self, columns: list[str]) -> Input:
         if self.weights and not columns:
             raise ValueError("with --weights, name the other columns with --columns")
-        table, weights, roles = self._read(columns)
+        table = self._read(columns, self._weights)
+        weights, roles = self._weights(table)
         d = len(table.names) - (weights is not None)
         warn_if_scales_differ(table.names, table.values[:, :d], "rescale them, or use --columns")
         return Input(table, table.values[:, :d], None, weights, {"values": table.names[:d]} | roles)
@@ -46,47 +49,54 @@ class Reader:
             raise ValueError("give --trials or --failures, not both")
         hits, totals = successes or "successes", failures or trials or "trials"
         fixed = None if failures else re.fullmatch(r"(n=)?(\d+)", totals)
+        as_counts = partial(self._counts, hits, fixed, "failures" if failures else "trials")
         try:
-            wanted = [hits] if fixed else [hits, totals.removeprefix("column=")]
-            table, weights, roles = self._read(wanted)
+            table = self._read(
+                [hits] if fixed else [hits, totals.removeprefix("column=")], as_counts
+            )
         except ValueError as error:
             if not re.search("there is no column '(successes|trials)'", str(error)):
                 raise
             hint = "name them with --successes and --trials, or give --beta for Gaussians"
             raise ValueError(f"{error}; {hint}") from None
+        return as_counts(table)
+
+    def _counts(self, hits: str, fixed: re.Match[str] | None, kind: str, table: Table) -> Input:
+        """``kind`` says whether the columns after the successes are trials or failures."""
+        from rbbm.binomial.counts import first_fault
+
         d = 1 if hits in table.names else hits.count(",") + 1
-        end = len(table.names) - (weights is not None)
+        end = len(table.names) - (self.weights is not None)
         X, other = table.values[:, :d], table.values[:, d:end]
         if fixed:
             _refuse_a_position(fixed, table)
             other = np.full((1, 1), float(fixed[2]))
-        elif other.shape[1] != d and (failures or other.shape[1] != 1):
-            kind = "failures" if failures else "trials"
+        elif other.shape[1] != d and (kind == "failures" or other.shape[1] != 1):
             raise ValueError(f"there are {d} columns of successes, but {other.shape[1]} of {kind}")
-        role = {
-            "failures" if failures else "trials": int(fixed[2]) if fixed else table.names[d:end]
-        }
-        every = np.broadcast_to(X + other if failures else other, X.shape)
-
-        from rbbm.binomial.counts import first_fault
-
+        every = np.broadcast_to(X + other if kind == "failures" else other, X.shape)
         if fault := first_fault(X, every):
-            _check_cells(table, 0, end, fault.row + 1)  # names the very cell, if one is to blame
+            _check_cells(table, 0, fault.row + 1)  # names the very cell, if one is to blame
             raise ValueError(f"{table.place(fault.row, fault.sample)}: {fault.reason}")
-        return Input(table, X, every, weights, {"successes": table.names[:d]} | role | roles)
+        weights, roles = self._weights(table)
+        named = {"successes": table.names[:d], kind: int(fixed[2]) if fixed else table.names[d:end]}
+        return Input(table, X, every, weights, named | roles)
 
-    def _read(self, wanted: list[str]) -> tuple[Table, Array | None, dict[str, object]]:
+    def _read(self, wanted: list[str], check: Callable[[Table], object]) -> Table:
+        every = wanted if self.weights is None else [*wanted, self.weights]
+        table = read_table(self.file, every, self.form, self.drop_incomplete, check)
         if self.weights is None:
-            table = read_table(self.file, wanted, self.form, self.drop_incomplete)
-            for name in filter(_LIKE_WEIGHTS.fullmatch, table.unused):
+            for name in filter(_LIKE_WEIGHTS.fullmatch, table.unused if wanted else table.names):
                 message = f"each row counts once: if the file is a histogram, pass --weights {name}"
                 warnings.warn(message, stacklevel=1)
-            return table, None, {}
-        table = read_table(self.file, [*wanted, self.weights], self.form, self.drop_incomplete)
-        if "," in self.weights and self.weights != table.names[-1]:
+        elif "," in self.weights and self.weights != table.names[-1]:
             raise ValueError("--weights takes one column")
-        _check_cells(table, len(table.names) - 1, len(table.names), len(table.values))
-        return table, table.values[:, -1], {"weights": table.names[-1]}
+        return table
+
+    def _weights(self, table: Table) -> tuple[Array | None, dict[str, object]]:
+        if self.weights is None:
+            return None, {}
+        _check_cells(table, len(table.names) - 1, len(table.values))
+        return table.values[:, -1], {"weights": table.names[-1]}
 
 
 def _refuse_a_position(fixed: re.Match[str], table: Table) -> None:
@@ -98,8 +108,8 @@ def _refuse_a_position(fixed: re.Match[str], table: Table) -> None:
         )
 
 
-def _check_cells(table: Table, start: int, stop: int, n_rows: int) -> None:
-    cells = table.values[:n_rows, start:stop]
+def _check_cells(table: Table, start: int, n_rows: int) -> None:
+    cells = table.values[:n_rows, start:]
     for row, column in np.argwhere((cells < 0) | (cells != np.floor(cells))):
         place = table.place(row, start + column)
         raise ValueError(f"{place}: {cells[row, column]:.15g} is not a count")

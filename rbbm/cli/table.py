@@ -4,7 +4,7 @@ import math
 import re
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -101,6 +101,7 @@ class _Columns(NamedTuple):
     values: NDArray[np.float64]
     lines: list[int] | None = None
     n_titles: int = 0
+    unreadable: Mapping[tuple[int, int], str] = {}  # why a value is infinite, by row and column
 
 
 def _place(lines: list[int] | None, row: int, name: str) -> str:
@@ -114,10 +115,15 @@ def named_columns(option: list[str] | None, extra: list[str]) -> list[str]:
     return [*(option or []), *extra]
 
 
+def spreads(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Each column's standard deviation, or NaN if it is constant."""
+    size = np.abs(values).max(axis=0, initial=1e-300)  # keeps the squares within float64
+    return np.where((values != values[0]).any(axis=0), (values / size).std(axis=0) * size, np.nan)
+
+
 def warn_if_scales_differ(names: list[str], values: NDArray[np.float64], advice: str) -> None:
     """For columns that spherical kernels are to be fitted to."""
-    size = np.abs(values).max(axis=0, initial=1e-300)  # keeps the squares within float64
-    spread = np.where((values != values[0]).any(axis=0), (values / size).std(axis=0) * size, np.nan)
+    spread = spreads(values)
     if (
         not np.isnan(spread).all()
         and (ratio := np.nanmax(spread) / np.nanmin(spread)) > _UNLIKE_SCALES
@@ -224,14 +230,16 @@ def _from_text(path: Path, wanted: Sequence[str], form: TextFormat) -> _Columns:
         if not columns:
             raise ValueError("no column holds numbers")
     decimal = form.decimal or _decimal_mark(layout, columns)
-    values = np.empty((len(rows), len(columns)))
+    values, unreadable = np.full((len(rows), len(columns)), np.inf), {}
     for j, column in enumerate(columns):
         for i, row in enumerate(rows):
             try:
                 values[i, j] = _number(row.cell(column), decimal, form.decimal is not None)
             except ValueError as error:
-                raise ValueError(f"line {row.line}, column {names[column]}: {error}") from None
-    return _Columns(names, columns, values, [row.line for row in rows], layout.n_titles)
+                unreadable[i, j] = str(error)
+                break
+    lines = [row.line for row in rows]
+    return _Columns(names, columns, values, lines, layout.n_titles, unreadable)
 
 
 def _from_array(path: Path, wanted: Sequence[str]) -> _Columns:
@@ -246,27 +254,36 @@ def _from_array(path: Path, wanted: Sequence[str]) -> _Columns:
 
 
 def read_table(
-    path: Path, wanted: Sequence[str], form: TextFormat, drop_incomplete: bool = False
+    path: Path,
+    wanted: Sequence[str],
+    form: TextFormat,
+    drop_incomplete: bool = False,
+    check: Callable[[Table], object] | None = None,
 ) -> Table:
-    """The ``wanted`` columns, or every numeric one. An error names the file, line and column."""
+    """The ``wanted`` columns, or every numeric one. An error names the file, line and column.
+
+    Before a bad cell is reported, ``check`` may find fault with the rows above it.
+    """
     source = "standard input" if str(path) == "-" else str(path)
     try:
         is_array = path.suffix.lower() == ".npy"
         read = _from_array(path, wanted) if is_array else _from_text(path, wanted, form)
-        names, columns, values, lines, n_titles = read
-        missing = np.isnan(values)
-        if (bad := np.isinf(values) | (missing & (not drop_incomplete))).any():
-            i, j = np.argwhere(bad)[0]
-            fault = "no value: pass --drop-incomplete to leave out such rows"
-            raise ValueError(
-                f"{_place(lines, i, names[columns[j]])}: "
-                f"{fault if missing[i, j] else 'infinite value'}"
-            )
-        complete = np.count_nonzero(missing, axis=1) == 0
-        if not complete.any():
-            raise ValueError("every row is incomplete")
     except ValueError as error:
         raise ValueError(f"{source}: {error}") from None
+    names, columns, values, lines, n_titles, unreadable = read
+    missing = np.isnan(values)
+    bad = np.argwhere(np.isinf(values) | (missing & (not drop_incomplete)))[:1].tolist()
+    complete = np.count_nonzero(missing, axis=1) == 0
+    complete[bad[0][0] if bad else len(values) :] = False
     unused = [name for i, name in enumerate(names) if i not in columns]
     used = [names[i] for i in columns]
-    return Table(used, values[complete], complete, unused, n_titles, source, lines)
+    table = Table(used, values[complete], complete, unused, n_titles, source, lines)
+    for i, j in bad:
+        if check and complete.any():
+            check(table)
+        empty = "no value: pass --drop-incomplete to leave out such rows"
+        fault = empty if missing[i, j] else unreadable.get((i, j), "infinite value")
+        raise ValueError(f"{source}: {_place(lines, i, used[j])}: {fault}")
+    if not complete.any():
+        raise ValueError(f"{source}: every row is incomplete")
+    return table

@@ -45,6 +45,7 @@ class Model:
     one that rises to infinity confines the points to where its energy is 0. ``logits`` asks for
     moves that reach far towards the walls of the box. ``leap(points, energies, β, rng)`` is a move
     of the model's own, in place, which stands in for most general moves where those are dear.
+    ``limit(β, step)`` may shorten a rise of the last coefficient.
     """
 
     target: _sampling.Target
@@ -53,6 +54,7 @@ class Model:
     prior: tuple[float, ...]
     logits: bool = False
     leap: Callable[[Array, Array, Array, np.random.Generator], None] | None = None
+    limit: Callable[[float, float], float] | None = None
 
 
 class Estimate(NamedTuple):
@@ -203,6 +205,8 @@ class _Run:
                 raise NoMassError(term)
             with np.errstate(over="ignore"):
                 step = _next_step(energy, room)
+                if self._model.limit and term == len(self._model.prior):
+                    step = self._model.limit(self._beta[term], step)
                 self._scouts.resample(term, step)
                 self.log_z += self._replicates.resample(term, step)
             self._beta[term] = goal if step == room else self._beta[term] + step

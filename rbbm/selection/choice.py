@@ -25,6 +25,7 @@ from rbbm.selection.singular_bic import sbic
 _CRITERIA = "sbic", "bic", "wbic", "evidence"
 _INTEGRALS = "wbic", "evidence"
 _FEW_NUMBERS = 200  # in the distinct rows; with more, there are half as many particles
+_MANY_COLUMNS = 5  # from here on a spare component gains more likelihood than sBIC charges for it
 _DEFAULT_BUDGET = 200_000  # numbers in the distinct rows × components of all sizes: some minutes
 
 
@@ -51,7 +52,8 @@ def select_components(
     ``criteria`` are some of "sbic", "bic", "wbic" and "evidence", and the first one chooses. The
     two BICs cost nothing beyond the fits and are always given. The others may need sampling,
     as in ``log_evidence``, whose default priors they have. By default all four are given, but
-    on thousands of distinct rows the last two are left out, with a warning.
+    on thousands of distinct rows the last two are left out, with a warning. The default chooser
+    is sBIC. From five columns on, where sBIC takes too many, it is the evidence or else BIC.
     """
     asked = _checked_criteria(_CRITERIA if criteria is None else criteria)
     sizes = range(1, check_count(max_components, "max_components") + 1)
@@ -96,12 +98,22 @@ def select_components(
     }
     # A size that adds neither a dimension nor likelihood is the last one under another prior.
     repeated = np.r_[False, (np.diff(found.dimensions) == 0) & (np.diff(heights) == 0)]
-    best = sizes[np.where(repeated, -np.inf, scores[asked[0]]).argmax()]
+    criterion, wide = asked[0], rows.X.shape[1] >= _MANY_COLUMNS
+    if criteria is None and wide:
+        criterion = "evidence" if integrals else "bic"
+    posterior = softmax(np.where(repeated, -np.inf, scores[criterion]))
+    best = sizes[posterior.argmax()]
+    if criterion == "sbic" and wide and best > sizes[scores["bic"].argmax()]:
+        message = (
+            f"with {rows.X.shape[1]} columns sBIC tends to choose too many components, and BIC "
+            "chooses fewer here: let the evidence decide"
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
     if rows.trials is not None:
         warn_if_unidentified(rows.trials, best)
     return Selection(
         best=best,
-        criterion=asked[0],
+        criterion=criterion,
         n_samples=n,
         n_components=np.array(sizes),
         log_likelihood=heights,
@@ -112,7 +124,7 @@ def select_components(
         log_evidence=evidences,
         log_evidence_stderr=evidence_errors,
         estimates=estimates,
-        posterior=softmax(scores[asked[0]]),
+        posterior=posterior,
         identifiable=parameters == found.dimensions,
         coefficients=tuple(found.coefficients),
         _models=tuple(found.models),

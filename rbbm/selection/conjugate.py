@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import betaln
+from scipy.special import betaln, log_expit
 
 from rbbm.binomial.counts import collapse
 from rbbm.gaussian.data import Data
@@ -45,6 +45,17 @@ class Conjugate:
     @property
     def n(self) -> int:
         return int(self.repeats.sum())
+
+    def natural(self, points: Array) -> Array:
+        """η and then the log of the weight, for each component of points (size, k, d + 1).
+
+        A component is its place, logit p or μ, and the log of a multiple of its weight.
+        """
+        places, logs = points[..., :-1], points[..., -1]
+        weights = logs - np.logaddexp.reduce(logs, axis=1, keepdims=True)
+        if self.binomial:
+            return np.dstack([log_expit(np.dstack([places, -places])), weights])
+        return np.dstack([places, -(places**2).sum(axis=2), weights])
 
     def log_marginal(self, sums: Array) -> Array:
         """log E exp(sums·η) under the prior, along the last axis."""

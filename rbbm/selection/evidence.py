@@ -65,13 +65,16 @@ def sampled(
     if "evidence" in criteria:
         powers["evidence"] = 1.0
     names = sorted(powers, key=powers.__getitem__)
-    model, rising = Posterior(problem).model(), sorted(powers.values())
-    run = temper(model, rising, n_particles, random_state, n_threads, report)
+    posterior, rising = Posterior(problem), sorted(powers.values())
+    run = temper(posterior.model(), rising, n_particles, random_state, n_threads, report)
     results = {}
     for name, at in zip(names, run, strict=True):
         found = (-at.energy, at.energy_error) if name == "wbic" else (at.log_z, at.log_z_error)
         value = problem.constant + found[0]
-        results[name] = Evidence(value, found[1], "sampling", at.doubt, problem.mean_prior)
+        shortfall = posterior.groupings.bounds(powers[name]).max() - at.log_z
+        missed = shortfall > 4 * at.log_z_error + 1e-6
+        doubt = "the runs missed a grouping of the rows that is known" if missed else at.doubt
+        results[name] = Evidence(value, found[1], "sampling", doubt, problem.mean_prior)
     return {name: results[name] for name in criteria}
 
 

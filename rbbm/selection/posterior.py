@@ -5,14 +5,17 @@ Those variables, divided by their sum, are the weights.
 """
 
 import numpy as np
-from scipy.special import gammaln, log_expit
+from numpy.typing import NDArray
+from scipy.special import gammaln, softmax
 
 from rbbm import _sampling
 from rbbm.kernels.checks import Array
 from rbbm.kernels.tempering import Model
 from rbbm.selection.conjugate import Conjugate
+from rbbm.selection.groupings import groupings_of
 
 _PROPOSALS = 3  # in each leap
+_LEAST_CHANCE = 0.01  # of a grouping that is proposed
 
 
 def _log_gamma(shapes: Array, rng: np.random.Generator) -> Array:
@@ -36,9 +39,11 @@ class Posterior:
             _sampling.Mixture(*arrays, self._k, self._d, problem.binomial, tally)
             for tally in (False, True)
         )
+        self.groupings = groupings_of(problem, self._tally)
 
     def model(self) -> Model:
-        return Model(self._target, self._draw, start=(1.0,), prior=(1.0,), leap=self._leap)
+        safe_step = self.groupings.safe_step
+        return Model(self._target, self._draw, (1.0,), (1.0,), leap=self._leap, limit=safe_step)
 
     def _draw(self, rng: np.random.Generator, size: int) -> Array:
         points = self._sample(np.tile(self._prior, (size, self._k, 1)), rng)
@@ -55,21 +60,68 @@ class Posterior:
 
     def _log_densities(self, exponents: Array, points: Array) -> Array:
         """Under those laws: of each place and, in a last column, of the weights."""
-        places, gammas, sizes = points[..., :-1], points[..., -1], exponents[..., -1]
-        if self._problem.binomial:
-            natural = log_expit(np.dstack([places, -places]))
-        else:
-            natural = np.dstack([places, -(places**2).sum(axis=2)])
+        natural, sizes = self._problem.natural(points), exponents[..., -1]
         shapes = exponents[..., :-1]
         # The sizes have the same total at every point, so its log Γ is left out.
-        weights = (sizes * (gammas - _log_total(gammas)) - gammaln(sizes)).sum(axis=1)
-        each = (shapes * natural).sum(axis=2) - self._problem.log_integral(shapes)
+        weights = (sizes * natural[..., -1] - gammaln(sizes)).sum(axis=1)
+        each = (shapes * natural[..., :-1]).sum(axis=2) - self._problem.log_integral(shapes)
         return np.column_stack([each, weights])
+
+    def _tally(self, points: Array) -> tuple[Array, Array]:
+        energies, sums = self._evaluate(points)
+        return energies[:, 1], sums
+
+    def _evaluate(self, points: Array) -> tuple[Array, Array]:
+        found = self._tallying.energies(points.reshape(len(points), -1))
+        return found[:, :2], found[:, 2:].reshape(len(points), self._k, -1)
 
     def _expect(self, points: Array, power: float) -> tuple[Array, Array]:
         """The energies, and the exponents given the rows that EM would give to each component."""
-        found = self._tallying.energies(points.reshape(len(points), -1))
-        return found[:, :2], self._prior + power * found[:, 2:].reshape(len(points), self._k, -1)
+        energies, sums = self._evaluate(points)
+        return energies, self._prior + power * sums
+
+    def _jump(self, points: Array, energies: Array, beta: Array, rng: np.random.Generator) -> None:
+        """A Metropolis–Hastings step that proposes from the conjugate laws of a known grouping."""
+        chances = np.exp(self.groupings.log_chances(beta[-1]))
+        likely = chances >= min(_LEAST_CHANCE, chances.max())
+        laws = self._prior + beta[-1] * self.groupings.sums[likely]
+        chances, each = softmax(np.log(chances[likely])), np.arange(len(points))[:, None]
+        source = rng.choice(len(laws), len(points), p=chances)
+        new = self._sample(laws[source], rng)
+        new[..., -1] += _log_total(points[..., -1]) - _log_total(new[..., -1])
+        drawn = source[:, None] == np.arange(len(laws))
+        back, forth = (
+            _log_total(np.log(chances) + self._log_matches(laws, x, known, rng))[:, 0]
+            for x, known in ((points, np.zeros_like(drawn)), (new, drawn))
+        )
+        new = new[each, new[..., 0].argsort(axis=1)]
+        new_energies = self._target.energies(new.reshape(len(new), -1))
+        gain = back - forth - ((new_energies - energies) * beta).sum(axis=1)
+        taken = gain > -rng.exponential(size=len(points))
+        points[taken], energies[taken] = new[taken], new_energies[taken]
+
+    def _log_matches(
+        self, laws: Array, points: Array, known: NDArray[np.bool_], rng: np.random.Generator
+    ) -> Array:
+        """Each point's density under each grouping, summed over its k! labellings: (size, laws).
+
+        The sum is estimated from one labelling, drawn a group at a time, or ``known`` to be the
+        point's own. As that is an auxiliary variable of the step, the step stays exact.
+        """
+        natural = self._problem.natural(points)
+        # This totals the same under every labelling, and favours those in which the weights fit.
+        excess = laws[0, :, -1].sum() * np.exp(natural[..., -1])
+        free = np.repeat(-excess.T[:, :, None], len(laws), axis=2)  # (k, size, laws)
+        norms = self._problem.log_integral(laws[..., :-1]) + gammaln(laws[..., -1])
+        total = np.zeros(known.shape) - norms.sum(axis=1)
+        for group in range(self._k):
+            logs = free + np.einsum("skw,lw->ksl", natural, laws[:, group])
+            top = logs.max(axis=0)
+            ends = np.exp(logs - top).cumsum(axis=0)
+            total += top + np.log(ends[-1])
+            picked = (ends <= rng.random(known.shape) * ends[-1]).sum(axis=0)
+            np.put_along_axis(free, np.where(known, group, picked)[None], -np.inf, axis=0)
+        return np.asarray(total)
 
     def _leap(self, flat: Array, energies: Array, beta: Array, rng: np.random.Generator) -> None:
         """Metropolis–Hastings steps that propose from the conjugate laws of an EM step.
@@ -79,6 +131,7 @@ class Posterior:
         """
         size, k = len(flat), self._k
         points, each = flat.reshape(size, k, -1), np.arange(size)[:, None]
+        self._jump(points, energies, beta, rng)
         exponents = self._expect(points, beta[-1])[1]
         for _ in range(_PROPOSALS):
             chances = rng.random((size, k + 1))

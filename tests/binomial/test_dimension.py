@@ -18,12 +18,13 @@ def test_equal_rows_have_the_expected_dimension_but_for_the_known_exceptions(d):
         assert dimension(np.array([trials], float), k) == expected - ((trials, k) in DEFECTIVE)
 
 
+@pytest.mark.parametrize(("d", "most"), [(3, 3), (7, 1)])
 @pytest.mark.parametrize("seed", range(20))
-def test_unequal_rows_against_a_numerical_rank(seed):
+def test_unequal_rows_against_a_numerical_rank(seed, d, most):
     rng = np.random.default_rng(seed)
-    k, designs = rng.integers(2, 5), rng.integers(4, size=(3, 3)) * (rng.random((3, 3)) < 0.6)
+    k, designs = rng.integers(2, 5), rng.integers(1, most + 1, (3, d)) * (rng.random((3, d)) < 0.6)
     powers = np.array(list({m for row in designs for m in product(*map(range, row + 1))}))
-    point = np.exp(2j * np.pi * rng.random((k, 3)))
+    point = np.exp(2j * np.pi * rng.random((k, d)))
     moments = (point ** powers[:, None]).prod(axis=2, keepdims=True)
     jacobian = np.concatenate([moments, moments * powers[:, None] / point], axis=2)
     rank = np.linalg.matrix_rank(jacobian.reshape(len(powers), -1))

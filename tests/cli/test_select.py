@@ -96,9 +96,17 @@ def test_a_mistake_gives_one_line(select, row, options, message):
     assert not out
 
 
+@pytest.mark.parametrize("first", ["11,10,1", "2,x,1", "2,10,-1", "2,,1"])
+@pytest.mark.parametrize("second", ["11,10,1", "y,10,1", "2,10,0.5", ",10,1"])
+def test_the_first_of_two_bad_rows_is_named(select, first, second):
+    text = f"successes,trials,w\n1,10,1\n{first}\n3,10,1\n{second}\n"
+    assert "line 3," in select(text, "--weights", "w")[0]
+
+
 @pytest.mark.filterwarnings("default")
 def test_a_histogram_without_weights_draws_a_warning(select):
     assert "pass --weights count" in select(HISTOGRAM, *QUICK)[2]
+    assert "pass --weights count" in select("x,count\n1,2\n4,5\n", "--beta", 0.5, *QUICK)[2]
 
 
 def test_other_column_names_are_asked_for(select):

@@ -80,6 +80,21 @@ def test_sizes_that_the_trials_cannot_identify_are_marked_and_not_chosen():
     result = rbbm.select_components(**oracle.histogram([40, 10, 10, 40]), criteria="sbic")
     assert result.identifiable.tolist() == [True] * 2 + [False] * 6
     assert result.best == 2
+    assert result.posterior[1] > 0.99
+
+
+def test_noise_in_many_columns_is_one_component(monkeypatch):
+    X, options = np.random.default_rng(0).binomial(50, 0.4, (200, 10)), {"trials": 50}
+    with pytest.warns(RuntimeWarning, match="sBIC tends to choose too many"):
+        assert rbbm.select_components(X, max_components=3, criteria="sbic", **options).best == 3
+    few = rbbm.select_components(
+        X[:10, :5], max_components=2, n_particles=512, random_state=0, **options
+    )
+    assert (few.criterion, few.best) == ("evidence", 1)
+    monkeypatch.setattr(choice, "_DEFAULT_BUDGET", 0)
+    with pytest.warns(RuntimeWarning, match="left out"):
+        result = rbbm.select_components(X, max_components=3, **options)
+    assert (result.criterion, result.best) == ("bic", 1)
 
 
 def test_a_probability_of_zero_makes_lambda_approximate():

@@ -7,6 +7,7 @@ from rbbm import BinomialMixture, log_evidence
 from rbbm._progress import silent
 from rbbm.selection.conjugate import conjugate
 from rbbm.selection.evidence import sampled
+from rbbm.selection.posterior import Posterior
 from tests.selection import oracle
 
 RNG = np.random.default_rng(0)
@@ -92,6 +93,28 @@ def test_a_sum_that_rounding_spoils_says_so():
     with pytest.warns(ConvergenceWarning, match="rounding in float64"):
         found = log_evidence([-1e6, 1e6 + 0.3, 1e6], 2, beta=1.0)
     assert "converged=False" in repr(found)
+
+
+def test_a_grouping_that_takes_over_all_at_once():
+    """Under a wide prior one component stays empty, until two narrow ones suddenly fit better."""
+    X = np.random.default_rng(0).normal(size=(12, 2)) + 6 * (np.arange(12) % 2)[:, None]
+    found = log_evidence(X, 2, beta=0.5, mean_prior=(0, 1000), **SAMPLING)
+    assert abs(found.value - oracle.gaussian_evidence(X, 0.5, 2, 0, 1000)) < 3 * found.stderr < 1
+
+
+def test_a_missed_grouping_is_reported(monkeypatch):
+    monkeypatch.setattr(Posterior, "_leap", lambda *_: None)
+    X = np.repeat([[0.0] * 4, [3.0] * 4], 10, axis=0)
+    with pytest.warns(ConvergenceWarning, match="missed a grouping"):
+        log_evidence(X, 2, beta=0.5, mean_prior=(0, 1000), **SAMPLING)
+
+
+@pytest.mark.parametrize("k", [1, 2, 3])
+def test_the_groupings_bound_the_evidence_from_below(k):
+    problem = conjugate(SUCCESSES, k, TRIALS, None, None)
+    bound = problem.constant + Posterior(problem).groupings.bounds(1).max()
+    gap = log_evidence(SUCCESSES, k, trials=TRIALS).value - bound
+    assert -1e-9 < gap < (1e-9 if k == 1 else 2 * k)
 
 
 def coverage(problem, exact, n_seeds):
