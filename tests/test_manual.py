@@ -1,16 +1,69 @@
 import doctest
+import re
 import runpy
+import shlex
+import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [p for p in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if b">>>" in p.read_bytes()]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if b">>>" in p.read_bytes()], ids=lambda page: page.name
+)
 def test_python_blocks(page):
     assert doctest.testfile(str(page), module_relative=False, encoding="utf-8").failed == 0
+
+
+def commands_of(page):
+    """Each rbbm command in a console block, with the output that is shown below it."""
+    blocks = re.findall(r"```console\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+    for entry in re.split(r"^\$ ", "".join(blocks).replace("\\\n", ""), flags=re.MULTILINE):
+        line, _, shown = entry.partition("\n")
+        if line.startswith("rbbm ") and not line.startswith(
+            "rbbm reproduce"
+        ):  # it has its own test
+            yield shlex.split(line, comments=True)[1:], shown
+
+
+def write_tables(folder):
+    rng, groups = np.random.default_rng(0), np.arange(12) % 2
+    points, hits = (
+        rng.normal(5 * groups, size=(2, 12)),
+        rng.binomial(9, 0.1 + 0.7 * groups, (2, 12)),
+    )
+    totals = np.full(12, 9)
+    tables = {
+        "geyser": {"eruptions": points[0], "waiting": points[1]},
+        "speeds": {"speed": points[0]},
+        "families": {"successes": range(4), "trials": 3, "count": [3, 1, 1, 3]},
+        "trial": {"deaths": hits[0], "total": totals},
+        "reads": {
+            "tumor_alt": hits[0],
+            "relapse_alt": hits[1],
+            "tumor_depth": totals,
+            "relapse_depth": totals,
+        },
+    }
+    for name, columns in tables.items():
+        pd.DataFrame(columns).to_csv(folder / f"{name}.csv", index=False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if list(commands_of(p))], ids=lambda page: page.name
+)
+def test_console_blocks(page, tmp_path):
+    write_tables(tmp_path)
+    for words, shown in commands_of(page):
+        printed = subprocess.check_output([sys.executable, "-m", "rbbm", *words], cwd=tmp_path)
+        assert printed.decode() == shown if shown else printed
 
 
 def test_the_bias_example_agrees_with_the_nic():

@@ -3,7 +3,7 @@
 import sys
 import warnings
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -14,9 +14,11 @@ from rbbm.cli.rlct import RlctCommand, rlct
 from rbbm.cli.select import select
 from rbbm.cli.verify import verify
 
+# Typer exports only this subclass of the error for a bad command line.
+_UsageError: Any = typer.BadParameter.__base__
+
 app = typer.Typer(
     add_completion=False,
-    no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
@@ -55,6 +57,8 @@ def main() -> None:
     with warnings.catch_warnings():
         warnings.showwarning = _print_warning
         try:
-            app(prog_name="rbbm")
-        except (ValueError, OSError) as error:
-            sys.exit(f"error: {error}")
+            sys.exit(app(sys.argv[1:] or ["--help"], "rbbm", standalone_mode=False) or 0)
+        except _UsageError as error:
+            sys.exit(f"error: {error.format_message().rstrip('.')}; see --help")
+        except (ValueError, OSError, MemoryError) as error:
+            sys.exit(f"error: {str(error) or 'out of memory'}")

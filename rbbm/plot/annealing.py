@@ -1,5 +1,6 @@
 """The tree of means, the NIC and the measured bias, each against log β."""
 
+import textwrap
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -138,5 +139,6 @@ def overview(result: "AnnealingPath", samples: _Array, names: Sequence[str]) -> 
     top = figure.add_subplot(5, 1, (1, 3))
     path(result, samples=samples, ax=top)
     nic(result, ax=figure.add_subplot(5, 1, (4, 5), sharex=top))
-    top.set_title(", ".join(names), parse_math=False, wrap=True)
+    # Matplotlib's own wrapping would read a name with dollar signs as a formula.
+    top.set_title(textwrap.fill(", ".join(names), 70, max_lines=3), parse_math=False)
     return figure

@@ -1,0 +1,85 @@
+"""What holds for every command."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+COMMANDS = "anneal", "select", "rlct", "verify", "reproduce", "info"
+ODD_NAMES = "$\\frac{a$", "[bold]=1+1"
+
+
+@pytest.fixture
+def points(tmp_path):
+    X = np.random.default_rng(0).normal(size=(40, 2)) + 6 * (np.arange(40) % 2)[:, None]
+    np.savetxt(tmp_path / "x.csv", X, delimiter=",", header=",".join(ODD_NAMES), comments="")
+    return tmp_path / "x.csv"
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_has_an_example(command, name):
+    status, out, _ = command(name, "--help")
+    assert status == 0
+    assert f"rbbm {name}" in out.partition("Example:")[2]
+    assert name in command()[1]
+
+
+def test_version(command):
+    assert (
+        command("--version")[1] == f"rbbm {json.loads(command('info', '--json')[1])['version']}\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("aneal", "No such command"),
+        ("anneal", "Missing argument"),
+        ("anneal x.csv --jsno", "No such option"),
+        ("anneal nowhere.csv", "No such file"),
+        ("anneal .", "Is a directory"),
+        ("select x.csv --max-components many", "Invalid value for '--max-components'"),
+        ("verify nowhere.json", "No such file"),
+        ("rlct x --timeout -1", "positive number"),
+    ],
+)
+def test_a_mistake_is_one_line(command, words, message):
+    status, out, err = command(*words.split())
+    assert message in status
+    assert ("\n" in status, out, err) == (False, "", "")
+
+
+@pytest.mark.parametrize("words", ["anneal", "select --beta 0.5 --criteria bic --max-components 2"])
+def test_column_names_stay_text(command, points, tmp_path, words):
+    status, out, _ = command(*words.split(), points, "--plot", tmp_path / "figure.png")
+    assert status == 0
+    assert all(name in out for name in ODD_NAMES)
+
+
+def test_an_interrupted_figure_leaves_the_old_file(command, points, tmp_path, monkeypatch):
+    def interrupted(_figure, path, **_):
+        path.write_text("half")
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Figure, "savefig", interrupted)
+    (tmp_path / "figure.png").write_text("old")
+    assert command("anneal", points, "--plot", tmp_path / "figure.png")[0] == 130
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["figure.png", "x.csv"]
+    assert (tmp_path / "figure.png").read_text() == "old"
+
+
+def test_progress_goes_to_standard_error_and_ctrl_c_gives_no_traceback(tmp_path):
+    words = sys.executable, "-m", "rbbm", "reproduce", tmp_path, "--progress"
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(
+        words, env=os.environ | {"FORCE_COLOR": "1", "TERM": "xterm"}, **pipes
+    ) as run:
+        assert run.stderr.read(1)
+        run.send_signal(signal.SIGINT)
+        out, err = run.communicate(timeout=60)
+    assert (run.returncode, out, b"Traceback" in err) == (130, b"", False)
