@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import rbbm
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -69,6 +71,31 @@ def test_console_blocks(page, tmp_path):
 def test_the_bias_example_agrees_with_the_nic():
     result = runpy.run_path(ROOT / "examples/bias_curve.py")["result"]
     assert (abs(result.bias - result.nic) < 3 * result.stderr).all()
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for path, anchor in re.findall(
+            r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")
+        ):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+                assert anchor in [
+                    re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles
+                ], (page.name, anchor)
+
+
+def test_the_interface_lists_every_public_name():
+    text = (ROOT / "docs/interface.md").read_text(encoding="utf-8")
+    assert [name for name in (*rbbm.__all__, *rbbm.plot.__all__) if f"`{name}`" not in text] == []
+
+
+@pytest.mark.slow
+def test_the_network_example(capsys):
+    runpy.run_path(ROOT / "examples/network_complexity.py")
+    assert re.findall("λ = (.*?),", capsys.readouterr().out) == ["1/2", "2/3", "5/6"]
 
 
 def test_the_prior_example(capsys):

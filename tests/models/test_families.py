@@ -43,7 +43,7 @@ SLOW = [
 
 
 def pair(model, **options):
-    result = rbbm.learning_coefficient(model, **options)
+    result = rbbm.learning_coefficient(model, timeout=900, **options)
     assert result.exact, result
     return str(result.value), result.multiplicity
 
