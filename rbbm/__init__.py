@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from rbbm import jit as jit
     from rbbm import models as models
     from rbbm import plot as plot
     from rbbm.binomial.estimator import BinomialMixture as BinomialMixture
@@ -58,7 +59,7 @@ _HOMES: dict[str, str] = {
     "free_energy": "singular.energy",
     "verify": "singular.coefficient",
 }
-_SUBPACKAGES = ("models", "plot")
+_SUBPACKAGES = ("jit", "models", "plot")
 
 __all__ = [*_HOMES, *_SUBPACKAGES]
 

@@ -25,7 +25,8 @@ def em_sums(
     means: _Array,
     weights: _Array,
     beta: float,
-    first: _Array,
+    mass: _Array,
+    pull: _Array,
 ) -> float: ...
 def second_order_sums(
     X: _Array,
@@ -34,8 +35,23 @@ def second_order_sums(
     weights: _Array,
     beta: float,
     moments: _Array,
-    outer: _Array | None,
+    outer: _Array,
+    banded: bool = False,
 ) -> float: ...
+def symmetrise(matrix: _Array) -> None: ...
+def find_links(
+    X: _Array, means: _Array, weights: _Array, beta: float, linked: NDArray[np.uint8]
+) -> float: ...
+def direct_em_step(
+    X: object, means: object, beta: object, weights: object, most_work: int, most_values: int
+) -> tuple[_Array, _Array, float] | None: ...
+def normalised(weights: _Array) -> _Array: ...
+
+class Tally:
+    def __init__(self, d: int, n_sums: int, capacity: int) -> None: ...
+    def add(self, keys: _Array, values: _Array) -> bool: ...
+    def contents(self) -> tuple[_Array, _Array]: ...
+
 def site_sums(
     tiles: _Array,
     boxes: _Array,

@@ -9,20 +9,21 @@ outputs, and zeroes those that are sums. A result that is not finite means bad i
 
 import os
 
+import numpy as np
+
 cimport cython
-from libc.math cimport M_PI, log, sqrt
-from libc.stdint cimport uintptr_t
-from libc.stdlib cimport free, malloc
-from libc.string cimport memset
+from cpython.buffer cimport PyBuffer_IsContiguous, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_RECORDS_RO
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from libc.float cimport DBL_MIN
+from libc.math cimport M_PI, NAN, isfinite, log, sqrt
+from libc.stdint cimport uint64_t, uintptr_t
+from libc.string cimport memcpy, memset, strcmp
+
+from rbbm._loops cimport LANES, STRIDE, TILE, Loops, supported_loops
 
 TILE_SIZE = TILE
 TILE_STRIDE = STRIDE
-
-# Expanding |u|^2 about the centre of the means costs eps * radius^2 in each logit. Up to this
-# squared radius that is below 1e-11; past it the differences are taken one by one.
-cdef double EXPANSION_LIMIT = 16384.0
-# A component with less than this share of its weight in a tile adds nothing to a sum in float64.
-cdef double NEGLIGIBLE = 1e-20
 
 cdef const Loops *loops
 
@@ -51,142 +52,39 @@ def use_instruction_set(name):
 use_instruction_set(os.environ.get("RBBM_SIMD", "").lower() or instruction_sets()[0])
 
 
+include "_core_tile.pxi"
+include "_core_sums.pxi"
+include "_core_public.pxi"
+
+
 @cython.final
 @cython.internal
 cdef class Arena:
     """Scratch memory, handed out in aligned pieces."""
 
     cdef void *memory
-    cdef double *unused
+    cdef uintptr_t unused
 
     def __cinit__(self, Py_ssize_t n_rows, Py_ssize_t n_doubles):
         # The spare doubles pay for aligning up to 16 pieces.
-        self.memory = malloc((n_rows * STRIDE + n_doubles + 16 * 8) * sizeof(double))
+        self.memory = PyMem_RawMalloc((n_rows * STRIDE + n_doubles + 16 * 8) * sizeof(double))
         if self.memory == NULL:
             raise MemoryError
-        self.unused = <double *>self.memory
+        self.unused = <uintptr_t>self.memory
 
     def __dealloc__(self):
-        free(self.memory)
+        PyMem_RawFree(self.memory)
 
     cdef double *take(self, Py_ssize_t n_doubles) noexcept nogil:
-        cdef double *piece = <double *>((<uintptr_t>self.unused + 63) & ~<uintptr_t>63)
-        self.unused = piece + n_doubles
-        return piece
+        return take(&self.unused, n_doubles)
 
 
-@cython.final
-@cython.internal
-cdef class Tile:
-    """The responsibilities of one mixture, for TILE samples at a time."""
-
-    cdef Arena arena
-    cdef Py_ssize_t k, d
-    cdef const double *means
-    cdef double scale, log_constant, radius2
-    cdef bint expanded
-    cdef double *centre       # (d) of the box around the means
-    cdef double *slopes       # (k, d) twice the scaled means about the centre
-    cdef double *intercepts   # (k) log weight - |scaled mean|^2
-    cdef double *log_weights  # (k)
-    cdef double *x            # d rows: the samples
-    cdef double *z            # 1 + d rows: ones, and the scaled samples about the centre
-    cdef double *r            # k rows: responsibilities, before they are multiplied by `inverse`
-    cdef double *inverse      # these last are one row each
-    cdef double *log_density
-    cdef double *norm2        # |z|^2
-    cdef double *weight       # sample weights; 0 in the lanes past the last sample
-    cdef double *factor       # for the caller
-
-    def __cinit__(self, const double[:, ::1] means, const double[::1] weights, double beta):
-        cdef Py_ssize_t k = means.shape[0], d = means.shape[1], c, j
-        cdef double low, high, m, norm2
-        self.k, self.d, self.means = k, d, &means[0, 0]
-        self.scale = sqrt(beta)
-        self.log_constant = 0.5 * d * (log(beta) - log(M_PI))
-        self.arena = Arena(2 * d + k + 6, d + k * d + 2 * k)
-        self.centre = self.arena.take(d)
-        self.slopes = self.arena.take(k * d)
-        self.intercepts = self.arena.take(k)
-        self.log_weights = self.arena.take(k)
-        self.x = self.arena.take(d * STRIDE)
-        self.z = self.arena.take((1 + d) * STRIDE)
-        self.r = self.arena.take(k * STRIDE)
-        self.inverse = self.arena.take(STRIDE)
-        self.log_density = self.arena.take(STRIDE)
-        self.norm2 = self.arena.take(STRIDE)
-        self.weight = self.arena.take(STRIDE)
-        self.factor = self.arena.take(STRIDE)
-        for j in range(d):
-            low = high = means[0, j]
-            for c in range(k):
-                low, high = min(low, means[c, j]), max(high, means[c, j])
-            self.centre[j] = 0.5 * low + 0.5 * high
-        for c in range(k):
-            norm2 = 0
-            for j in range(d):
-                m = (means[c, j] - self.centre[j]) * self.scale
-                self.slopes[c * d + j] = 2 * m
-                norm2 += m * m
-            self.log_weights[c] = log(weights[c])
-            self.intercepts[c] = self.log_weights[c] - norm2
-            self.radius2 = max(self.radius2, norm2)
-        self.expanded = self.radius2 <= EXPANSION_LIMIT
-
-    cdef double load(self, const double *X, const double *sample_weight,
-                     Py_ssize_t start, Py_ssize_t n) noexcept nogil:
-        """Evaluate the tile at row `start` of n. Returns its weighted sum of log densities."""
-        cdef Py_ssize_t d = self.d, count = min(<Py_ssize_t>TILE, n - start), t, j
-        cdef double total = 0
-        cdef double *x = self.x
-        cdef double *z
-        cdef double *norm2 = self.norm2
-        for t in range(TILE):
-            for j in range(d):  # lanes past the end repeat the last sample
-                x[j * STRIDE + t] = X[(start + min(t, count - 1)) * d + j]
-        for t in range(TILE):
-            self.factor[t] = 1
-            self.weight[t] = t < count
-            norm2[t] = 0
-        if sample_weight != NULL:
-            for t in range(count):
-                self.weight[t] = sample_weight[start + t]
-        loops.offsets(self.z, self.factor, x, self.centre, self.scale, d)
-        for j in range(d):
-            z = self.z + (1 + j) * STRIDE
-            for t in range(TILE):
-                norm2[t] += z[t] * z[t]
-        if self.expanded:
-            loops.product(self.r, self.z + STRIDE, self.slopes, self.intercepts, self.k, d)
-        else:
-            loops.distances(self.r, x, self.means, self.log_weights, self.scale, self.k, d)
-            self.expand_outliers()
-        loops.softmax(self.r, self.log_density, self.inverse, self.k)
-        for t in range(TILE):
-            self.log_density[t] += self.log_constant - norm2[t]
-            total += self.weight[t] * self.log_density[t]
-        return total
-
-    cdef void expand_outliers(self) noexcept nogil:
-        """Far from every mean, x - w forgets w; the expansion still knows the nearest."""
-        cdef Py_ssize_t t, c, j
-        cdef double logit
-        for t in range(TILE):
-            if self.norm2[t] <= 1e8 * self.radius2 + EXPANSION_LIMIT:
-                self.norm2[t] = 0  # the logits hold it already
-                continue
-            for c in range(self.k):
-                logit = self.intercepts[c]
-                for j in range(self.d):
-                    logit += self.slopes[c * self.d + j] * self.z[(1 + j) * STRIDE + t]
-                self.r[c * STRIDE + t] = logit
-
-    cdef void offsets(self, double *out, Py_ssize_t c, const double *factor) noexcept nogil:
-        """The 1 + d rows r (1, u) of component c, times `factor`."""
-        cdef Py_ssize_t t
-        for t in range(TILE):
-            self.factor[t] = self.r[c * STRIDE + t] * self.inverse[t] * factor[t]
-        loops.offsets(out, self.factor, self.x, self.means + c * self.d, self.scale, self.d)
+cdef Arena arena_for_tile(Tile *tile, const Problem *p):
+    cdef uintptr_t end = 0
+    lay_out_tile(tile, &end, p.k, p.d)
+    cdef Arena arena = Arena(0, doubles_up_to(end))
+    lay_out_tile(tile, &arena.unused, p.k, p.d)
+    return arena
 
 
 cdef inline const double *optional(const double[::1] values) noexcept:
@@ -204,115 +102,83 @@ cdef inline Py_ssize_t likeliest(const double *lane, Py_ssize_t k) noexcept nogi
     return best
 
 
+cdef inline Problem problem_of(const double[:, ::1] X, const double[::1] sample_weight,
+                               const double[:, ::1] means, const double[::1] weights,
+                               double beta) noexcept:
+    return Problem(&X[0, 0], optional(sample_weight), X.shape[0], X.shape[1], &means[0, 0],
+                   &weights[0], means.shape[0], beta)
+
+
 def evaluate(const double[:, ::1] X, const double[:, ::1] means, const double[::1] weights,
              double beta, double[::1] log_density=None, double[:, ::1] responsibilities=None,
              double[:, ::1] scores=None, Py_ssize_t[::1] labels=None):
     """Fill the per-sample outputs that are given. Returns the sum of the log densities."""
-    cdef Tile tile = Tile(means, weights, beta)
-    cdef Py_ssize_t n = X.shape[0], k = tile.k, d = tile.d, start = 0, i, t, c, j
-    cdef double total = 0, r
+    cdef Problem p = problem_of(X, None, means, weights, beta)
+    cdef Tile tile
+    cdef Arena arena = arena_for_tile(&tile, &p)
+    cdef Outputs out = Outputs(NULL, NULL, NULL, NULL)
+    cdef double total
+    if log_density is not None:
+        out.log_density = &log_density[0]
+    if responsibilities is not None:
+        out.responsibilities = &responsibilities[0, 0]
+    if scores is not None:
+        out.scores = &scores[0, 0]
+    if labels is not None:
+        out.labels = &labels[0]
     with nogil:
-        while start < n:
-            total += tile.load(&X[0, 0], NULL, start, n)
-            for t in range(min(<Py_ssize_t>TILE, n - start)):
-                i = start + t
-                if log_density is not None:
-                    log_density[i] = tile.log_density[t]
-                if responsibilities is not None:
-                    for c in range(k):
-                        responsibilities[i, c] = tile.r[c * STRIDE + t] * tile.inverse[t]
-                if scores is not None:
-                    for c in range(k):
-                        r = tile.r[c * STRIDE + t] * tile.inverse[t]
-                        for j in range(d):
-                            scores[i, c * d + j] = 2 * (beta * (r * (X[i, j] - means[c, j])))
-                if labels is not None:
-                    labels[i] = likeliest(tile.r + t, k)
-            start += TILE
+        total = per_sample(&tile, &p, out)
     return total
 
 
 def em_sums(const double[:, ::1] X, const double[::1] sample_weight, const double[:, ::1] means,
-            const double[::1] weights, double beta, double[:, ::1] first):
-    """The fused EM step: `first` (1 + d, k) becomes the weighted sum of r (1, u).
-
-    Returns the weighted sum of the log density.
-    """
-    cdef Tile tile = Tile(means, weights, beta)
-    cdef Py_ssize_t n = X.shape[0], k = tile.k, d = tile.d, start = 0, t, c, j
-    cdef Arena arena = Arena(1 + d, 0)
-    cdef double *rows = arena.take((1 + d) * STRIDE)
-    cdef const double *v = optional(sample_weight)
-    cdef double total = 0
+            const double[::1] weights, double beta, double[::1] mass, double[:, ::1] pull):
+    """The fused EM step, as `first_order` describes it."""
+    cdef Problem p = problem_of(X, sample_weight, means, weights, beta)
+    cdef FirstOrder work
+    cdef Arena arena = Arena(0, doubles_up_to(lay_out_first(&work, 0, p.k, p.d)))
+    cdef double total
     with nogil:
-        while start < n:
-            total += tile.load(&X[0, 0], v, start, n)
-            if tile.expanded:
-                for t in range(TILE):
-                    tile.factor[t] = tile.weight[t] * tile.inverse[t]
-                loops.offsets(rows, tile.factor, tile.x, tile.centre, tile.scale, d)
-                loops.dots(&first[0, 0], k, tile.r, k, rows, 1 + d, NULL)
-            else:
-                for c in range(k):
-                    tile.offsets(rows, c, tile.weight)
-                    loops.dots(&first[0, c], k, tile.z, 1, rows, 1 + d, NULL)
-            start += TILE
-        if tile.expanded:  # move the sums from the centre to each mean
-            for c in range(k):
-                for j in range(d):
-                    first[1 + j, c] -= 0.5 * tile.slopes[c * d + j] * first[0, c]
+        lay_out_first(&work, arena.unused, p.k, p.d)
+        total = first_order(&work, &p, &mass[0], &pull[0, 0])
     return total
 
 
 def second_order_sums(const double[:, ::1] X, const double[::1] sample_weight,
                       const double[:, ::1] means, const double[::1] weights, double beta,
-                      double[:, :, ::1] moments, double[:, ::1] outer):
-    """Accumulate what H and D are made of. Returns the weighted sum of the log density.
+                      double[:, :, ::1] moments, double[:, ::1] outer, bint banded=False):
+    """Accumulate what H and D are made of, as `second_order` describes it.
 
-    `moments` (k, 1 + d, 1 + d) becomes the weighted sum of r (1, u) (1, u)^T. `outer`, unless it
-    is None, becomes that of t t^T, where t stacks r u over the components if its side is k d,
-    and r (1, u) if its side is k (1 + d).
+    `outer` has k times `width` rows, and only its upper triangle is written. If it is `banded`,
+    each row starts at the diagonal, and is long enough for the components that share a sample.
     """
-    cdef Tile tile = Tile(means, weights, beta)
-    cdef Py_ssize_t n = X.shape[0], k = tile.k, d = tile.d, start = 0, t, c, j, used
-    cdef Py_ssize_t side = 0 if outer is None else outer.shape[0], width = side // k
-    cdef Arena arena = Arena(side + 2 * (1 + d) + 1, k + side)
-    cdef double *stack = arena.take((side + 1 + d) * STRIDE)
-    cdef double *plain = arena.take((1 + d) * STRIDE)
-    cdef double *root = arena.take(STRIDE)
-    cdef double *mass = arena.take(k)
-    cdef Py_ssize_t *index = <Py_ssize_t *>arena.take(side)
-    cdef double *rows
-    cdef const double *v = optional(sample_weight)
-    cdef double total = 0
-    tile.expanded = False  # Newton steps near a transition need the last digits
+    cdef Problem p = problem_of(X, sample_weight, means, weights, beta)
+    cdef Py_ssize_t width = outer.shape[0] // p.k
+    cdef SecondOrder work
+    cdef Arena arena = Arena(0, doubles_up_to(lay_out_second(&work, 0, p.k, p.d, width)))
+    cdef double total
     with nogil:
-        while start < n:
-            total += tile.load(&X[0, 0], v, start, n)
-            for t in range(TILE):
-                root[t] = sqrt(tile.weight[t])
-            memset(mass, 0, k * sizeof(double))
-            loops.dots(mass, k, tile.r, k, tile.inverse, 1, NULL)
-            # The stack fills from its end, so that where the row r is not wanted, the next
-            # component overwrites it. Without `outer`, each overwrites the last altogether.
-            used = side
-            for c in range(k - 1, -1, -1):
-                if mass[c] <= NEGLIGIBLE * weights[c]:
-                    continue
-                used -= width
-                rows = stack + used * STRIDE
-                tile.offsets(rows, c, root)
-                loops.offsets(plain, root, tile.x, &means[c, 0], tile.scale, d)
-                loops.dots(&moments[c, 0, 0], 1 + d, rows, 1 + d, plain, 1 + d, NULL)
-                for j in range(width):
-                    index[used + j] = c * width + j
-            if used < side:
-                rows = stack + (used + 1 + d - width) * STRIDE
-                loops.dots(&outer[0, 0], side, rows, side - used, rows, side - used, index + used)
-            start += TILE
-        for c in range(side):
-            for j in range(c):
-                outer[c, j] = outer[j, c]
+        lay_out_second(&work, arena.unused, p.k, p.d, width)
+        total = second_order(&work, &p, width, &moments[0, 0, 0], &outer[0, 0],
+                             outer.shape[1] - banded)
+    return total
+
+
+def symmetrise(double[:, ::1] matrix):
+    """Copy the upper triangle to the lower."""
+    with nogil:
+        mirror(&matrix[0, 0], matrix.shape[0])
+
+
+def find_links(const double[:, ::1] X, const double[:, ::1] means, const double[::1] weights,
+               double beta, unsigned char[:, ::1] linked):
+    """Set the bits of `linked` (k, ceil(k / 8)), as `links` describes them."""
+    cdef Problem p = problem_of(X, None, means, weights, beta)
+    cdef Tile tile
+    cdef Arena arena = arena_for_tile(&tile, &p)
+    cdef double total
+    with nogil:
+        total = links(&tile, &p, &linked[0, 0])
     return total
 
 
@@ -371,4 +237,6 @@ def site_sums(const double[:, :, ::1] tiles, const double[:, :, ::1] boxes,
             log_total[s] = top + log(total)
 
 
+include "_core_direct.pxi"
+include "_core_tally.pxi"
 include "_core_binomial.pxi"

@@ -18,7 +18,7 @@ from libc.math cimport (
 )
 from libc.string cimport memcpy
 
-from rbbm._core cimport STRIDE, TILE, Loops, supported_loops
+from rbbm._loops cimport STRIDE, TILE, Loops, supported_loops
 
 
 cdef struct Bits:  # NumPy's bitgen_t, spelt out so that the build needs no NumPy

@@ -4,31 +4,10 @@
 #include "vector.h"
 
 #define VECTORS (RBBM_TILE / LANES)
+#define STRIP (4 * LANES)
 #define ROW(base, row) ((vec *)((base) + (row) * RBBM_STRIDE))
 
-/* Up to three rows by four vectors: twelve sums, which fit in sixteen registers. */
-INLINE void product_block(double *out, const double *z, const double *a, const double *bias,
-                          ptrdiff_t d, const int rows) {
-    vec sum[3][4];
-    UNROLL for (int c = 0; c < rows; c++)
-        UNROLL for (int t = 0; t < 4; t++) sum[c][t] = splat(bias[c]);
-    for (ptrdiff_t j = 0; j < d; j++)
-        UNROLL for (int t = 0; t < 4; t++)
-            UNROLL for (int c = 0; c < rows; c++) sum[c][t] += a[c * d + j] * ROW(z, j)[t];
-    UNROLL for (int c = 0; c < rows; c++)
-        UNROLL for (int t = 0; t < 4; t++) ROW(out, c)[t] = sum[c][t];
-}
-
-static void product(double *out, const double *z, const double *a, const double *bias,
-                    ptrdiff_t k, ptrdiff_t d) {
-    for (int t = 0; t < RBBM_TILE; t += 4 * LANES) {
-        ptrdiff_t c = 0;
-        for (; c + 3 <= k; c += 3)
-            product_block(out + c * RBBM_STRIDE + t, z + t, a + c * d, bias + c, d, 3);
-        for (; c < k; c++)
-            product_block(out + c * RBBM_STRIDE + t, z + t, a + c * d, bias + c, d, 1);
-    }
-}
+#include "products.h"
 
 INLINE void subtract_squares(vec sum[4], const double *x, const double *mean, double scale,
                              ptrdiff_t d) {
@@ -50,21 +29,68 @@ static void distances(double *out, const double *x, const double *means, const d
         }
 }
 
-static void softmax(double *rows, double *log_total, double *inverse, ptrdiff_t k) {
-    vec top[VECTORS], total[VECTORS];
-    UNROLL for (int t = 0; t < VECTORS; t++) top[t] = ROW(rows, 0)[t], total[t] = splat(0.0);
-    for (ptrdiff_t c = 1; c < k; c++)
-        UNROLL for (int t = 0; t < VECTORS; t++) top[t] = vmax(top[t], ROW(rows, c)[t]);
-    for (ptrdiff_t c = 0; c < k; c++)
-        for (int t = 0; t < VECTORS; t += 4) {
-            vec x[4], *row = ROW(rows, c) + t;
-            UNROLL for (int i = 0; i < 4; i++) x[i] = row[i] - top[t + i];
-            vexp(x, 4);
-            UNROLL for (int i = 0; i < 4; i++) row[i] = x[i], total[t + i] += x[i];
+/* `softmax` for the four vectors of samples at which the pointers start. */
+INLINE void softmax_strip(double *rows, double *log_total, double *inverse, ptrdiff_t k) {
+    vec top[4], total[4], odd[4];
+    UNROLL for (int t = 0; t < 4; t++) top[t] = odd[t] = ROW(rows, k - 1)[t], total[t] = splat(0.0);
+    for (ptrdiff_t c = 0; c + 1 < k; c += 2)
+        UNROLL for (int t = 0; t < 4; t++) {
+            top[t] = vmax(top[t], ROW(rows, c)[t]);
+            odd[t] = vmax(odd[t], ROW(rows, c + 1)[t]);
         }
-    for (int t = 0; t < VECTORS; t++) {
+    UNROLL for (int t = 0; t < 4; t++) top[t] = vmax(top[t], odd[t]);
+    for (ptrdiff_t c = 0; c < k; c++) {
+        vec x[4], *row = ROW(rows, c);
+        UNROLL for (int t = 0; t < 4; t++) x[t] = row[t] - top[t];
+        vexp(x, 4);
+        UNROLL for (int t = 0; t < 4; t++) row[t] = x[t], total[t] += x[t];
+    }
+    UNROLL for (int t = 0; t < 4; t++) {
         ROW(log_total, 0)[t] = top[t] + vlog(total[t]);
         ROW(inverse, 0)[t] = 1.0 / total[t];
+    }
+}
+
+static void softmax(double *rows, double *log_total, double *inverse, ptrdiff_t k) {
+    for (int t = 0; t < RBBM_TILE; t += STRIP) softmax_strip(rows + t, log_total + t, inverse + t, k);
+}
+
+static void product_softmax(double *out, const double *z, const double *a, const double *bias,
+                            ptrdiff_t k, ptrdiff_t d, double *log_total, double *inverse) {
+    for (int t = 0; t < RBBM_TILE; t += STRIP) {
+        product_strip(out + t, z + t, a, bias, k, d);
+        softmax_strip(out + t, log_total + t, inverse + t, k);
+    }
+}
+
+static void transpose(double *out, ptrdiff_t ldo, const double *in, ptrdiff_t ldi, ptrdiff_t m,
+                      ptrdiff_t n) {
+    const ptrdiff_t whole_m = m - m % LANES, whole_n = n - n % LANES;
+    for (ptrdiff_t i = 0; i < whole_m; i += LANES)
+        for (ptrdiff_t j = 0; j < whole_n; j += LANES) {
+            vec square[LANES];
+            UNROLL for (int p = 0; p < LANES; p++) square[p] = *(loose *)(in + (i + p) * ldi + j);
+            transpose_square(square);
+            UNROLL for (int p = 0; p < LANES; p++) *(loose *)(out + (j + p) * ldo + i) = square[p];
+        }
+    for (ptrdiff_t j = whole_n; j < n; j++)
+        for (ptrdiff_t i = 0; i < whole_m; i++) out[j * ldo + i] = in[i * ldi + j];
+    for (ptrdiff_t i = whole_m; i < m; i++)
+        for (ptrdiff_t j = 0; j < n; j++) out[j * ldo + i] = in[i * ldi + j];
+}
+
+static void centred(double *z, double *norm2, const double *x, const double *centre, double scale,
+                    ptrdiff_t d) {
+    for (int t = 0; t < VECTORS; t += 8) {
+        vec sum[8] = {{0}};
+        for (ptrdiff_t j = 0; j < d; j++) {
+            const double origin = centre[j];
+            UNROLL for (int i = 0; i < 8; i++) {
+                vec offset = ROW(z, j)[t + i] = (ROW(x, j)[t + i] - origin) * scale;
+                sum[i] += offset * offset;
+            }
+        }
+        UNROLL for (int i = 0; i < 8; i++) ROW(norm2, 0)[t + i] = sum[i];
     }
 }
 
@@ -78,38 +104,29 @@ static void offsets(double *out, const double *factor, const double *x, const do
     }
 }
 
-/* Up to four rows of a, from row i, against up to three rows of b, from row j. */
-INLINE void dots_block(double *out, ptrdiff_t ld, const double *a, ptrdiff_t i, const double *b,
-                       ptrdiff_t j, const ptrdiff_t *index, const int na, const int nb) {
-    vec sum[3][4] = {{{0}}};
-    _Pragma("GCC unroll 1") for (int t = 0; t < VECTORS; t++)
-        UNROLL for (int p = 0; p < na; p++)
-            UNROLL for (int q = 0; q < nb; q++) sum[q][p] += ROW(a, i + p)[t] * ROW(b, j + q)[t];
-    UNROLL for (int q = 0; q < nb; q++) {
-        double dot[4];
-        sum_lanes4(dot, sum[q]);
-        if (index)
-            UNROLL for (int p = 0; p < na; p++) out[index[j + q] * ld + index[i + p]] += dot[p];
-        else
-            UNROLL for (int p = 0; p < na; p++) out[(j + q) * ld + i + p] += dot[p];
+static void sample_offsets(double *out, ptrdiff_t ld, const double *factor, const double *X,
+                           const double *centre, double scale, ptrdiff_t count, ptrdiff_t d) {
+    for (ptrdiff_t t = 0; t < count; t++, out += ld, X += d) {
+        const double weight = factor[t];
+        ptrdiff_t j = 0;
+        for (; j + LANES <= d; j += LANES)
+            *(vec *)(out + j) = ((*(loose *)(X + j) - *(loose *)(centre + j)) * scale) * weight;
+        for (; j < d; j++) out[j] = ((X[j] - centre[j]) * scale) * weight;
     }
 }
 
-INLINE void dots_strip(double *out, ptrdiff_t ld, const double *a, ptrdiff_t na, const double *b,
-                       ptrdiff_t j, const ptrdiff_t *index, const int nb) {
-    ptrdiff_t i = index ? j : 0;
-    for (; i + 4 <= na; i += 4) dots_block(out, ld, a, i, b, j, index, 4, nb);
-    if (na - i == 3) dots_block(out, ld, a, i, b, j, index, 3, nb);
-    if (na - i == 2) dots_block(out, ld, a, i, b, j, index, 2, nb);
-    if (na - i == 1) dots_block(out, ld, a, i, b, j, index, 1, nb);
-}
-
-static void dots(double *out, ptrdiff_t ld, const double *a, ptrdiff_t na, const double *b,
-                 ptrdiff_t nb, const ptrdiff_t *index) {
-    ptrdiff_t j = 0;
-    for (; j + 3 <= nb; j += 3) dots_strip(out, ld, a, na, b, j, index, 3);
-    if (nb - j == 2) dots_strip(out, ld, a, na, b, j, index, 2);
-    if (nb - j == 1) dots_strip(out, ld, a, na, b, j, index, 1);
+static int share(double *out, const double *r, const double *inverse, const double *factor,
+                 double least) {
+    bits any = {0};
+    for (int t = 0; t < VECTORS; t++) {
+        vec value = ROW(r, 0)[t] * ROW(inverse, 0)[t];
+        bits kept = (bits)(value > splat(least));
+        ROW(out, 0)[t] = (vec)(kept & (bits)value) * ROW(factor, 0)[t];
+        any |= kept;
+    }
+    unsigned long long found = 0;
+    UNROLL for (int lane = 0; lane < LANES; lane++) found |= any[lane];
+    return found != 0;
 }
 
 static double site_logits(double *row, const double *x, const double *site, double scale,
@@ -140,4 +157,7 @@ static double exp_row(double *row, double shift) {
     return sum_lanes(total);
 }
 
-const rbbm_loops TABLE = {NAME, product, distances, softmax, offsets, dots, site_logits, exp_row};
+const rbbm_loops TABLE = {
+    NAME, product, distances, softmax, product_softmax, transpose, centred, offsets,
+    sample_offsets, share, lane_dots, accumulate, dots, site_logits, exp_row,
+};

@@ -10,6 +10,8 @@
 #define RBBM_TILE 64
 /* One cache line of padding, so that a column of rows does not fall into a few cache sets. */
 #define RBBM_STRIDE (RBBM_TILE + 8)
+/* The doubles in the widest vector. */
+#define RBBM_LANES 8
 
 typedef struct {
     const char *name;
@@ -26,12 +28,42 @@ typedef struct {
      * factor that makes them sum to one. */
     void (*softmax)(double *rows, double *log_total, double *inverse, ptrdiff_t k);
 
+    /* `product` and then `softmax`, a few samples at a time so that the rows stay in cache. */
+    void (*product_softmax)(double *out, const double *z, const double *a, const double *bias,
+                            ptrdiff_t k, ptrdiff_t d, double *log_total, double *inverse);
+
+    /* out[j * ldo + i] = in[i * ldi + j], for i < m and j < n. Neither need be aligned. */
+    void (*transpose)(double *out, ptrdiff_t ldo, const double *in, ptrdiff_t ldi, ptrdiff_t m,
+                      ptrdiff_t n);
+
+    /* z[j] = scale * (x[j] - centre[j]), and norm2 = sum_j z[j]^2. z may be x. */
+    void (*centred)(double *z, double *norm2, const double *x, const double *centre, double scale,
+                    ptrdiff_t d);
+
     /* out[0] = factor and out[1 + j] = factor * scale * (x[j] - mean[j]). */
     void (*offsets)(double *out, const double *factor, const double *x, const double *mean,
                     double scale, ptrdiff_t d);
 
-    /* out[j * ld + i] += <a[i], b[j]>. With `index`, a and b are the same rows, i and j are
-     * mapped through it, and only the entries with i >= j are complete. */
+    /* Sample by sample: out[t * ld + j] = factor[t] * scale * (X[t * d + j] - centre[j]). */
+    void (*sample_offsets)(double *out, ptrdiff_t ld, const double *factor, const double *X,
+                           const double *centre, double scale, ptrdiff_t count, ptrdiff_t d);
+
+    /* out = r * inverse * factor, but zero where r * inverse <= least. Returns whether any
+     * sample is above it. */
+    int (*share)(double *out, const double *r, const double *inverse, const double *factor,
+                 double least);
+
+    /* The RBBM_LANES doubles at out + (i * nb + j) * RBBM_LANES gain <a[i], b[j]> between them. */
+    void (*lane_dots)(double *out, const double *a, ptrdiff_t na, const double *b, ptrdiff_t nb);
+
+    /* out[i * ld + j] += sum_t a[i][t] * b[t * ldb + j], for i < m and j < n, where the rows of b
+     * are aligned and padded to whole vectors. With `index`, which rises, i and j are mapped
+     * through it, and the entries with j < i keep their values. */
+    void (*accumulate)(double *out, ptrdiff_t ld, const double *a, ptrdiff_t m, const double *b,
+                       ptrdiff_t ldb, ptrdiff_t n, const ptrdiff_t *index);
+
+    /* out[j * ld + i] += <a[i], b[j]>. With `index`, na equals nb, i and j are
+     * mapped through it, and the entries with i < j keep their values. */
     void (*dots)(double *out, ptrdiff_t ld, const double *a, ptrdiff_t na, const double *b,
                  ptrdiff_t nb, const ptrdiff_t *index);
 

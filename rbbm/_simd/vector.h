@@ -2,6 +2,7 @@
  * The including file defines LANES and, where it has one, the instruction MAX_INSTRUCTION. */
 
 typedef double vec __attribute__((vector_size(8 * LANES), may_alias));
+typedef double loose __attribute__((vector_size(8 * LANES), may_alias, aligned(8)));
 typedef unsigned long long bits __attribute__((vector_size(8 * LANES)));
 
 #define INLINE static inline __attribute__((always_inline))
@@ -41,6 +42,33 @@ INLINE void sum_lanes4(double out[4], const vec a[4]) {
 #endif
 }
 
+/* Exchange the rows and the columns of a square of vectors. */
+INLINE void transpose_square(vec a[LANES]) {
+#if LANES == 8
+    vec b[8];
+    UNROLL for (int i = 0; i < 4; i++) {
+        b[i] = _mm512_unpacklo_pd(a[2 * i], a[2 * i + 1]);
+        b[4 + i] = _mm512_unpackhi_pd(a[2 * i], a[2 * i + 1]);
+    }
+    UNROLL for (int i = 0; i < 2; i++) {
+        const vec *p = b + 4 * i;
+        vec e0 = _mm512_shuffle_f64x2(p[0], p[1], 0x88), e1 = _mm512_shuffle_f64x2(p[2], p[3], 0x88);
+        vec o0 = _mm512_shuffle_f64x2(p[0], p[1], 0xdd), o1 = _mm512_shuffle_f64x2(p[2], p[3], 0xdd);
+        a[i] = _mm512_shuffle_f64x2(e0, e1, 0x88), a[4 + i] = _mm512_shuffle_f64x2(e0, e1, 0xdd);
+        a[2 + i] = _mm512_shuffle_f64x2(o0, o1, 0x88), a[6 + i] = _mm512_shuffle_f64x2(o0, o1, 0xdd);
+    }
+#elif LANES == 4
+    vec e0 = _mm256_unpacklo_pd(a[0], a[1]), e1 = _mm256_unpacklo_pd(a[2], a[3]);
+    vec o0 = _mm256_unpackhi_pd(a[0], a[1]), o1 = _mm256_unpackhi_pd(a[2], a[3]);
+    a[0] = _mm256_permute2f128_pd(e0, e1, 0x20), a[2] = _mm256_permute2f128_pd(e0, e1, 0x31);
+    a[1] = _mm256_permute2f128_pd(o0, o1, 0x20), a[3] = _mm256_permute2f128_pd(o0, o1, 0x31);
+#else
+    vec first = {a[0][0], a[1][0]}, second = {a[0][1], a[1][1]};
+    a[0] = first, a[1] = second;
+#endif
+}
+
+#define LOG2_E 0x1.71547652b82fep0
 #define LN2_HIGH 0x1.62e42fee00000p-1 /* short enough that its product with an exponent is exact */
 #define LN2_LOW 0x1.a39ef35793c76p-33
 #define ROUNDER 0x1.8p52 /* adding it leaves the nearest integer in the lowest bits */
@@ -48,6 +76,29 @@ INLINE void sum_lanes4(double out[4], const vec a[4]) {
 /* exp(x) for x <= 0, in place, for `count` vectors whose chains of multiplications overlap.
  * Below -650 the result is 0, which keeps later products clear of slow subnormal numbers. */
 INLINE void vexp(vec *x, const int count) {
+#if LANES == 8
+    /* Two registers hold the table 2^(i/16), which leaves 2^r for |r| <= 1/32. The series is a
+     * Chebyshev fit of (2^r - 1) / r. */
+    static const vec table[2] = {
+        {0x1.0000000000000p+0, 0x1.0b5586cf9890fp+0, 0x1.172b83c7d517bp+0, 0x1.2387a6e756238p+0,
+         0x1.306fe0a31b715p+0, 0x1.3dea64c123422p+0, 0x1.4bfdad5362a27p+0, 0x1.5ab07dd485429p+0},
+        {0x1.6a09e667f3bcdp+0, 0x1.7a11473eb0187p+0, 0x1.8ace5422aa0dbp+0, 0x1.9c49182a3f090p+0,
+         0x1.ae89f995ad3adp+0, 0x1.c199bdd85529cp+0, 0x1.d5818dcfba487p+0, 0x1.ea4afa2a490dap+0},
+    };
+    static const double series[6] = {
+        0.00015403723980749256, 0.0013333781576784268, 0.009618129106919537,
+        0.0555041086566393, 0.24022650695910075, 0.6931471805599457,
+    };
+    UNROLL for (int i = 0; i < count; i++) {
+        vec shifted = _mm512_fmadd_pd(x[i], splat(LOG2_E), splat(ROUNDER / 16));
+        vec n = shifted - ROUNDER / 16, r = _mm512_fmsub_pd(x[i], splat(LOG2_E), n);
+        vec step = _mm512_permutex2var_pd(table[0], (__m512i)shifted, table[1]);
+        vec p = splat(series[0]);
+        UNROLL for (int term = 1; term < 6; term++) p = p * r + series[term];
+        __mmask8 kept = _mm512_cmp_pd_mask(x[i], splat(-650.0), _CMP_GT_OQ);
+        x[i] = _mm512_maskz_scalef_pd(kept, (step * r) * p + step, n);
+    }
+#else
     /* Chebyshev fit of (exp(r) - 1 - r) / r^2 on |r| <= log(2) / 2, then 1 and 1. */
     static const double series[12] = {
         2.510038549551032e-08, 2.7620088445409746e-07, 2.7557268459997064e-06,
@@ -57,7 +108,7 @@ INLINE void vexp(vec *x, const int count) {
     };
     vec shifted[4], r[4], p[4];
     UNROLL for (int i = 0; i < count; i++) {
-        shifted[i] = x[i] * 0x1.71547652b82fep0 + ROUNDER;
+        shifted[i] = x[i] * LOG2_E + ROUNDER;
         vec n = shifted[i] - ROUNDER;
         r[i] = (x[i] - n * LN2_HIGH) - n * LN2_LOW;
         p[i] = splat(series[0]);
@@ -66,6 +117,7 @@ INLINE void vexp(vec *x, const int count) {
         UNROLL for (int i = 0; i < count; i++) p[i] = p[i] * r[i] + series[term];
     UNROLL for (int i = 0; i < count; i++)
         x[i] = (vec)(((bits)p[i] + ((bits)shifted[i] << 52)) & (bits)(x[i] > splat(-650.0)));
+#endif
 }
 
 /* log(x) for finite x >= 1: x = 2^e m with m within a factor sqrt(2) of 1, and

@@ -6,7 +6,7 @@ from rbbm.gaussian.clusters import mixture_of
 from rbbm.gaussian.data import Data
 from rbbm.gaussian.solver import MAX_NEWTON_PARAMETERS, Fit
 from rbbm.kernels.checks import Array, Mixture
-from rbbm.kernels.criterion import curvature
+from rbbm.kernels.curvature import curvature
 
 
 def kernel_counts(mixture: Mixture, h: int) -> Array:

@@ -22,6 +22,7 @@ from rbbm.kernels import passes
 from rbbm.kernels.blas import serial_blas
 from rbbm.kernels.checks import Array, Mixture, check_betas, check_count
 from rbbm.kernels.criterion import distinct
+from rbbm.kernels.sources import check_source
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -88,10 +89,10 @@ class _Experiment:
 
     @serial_blas
     def replicate(self, X: Array, test: tuple[Array, Array | None]) -> _Replicate:
-        data = Data(X, n_threads=self.n_threads)
+        data, source = Data(X, n_threads=self.n_threads), check_source(*test, self.n_threads)
 
         def optimism(mixture: Mixture) -> float:
-            expected = passes.first_order(*test, mixture, self.n_threads).log_likelihood
+            expected = passes.first_order(source, mixture).log_likelihood
             return len(X) * (data.first_order(mixture).log_likelihood - expected)
 
         fits = self._fits(X, data)

@@ -1,77 +1,41 @@
 """The NIC of a fit, and what the choice of β charges for it."""
 
 import math
-from functools import partial
 
 import numpy as np
 from scipy.special import logsumexp
 
-from rbbm.gaussian.clusters import distances, linked_groups, mixture_of
+from rbbm.gaussian.clusters import distances, mixture_of
 from rbbm.gaussian.data import Data
 from rbbm.gaussian.solver import Fit
-from rbbm.kernels import passes
-from rbbm.kernels.checks import Array, Mixture
-from rbbm.kernels.criterion import means_only, trace_ratio
+from rbbm.kernels.criterion import TooDenseError, trace_of
+from rbbm.kernels.curvature import means_only, trace_ratio
 
-_WHOLE = 600  # up to this many parameters, looking for separate groups is not worth a pass
 MAX_GROUP_PARAMETERS = 4096
 _SMALL_CLUSTER = 20
-
-
-def _trace(sums: passes.SecondOrder, weights: Array) -> float:
-    try:
-        value, is_maximum = trace_ratio(sums, weights)
-    except np.linalg.LinAlgError:
-        return math.inf
-    return value if is_maximum else math.inf
-
-
-def _separate_groups(data: Data, mixture: Mixture) -> list[tuple[Array, Array, Mixture]]:
-    """The samples, shares and clusters of each group of clusters that shares no sample."""
-    labels, links = [], []
-    step = max(1, 2**20 // len(mixture))
-    for start in range(0, len(data.X), step):
-        block = data.X[start : start + step]
-        r = passes.per_sample("responsibilities", block, mixture, data.n_threads)
-        labels.append(r.argmax(axis=1))
-        rows, others = np.nonzero(r > 1e-16)
-        links.append(np.unique(labels[-1][rows] * len(mixture) + others))
-    groups = linked_groups(
-        len(mixture), np.column_stack(divmod(np.concatenate(links), len(mixture)))
-    )
-    homes = groups[np.concatenate(labels)]
-    return [
-        (
-            data.X[homes == g],
-            data.shares[homes == g] / data.shares[homes == g].sum(),
-            mixture_of(mixture.means, mixture.weights * (groups == g), mixture.beta),
-        )
-        for g in np.unique(homes)
-    ]
 
 
 def fitted_nic(data: Data, fit: Fit, count_weights: bool) -> float:
     """Tr H⁻¹D: infinite if H is not positive definite, and NaN if it is too large to invert."""
     key = "nic_with_weights" if count_weights else "nic"
     if key not in fit.cache:
-        fit.cache[key] = _nic(data, fit, count_weights)
+        try:
+            value, is_maximum = _trace(data, fit, data.d + count_weights)
+            fit.cache[key] = value if is_maximum else math.inf
+        except np.linalg.LinAlgError:
+            fit.cache[key] = math.inf
+        except TooDenseError:
+            fit.cache[key] = math.nan
     return fit.cache[key]
 
 
-def _nic(data: Data, fit: Fit, count_weights: bool) -> float:
-    k, width = len(fit), data.d + count_weights
-    if len(fit.sums.outer) == k * width:
-        return _trace(fit.sums, fit.mixture.weights)
-    if len(fit.sums.outer) > k * width:
-        return _trace(means_only(fit.sums), fit.mixture.weights)
-    if k * width <= _WHOLE:
-        return _trace(data.second_order(fit.mixture, width), fit.mixture.weights)
-    groups = _separate_groups(data, fit.mixture)
-    if max(len(part) for _, _, part in groups) * width > MAX_GROUP_PARAMETERS:
-        return math.nan
-    sums = partial(passes.second_order, width=width, n_threads=data.n_threads)
-    within = sum(_trace(sums(X, shares, part), part.weights) for X, shares, part in groups)
-    return within + count_weights * (len(groups) - 1)  # the groups' own weights are multinomial
+def _trace(data: Data, fit: Fit, width: int) -> tuple[float, bool]:
+    if len(fit.sums.outer) == len(fit) * width:
+        return trace_ratio(fit.sums, fit.mixture.weights)
+    if len(fit.sums.outer) > len(fit) * width:
+        return trace_ratio(means_only(fit.sums), fit.mixture.weights)
+    data.n_passes += 1
+    return trace_of(data.source, fit.mixture, width, MAX_GROUP_PARAMETERS)
 
 
 def charge(data: Data, fit: Fit, weights_adapt: bool) -> float:

@@ -1,7 +1,6 @@
 """The β under which held-out samples are most likely."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -36,8 +35,7 @@ def cross_validated_beta(
     broad = data.one_cluster(data.d / 2 / float(data.principal.variances.sum()))
     floor, scores = data.log_density(broad) - math.log(data.n), np.zeros(len(betas))
     for held in folds:
-        training = Data(data.X, data.counts - held, data.n_threads)
-        fold = replace(search, solver=replace(search.solver, data=training))
+        fold = search.on(Data(data.X, data.counts - held, data.n_threads))
         for i, fit in enumerate(sweep(fold, betas, report)):
             scores[i] += (held * np.logaddexp(data.log_density(fit.mixture), floor)).sum()
     best = int(scores.argmax())

@@ -18,9 +18,18 @@ from rbbm.kernels.checks import (
     check_weights,
 )
 from rbbm.kernels.critical import PrincipalAxes, principal_axes
+from rbbm.kernels.extent import Extent, extent_of
+from rbbm.kernels.rows import Rows, Source
 from rbbm.kernels.threads import check_threads
 
 _NOISE = 1e-11  # of a column's interquartile range
+
+
+def effective_size(total: float, kish: float) -> float:
+    """Weights count repeats. Those that sum to less than Kish's effective size, such as
+    probabilities, cannot be counts, and that size stands in for their sum.
+    """
+    return kish if kish > total * (1 + 1e-9) else total
 
 
 class Data:
@@ -28,10 +37,17 @@ class Data:
 
     The form is canonical: a fit cannot depend on the order of the rows, nor on whether repeats
     were written out. Tiles of neighbours meet few clusters, which the kernels exploit.
+    ``kish`` is Kish's effective size of the original rows, where X is already a digest of them.
     """
 
+    least_gain = -math.inf  # that a split or a birth must promise, to be tried
+
     def __init__(
-        self, X: ArrayLike, sample_weight: ArrayLike | None = None, n_threads: int | None = None
+        self,
+        X: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        n_threads: int | None = None,
+        kish: float | None = None,
     ) -> None:
         rows = as_float64(check_samples(X))
         check_finite(rows, "X")
@@ -43,10 +59,7 @@ class Data:
         order = order[counts[order] > 1e-200 * counts.max()]  # squares of less would underflow
         rows, counts = rows[order], counts[order]
         total = float(counts.sum())
-        # Weights count repeats. Those that sum to less than Kish's effective size, such as
-        # probabilities, cannot be counts, and that size stands in for their sum.
-        kish = 1 / float(((counts / total) ** 2).sum())
-        self.n: float = kish if kish > total * (1 + 1e-9) else total
+        self.n = effective_size(total, kish or 1 / float(((counts / total) ** 2).sum()))
         first = np.flatnonzero(np.r_[True, (rows[1:] != rows[:-1]).any(axis=1)])
         rows, counts = rows[first], np.add.reduceat(counts, first)
         if rows.shape[1] > 1:
@@ -60,7 +73,13 @@ class Data:
         self.is_sample = self.n == total and bool((counts == np.rint(counts)).all())  # whole counts
         self.is_distribution = math.isclose(total, 1, rel_tol=1e-6)  # as from a quadrature rule
         self.n_threads = check_threads(n_threads)
+        self.source: Source = Rows(rows, self.shares, 1.0, self.n_threads)
+        self.least_share = float(self.shares.min())
         self.n_passes = 0
+
+    @cached_property
+    def extent(self) -> Extent:
+        return extent_of(self.source)
 
     @cached_property
     def _levels(self) -> list[Array]:
@@ -97,7 +116,7 @@ class Data:
     @cached_property
     def principal(self) -> PrincipalAxes:
         self.n_passes += 2
-        return principal_axes(self.X, self.shares, self.n_threads)
+        return principal_axes(self.source, self.extent)
 
     @property
     def critical_beta(self) -> float:
@@ -109,7 +128,7 @@ class Data:
 
     @cached_property
     def magnitude(self) -> float:
-        return float(np.abs(self.X).max())
+        return float(max(-self.extent.low.min(), self.extent.high.max()))
 
     def check_resolution(self, beta: float) -> None:
         """Refuse kernels so narrow that the rounding of a mean would decide the likelihood."""
@@ -124,12 +143,16 @@ class Data:
 
     def first_order(self, mixture: Mixture) -> passes.FirstOrder:
         self.n_passes += 1
-        return passes.first_order(self.X, self.shares, mixture, self.n_threads)
+        return passes.first_order(self.source, mixture)
 
     def second_order(self, mixture: Mixture, width: int) -> passes.SecondOrder:
         self.n_passes += 1
-        return passes.second_order(self.X, self.shares, mixture, width, self.n_threads)
+        return passes.second_order(self.source, mixture, width)
 
     def log_density(self, mixture: Mixture) -> Array:
         self.n_passes += 1
-        return passes.per_sample("log_density", self.X, mixture, self.n_threads)
+        return passes.per_sample("log_density", Rows(self.X, None, 1, self.n_threads), mixture)
+
+    def witnesses(self, mixture: Mixture) -> "Data":
+        """The rows among which to look for a cluster that ``mixture`` lacks."""
+        return self

@@ -45,7 +45,7 @@ def run_em(
         if data.n_passes == last:
             return once, False
         twice, height = _step(data, once, free)
-        if free and (dead := twice.weights < EXTINCT * data.shares.min()).any():
+        if free and (dead := twice.weights < EXTINCT * data.least_share).any():
             mixture = mixture_of(twice.means, np.where(dead, 0, twice.weights), twice.beta)
             continue
         first, second = _change(mixture, once), _change(once, twice)

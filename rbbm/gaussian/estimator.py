@@ -14,20 +14,22 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from rbbm._progress import Report, progress_bar
 from rbbm._random import RandomState, generator
 from rbbm.gaussian import temperature
-from rbbm.gaussian.allocation import kernel_counts
+from rbbm.gaussian.allocation import apportioned, kernel_counts
 from rbbm.gaussian.clusters import in_order
 from rbbm.gaussian.complexity import MAX_GROUP_PARAMETERS, fitted_nic, rests_on_a_repeat
 from rbbm.gaussian.cross_validation import cross_validated_beta
 from rbbm.gaussian.data import Data
-from rbbm.gaussian.field import Field
-from rbbm.gaussian.gap import MAX_PROVEN_DIMENSION, find_gap
 from rbbm.gaussian.search import Search, new_search
 from rbbm.gaussian.solver import Fit
+from rbbm.gaussian.stream import Stream, load
+from rbbm.gaussian.stream_gap import gap_is_proven
+from rbbm.gaussian.summary import Ladder
 from rbbm.kernels import passes
 from rbbm.kernels.blas import serial_blas
-from rbbm.kernels.checks import Array, Mixture, check_beta, check_count, check_mixture, check_shares
+from rbbm.kernels.checks import Array, Mixture, check_beta, check_count, check_mixture
 from rbbm.kernels.criterion import distinct
-from rbbm.kernels.threads import check_threads
+from rbbm.kernels.rows import is_dask
+from rbbm.kernels.sources import check_source
 
 
 def warn_about(beta: float, converged: bool, nic: float) -> None:
@@ -50,6 +52,7 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
     """A mixture of spherical Gaussians that share one inverse temperature β = 1/(2σ²).
 
     p(x) = Σ_k π_k (β/π)^(d/2) exp(−β‖x − w_k‖²). The fit is found by annealing, with no restarts.
+    X may be a memory map or a Dask array of any size; for a Dask array, predictions are lazy.
 
     Parameters
     ----------
@@ -79,6 +82,8 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
         By default, the CPUs available. It never changes a result.
     progress : bool
         Whether to show a progress bar on standard error.
+    warm_start : bool
+        Whether a further ``fit`` starts from the last one's clusters, and skips the annealing.
 
     Attributes
     ----------
@@ -94,7 +99,8 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
     gap_ : float
         No mixture of any size at ``beta_`` has a mean log-likelihood higher by more than this.
     gap_is_proven_ : bool
-        True in up to three dimensions. Above that, ``gap_`` is an estimate and may be too low.
+        True in up to three dimensions, unless X is too large to hold and its summary is coarse.
+        Otherwise ``gap_`` is an estimate and may be too low.
     n_iter_ : int
         The passes over the data that the fit took, those for ``gap_`` and the NIC included.
     """
@@ -113,6 +119,7 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
         random_state: RandomState = None,
         n_threads: int | None = None,
         progress: bool = False,
+        warm_start: bool = False,
     ) -> None:
         self.n_components = n_components
         self.beta = beta
@@ -125,6 +132,7 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
         self.n_threads = n_threads
         self.progress = progress
+        self.warm_start = warm_start
 
     @classmethod
     def from_parameters(
@@ -150,14 +158,17 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
     @serial_blas
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to X, of shape (n_samples, n_features). ``sample_weight`` counts repeats."""
-        data = Data(self._validated(X, reset=True), sample_weight, self.n_threads)
-        search = self._search(data)
+        last = distinct(self._mixture()) if self.warm_start and hasattr(self, "means_") else None
+        init = self.init if isinstance(self.init, str) else None
+        samples = self._validated(X, reset=last is None)
+        ladder = Ladder(load(samples, sample_weight, self.n_threads, hold=init == "samples"))
+        search = self._search(ladder.data)
         with progress_bar(self.progress, "Fitting") as report:
-            if isinstance(self.init, str) and self.init == "anneal":
-                fit, gap = search.proven(self._annealed(search, report))
+            if init == "anneal":
+                fit, gap = ladder.proven(search, self._annealed(ladder, search, last, report))
             else:
-                search, fit = self._climbed(search)
-                gap = find_gap(Field(data, fit.mixture)).value
+                search, fit = self._climbed(search, last)
+                gap = ladder.proven(search, fit)[1]
         self._set_fit(search, fit, gap)
         warn_about(self.beta_, self.converged_, self.nic_)
         return self
@@ -165,7 +176,11 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
     def _validated(self, X: ArrayLike, reset: bool) -> Array:
         if getattr(X, "shape", ())[:1] == (0,) or (isinstance(X, list) and not X):
             raise ValueError("X is empty: it has 0 samples")
-        samples: Array = validate_data(self, X, reset=reset, ensure_all_finite=False)
+        if is_dask(X) and np.ndim(X) != 2:
+            raise ValueError(f"X must have shape (n_samples, n_features), not {np.shape(X)}")
+        samples: Array = validate_data(
+            self, X, reset=reset, skip_check_array=is_dask(X), ensure_all_finite=False
+        )
         return samples
 
     def _search(self, data: Data) -> Search:
@@ -186,20 +201,30 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
         )
         return replace(search, solver=solver)
 
-    def _annealed(self, search: Search, report: Report) -> Fit:
-        if not isinstance(self.beta, str):
-            return temperature.fit_at(search, float(self.beta), report)
+    def _annealed(
+        self, ladder: Ladder, search: Search, last: Mixture | None, report: Report
+    ) -> Fit:
+        beta = None if isinstance(self.beta, str) else float(self.beta)
+        if self.beta == "ml":
+            _check_bounded(search)
         if self.beta == "cv":
             if check_count(self.cv, "cv") < 2:
                 raise ValueError("cv must be at least 2")
-            beta = cross_validated_beta(search, self.cv, generator(self.random_state), report)
-            return temperature.fit_at(search, beta, report)
-        if self.beta == "ml":
-            _check_bounded(search)
-        return temperature.choose(search, temperature.explore(search, report), report)
+            held = search.on(search.data.sample) if isinstance(search.data, Stream) else search
+            beta = cross_validated_beta(held, self.cv, generator(self.random_state), report)
 
-    def _climbed(self, search: Search) -> tuple[Search, Fit]:
-        """The maximum nearest to ``init``, and the search to which it belongs."""
+        def job(rough: Search) -> Fit:
+            if last is not None:
+                fit = rough.best(_restart(rough, last, beta or last.beta))
+                return fit if beta else temperature.tuned(rough, fit, report)
+            if beta:
+                return temperature.fit_at(rough, beta, report)
+            return temperature.choose(rough, temperature.explore(rough, report), report)
+
+        return ladder.fitted(search, job, beta is None, report)
+
+    def _climbed(self, search: Search, last: Mixture | None) -> tuple[Search, Fit]:
+        """The maximum nearest to ``init`` or to ``last``, and the search to which it belongs."""
         data = search.data
         if self.beta in ("nic", "cv"):
             raise ValueError(f'beta={self.beta!r} needs init="anneal": give beta as a number')
@@ -220,7 +245,7 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
         search = replace(
             search, solver=replace(search.solver, free=not self.equal_weights), n_components=h
         )
-        start = distinct(start)
+        start = distinct(start) if last is None else _restart(search, last, beta)
         if self.beta != "ml":
             return search, search.nearest(start)
         _check_bounded(search)
@@ -242,7 +267,7 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
         self.log_likelihood_, self.converged_ = fit.log_likelihood, fit.converged
         self.nic_ = fitted_nic(data, fit, count_weights=False)
         self.nic_with_weights_ = fitted_nic(data, fit, count_weights=True)
-        self.gap_, self.gap_is_proven_ = gap, data.d <= MAX_PROVEN_DIMENSION
+        self.gap_, self.gap_is_proven_ = gap, gap_is_proven(data, fit.beta)
         self.n_iter_ = data.n_passes
         if search.parsimonious and rests_on_a_repeat(data, fit):
             message = (
@@ -259,8 +284,8 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
         self, output: Literal["log_density", "responsibilities", "labels"], X: ArrayLike
     ) -> NDArray[Any]:
         mixture = self._mixture()
-        samples = self._validated(X, reset=False)
-        return passes.per_sample(output, samples, mixture, check_threads(self.n_threads))
+        source = check_source(self._validated(X, reset=False), None, self.n_threads)
+        return passes.per_sample(output, source, mixture)
 
     def predict(self, X: ArrayLike) -> NDArray[np.intp]:
         """The most probable cluster of each sample, shape (n_samples,)."""
@@ -285,11 +310,8 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
     ) -> float:
         """The mean log-likelihood."""
         mixture = self._mixture()
-        samples = self._validated(X, reset=False)
-        shares = check_shares(sample_weight, len(samples), "sample_weight")
-        return passes.first_order(
-            samples, shares, mixture, check_threads(self.n_threads)
-        ).log_likelihood
+        source = check_source(self._validated(X, reset=False), sample_weight, self.n_threads)
+        return passes.first_order(source, mixture).log_likelihood
 
     def sample(
         self, n_samples: int = 1, random_state: RandomState = None
@@ -302,8 +324,16 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
         return mixture.means[labels] + noise, labels
 
 
+def _restart(search: Search, last: Mixture, beta: float) -> Mixture:
+    """The clusters of the last fit, as a start for this search."""
+    h, start = search.n_components, replace(last, beta=beta)
+    if h is not None and len(last) > h:
+        raise ValueError(f"warm_start has {len(last)} clusters, but n_components is {h}")
+    return start if h is None or search.solver.free else apportioned(start, h)
+
+
 def _check_bounded(search: Search) -> None:
-    rows = len(search.data.X)
+    rows = search.data.source.shape[0]
     if search.n_components is None:
         raise ValueError(
             'beta="ml" needs n_components: with any number, the likelihood is unbounded'

@@ -7,7 +7,7 @@ from scipy.linalg.lapack import dposv
 
 from rbbm.gaussian.clusters import mixture_of
 from rbbm.kernels.checks import Array, Mixture
-from rbbm.kernels.criterion import curvature
+from rbbm.kernels.curvature import curvature
 from rbbm.kernels.passes import SecondOrder
 
 

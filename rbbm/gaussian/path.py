@@ -1,5 +1,6 @@
 """The fit as a function of β."""
 
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -8,15 +9,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rbbm._progress import progress_bar
+from rbbm._progress import Report, progress_bar, silent
 from rbbm.gaussian import temperature
 from rbbm.gaussian.clusters import in_order
 from rbbm.gaussian.complexity import fitted_nic
 from rbbm.gaussian.data import Data
 from rbbm.gaussian.estimator import RBBM, warn_about
-from rbbm.gaussian.gap import MAX_PROVEN_DIMENSION
 from rbbm.gaussian.search import Search, new_search
 from rbbm.gaussian.solver import Fit
+from rbbm.gaussian.stream import Stream, load
+from rbbm.gaussian.stream_gap import gap_is_proven
+from rbbm.gaussian.summary import Ladder, Summary, completed
 from rbbm.gaussian.transitions import Transition, transitions_between
 from rbbm.kernels.blas import serial_blas
 from rbbm.kernels.checks import Array, Mixture, check_beta, check_betas
@@ -37,6 +40,8 @@ class AnnealingPath:
     ``nic_with_weights`` over the weights too; they are infinite where H is singular. No mixture
     of any size gains more than ``gap`` per sample: a proof if ``gap_is_proven``, else an estimate.
     ``means`` and ``weights`` hold the distinct clusters, sorted by their means.
+
+    Where X is too large to hold, the path keeps a reference to it, for ``model``.
     """
 
     betas: Array
@@ -53,6 +58,8 @@ class AnnealingPath:
     best_beta: float
     best_fit: bool
     _search: Search = field(repr=False)
+    _ladder: Ladder = field(repr=False)
+    _locator: Data = field(repr=False)  # what the transitions are located on
     _chosen: Mixture = field(repr=False)
     _progress: bool = field(repr=False)
 
@@ -70,10 +77,10 @@ class AnnealingPath:
         They are located on first use: with many clusters, that costs more than the path itself.
         """
         rows = map(Mixture, self.means, self.weights, self.betas.tolist())
-        found = []
+        search, found = self._search.on(copy(self._locator)), []
         with progress_bar(self._progress, "Locating transitions", len(self.betas) - 1) as report:
-            for low, high in pairwise(map(self._search.solver.solve, rows)):
-                found += transitions_between(self._search, low, high, self.best_fit)
+            for low, high in pairwise(map(search.solver.solve, rows)):
+                found += transitions_between(search, low, high, self.best_fit)
                 report(temperature.status(high))
         return tuple(found)
 
@@ -84,7 +91,8 @@ class AnnealingPath:
         With no argument it is the chosen model: at ``best_beta``, and with only the clusters
         that pay for themselves. The best fit at that β may have some more.
         """
-        search = self._search
+        # Each call counts its passes on a copy, so that concurrent calls do not affect each other.
+        search, ladder = self._search.on(copy(self._search.data)), self._ladder
         if beta is None:
             search, mixture = replace(search, parsimonious=True), self._chosen
             fit = search.solver.solve(mixture)
@@ -92,9 +100,11 @@ class AnnealingPath:
             beta = check_beta(beta)
             row = min(int(np.searchsorted(self.betas, beta)), len(self.betas) - 1)
             mixture = Mixture(self.means[row], self.weights[row], beta)
-            searched = self.best_fit and beta != self.betas[row]
-            fit = search.best(mixture) if searched else search.solver.solve(mixture)
-        model = RBBM._from_fit(search, *search.proven(fit))
+            if self.best_fit and beta != self.betas[row]:
+                fit = ladder.fitted(search, lambda rough: rough.best(mixture), False, silent)
+            else:
+                fit = search.solver.solve(mixture)
+        model = RBBM._from_fit(search, *ladder.proven(search, fit))
         warn_about(model.beta_, model.converged_, model.nic_)
         return model
 
@@ -134,6 +144,48 @@ def _from_one_cluster(search: Search, first: Fit, best_fit: bool) -> list[Fit]:
     return fits[:-1]
 
 
+def _rows(
+    ladder: Ladder,
+    search: Search,
+    rough: Search,
+    grid: list[float] | None,
+    best_fit: bool,
+    report: Report,
+) -> tuple[Search, Fit, list[Fit]]:
+    """The chosen fit and the rows of the path, with the search on whose data they lie."""
+    if grid is None:
+        explored = temperature.explore(rough, report)
+        chosen = temperature.choose(rough, explored, report)
+    else:
+        first = temperature.fit_at(rough, grid[0], report)
+        explored = [first, *temperature.sweep(rough, grid[1:], report, first)]
+        chosen = max(explored, key=rough.score)
+    if not isinstance(rough.data, Summary):
+        chosen = ladder.refined(search, rough, chosen, grid is None, report)
+    betas = grid or _default_grid(rough.data, chosen.beta)
+    if best_fit:
+        rough = replace(rough, parsimonious=False)
+        fits = temperature.best_fits(rough, betas, report)
+    else:
+        if isinstance(search.data, Stream) and not isinstance(rough.data, Summary):
+            rough, explored = search, []  # the sample may lack some of the chosen clusters
+        fits = _through(rough, chosen, explored, betas)
+    if grid is None:
+        fits = _from_one_cluster(rough, fits[0], best_fit) + fits
+    return rough, chosen, [completed(search, rough, fit) for fit in fits]
+
+
+def _refined(
+    ladder: Ladder, search: Search, rough: Search, fits: list[Fit], report: Report
+) -> tuple[Search, list[Fit]]:
+    """The rows on a very fine summary if the last of them bears it out, and else on the data."""
+    near = search.on(ladder.nearest_to_data(fits[-1].beta))
+    summarised = isinstance(rough.data, Summary) and isinstance(near.data, Summary)
+    if not (summarised and ladder.agrees(near.solver.solve(fits[-1].mixture))):
+        near = search
+    return near, [ladder.refined(near, rough, fit, False, report) for fit in fits]
+
+
 @serial_blas
 def anneal(
     X: ArrayLike,
@@ -148,8 +200,10 @@ def anneal(
 ) -> AnnealingPath:
     """Follow the mixture as β rises, locate its transitions, and choose β.
 
-    ``X`` is (n, d), or 1-D for one feature. ``n_components`` and ``equal_weights`` are as for
-    ``RBBM``. The default ``betas`` run from a single cluster to a little past the β that
+    ``X`` is (n, d), or 1-D for one feature, and may be a memory map or a Dask array.
+    ``n_components`` and ``equal_weights`` are as for ``RBBM``.
+
+    The default ``betas`` run from a single cluster to a little past the β that
     ``RBBM(beta="nic")`` chooses. Given ``betas`` are sorted, and ``best_beta`` is one of them.
 
     With ``best_fit``, the path holds the most likely mixture at each β. Without it, the path
@@ -157,43 +211,32 @@ def anneal(
     and the more so the higher d is. So it is the default for a given ``n_components``, for d = 1,
     and for given ``betas`` up to d = 5.
     """
-    data = Data(X, sample_weight, n_threads)
+    data = load(X, sample_weight, n_threads)
+    ladder, grid = Ladder(data), None if betas is None else check_betas(betas).tolist()
     search = new_search(data, n_components, equal_weights, parsimonious=True)
     if best_fit is None:
         most = 1 if betas is None else _MAX_BEST_FIT_DIMENSION
         best_fit = n_components is not None or data.d <= most
     with progress_bar(progress, "Annealing") as report:
-        if betas is None:
-            explored = temperature.explore(search, report)
-            chosen = temperature.choose(search, explored, report)
-            grid = _default_grid(data, chosen.beta)
-        else:
-            grid = check_betas(betas).tolist()
-            first = temperature.fit_at(search, grid[0], report)
-            explored = [first, *temperature.sweep(search, grid[1:], report, first)]
-            chosen = max(explored, key=search.score)
-        if best_fit:
-            search = replace(search, parsimonious=False)
-            fits = temperature.best_fits(search, grid, report)
-        else:
-            fits = _through(search, chosen, explored, grid)
-        if betas is None:
-            fits = _from_one_cluster(search, fits[0], best_fit) + fits
-
+        stand_in, (rough, chosen, fits) = ladder.searched(
+            search, lambda rough: _rows(ladder, search, rough, grid, best_fit, report)
+        )
+        search = replace(search, parsimonious=not best_fit)
+        near, fits = _refined(ladder, search, rough, fits, report)
         gaps = np.empty(len(fits))
         for i, fit in enumerate(fits):
-            fits[i], gaps[i] = search.proven(fit)
+            fits[i], gaps[i] = ladder.proven(near, fit)
             report(f"bounding the gap at {temperature.status(fit)}")
 
     mixtures = [in_order(fit.mixture) for fit in fits]
     path = AnnealingPath(
         betas=np.array([fit.beta for fit in fits]),
         log_likelihood=np.array([fit.log_likelihood for fit in fits]),
-        nic=np.array([fitted_nic(data, fit, count_weights=False) for fit in fits]),
-        nic_with_weights=np.array([fitted_nic(data, fit, count_weights=True) for fit in fits]),
+        nic=np.array([fitted_nic(near.data, fit, count_weights=False) for fit in fits]),
+        nic_with_weights=np.array([fitted_nic(near.data, fit, count_weights=True) for fit in fits]),
         n_clusters=np.array([len(fit) for fit in fits]),
         gap=gaps,
-        gap_is_proven=data.d <= MAX_PROVEN_DIMENSION,
+        gap_is_proven=gap_is_proven(data, fits[-1].beta),
         converged=np.array([fit.converged for fit in fits]),
         means=tuple(mixture.means for mixture in mixtures),
         weights=tuple(mixture.weights for mixture in mixtures),
@@ -201,6 +244,8 @@ def anneal(
         best_beta=chosen.beta,
         best_fit=best_fit,
         _search=search,
+        _ladder=ladder,
+        _locator=stand_in.data if isinstance(data, Stream) else data,
         _chosen=chosen.mixture,
         _progress=progress,
     )

@@ -43,6 +43,10 @@ class Search:
     def data(self) -> Data:
         return self.solver.data
 
+    def on(self, data: Data) -> "Search":
+        """The same search on other data."""
+        return replace(self, solver=replace(self.solver, data=data))
+
     @property
     def is_concave(self) -> bool:
         """Whether this is the search for the best mixture of any size, which has one maximum."""
@@ -119,7 +123,7 @@ class Search:
         lost = len(fit) - len(followed)
         if not (lost and self.solver.free):
             return followed
-        births = moves.births(Field(self.data, followed.mixture), fit.mixture.means)
+        births = moves.births(self._landscape(followed.mixture), fit.mixture.means)
         return self._with(followed, births[:lost])
 
     def proven(self, fit: Fit) -> tuple[Fit, float]:
@@ -134,6 +138,17 @@ class Search:
                 return fit, gap.value
             fit = self._grow(grown)
 
+    def _landscape(self, mixture: Mixture) -> Field:
+        return Field(self.data.witnesses(mixture), mixture)
+
+    def _splits(self, fit: Fit) -> list[Move]:
+        return [move for move in moves.splits(fit) if move.gain > self.data.least_gain]
+
+    def _births(self, mixture: Mixture, tol: float = 1e-7) -> list[Move]:
+        landscape = self._landscape(mixture)
+        births = moves.births(landscape, landscape.seeds(), tol)
+        return [move for move in births if move.gain > self.data.least_gain]
+
     def _with(self, fit: Fit, additions: list[Move]) -> Fit:
         """The fit with all the additions, if that is progress."""
         if not additions:
@@ -145,10 +160,9 @@ class Search:
 
     def _grow(self, fit: Fit) -> Fit:
         for _ in range(_MAX_ROUNDS):
-            grown = self._with(fit, moves.splits(fit))
+            grown = self._with(fit, self._splits(fit))
             if grown is fit or len(fit) > 16:
-                landscape = Field(self.data, grown.mixture)
-                grown = self._with(grown, moves.births(landscape, landscape.seeds()))
+                grown = self._with(grown, self._births(grown.mixture))
             if grown is fit or not grown.converged:
                 return grown
             fit = grown
@@ -192,7 +206,7 @@ class Search:
 
     def _restructured(self, fit: Fit) -> Iterator[Mixture]:
         mixture, room, price = fit.mixture, self.max_clusters - len(fit), self._price
-        splits = sorted(moves.splits(fit), key=lambda move: -move.gain)
+        splits = sorted(self._splits(fit), key=lambda move: -move.gain)
         # Clear cases go in together. When room is short, they must compete one at a time.
         clear = [move for move in splits if move.gain > 3 * price][: room // 2]
         if len(clear) > 1:
@@ -203,8 +217,7 @@ class Search:
         else:
             tried = None
 
-        landscape = Field(self.data, mixture)
-        births = moves.births(landscape, landscape.seeds(), _TRIAL_TOL if price else 1e-7)
+        births = self._births(mixture, _TRIAL_TOL if price else 1e-7)
         births.sort(key=lambda move: -move.gain)
         clear = [move for move in births if move.gain > 3 * price][: room // 2]
         if len(clear) > 1:

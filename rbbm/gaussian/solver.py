@@ -102,7 +102,7 @@ class Solver:
         """The EM steps to try first: as many as two Newton steps cost, if that is many."""
         if self.plain_em:
             return self.max_iter
-        (n, d), k, p = self.data.X.shape, len(mixture), self._parameters(mixture)
+        (n, d), k, p = self.data.source.shape, len(mixture), self._parameters(mixture)
         newton = n * (k * (d + 2) ** 2 + p**2 / 8) + p**3 / 2
         ratio = newton / (n * k * (2 * d + 16) + 1e6)  # 1e6 multiply-adds: the cost of a call
         return int(min(2 * ratio, 200)) if ratio > 10 else 0

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from rbbm import _core
+
 Array = NDArray[np.float64]
 Numbers = NDArray[Any]
 """Real numbers of any dtype and layout, such as a memory map, to be converted block by block."""
@@ -39,11 +41,15 @@ def check_numbers(values: ArrayLike, name: str) -> Numbers:
             array = array.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a dense array of real numbers: {error}") from None
+    check_real(array, name)
+    return array
+
+
+def check_real(array: Numbers, name: str) -> None:
     if array.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
     if array.size == 0:
         raise ValueError(f"{name} is empty: its shape is {array.shape}")
-    return array
 
 
 def check_finite(values: Numbers, name: str, first_row: int = 0) -> None:
@@ -86,29 +92,37 @@ def check_count(count: object, name: str) -> int:
     return int(count)
 
 
+def check_length(shape: tuple[int, ...], length: int, name: str) -> None:
+    if shape != (length,):
+        raise ValueError(f"{name} must have shape ({length},), not {shape}")
+
+
+def weight_sum(weights: Array, name: str, first_row: int = 0) -> tuple[float, float]:
+    """The sum of weights that must be finite and non-negative, and the largest of them."""
+    check_finite(weights, name, first_row)
+    if weights.min() < 0:
+        row = int(np.argmax(weights < 0))
+        raise ValueError(
+            f"{name} must not be negative, but entry {first_row + row} is {weights[row]}"
+        )
+    with np.errstate(over="ignore"):  # check_weight_range names that
+        return float(weights.sum()), float(weights.max())
+
+
+def check_weight_range(largest: float, length: int, name: str) -> None:
+    if not largest:
+        raise ValueError(f"{name} is zero everywhere: at least one weight must be non-zero")
+    if largest > np.finfo(float).max / length:
+        raise ValueError(f"{name} is too large to be summed in float64")
+
+
 def check_weights(weights: ArrayLike, length: int, name: str) -> Array:
     """``length`` non-negative weights with a positive, finite sum."""
     array = check_numbers(weights, name)
-    if array.shape != (length,):
-        raise ValueError(f"{name} must have shape ({length},), not {array.shape}")
+    check_length(array.shape, length, name)
     array = as_float64(array)
-    check_finite(array, name)
-    if array.min() < 0:
-        row = int(np.argmax(array < 0))
-        raise ValueError(f"{name} must not be negative, but entry {row} is {array[row]}")
-    if not array.any():
-        raise ValueError(f"{name} is zero everywhere: at least one weight must be non-zero")
-    if array.max() > np.finfo(float).max / length:
-        raise ValueError(f"{name} is too large to be summed in float64")
+    check_weight_range(weight_sum(array, name)[1], length, name)
     return array
-
-
-def check_shares(weights: ArrayLike | None, length: int, name: str) -> Array | None:
-    """Weights scaled to sum to one. ``None``, for equal weights, stays ``None``."""
-    if weights is None:
-        return None
-    array = check_weights(weights, length, name)
-    return array / float(array.sum())
 
 
 def check_mixture(
@@ -122,5 +136,7 @@ def check_mixture(
             f"means has {d} feature(s) but X has {n_features}: "
             f"means must have shape (n_components, {n_features})"
         )
-    shares = check_shares(weights, k, "weights")
-    return Mixture(centres, np.full(k, 1 / k) if shares is None else shares, check_beta(beta))
+    if weights is None:
+        return Mixture(centres, np.full(k, 1 / k), check_beta(beta))
+    shares = _core.normalised(check_weights(weights, k, "weights"))
+    return Mixture(centres, shares, check_beta(beta))

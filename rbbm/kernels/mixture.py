@@ -5,6 +5,8 @@ p(x) = Σ_k π_k (β/π)^(d/2) exp(−β‖x − w_k‖²), so each kernel has v
 ``X`` is (n, d) and ``means`` is (k, d); a 1-D array of either has one feature. ``weights`` are
 the mixing weights π: equal by default, and scaled to sum to one. ``sample_weight`` counts
 repeats. ``n_threads`` defaults to the CPUs available, and never changes a result.
+
+``X`` may be a memory map or a Dask array. For a Dask array, a result per sample is a lazy one too.
 """
 
 from dataclasses import dataclass
@@ -12,9 +14,15 @@ from typing import Literal
 
 from numpy.typing import ArrayLike
 
+from rbbm import _core
 from rbbm.kernels import passes
-from rbbm.kernels.checks import Array, check_mixture, check_samples, check_shares
+from rbbm.kernels.checks import Array, check_mixture
+from rbbm.kernels.rows import BLOCK_COST, BLOCK_VALUES
+from rbbm.kernels.sources import check_source
 from rbbm.kernels.threads import check_threads
+
+# Within these limits, the general path takes X as a single block too, and so gives the same bits.
+_MOST_WORK, _MOST_VALUES = BLOCK_COST // 4, BLOCK_VALUES // 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +42,8 @@ def _per_sample(
     weights: ArrayLike | None,
     n_threads: int | None,
 ) -> Array:
-    samples = check_samples(X)
-    mixture = check_mixture(means, beta, weights, samples.shape[1])
-    return passes.per_sample(output, samples, mixture, check_threads(n_threads))
+    source = check_source(X, None, n_threads)
+    return passes.per_sample(output, source, check_mixture(means, beta, weights, source.shape[1]))
 
 
 def log_density(
@@ -89,9 +96,13 @@ def em_step(
     To keep the weights fixed, as the equal-weight model does, pass on only the new means. A
     component whose responsibilities are all below 1e-282 stays where it is, with weight zero.
     """
-    samples = check_samples(X)
-    mixture = check_mixture(means, beta, weights, samples.shape[1])
-    shares = check_shares(sample_weight, len(samples), "sample_weight")
-    sums = passes.first_order(samples, shares, mixture, check_threads(n_threads))
+    check_threads(n_threads)
+    if sample_weight is None and (
+        direct := _core.direct_em_step(X, means, beta, weights, _MOST_WORK, _MOST_VALUES)
+    ):
+        return EMStep(*direct)
+    source = check_source(X, sample_weight, n_threads)
+    mixture = check_mixture(means, beta, weights, source.shape[1])
+    sums = passes.first_order(source, mixture)
     after = passes.em_update(mixture, sums)
     return EMStep(after.means, after.weights, sums.log_likelihood)

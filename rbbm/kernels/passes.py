@@ -1,7 +1,7 @@
 """One pass over the data for each kernel of the core.
 
 With responsibilities r and scaled offsets u = √β (x − w), every mean ⟨·⟩ here is free of the
-data's units. ``shares`` are sample weights that sum to one, or ``None`` for equal ones.
+data's units.
 """
 
 import math
@@ -13,8 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rbbm import _core
-from rbbm.kernels.checks import Array, Mixture, Numbers, as_float64, check_finite
-from rbbm.kernels.threads import MIN_ROWS, map_blocks, summed
+from rbbm.kernels.checks import Array, Mixture, check_finite
+from rbbm.kernels.rows import Block, Rows, Source
+from rbbm.kernels.threads import MIN_ROWS, summed
+
+Output = Literal["log_density", "responsibilities", "scores", "labels"]
 
 _EXP_COST = 16  # multiply-adds, as is the next
 _SAMPLE_COST = 64
@@ -32,99 +35,96 @@ class SecondOrder(NamedTuple):
     outer: Array  # ⟨t tᵀ⟩, where t stacks the last `width` entries of each r (1, u)
 
 
-def _row_cost(mixture: Mixture, per_component: int) -> int:
+def row_cost(mixture: Mixture, per_component: int) -> int:
     return _SAMPLE_COST + len(mixture) * (_EXP_COST + per_component)
 
 
-def _check_total(total: float, block: Array, rows: slice) -> None:
+def _enough_rows(side: int) -> int:
+    """Each block has its own matrices to set up and add, which enough rows must pay for."""
+    return MIN_ROWS * (1 + min(side // 32, 15))
+
+
+def check_total(total: float, block: Block) -> None:
     if not math.isfinite(total):
-        check_finite(block, "X", rows.start)
+        check_finite(block.X, "X", block.first_row)
         raise ValueError("beta times the squared distance from X to the means overflows float64")
 
 
-def _average(
-    kernel: Callable[[Array, Array | None], list[Any]],
-    X: Numbers,
-    shares: Array | None,
-    row_cost: int,
-    n_threads: int | None,
-    min_rows: int = MIN_ROWS,
+def average(
+    kernel: Callable[[Array, Array | None], list[Any]], source: Source, cost: int, min_rows: int
 ) -> list[Any]:
-    """Add up the sums that ``kernel`` gives for each block; the log-likelihood comes first."""
+    """The means from the sums that ``kernel`` gives for each block; the log-likelihood is first."""
 
-    def work(rows: slice) -> list[Any]:
-        block = as_float64(X[rows])
-        sums = kernel(block, None if shares is None else shares[rows])
-        _check_total(sums[0], block, rows)
-        return sums
+    def on_part(part: Rows) -> list[Any]:
+        def on_block(block: Block) -> list[Any]:
+            shares = block.weights  # scaled before use, since a product with them could overflow
+            if shares is not None and part.total != 1:
+                shares = shares / part.total
+            sums = kernel(block.X, shares)
+            check_total(sums[0], block)
+            return sums
 
-    totals = summed(map_blocks(work, len(X), row_cost, n_threads, min_rows))
-    return [total / len(X) for total in totals] if shares is None else totals
+        totals = summed(part.blocks(on_block, cost, min_rows))
+        if part.weights is None:
+            for i in range(len(totals)):
+                totals[i] /= part.total
+        return totals
+
+    return source.reduce(on_part, lambda a, b: [x + y for x, y in zip(a, b, strict=True)])
 
 
-def per_sample(
-    output: Literal["log_density", "responsibilities", "scores", "labels"],
-    X: Numbers,
-    mixture: Mixture,
-    n_threads: int | None,
-) -> NDArray[Any]:
+def evaluate(output: Output, block: Block, mixture: Mixture, out: NDArray[Any]) -> None:
+    model = mixture.means, mixture.weights, mixture.beta
+    check_total(_core.evaluate(block.X, *model, **{output: out}), block)
+
+
+def per_sample(output: Output, source: Source, mixture: Mixture) -> NDArray[Any]:
     k, d = mixture.means.shape
     columns = {"responsibilities": (k,), "scores": (k * d,)}.get(output, ())
-    out: NDArray[Any] = np.empty((len(X), *columns), np.intp if output == "labels" else float)
+    dtype = np.intp if output == "labels" else np.float64
 
-    def work(rows: slice) -> None:
-        block = as_float64(X[rows])
-        total = _core.evaluate(
-            block, mixture.means, mixture.weights, mixture.beta, **{output: out[rows]}
-        )
-        _check_total(total, block, rows)
+    def on_part(part: Rows) -> NDArray[Any]:
+        out = np.empty((len(part.X), *columns), dtype)
+        for _ in part.blocks(
+            lambda block: evaluate(output, block, mixture, out[block.rows]),
+            row_cost(mixture, d),
+            _enough_rows(min(k, d)),
+        ):
+            pass
+        return out
 
-    for _ in map_blocks(work, len(X), _row_cost(mixture, d), n_threads):
-        pass
-    return out
+    return source.per_row(on_part, columns, dtype)
 
 
-def first_order(
-    X: Numbers, shares: Array | None, mixture: Mixture, n_threads: int | None
-) -> FirstOrder:
+def first_order(source: Source, mixture: Mixture) -> FirstOrder:
     k, d = mixture.means.shape
 
-    def kernel(block: Array, weight: Array | None) -> list[Any]:
-        first = np.zeros((1 + d, k))
-        total = _core.em_sums(block, weight, mixture.means, mixture.weights, mixture.beta, first)
-        return [total, first]
+    def kernel(X: Array, shares: Array | None) -> list[Any]:
+        sums = np.empty(k), np.empty((k, d))
+        total = _core.em_sums(X, shares, mixture.means, mixture.weights, mixture.beta, *sums)
+        return [total, *sums]
 
-    total, first = _average(kernel, X, shares, _row_cost(mixture, 2 * d), n_threads)
-    return FirstOrder(total, first[0], first[1:].T)
+    return FirstOrder(*average(kernel, source, row_cost(mixture, 2 * d), _enough_rows(min(k, d))))
 
 
-def second_order(
-    X: Numbers, shares: Array | None, mixture: Mixture, width: int, n_threads: int | None
-) -> SecondOrder:
+def second_order(source: Source, mixture: Mixture, width: int) -> SecondOrder:
     """``width`` is d for the means, 1 + d for weights and means, and 0 for no ``outer``."""
     k, d = mixture.means.shape
 
-    def kernel(block: Array, weight: Array | None) -> list[Any]:
-        moments, outer = np.zeros((k, 1 + d, 1 + d)), np.zeros((k * width, k * width))
-        total = _core.second_order_sums(
-            block,
-            weight,
-            mixture.means,
-            mixture.weights,
-            mixture.beta,
-            moments,
-            outer if width else None,
-        )
-        return [total, moments, outer]
+    def kernel(X: Array, shares: Array | None) -> list[Any]:
+        sums = np.zeros((k, 1 + d, 1 + d)), np.zeros((k * width, k * width))
+        model = mixture.means, mixture.weights, mixture.beta
+        return [_core.second_order_sums(X, shares, *model, *sums), *sums]
 
-    cost = _row_cost(mixture, (2 + d) ** 2 + k * width**2 // 4)
-    # Each block has its own matrix to clear and add up, which enough rows must pay for.
-    min_rows = MIN_ROWS * (1 + min(k * width // 64, 7))
-    return SecondOrder(*_average(kernel, X, shares, cost, n_threads, min_rows))
+    cost = row_cost(mixture, (3 + d) ** 2 + k * width**2 // 4)
+    sums = SecondOrder(*average(kernel, source, cost, _enough_rows(max(k * width, d))))
+    outer = np.require(sums.outer, requirements="W")  # one that came over a network may not be
+    _core.symmetrise(outer)
+    return SecondOrder(sums.log_likelihood, sums.moments, outer)
 
 
 def em_update(mixture: Mixture, sums: FirstOrder) -> Mixture:
     """The M step. A component that no sample reaches stays where it is, with weight zero."""
     mass = np.maximum(sums.mass, sys.float_info.min)[:, None]
     means = mixture.means + sums.pull / mass / math.sqrt(mixture.beta)
-    return Mixture(np.ascontiguousarray(means), sums.mass, mixture.beta)
+    return Mixture(means, sums.mass, mixture.beta)

@@ -63,6 +63,13 @@ def map_blocks(
 ) -> Iterator[T]:
     """``work(rows)`` for each block in turn, where a row costs ``row_cost`` multiply-adds."""
     size = max(1, _BLOCK_COST // row_cost // min_rows) * min_rows
+    return in_blocks(work, n_rows, size, n_threads)
+
+
+def in_blocks(
+    work: Callable[[slice], T], n_rows: int, size: int, n_threads: int | None
+) -> Iterator[T]:
+    """``work(rows)`` for each block of ``size`` rows in turn."""
     blocks = (slice(start, start + size) for start in range(0, n_rows, size))
     n_threads = 1 if n_rows < 2 * size else n_threads or default_threads()
     if n_threads == 1:
@@ -84,4 +91,5 @@ def summed(blocks: Iterator[list[Any]]) -> list[Any]:
     for sums in blocks:
         for i, part in enumerate(sums):
             totals[i] += part
+        del sums, part  # before the next block allocates its own
     return totals

@@ -1,0 +1,85 @@
+"""Tr H⁻¹D for band matrices, by eliminating one run of components after another.
+
+Runs are at least as long as the band, so each overlaps only its neighbours, and H is block
+tridiagonal. The trace is the derivative of log det(H + tD) at t = 0, which is the sum of
+Tr S⁻¹S′ over the Schur complements S. One sweep gives it, with a few blocks in memory at a time.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rbbm.kernels.checks import Array
+from rbbm.kernels.curvature import SINGULAR, curvature, mass_units, singular
+from rbbm.kernels.passes import SecondOrder
+
+_LEAST_RUN = 96  # parameters; less would leave the time to Python
+
+
+class _Complement(NamedTuple):
+    """What the runs so far subtract from the next: from H, from D, and from the same of ``a``."""
+
+    H: Array | float = 0.0
+    D: Array | float = 0.0
+    a: Array | float = 0.0
+    slope: Array | float = 0.0
+
+
+def _rows_of(band: Array, start: int, stop: int, columns: int) -> Array:
+    """Rows of the upper triangle as a dense matrix, with the columns from ``start`` on."""
+    length, width = stop - start, band.shape[1]
+    skewed = np.zeros((length, max(columns, length + width) + 1))
+    skewed[:, :width] = band[start:stop]
+    return skewed.ravel()[:-length].reshape(length, -1)[:, :columns]
+
+
+def _inverse(S: Array) -> tuple[Array, int]:
+    """The inverse of a symmetric matrix, and how many of its eigenvalues are negative."""
+    try:
+        np.linalg.cholesky(S - 1e-6 * np.eye(len(S)))
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(S)
+        if np.abs(values).min() <= SINGULAR * max(1.0, np.abs(values).max()):
+            raise singular() from None
+        return vectors / values @ vectors.T, int((values < 0).sum())
+    return np.linalg.inv(S), 0
+
+
+def banded_trace_ratio(sums: SecondOrder, weights: Array) -> tuple[float, bool]:
+    """As ``trace_ratio``, for the sums of ``banded_second_order``.
+
+    Weights are kept on the simplex, aᵀδ = 0, by a border of H with the vector a. That adds
+    log aᵀH⁻¹a to the determinant, and one negative eigenvalue if all is well.
+    """
+    k, size, _ = sums.moments.shape
+    side, width = len(sums.outer), len(sums.outer) // k
+    unit, border = mass_units(sums, weights, width), np.zeros(side)
+    if width == size:
+        border[::width] = weights / unit[::width]
+    run = max(sums.outer.shape[1], _LEAST_RUN) // width * width or width
+    trace = corner = corner_slope = 0.0
+    taken, negative = _Complement(), 0
+    for start in range(0, side, run):
+        stop, end = min(start + run, side), min(start + 2 * run, side)
+        rows = _rows_of(sums.outer, start, stop, end - start)
+        own, scale = rows[:, : stop - start], unit[start:stop, None]
+        D = own + np.triu(own, 1).T
+        H = curvature(SecondOrder(0.0, sums.moments[start // width : stop // width], D))
+        inverse, count = _inverse(H / scale / scale.T - taken.H)
+        D = D / scale / scale.T - taken.D
+        trace, negative = trace + float((inverse * D).sum()), negative + count
+        a, a_slope = border[start:stop] - taken.a, np.zeros(stop - start) - taken.slope
+        y = inverse @ a
+        y_slope = a_slope - D @ y
+        corner, corner_slope = corner + a @ y, corner_slope + (a_slope + y_slope) @ y
+        link = rows[:, stop - start :] / scale / unit[stop:end]  # off the diagonal, H is D
+        gain = inverse @ link
+        through = link.T @ gain
+        taken = _Complement(
+            through, 2 * through - gain.T @ (D @ gain), link.T @ y, link.T @ y + gain.T @ y_slope
+        )
+    if width != size:
+        return trace, negative == 0
+    if abs(corner) <= SINGULAR:
+        raise singular()
+    return trace + float(corner_slope / corner), negative == int(corner < 0)

@@ -1,0 +1,103 @@
+"""Passes that bring back a bounded number of rows, or of sums by key, however large the data is.
+
+None of them depends on how the data is cut into parts.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import partial, reduce
+
+import numpy as np
+
+from rbbm import _core
+from rbbm.kernels import passes
+from rbbm.kernels.checks import Array, Mixture
+from rbbm.kernels.rows import Block, Rows, Source
+
+Table = tuple[Array, Array]
+"""Rows (m, d), and a row of values for each."""
+
+_LIGHT_WORK = 1500  # a cost per row that keeps a block's temporary arrays small
+
+
+def _weights(block: Block) -> Array:
+    return np.ones(len(block.X)) if block.weights is None else block.weights
+
+
+def _stacked(*tables: Table) -> Table:
+    return np.concatenate([rows for rows, _ in tables]), np.concatenate([v for _, v in tables])
+
+
+def grouped(tables: Iterable[Table | None], capacity: int) -> Table | None:
+    """The values summed by distinct row; None if there are over ``capacity``, or a table is."""
+    tally = None
+    for table in tables:
+        if table is None:
+            return None
+        keys, values = table
+        tally = tally or _core.Tally(keys.shape[1], values.shape[1], capacity)
+        if not tally.add(np.ascontiguousarray(keys), values):
+            return None
+    return tally.contents() if tally else None
+
+
+def tallied(
+    source: Source, entries: Callable[[Array, Array], Table], capacity: int
+) -> Table | None:
+    """``grouped`` over ``entries(X, weights)`` for the rows of positive weight, sorted by key."""
+
+    def on_block(block: Block) -> Table:
+        if block.weights is None:
+            return entries(block.X, _weights(block))
+        return entries(block.X[block.weights > 0], block.weights[block.weights > 0])
+
+    table = source.reduce(
+        lambda part: grouped(part.blocks(on_block, _LIGHT_WORK), capacity),
+        lambda a, b: grouped([a, b], capacity),
+    )
+    if table is None:
+        return None
+    order = np.lexsort(table[0].T[::-1])
+    return table[0][order], table[1][order]
+
+
+def sampled(source: Source, size: int) -> Table:
+    """About ``size`` rows, drawn in proportion to their weights, and how many draws each is worth.
+
+    Each row's lot is fixed by its position. A row that is heavy enough is always taken.
+    """
+    unit = source.total / size
+
+    def on_block(block: Block) -> Table:
+        lots = np.random.Generator(np.random.PCG64(0).advance(block.first_row))
+        chances = _weights(block) / unit
+        drawn = np.flatnonzero(lots.random(len(chances)) < chances)
+        return block.X[drawn], np.maximum(chances[drawn], 1)
+
+    return source.reduce(lambda part: _stacked(*part.blocks(on_block, _LIGHT_WORK // 4)), _stacked)
+
+
+def _lowest(size: int, *tables: Table) -> Table:
+    """The rows whose first values are the least, and of equal ones the earliest."""
+    rows, values = _stacked(*tables) if len(tables) > 1 else tables[0]
+    if len(rows) <= size:
+        return rows, values
+    kept = np.flatnonzero(values[:, 0] <= np.partition(values[:, 0], size)[size])
+    kept = np.sort(kept[values[kept, 0].argsort(kind="stable")[:size]])
+    return rows[kept], values[kept]
+
+
+def least_likely(source: Source, mixture: Mixture, size: int) -> Table:
+    """The ``size`` rows that the mixture explains worst, and their weights."""
+
+    def on_block(block: Block) -> Table:
+        log_density, weights = np.empty(len(block.X)), _weights(block)
+        passes.evaluate("log_density", block, mixture, log_density)
+        log_density[weights == 0] = np.inf
+        return _lowest(size, (block.X, np.column_stack([log_density, weights])))
+
+    def on_part(part: Rows) -> Table:
+        cost = max(passes.row_cost(mixture, part.shape[1]), _LIGHT_WORK // 2)
+        return reduce(partial(_lowest, size), part.blocks(on_block, cost))
+
+    rows, values = source.reduce(on_part, partial(_lowest, size))
+    return rows, values[:, 1]

@@ -1,0 +1,92 @@
+"""Weighted samples that are read block by block, wherever they lie."""
+
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from numpy.typing import DTypeLike, NDArray
+
+from rbbm.kernels.checks import Array, Numbers, as_float64
+from rbbm.kernels.threads import MIN_ROWS, in_blocks
+
+T = TypeVar("T")
+
+BLOCK_COST = 48_000_000  # multiply-adds: 2 ms, against 50 µs to start a block and add its sums
+BLOCK_VALUES = 2**18  # bounds the copy of a block that is not float64
+
+
+class Source(Protocol):
+    """Samples in one part, as ``Rows``, or in many, as ``DaskRows``."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def total(self) -> float:
+        """The sum of the sample weights."""
+
+    @property
+    def n_threads(self) -> int | None: ...
+
+    def reduce(self, work: "Callable[[Rows], T]", merge: Callable[[T, T], T]) -> T:
+        """``work`` on each part, merged in order. ``merge`` must not change its arguments."""
+
+    def per_row(
+        self, work: "Callable[[Rows], NDArray[Any]]", columns: tuple[int, ...], dtype: DTypeLike
+    ) -> NDArray[Any]:
+        """``work`` on each part, stacked."""
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Rows that the core can read, and their place in a part and in the whole."""
+
+    X: Array
+    weights: Array | None
+    rows: slice
+    first_row: int
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """An array in this process, of any real dtype and layout. It is never copied whole.
+
+    As a part of a larger source, it starts at ``first_row``, and ``total`` is that of the whole.
+    """
+
+    X: Numbers
+    weights: Numbers | None
+    total: float
+    n_threads: int | None
+    first_row: int = 0
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.X.shape[0], self.X.shape[1]
+
+    def reduce(self, work: "Callable[[Rows], T]", merge: Callable[[T, T], T]) -> T:
+        return work(self)
+
+    def per_row(
+        self, work: "Callable[[Rows], NDArray[Any]]", columns: tuple[int, ...], dtype: DTypeLike
+    ) -> NDArray[Any]:
+        return work(self)
+
+    def blocks(
+        self, work: Callable[[Block], T], row_cost: int, min_rows: int = MIN_ROWS
+    ) -> Iterator[T]:
+        """``work`` on each block in turn, where a row costs ``row_cost`` multiply-adds."""
+        n, d = self.shape
+
+        def read(rows: slice) -> T:
+            weights = None if self.weights is None else as_float64(self.weights[rows])
+            return work(Block(as_float64(self.X[rows]), weights, rows, self.first_row + rows.start))
+
+        most = min(BLOCK_COST // row_cost, BLOCK_VALUES // d)
+        return in_blocks(read, n, max(1, most // min_rows) * min_rows, self.n_threads)
+
+
+def is_dask(X: object) -> bool:
+    """Whether X is a Dask array. Whoever has one has imported Dask."""
+    return isinstance(X, getattr(sys.modules.get("dask.array"), "Array", ()))

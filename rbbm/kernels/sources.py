@@ -1,0 +1,45 @@
+"""``X`` and ``sample_weight`` as users pass them, turned into a source of rows."""
+
+from dataclasses import replace
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from rbbm.kernels.checks import (
+    check_length,
+    check_numbers,
+    check_samples,
+    check_weight_range,
+    weight_sum,
+)
+from rbbm.kernels.rows import Rows, Source, is_dask
+from rbbm.kernels.threads import check_threads
+
+
+def _weight_totals(part: Rows) -> tuple[float, float]:
+    """The sum of the checked weights, and the largest."""
+    assert part.weights is not None
+    column = replace(part, X=part.weights[:, None], weights=None)
+    sums = list(column.blocks(lambda b: weight_sum(b.X[:, 0], "sample_weight", b.first_row), 1))
+    return sum(total for total, _ in sums), max(largest for _, largest in sums)
+
+
+def check_source(X: ArrayLike, sample_weight: ArrayLike | None, n_threads: int | None) -> Source:
+    """The weights are read and checked here. The kernels find NaN in X as they read it."""
+    source: Any
+    if is_dask(X):
+        from rbbm.kernels.distributed import dask_rows
+
+        source = dask_rows(X, sample_weight, check_threads(n_threads))
+    else:
+        samples, weights = check_samples(X), None
+        if sample_weight is not None:
+            weights = check_numbers(sample_weight, "sample_weight")
+            check_length(weights.shape, len(samples), "sample_weight")
+        source = Rows(samples, weights, len(samples), check_threads(n_threads))
+    if sample_weight is not None:
+        total, largest = source.reduce(_weight_totals, lambda a, b: (a[0] + b[0], max(a[1], b[1])))
+        check_weight_range(largest, source.shape[0], "sample_weight")
+        source = replace(source, total=total)
+    checked: Source = source
+    return checked
