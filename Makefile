@@ -3,7 +3,7 @@ BIN := .venv/bin
 COMPILED := $(wildcard setup.py rbbm/*.pyx rbbm/*.pxd rbbm/*.pxi rbbm/_simd/*)
 IRIS := from sklearn.datasets import load_iris; load_iris(as_frame=True).data.to_csv('build/iris.csv', index=False)
 
-.PHONY: install demo test test-all test-slow lint
+.PHONY: install demo test test-all test-slow test-sanitized lint bench
 
 install: .venv/installed
 
@@ -27,6 +27,29 @@ test-all: test test-slow
 
 test-slow: install
 	$(BIN)/pytest -m slow
+
+# A copy of the package, built with AddressSanitizer and UBSan. Python itself is not, so the runtime
+# is preloaded, and what Python leaves allocated at exit is no finding. It needs GCC on Linux.
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZED := build/sanitized
+
+$(SANITIZED)/built: $(COMPILED) | install
+	mkdir -p $(SANITIZED)
+	cp -p --parents $(COMPILED) $(SANITIZED)
+	cd $(SANITIZED) && touch rbbm/__init__.py && RBBM_CFLAGS="$(SANITIZE) -O1 -g1 -fno-wrapv" \
+		LDFLAGS="$(SANITIZE)" $(CURDIR)/$(BIN)/python setup.py --quiet build_ext --inplace
+	touch $@
+
+test-sanitized: $(SANITIZED)/built
+	rm -rf $(SANITIZED)/tests
+	find rbbm tests -name '*.py' -exec cp --parents -t $(SANITIZED) {} +
+	cd $(SANITIZED) && LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc $(CURDIR)/$(BIN)/python -m pytest \
+		--import-mode=importlib --capture=sys -W error -o markers=slow -c /dev/null --rootdir . tests/kernels
+
+# Every comparison with a peer, in one run. BENCH="em_step blas" picks some.
+bench: install
+	$(BIN)/python -m benchmarks.peers $(BENCH)
 
 lint: install
 	$(BIN)/ruff check .

@@ -117,6 +117,9 @@ cdef double load(Tile *tile, Py_ssize_t start) noexcept nogil:
     cdef double *x = tile.x
     cdef double *log_density = tile.log_density
     cdef double total = 0, constant = tile.log_constant
+    cdef const double *ahead = NULL
+    if start + 2 * TILE <= p.n:
+        ahead = p.X + (start + TILE) * d
     loops.transpose(x, STRIDE, p.X + start * d, d, count, d)
     for t in range(count, TILE):
         tile.weight[t] = 0
@@ -130,7 +133,7 @@ cdef double load(Tile *tile, Py_ssize_t start) noexcept nogil:
     loops.centred(tile.z, tile.norm2, x, tile.centre, tile.scale, d)
     if tile.expanded:
         loops.product_softmax(tile.r, tile.z, tile.slopes, tile.intercepts, k, d, log_density,
-                              tile.inverse)
+                              tile.inverse, ahead)
     else:
         loops.distances(tile.r, x, p.means, tile.log_weights, tile.scale, k, d)
         expand_outliers(tile)

@@ -14,7 +14,8 @@ cdef extern from "_simd/simd.h" nogil:
                           Py_ssize_t, Py_ssize_t) noexcept nogil
         void (*softmax)(double *, double *, double *, Py_ssize_t) noexcept nogil
         void (*product_softmax)(double *, const double *, const double *, const double *,
-                                Py_ssize_t, Py_ssize_t, double *, double *) noexcept nogil
+                                Py_ssize_t, Py_ssize_t, double *, double *,
+                                const double *) noexcept nogil
         void (*transpose)(double *, Py_ssize_t, const double *, Py_ssize_t, Py_ssize_t,
                           Py_ssize_t) noexcept nogil
         void (*centred)(double *, double *, const double *, const double *, double,

@@ -1,60 +1,88 @@
-"""An EM step against an iteration of scikit-learn's spherical mixture, both on one thread.
+"""An EM step beside its peers and beside the bare ``exp``, in CPU time on one thread.
 
-Run as ``python -m benchmarks.peers.em_step``. scikit-learn also updates one variance per
-component. Its iteration is timed as the difference between a long fit and a short one, which
-leaves out its validation, its initialisation and its final E step.
+    python -m benchmarks.peers.em_step
+
+The peers do different work. mclust also updates the shared variance, scikit-learn one variance
+for each component, and Armadillo one for each component and feature. NumPy does the same step,
+at the best of three block sizes.
 """
 
-import timeit
-import warnings
+import tempfile
+from functools import partial
+from pathlib import Path
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
 import rbbm
 from benchmarks.data import blobs
-from rbbm._core import instruction_set
+from benchmarks.peers import em_peers
+from benchmarks.peers.timing import best_seconds, heading, row, skip
+from rbbm import _core
 
 N = 200_000
-SHAPES = [(1, 100), (2, 32), (8, 64), (64, 128)]
+SHAPES = [(1, 100), (2, 32), (8, 64)]
 
 
-def sklearn_iteration(X: np.ndarray, means: np.ndarray) -> float:
-    def fit(iterations: int) -> float:
-        k = len(means)
-        model = GaussianMixture(
-            k,
-            covariance_type="spherical",
-            tol=0,
-            max_iter=iterations,
-            init_params="random_from_data",
-            means_init=means,
-            weights_init=np.full(k, 1 / k),
-            precisions_init=np.ones(k),
-        )
-        with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
-            return min(timeit.repeat(lambda: model.fit(X), number=1, repeat=2))
-
-    return (fit(5) - fit(1)) / 4
+def exp_seconds() -> float:
+    """NumPy's vector exp, for one value in the first-level cache."""
+    x, out = -20 * np.random.default_rng(0).random(1500), np.empty(1500)
+    return best_seconds(partial(np.exp, x, out), number=2000)[0] / len(x)
 
 
-def rbbm_step(X: np.ndarray, means: np.ndarray) -> float:
-    return min(timeit.repeat(lambda: rbbm.em_step(X, means, 0.5, n_threads=1), number=1, repeat=8))
+def forced(name: str, step):
+    def run():
+        before = _core.instruction_set()
+        _core.use_instruction_set(name)
+        step()
+        _core.use_instruction_set(before)
+
+    return run
+
+
+def check(X, means) -> None:
+    ours, theirs = rbbm.em_step(X, means, 0.5), em_peers.numpy_step(X, means, 0.5, 1000)
+    for a, b in zip((ours.means, ours.weights, ours.log_likelihood), theirs, strict=True):
+        np.testing.assert_allclose(a, b, atol=1e-9)
+
+
+def large_steps(folder: Path) -> None:
+    programs, has_avx2 = em_peers.programs(folder), "avx2" in _core.instruction_sets()
+    if not has_avx2:
+        skip("AVX2", "this CPU lacks it")
+    print(f"n = {N:,}. The bare exp takes {exp_seconds() * 1e9:.2f} ns. Ratios are peer / rbbm.")
+    peers = ["scikit-learn", *programs, "blocked NumPy"] + ["scikit-learn / AVX2"] * has_avx2
+    heading("d, k", "rbbm, ms", "ns per pair", *peers)
+    for d, k in SHAPES:
+        X, means = blobs(N, d, k)
+        check(X, means)
+        step = partial(rbbm.em_step, X, means, 0.5, n_threads=1)
+        blocked = [partial(em_peers.numpy_step, X, means, 0.5, n) for n in (256, 1024, 4096)]
+        ours, *numpy = best_seconds(step, *blocked)
+        theirs = [em_peers.sklearn_iteration(X, means)]
+        theirs += [em_peers.program_iteration(c, X, means, folder) for c in programs.values()]
+        ratios = [seconds / ours for seconds in (*theirs, min(numpy))]
+        if has_avx2:
+            ratios.append(theirs[0] / best_seconds(forced("avx2", step))[0])
+        cells = f"{d}, {k}", f"{ours * 1e3:.1f}", f"{ours / (N * k) * 1e9:.2f}"
+        row(*cells, *(f"{ratio:.1f}" for ratio in ratios))
+
+
+def small_step() -> None:
+    X, means = blobs(100, 1, 100)
+    check(X, means)
+    steps = (partial(step, X, means, 0.5) for step in (rbbm.em_step, em_peers.numpy_step))
+    ours, theirs = best_seconds(*steps, repeat=25, number=200)
+    print(
+        f"\nn = k = 100, d = 1, from Python: rbbm {ours * 1e6:.1f} µs, "
+        f"NumPy {theirs * 1e6:.1f} µs, ratio {theirs / ours:.1f}"
+    )
 
 
 def main() -> None:
-    print(f"n = {N:,}, one thread, {instruction_set()}")
-    print("  d    k  scikit-learn ms  rbbm ms  ns per pair  ratio")
-    with threadpool_limits(1):
-        for d, k in SHAPES:
-            X, means = blobs(N, d, k)
-            theirs, ours = sklearn_iteration(X, means), rbbm_step(X, means)
-            print(
-                f"{d:3} {k:4} {theirs * 1e3:16.1f} {ours * 1e3:8.1f} "
-                f"{ours / (N * k) * 1e9:12.2f} {theirs / ours:6.1f}"
-            )
+    with threadpool_limits(1), tempfile.TemporaryDirectory() as folder:
+        large_steps(Path(folder))
+        small_step()
 
 
 if __name__ == "__main__":

@@ -52,19 +52,30 @@ INLINE void softmax_strip(double *rows, double *log_total, double *inverse, ptrd
 }
 
 static void softmax(double *rows, double *log_total, double *inverse, ptrdiff_t k) {
-    for (int t = 0; t < RBBM_TILE; t += STRIP) softmax_strip(rows + t, log_total + t, inverse + t, k);
+    for (int t = 0; t < RBBM_TILE; t += STRIP)
+        softmax_strip(rows + t, log_total + t, inverse + t, k);
 }
 
 static void product_softmax(double *out, const double *z, const double *a, const double *bias,
-                            ptrdiff_t k, ptrdiff_t d, double *log_total, double *inverse) {
+                            ptrdiff_t k, ptrdiff_t d, double *log_total, double *inverse,
+                            const double *next) {
     for (int t = 0; t < RBBM_TILE; t += STRIP) {
-        product_strip(out + t, z + t, a, bias, k, d);
+        product_strip(out + t, z + t, a, bias, k, d, next ? next + t * d : NULL,
+                      next ? STRIP * d : 0);
         softmax_strip(out + t, log_total + t, inverse + t, k);
     }
 }
 
 static void transpose(double *out, ptrdiff_t ldo, const double *in, ptrdiff_t ldi, ptrdiff_t m,
                       ptrdiff_t n) {
+    if (n == 1 && ldi == 1) { /* samples of one or two features, in loops that vectorise */
+        for (ptrdiff_t i = 0; i < m; i++) out[i] = in[i];
+        return;
+    }
+    if (n == 2 && ldi == 2) {
+        for (ptrdiff_t i = 0; i < m; i++) out[i] = in[2 * i], out[ldo + i] = in[2 * i + 1];
+        return;
+    }
     const ptrdiff_t whole_m = m - m % LANES, whole_n = n - n % LANES;
     for (ptrdiff_t i = 0; i < whole_m; i += LANES)
         for (ptrdiff_t j = 0; j < whole_n; j += LANES) {

@@ -21,17 +21,25 @@ INLINE void product_block(double *out, const double *z, const double *a, const d
         UNROLL for (int t = 0; t < 4; t++) ROW(out, c + i)[t] = sum[i][t];
 }
 
+/* Meanwhile the `ahead` doubles from `next` are fetched, a few for each block: asked for all at
+ * once, they would stall the core for as long as reading them does. */
 static void product_strip(double *out, const double *z, const double *a, const double *bias,
-                          ptrdiff_t k, ptrdiff_t d) {
-    ptrdiff_t c = 0;
-    for (; c + HEIGHT <= k; c += HEIGHT) product_block(out, z, a, bias, c, d, HEIGHT);
+                          ptrdiff_t k, ptrdiff_t d, const double *next, ptrdiff_t ahead) {
+    const ptrdiff_t each = ahead ? ahead * HEIGHT / k + 1 : 0;
+    ptrdiff_t c = 0, fetched = 0, due = 0;
+    for (; c + HEIGHT <= k; c += HEIGHT) {
+        for (due += each; fetched < due && fetched < ahead; fetched += 8)
+            __builtin_prefetch(next + fetched, 0, 2);
+        product_block(out, z, a, bias, c, d, HEIGHT);
+    }
     for (; c + 2 <= k; c += 2) product_block(out, z, a, bias, c, d, 2);
     if (c < k) product_block(out, z, a, bias, c, d, 1);
 }
 
 static void product(double *out, const double *z, const double *a, const double *bias,
                     ptrdiff_t k, ptrdiff_t d) {
-    for (int t = 0; t < RBBM_TILE; t += STRIP) product_strip(out + t, z + t, a, bias, k, d);
+    for (int t = 0; t < RBBM_TILE; t += STRIP)
+        product_strip(out + t, z + t, a, bias, k, d, NULL, 0);
 }
 
 /* Rows of `accumulate` from i, in the vectors from column j. */
@@ -74,7 +82,7 @@ INLINE void accumulate_block(double *out, ptrdiff_t ld, const double *a, ptrdiff
 INLINE void accumulate_panel(double *out, ptrdiff_t ld, const double *a, ptrdiff_t m,
                              const double *b, ptrdiff_t ldb, ptrdiff_t j, ptrdiff_t n,
                              const ptrdiff_t *index, const int vectors) {
-    const int rows = vectors == 1 ? 8 : HEIGHT; /* enough sums to hide a product's latency */
+    const int rows = vectors == 1 ? 8 : vectors == 2 ? 6 : HEIGHT; /* to hide the latency */
     ptrdiff_t i = 0;
     for (; i + rows <= m; i += rows)
         accumulate_block(out, ld, a, i, b, ldb, j, n, index, rows, vectors);

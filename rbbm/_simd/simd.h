@@ -28,9 +28,11 @@ typedef struct {
      * factor that makes them sum to one. */
     void (*softmax)(double *rows, double *log_total, double *inverse, ptrdiff_t k);
 
-    /* `product` and then `softmax`, a few samples at a time so that the rows stay in cache. */
+    /* `product` and then `softmax`, a few samples at a time so that the rows stay in cache.
+     * `next`, unless it is NULL, holds the RBBM_TILE * d doubles that will be read next. */
     void (*product_softmax)(double *out, const double *z, const double *a, const double *bias,
-                            ptrdiff_t k, ptrdiff_t d, double *log_total, double *inverse);
+                            ptrdiff_t k, ptrdiff_t d, double *log_total, double *inverse,
+                            const double *next);
 
     /* out[j * ldo + i] = in[i * ldi + j], for i < m and j < n. Neither need be aligned. */
     void (*transpose)(double *out, ptrdiff_t ldo, const double *in, ptrdiff_t ldi, ptrdiff_t m,

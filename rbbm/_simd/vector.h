@@ -45,6 +45,8 @@ INLINE void sum_lanes4(double out[4], const vec a[4]) {
 /* Exchange the rows and the columns of a square of vectors. */
 INLINE void transpose_square(vec a[LANES]) {
 #if LANES == 8
+#define PAIRS _mm512_shuffle_f64x2
+    enum { EVEN = 0x88, ODD = 0xdd }; /* which pairs of lanes to take from each vector */
     vec b[8];
     UNROLL for (int i = 0; i < 4; i++) {
         b[i] = _mm512_unpacklo_pd(a[2 * i], a[2 * i + 1]);
@@ -52,10 +54,10 @@ INLINE void transpose_square(vec a[LANES]) {
     }
     UNROLL for (int i = 0; i < 2; i++) {
         const vec *p = b + 4 * i;
-        vec e0 = _mm512_shuffle_f64x2(p[0], p[1], 0x88), e1 = _mm512_shuffle_f64x2(p[2], p[3], 0x88);
-        vec o0 = _mm512_shuffle_f64x2(p[0], p[1], 0xdd), o1 = _mm512_shuffle_f64x2(p[2], p[3], 0xdd);
-        a[i] = _mm512_shuffle_f64x2(e0, e1, 0x88), a[4 + i] = _mm512_shuffle_f64x2(e0, e1, 0xdd);
-        a[2 + i] = _mm512_shuffle_f64x2(o0, o1, 0x88), a[6 + i] = _mm512_shuffle_f64x2(o0, o1, 0xdd);
+        vec e0 = PAIRS(p[0], p[1], EVEN), o0 = PAIRS(p[0], p[1], ODD);
+        vec e1 = PAIRS(p[2], p[3], EVEN), o1 = PAIRS(p[2], p[3], ODD);
+        a[i] = PAIRS(e0, e1, EVEN), a[4 + i] = PAIRS(e0, e1, ODD);
+        a[2 + i] = PAIRS(o0, o1, EVEN), a[6 + i] = PAIRS(o0, o1, ODD);
     }
 #elif LANES == 4
     vec e0 = _mm256_unpacklo_pd(a[0], a[1]), e1 = _mm256_unpacklo_pd(a[2], a[3]);

@@ -6,14 +6,15 @@ function that is smooth on the scale σ is off by a term of the order (side/σ)�
 
 import math
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from rbbm.kernels.checks import Array
+from rbbm.kernels import passes
+from rbbm.kernels.checks import Array, Mixture
 from rbbm.kernels.gather import Table, grouped, tallied
-from rbbm.kernels.rows import Source
+from rbbm.kernels.rows import Rows, Source
 
 MAX_CELL_DIMENSION = 3
 # Terms are rounded to this, in units of a side. With whole weights their sums are then free of
@@ -53,6 +54,22 @@ class Cells:
         assert table is not None
         return Cells(2 * self.side, table[0], table[1].reshape(-1, size, size))
 
+    def misfit(self, mixture: Mixture, n: float, n_threads: int | None) -> float:
+        """By how much per sample the cells' counts clearly beat the mixture: an estimate.
+
+        It is half of Pearson's χ²/n, less what chance explains within three standard deviations.
+        """
+        d = self.keys.shape[1]
+        widened = replace(mixture, beta=1 / (1 / mixture.beta + self.side**2 / 6))  # by a cell
+        centres = Rows(self.side * (self.keys + 0.5), None, 1, n_threads)
+        log_density = passes.per_sample("log_density", centres, widened)
+        expected, found = n * np.exp(log_density + d * math.log(self.side)), n * self.shares
+        full = expected > 8  # the others are pooled with the empty ones
+        expected = np.append(expected[full], max(n - expected[full].sum(), 8))
+        found = np.append(found[full], found[~full].sum())
+        excess = ((found - expected) ** 2 / expected).sum() - len(found)
+        return float(excess - 3 * math.sqrt(2 * len(found))) / (2 * n)
+
     def points(self) -> Table:
         """Points and their shares: a pair on each axis along which a cell's samples spread."""
         raw = self.moments / self.moments[:, :1, :1]
@@ -87,7 +104,7 @@ def finest_cells(source: Source, sample: Array, magnitude: float) -> Cells:
 
     def is_sparse(exponent: int) -> bool:
         keys = np.floor(np.ldexp(sample, -exponent))
-        return grouped([(keys, nothing)], _MAX_CELLS // 4) is not None
+        return grouped([(keys, nothing)], min(_MAX_CELLS // 4, 7 * len(sample) // 8)) is not None
 
     exponent, leap = exponents[bisect_left(exponents, True, key=is_sparse)], 1
     while (table := tallied(source, partial(_entries, 2.0**exponent), _MAX_CELLS)) is None:

@@ -41,6 +41,7 @@ class Data:
     """
 
     least_gain = -math.inf  # that a split or a birth must promise, to be tried
+    least_return = 0.0  # per sample and new cluster, for annealing to go on among many clusters
 
     def __init__(
         self,
@@ -152,6 +153,10 @@ class Data:
     def log_density(self, mixture: Mixture) -> Array:
         self.n_passes += 1
         return passes.per_sample("log_density", Rows(self.X, None, 1, self.n_threads), mixture)
+
+    def misfit(self, mixture: Mixture) -> float:
+        """What another density could clearly gain per sample. Only a summary can tell."""
+        return math.inf
 
     def witnesses(self, mixture: Mixture) -> "Data":
         """The rows among which to look for a cluster that ``mixture`` lacks."""

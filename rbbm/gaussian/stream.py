@@ -16,7 +16,7 @@ from rbbm.kernels.sources import check_source
 # A Data takes about a dozen times the memory of its rows while it is built and searched.
 MAX_HELD_ROWS = 2**18
 _MAX_HELD_VALUES = 2**20
-_SAMPLE_ROWS = 2**15
+_SAMPLE_ROWS = 2**14
 _WITNESSES = 2048
 
 
@@ -25,6 +25,8 @@ class Stream(Data):
 
     ``sample`` is those rows as a data set of their own size.
     """
+
+    least_return = 1e-4  # about the price of a cluster in the largest data that is held
 
     def __init__(self, source: Source, extent: Extent, sample: Data) -> None:
         self.X, self.counts, self.shares = sample.X, sample.counts, sample.shares

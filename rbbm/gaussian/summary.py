@@ -5,7 +5,8 @@ if that is held, or a random sample of it.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -18,6 +19,7 @@ from rbbm.gaussian.search import Search
 from rbbm.gaussian.solver import Fit
 from rbbm.gaussian.stream import Stream
 from rbbm.gaussian.stream_gap import stream_gap
+from rbbm.kernels.checks import Mixture
 
 T = TypeVar("T")
 
@@ -29,28 +31,42 @@ _MOST_POINTS = 2**17
 _VERY_FINE, _FINE = 1 / 512, 1 / 128
 
 
-class _TooCoarse(Exception):
-    def __init__(self, beta: float) -> None:
-        self.beta = beta
-
-
-def _finest_beta(cells: Cells) -> float:
-    """Up to here, a side is at most σ/2.8, σ/2 or σ/1.6 in one, two or three dimensions."""
-    return float(cells.keys.shape[1] / 16 / cells.side**2)
+class _TooCoarse(ValueError):
+    """No grid of an affordable size resolves the kernels."""
 
 
 class Summary(Data):
-    """Points that stand for the cells. They refuse a β at which the grid would show."""
+    """Points that stand for the cells of one of ``grids``, which run from coarse to fine.
 
-    def __init__(self, cells: Cells, whole: Data) -> None:
-        points, shares = cells.points()
+    It moves on to a finer grid whenever a solver asks for a β at which the present one would show.
+    """
+
+    def __init__(self, grids: list[Cells], whole: Data) -> None:
+        points, shares = grids[0].points()
         super().__init__(points, shares * whole.n, whole.n_threads, kish=whole.n)
-        self.finest_beta, self.rounding_step = _finest_beta(cells), whole.rounding_step
+        self._grids, self._whole = grids, whole
+        self.rounding_step, self.least_return = whole.rounding_step, whole.least_return
+
+    def _resolves(self, cells: Cells, beta: float) -> bool:
+        # The points of a cell miss its fourth moment by side⁴/180, which n samples must not notice.
+        # In one dimension, where a path holds the best fits, a finer grid costs little.
+        most = min(0.35 if self.d == 1 else 1.0, math.pow(2.5e6 / self.n, 1 / 8))
+        return cells.side * math.sqrt(2 * beta) <= most
 
     def check_resolution(self, beta: float) -> None:
         super().check_resolution(beta)
-        if beta > self.finest_beta:
-            raise _TooCoarse(beta)
+        if self._resolves(self._grids[0], beta):
+            return
+        grids = [cells for cells in self._grids if self._resolves(cells, beta)]
+        if not grids:
+            raise _TooCoarse(f"beta = {beta:.6g} is too high for the summary of X")
+        self.__dict__ = vars(Summary(grids, self._whole)) | {
+            "n_passes": self.n_passes,
+            "principal": self.principal,  # it sets the grid of β
+        }
+
+    def misfit(self, mixture: Mixture) -> float:
+        return self._grids[0].misfit(mixture, self.n, self.n_threads)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,20 +89,13 @@ class Ladder:
             grids.insert(0, grids[0].coarser())
         return grids
 
-    def _summaries(self) -> Iterator[Cells]:
-        most = min(self.data.source.shape[0] // 2, _MOST_POINTS)
-        return (cells for cells in self._grids if 2 * self.data.d * len(cells) <= most)
-
     def searched(self, search: Search, job: Callable[[Search], T]) -> tuple[Search, T]:
-        """``job`` on the smallest stand-in that suffices, and the search that it ran with."""
-        needed = 0.0
-        for cells in self._summaries():
-            if _finest_beta(cells) >= needed:
-                rough = search.on(Summary(cells, self.data))
-                try:
-                    return rough, job(rough)
-                except _TooCoarse as refusal:
-                    needed = refusal.beta
+        """``job`` on the best stand-in, and the search that it ran with."""
+        most = min(self.data.source.shape[0] // 2, _MOST_POINTS) // (2 * self.data.d)
+        if grids := [cells for cells in self._grids if len(cells) <= most]:
+            rough = search.on(Summary(grids, self.data))
+            with suppress(_TooCoarse):
+                return rough, job(rough)
         rough = search.on(self.data.sample) if isinstance(self.data, Stream) else search
         return rough, job(rough)
 
@@ -96,7 +105,7 @@ class Ladder:
             for limit in _VERY_FINE, _FINE:
                 for cells in self._grids:
                     if beta * cells.side**2 <= limit and 2 * self.data.d * len(cells) <= 2**18:
-                        return Summary(cells, self.data)
+                        return Summary([cells], self.data)
         return self.data
 
     def refined(self, search: Search, rough: Search, fit: Fit, tune: bool, report: Report) -> Fit:

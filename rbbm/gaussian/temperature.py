@@ -18,6 +18,8 @@ from rbbm.kernels.sites import KernelSum
 
 GRID_RATIO = 2**0.25
 _FINAL_EFFORT = 12
+_MANY_CLUSTERS = 32
+_NEARLY_EXPLAINED = 2e-3  # per sample
 
 
 def grid_point(data: Data, index: int) -> float:
@@ -104,6 +106,32 @@ def _is_past(search: Search, best: Fit, fit: Fit) -> bool:
     return drop > 0.5 or ratio > (1.3 if total > 50 else 1.9 if total > 4 else 7)
 
 
+def _has_levelled_off(search: Search, fits: list[Fit]) -> bool:
+    """Whether the many clusters that the last doubling of β added gained next to nothing each.
+
+    Millions of samples would pay for thousands of them along any sharp edge of the density.
+    """
+    if len(fits) < 5 or len(fits[-1]) < _MANY_CLUSTERS:
+        return False
+    before, now = fits[-5], fits[-1]
+    gain = now.log_likelihood - before.log_likelihood
+    return 0 < gain < search.data.least_return * (len(now) - len(before))
+
+
+def _conclusive(search: Search, fit: Fit) -> Fit | None:
+    """The fit at its own best β, if that comes before the next on the grid and leaves only noise.
+
+    Past that β every cluster splits, and with many samples those fits would take most of the time.
+    """
+    data, ratio = search.data, search.data.d / 2 / max(fit.spread, 1e-300)
+    if not 1 <= ratio < GRID_RATIO or fit.beta * GRID_RATIO > search.max_beta:
+        return None
+    if data.misfit(replace(fit.mixture, beta=ratio * fit.beta)) > _NEARLY_EXPLAINED:
+        return None
+    fit = fit_beta(search, search.best(fit_beta(search, fit).mixture))
+    return fit if data.misfit(fit.mixture) <= 0 else None
+
+
 def explore(search: Search, report: Report) -> list[Fit]:
     """Fits along the default grid, until the score has clearly passed its peak."""
     data, fits, horizon = search.data, [], 0.0
@@ -111,9 +139,12 @@ def explore(search: Search, report: Report) -> list[Fit]:
     grid = (grid_point(data, i) for i in count(-3))
     for fit in sweep(search, takewhile(lambda beta: beta <= search.max_beta, grid), report):
         fits.append(fit)
+        if last := _conclusive(search, fit):
+            return [*fits, last]
         if best is None or search.score(fit) > search.score(best):
             best = fit
-        if fit.beta > horizon and _is_past(search, best, fit):
+        is_over = _is_past(search, best, fit) or _has_levelled_off(search, fits)
+        if fit.beta > horizon and is_over:
             if probed is best or len(fit) == search.max_clusters:
                 break
             probed, horizon = best, _finer_structure(data, best)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy.special import logsumexp
 
 import rbbm
@@ -12,13 +12,7 @@ from rbbm import _core
 from rbbm.kernels.sites import KernelSum
 from tests import reference
 
-
-@pytest.fixture(autouse=True, scope="module", params=_core.instruction_sets())
-def instruction_set(request):
-    before = _core.instruction_set()
-    _core.use_instruction_set(request.param)
-    yield
-    _core.use_instruction_set(before)
+pytestmark = pytest.mark.usefixtures("instruction_set")
 
 
 @st.composite
@@ -63,8 +57,22 @@ def test_sums(problem):
 
 @pytest.mark.parametrize(
     ("n", "d", "k", "spread"),
-    [(1001, 67, 13, 0.3), (20_011, 2, 37, 8), (700, 1, 3, 300), (900, 3, 7, 2000)],
-    ids=["wide", "many blocks", "far apart", "far apart in 3-d"],
+    [
+        (1001, 67, 13, 0.3),
+        (20_011, 2, 37, 8),
+        (700, 1, 3, 300),
+        (900, 3, 7, 2000),
+        (300, 24, 5, 100),
+        (300, 3, 90, 6),
+    ],
+    ids=[
+        "wide",
+        "many blocks",
+        "far apart",
+        "far apart in 3-d",
+        "far apart and wide",
+        "some overlap",
+    ],
 )
 def test_large_and_scattered_problems(n, d, k, spread):
     X, _, means = reference.blobs(n, d, k, spread)
@@ -91,6 +99,14 @@ def test_kernel_sums_at_sites(problem):
     X, sites, beta, _, shares = problem
     logits = np.log(shares) - 40 * beta * ((sites[:, None] - X) ** 2).sum(axis=2)
     close(KernelSum(X, np.log(shares), 40 * beta, None).log(sites), logsumexp(logits, axis=1))
+
+
+@given(problems())
+def test_the_direct_step_has_the_bits_of_the_general_one(problem):
+    X, means, beta, weights, _ = problem
+    direct = _core.direct_em_step(X, means, beta, weights, 10**9, 10**9)
+    general = rbbm.em_step(X.tolist(), means, beta, weights=weights)
+    assert_equal(direct, (general.means, general.weights, general.log_likelihood))
 
 
 def test_exponential_over_its_whole_range():
