@@ -1,58 +1,131 @@
-"""The kernels, the fit and the annealing path, on one thread."""
+"""The kernels and the main calls of the Gaussian half, on one thread: time, memory and quality."""
 
+from abc import ABC, abstractmethod
+
+import numpy as np
 from scipy import stats
 
 import rbbm
-from benchmarks.data import blobs
+from benchmarks.data import blobs, lattice
 
 
-class Kernels:
-    params = ([(1, 100), (2, 32), (8, 64), (64, 128)],)
-    param_names = ("d, k",)
+class Measured(ABC):
+    """The time and the peak memory of ``self.call``."""
+
+    timeout = 300
+
+    @abstractmethod
+    def setup(self, *_): ...
+
+    def time_call(self, *_):
+        self.call()
+
+    def peakmem_call(self, *_):
+        self.call()
+
+
+class Kernels(Measured):
+    params = (
+        ["em_step", "log_density", "responsibilities"],
+        [(1, 100), (2, 32), (8, 64), (64, 128), (256, 256)],
+    )
+    param_names = ("kernel", "d, k")
+
+    def setup(self, name, shape):
+        kernel, (X, means) = getattr(rbbm, name), blobs(50_000, *shape)
+        self.call = lambda: kernel(X, means, 0.5, n_threads=1)
+
+
+class SecondOrder(Measured):
+    params = (["scores", "information", "nic"], [(1, 20), (2, 50), (8, 64)])
+    param_names = ("kernel", "d, k")
+
+    def setup(self, name, shape):
+        d, k = shape
+        kernel, (X, means) = getattr(rbbm, name), blobs(20_000, d, k, 3 * k ** (1 / d))
+        self.call = lambda: kernel(X, means, 0.5, n_threads=1)
+
+
+class SmallStep(Measured):
+    def setup(self):
+        step, (X, means) = rbbm.em_step, blobs(100, 1, 100)
+        self.call = lambda: step(X, means, 0.5)
+
+
+class ManyComponents(Measured):
+    def setup(self):
+        nic, (X, means) = rbbm.nic, lattice(2000, 50)
+        self.call = lambda: nic(X, means, 0.5, n_threads=1)
+
+
+class FirstTransition(Measured):
+    params = ("critical_beta", "symmetry_breaking")
+    param_names = ("function",)
+
+    def setup(self, name):
+        function, (X, _) = getattr(rbbm, name), blobs(200_000, 2, 8)
+        self.call = lambda: function(X, n_threads=1)
+
+
+class Fit(Measured):
+    params = ([(3_000, 2), (3_000, 10), (200_000, 2), (3_000_000, 1)],)
+    param_names = ("n, d",)
 
     def setup(self, shape):
-        self.X, self.means = blobs(200_000, *shape)
+        n, d = shape
+        X, _ = blobs(n + 10_000, d, 8)
+        self.held_out, model = X[n:], rbbm.RBBM(n_threads=1)
+        self.call = lambda: model.fit(X[:n])
 
-    def time_em_step(self, shape):
-        rbbm.em_step(self.X, self.means, 0.5, n_threads=1)
+    def track_held_out_loss(self, shape):
+        """Less is better, as asv assumes."""
+        return -self.call().score(self.held_out)
 
-    def peakmem_em_step(self, shape):
-        rbbm.em_step(self.X, self.means, 0.5, n_threads=1)
+    def track_gap(self, shape):
+        return self.call().gap_
 
-    def time_log_density(self, shape):
-        rbbm.log_density(self.X, self.means, 0.5, n_threads=1)
+    def track_clusters(self, shape):
+        return self.call().n_clusters_
 
 
-class Criterion:
+class Anneal(Measured):
+    params = Fit.params
+    param_names = Fit.param_names
+
+    def setup(self, shape):
+        anneal, (X, _) = rbbm.anneal, blobs(*shape, 8)
+        self.call = lambda: anneal(X, n_threads=1)
+
+
+class Transitions(Measured):
     def setup(self):
-        self.X, self.means = blobs(200_000, 2, 32)
-
-    def time_information(self):
-        rbbm.information(self.X, self.means, 0.5, n_threads=1)
+        anneal, (X, _) = rbbm.anneal, blobs(3_000, 2, 8)
+        self.call = lambda: anneal(X, n_threads=1).transitions
 
 
-class Fit:
-    params = (2, 10)
-    param_names = ("d",)
+class Predict(Measured):
+    params = ("predict", "score")
+    param_names = ("method",)
 
-    def setup(self, d):
-        X, _ = blobs(13_000, d, 8)
-        self.X, self.held_out = X[:3_000], X[3_000:]
-        self.model = rbbm.RBBM(n_threads=1)
-
-    def time_fit(self, d):
-        self.model.fit(self.X)
-
-    def track_held_out_log_likelihood(self, d):
-        return self.model.fit(self.X).score(self.held_out)
-
-    def time_anneal(self, d):
-        rbbm.anneal(self.X, n_threads=1)
+    def setup(self, name):
+        X, means = blobs(1_000_000, 2, 32)
+        model = rbbm.RBBM.from_parameters(means, 0.5).set_params(n_threads=1)
+        method, single = getattr(model, name), X.astype(np.float32)
+        self.call = lambda: method(single)
 
 
-class Bias:
+class Bias(Measured):
     def setup(self):
-        self.measure = rbbm.generalization_bias
+        measure, options = rbbm.generalization_bias, {"random_state": 0, "n_threads": 1}
+        self.call = lambda: measure(stats.norm(), [0.4, 0.6, 1.0], n_replicates=10, **options)
 
-    def time_generalization_bias(self):
-        self.measure(stats.norm(), [0.4, 0.6, 1.0], n_replicates=10, random_state=0, n_threads=1)
+
+class Import:
+    def timeraw_import(self):
+        return "import rbbm"
+
+    def timeraw_first_kernel_call(self):
+        return "import rbbm; rbbm.em_step([0, 1], [0], 1)"
+
+    def timeraw_estimator(self):
+        return "from rbbm import RBBM"

@@ -10,7 +10,6 @@ import re
 import resource
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
 import timeit
@@ -19,6 +18,7 @@ from pathlib import Path
 
 import rbbm
 from benchmarks.newton import LAST_RAYS, cone, monomials, random_exponents
+from benchmarks.peers.timing import skip
 
 
 def children_seconds():
@@ -92,7 +92,7 @@ def monomial_ideal(largest):
 
 def main():
     if not shutil.which("normaliz"):
-        sys.exit("normaliz is not installed; on Debian: apt-get install normaliz")
+        return skip("Normaliz", "install it (Debian: normaliz)")
     print(f"Normaliz takes {normaliz([(1,)], 'HilbertBasis')[0]:.4f} s to start")
     print(f"{'task':42} {'Normaliz s':>11} {'rbbm s':>8} {'ratio':>7}")
     hilbert_bases()

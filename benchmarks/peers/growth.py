@@ -1,0 +1,68 @@
+"""Each main call at its usual size and at ten times that, in CPU seconds on one thread.
+
+    python -m benchmarks.peers.growth
+
+The NIC of many components is also set beside the dense solution of the same problem.
+"""
+
+from functools import partial
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import rbbm
+from benchmarks.data import blobs, lattice
+from benchmarks.peers.timing import best_seconds, heading, row
+
+
+def fit(X, _means, _beta, n_threads):
+    return rbbm.RBBM(n_threads=n_threads).fit(X)
+
+
+def anneal(X, _means, _beta, n_threads):
+    return rbbm.anneal(X, n_threads=n_threads)
+
+
+def dense_nic(X, means):
+    both = rbbm.information(X, means, 0.5, n_threads=1)
+    return np.linalg.solve(both.H, both.D).trace()
+
+
+def grown(task: str, call, usual, larger, repeat: int) -> None:
+    small, large = best_seconds(
+        *(partial(call, *data, 0.5, n_threads=1) for data in (usual, larger)), repeat=repeat
+    )
+    row(task, f"{small:.3f}", f"{large:.3f}", f"{large / small:.1f}")
+
+
+def main() -> None:
+    rbbm.anneal([0, 1, 5, 6])  # imports
+    heading("call and usual size", "s", "at ten times, s", "ratio")
+    with threadpool_limits(1):
+        for call, n, d, k, spread in [
+            (rbbm.em_step, 200_000, 2, 32, 3),
+            (rbbm.nic, 200_000, 2, 15, 10),
+            (fit, 20_000, 2, 15, 10),
+            (fit, 200_000, 2, 15, 10),
+            (fit, 3_000, 10, 8, 3),
+            (anneal, 20_000, 2, 15, 10),
+        ]:
+            task = f"`{call.__name__}`, n = {n:,}, d = {d}, {k} clusters"
+            sizes = blobs(n, d, k, spread), blobs(10 * n, d, k, spread)
+            grown(task, call, *sizes, repeat=1 if call in (fit, anneal) else 3)
+        X, means = lattice(2000, 50)
+        grown(
+            "`nic`, 200 components in a plane, 50 samples each",
+            rbbm.nic,
+            lattice(200, 50),
+            (X, means),
+            1,
+        )
+        ours, theirs = best_seconds(
+            partial(rbbm.nic, X, means, 0.5, n_threads=1), partial(dense_nic, X, means), repeat=1
+        )
+    print(f"\nNIC at k·d = {means.size:,}: {ours:.1f} s; with dense H and D, {theirs:.1f} s")
+
+
+if __name__ == "__main__":
+    main()
