@@ -1,5 +1,8 @@
 # Part of _sampling.pyx: the posterior of a mixture.
 
+cdef enum:
+    BATCH = 8  # rows whose shares are tallied in one product
+
 
 @cython.final
 cdef class Mixture(Target):
@@ -12,22 +15,33 @@ cdef class Mixture(Target):
 
     Components must rise in their first coordinate. That leaves one of the k! copies of the
     posterior and of the prior, and so the same evidence.
+
+    With ``tally``, the energies are followed by each component's share of the summed statistics.
     """
 
     cdef const double[:, ::1] statistics
-    cdef const double[::1] offsets, repeats, prior
+    cdef const double[:, :, ::1] amounts  # (batch, width, BATCH): statistics times repeats
+    cdef const double[::1] offsets, repeats, prior, zeros
     cdef Py_ssize_t k, d, width
     cdef bint binomial
     cdef const Loops *loops
 
-    def __init__(self, statistics, offsets, repeats, prior, n_components, n_features, binomial):
+    def __init__(
+        self, statistics, offsets, repeats, prior, n_components, n_features, binomial, tally
+    ):
         self.statistics, self.offsets, self.repeats = statistics, offsets, repeats
         self.prior, self.width, self.binomial = prior, len(prior), binomial
         self.k, self.d = n_components, n_features
-        self.dimension, self.n_terms = self.k * (self.d + 1), 2
+        self.dimension, self.n_terms = self.k * (self.d + 1), 2 + tally * self.k * self.width
         self.low, self.high = np.full(self.dimension, -np.inf), np.full(self.dimension, np.inf)
         self.cost = len(repeats) * self.k * (self.width + 12)
-        self.n_rows = self.dimension + 2 + self.k * self.width + 2 + max(self.k, 2)
+        self.n_rows = self.dimension + self.n_terms + self.k * self.width + 2 + max(self.k, 2)
+        if tally:
+            amounts = np.zeros(((len(repeats) + BATCH - 1) // BATCH * BATCH, self.width))
+            amounts[:len(repeats)] = repeats[:, None] * statistics
+            self.amounts = amounts.reshape(-1, BATCH, self.width).transpose(0, 2, 1).copy()
+            self.zeros = np.zeros(self.width)
+            self.n_rows += self.k * BATCH + self.width
         self.loops = supported_loops(instruction_sets().index(instruction_set()))
 
     cdef void locate(self, double *natural, const double *t, double *scratch) noexcept nogil:
@@ -54,9 +68,11 @@ cdef class Mixture(Target):
         cdef Py_ssize_t k = self.k, width = self.width, block = (self.d + 1) * STRIDE, c, i, row
         cdef double *prior = rows + self.dimension * STRIDE
         cdef double *misfit = prior + STRIDE
-        cdef double *natural = misfit + STRIDE
+        cdef double *tallies = misfit + STRIDE
+        cdef double *natural = prior + self.n_terms * STRIDE
         cdef double *total = natural + k * width * STRIDE
         cdef double *logits = total + 2 * STRIDE
+        cdef double *shares = logits + max(k, 2) * STRIDE
         cdef double *part
         cdef double zero = 0, repeats
         for c in range(k):
@@ -80,6 +96,7 @@ cdef class Mixture(Target):
             for i in range(TILE):
                 if rows[c * block + i] < rows[(c - 1) * block + i]:
                     prior[i] = INFINITY
+        memset(tallies, 0, (self.n_terms - 2) * STRIDE * sizeof(double))
         for row in range(self.repeats.shape[0]):
             for c in range(k):
                 self.loops.product(
@@ -90,3 +107,31 @@ cdef class Mixture(Target):
             repeats = self.repeats[row]
             for i in range(TILE):
                 misfit[i] -= repeats * total[i]
+            if self.n_terms > 2:
+                self.tally(tallies, shares, logits, total + STRIDE, row)
+
+    cdef void tally(
+        self, double *sums, double *shares, const double *odds, const double *scale, Py_ssize_t row
+    ) noexcept nogil:
+        """Keep this row's shares, and at the end of a batch add its statistics to ``sums``."""
+        cdef double *batch = shares + self.k * BATCH * STRIDE
+        cdef double *share
+        cdef Py_ssize_t c, i
+        for c in range(self.k):
+            share = shares + (c * BATCH + row % BATCH) * STRIDE
+            for i in range(TILE):
+                share[i] = odds[c * STRIDE + i] * scale[i]
+        if (row + 1) % BATCH and row + 1 < self.repeats.shape[0]:
+            return
+        if row % BATCH + 1 < BATCH:  # what is left from before could be NaN
+            for c in range(self.k):
+                share = shares + (c * BATCH + row % BATCH + 1) * STRIDE
+                memset(share, 0, (BATCH - row % BATCH - 1) * STRIDE * sizeof(double))
+        for c in range(self.k):
+            self.loops.product(
+                batch, shares + c * BATCH * STRIDE, &self.amounts[row // BATCH, 0, 0],
+                &self.zeros[0], self.width, BATCH,
+            )
+            for i in range(self.width * STRIDE):
+                sums[i] += batch[i]
+            sums += self.width * STRIDE

@@ -3,7 +3,8 @@
 import math
 import re
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -44,6 +45,7 @@ DropIncomplete = Annotated[
     bool, typer.Option("--drop-incomplete", help="Leave out rows with an empty or NA cell.")
 ]
 
+_UNLIKE_SCALES = 10  # the ratio of standard deviations past which a column hardly counts
 _GROUPED = {
     ",": re.compile(r"[-+−]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
     ".": re.compile(r"[-+−]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
@@ -99,6 +101,7 @@ class _Columns(NamedTuple):
     values: NDArray[np.float64]
     lines: list[int] | None = None
     n_titles: int = 0
+    unreadable: Mapping[tuple[int, int], str] = {}  # why a value is infinite, by row and column
 
 
 def _place(lines: list[int] | None, row: int, name: str) -> str:
@@ -110,6 +113,26 @@ def named_columns(option: list[str] | None, extra: list[str]) -> list[str]:
     if extra and not option:
         raise ValueError(f"one file is read at a time, so {extra[0]!r} is one too many")
     return [*(option or []), *extra]
+
+
+def spreads(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Each column's standard deviation, or NaN if it is constant."""
+    size = np.abs(values).max(axis=0, initial=1e-300)  # keeps the squares within float64
+    return np.where((values != values[0]).any(axis=0), (values / size).std(axis=0) * size, np.nan)
+
+
+def warn_if_scales_differ(names: list[str], values: NDArray[np.float64], advice: str) -> None:
+    """For columns that spherical kernels are to be fitted to."""
+    spread = spreads(values)
+    if (
+        not np.isnan(spread).all()
+        and (ratio := np.nanmax(spread) / np.nanmin(spread)) > _UNLIKE_SCALES
+    ):
+        warnings.warn(
+            f"{names[np.nanargmax(spread)]} spreads {ratio:,.0f} times as far as "
+            f"{names[np.nanargmin(spread)]}, but the kernels are spherical: {advice}",
+            stacklevel=1,
+        )
 
 
 def _find_column(wanted: str, names: list[str]) -> int:
@@ -138,8 +161,10 @@ def _decimal_mark(layout: Layout, columns: list[int]) -> str:
     """The mark that some cell shows to be decimal. 1,234 alone could be either."""
     doubtful = None
     for row in layout.rows:
-        for cell in filter(like_number, map(row.cell, columns)):
-            for mark in (mark for mark in ".," if mark in cell):
+        for cell in map(row.cell, columns):
+            for mark in ".,":
+                if mark not in cell or not like_number(cell):
+                    continue
                 if not _GROUPED[mark].fullmatch(cell):
                     return mark
                 if mark == "," or layout.separator == ";":
@@ -151,6 +176,8 @@ def _decimal_mark(layout: Layout, columns: list[int]) -> str:
 
 def _number(cell: str, decimal: str, grouping: bool) -> float:
     """The cell's value, and NaN if it is missing."""
+    if cell.isdecimal() and len(cell) < 16:  # a count, which needs none of the checks below
+        return float(cell)
     if cell.lower() in MISSING:
         return math.nan
     other = "," if decimal == "." else "."
@@ -185,13 +212,15 @@ def _from_text(path: Path, wanted: Sequence[str], form: TextFormat) -> _Columns:
     if not rows:
         raise ValueError("there are no rows below the header")
     header = layout.header or [""] * rows[0].width
-    if wide := next(
-        (row for row in rows if row.width > max(len(header), len(rows[0].cells))), None
-    ):
+    limit = max(len(header), len(rows[0].cells))
+    if wide := next((row for row in rows if len(row.cells) > limit and row.width > limit), None):
         raise ValueError(
             f"line {wide.line} has {wide.width} cells, but the table has {len(header)}"
         )
-    width = max(max(row.width for row in rows), len(header) - (header[-1] == ""))
+    width = len(header) - (header[-1] == "")
+    width = max(
+        (row.width for row in rows if len(row.cells) > width and row.width > width), default=width
+    )
     names = [name or str(i + 1) for i, name in enumerate([*header, *[""] * width][:width])]
     columns = _find_columns(wanted, names)
     if not wanted:
@@ -201,14 +230,16 @@ def _from_text(path: Path, wanted: Sequence[str], form: TextFormat) -> _Columns:
         if not columns:
             raise ValueError("no column holds numbers")
     decimal = form.decimal or _decimal_mark(layout, columns)
-    values = np.empty((len(rows), len(columns)))
+    values, unreadable = np.full((len(rows), len(columns)), np.inf), {}
     for j, column in enumerate(columns):
         for i, row in enumerate(rows):
             try:
                 values[i, j] = _number(row.cell(column), decimal, form.decimal is not None)
             except ValueError as error:
-                raise ValueError(f"line {row.line}, column {names[column]}: {error}") from None
-    return _Columns(names, columns, values, [row.line for row in rows], layout.n_titles)
+                unreadable[i, j] = str(error)
+                break
+    lines = [row.line for row in rows]
+    return _Columns(names, columns, values, lines, layout.n_titles, unreadable)
 
 
 def _from_array(path: Path, wanted: Sequence[str]) -> _Columns:
@@ -223,27 +254,36 @@ def _from_array(path: Path, wanted: Sequence[str]) -> _Columns:
 
 
 def read_table(
-    path: Path, wanted: Sequence[str], form: TextFormat, drop_incomplete: bool = False
+    path: Path,
+    wanted: Sequence[str],
+    form: TextFormat,
+    drop_incomplete: bool = False,
+    check: Callable[[Table], object] | None = None,
 ) -> Table:
-    """The ``wanted`` columns, or every numeric one. An error names the file, line and column."""
+    """The ``wanted`` columns, or every numeric one. An error names the file, line and column.
+
+    Before a bad cell is reported, ``check`` may find fault with the rows above it.
+    """
     source = "standard input" if str(path) == "-" else str(path)
     try:
         is_array = path.suffix.lower() == ".npy"
         read = _from_array(path, wanted) if is_array else _from_text(path, wanted, form)
-        names, columns, values, lines, n_titles = read
-        missing = np.isnan(values)
-        if (bad := np.isinf(values) | (missing & (not drop_incomplete))).any():
-            i, j = np.argwhere(bad)[0]
-            fault = "no value: pass --drop-incomplete to leave out such rows"
-            raise ValueError(
-                f"{_place(lines, i, names[columns[j]])}: "
-                f"{fault if missing[i, j] else 'infinite value'}"
-            )
-        complete = np.count_nonzero(missing, axis=1) == 0
-        if not complete.any():
-            raise ValueError("every row is incomplete")
     except ValueError as error:
         raise ValueError(f"{source}: {error}") from None
+    names, columns, values, lines, n_titles, unreadable = read
+    missing = np.isnan(values)
+    bad = np.argwhere(np.isinf(values) | (missing & (not drop_incomplete)))[:1].tolist()
+    complete = np.count_nonzero(missing, axis=1) == 0
+    complete[bad[0][0] if bad else len(values) :] = False
     unused = [name for i, name in enumerate(names) if i not in columns]
     used = [names[i] for i in columns]
-    return Table(used, values[complete], complete, unused, n_titles, source, lines)
+    table = Table(used, values[complete], complete, unused, n_titles, source, lines)
+    for i, j in bad:
+        if check and complete.any():
+            check(table)
+        empty = "no value: pass --drop-incomplete to leave out such rows"
+        fault = empty if missing[i, j] else unreadable.get((i, j), "infinite value")
+        raise ValueError(f"{source}: {_place(lines, i, used[j])}: {fault}")
+    if not complete.any():
+        raise ValueError(f"{source}: every row is incomplete")
+    return table

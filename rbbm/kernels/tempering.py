@@ -43,7 +43,9 @@ class Model:
 
     ``draw`` samples where the other coefficients are ``start``. They rise in turn to ``prior``;
     one that rises to infinity confines the points to where its energy is 0. ``logits`` asks for
-    moves that reach far towards the walls of the box.
+    moves that reach far towards the walls of the box. ``leap(points, energies, β, rng)`` is a move
+    of the model's own, in place, which stands in for most general moves where those are dear.
+    ``limit(β, step)`` may shorten a rise of the last coefficient.
     """
 
     target: _sampling.Target
@@ -51,6 +53,8 @@ class Model:
     start: tuple[float, ...]
     prior: tuple[float, ...]
     logits: bool = False
+    leap: Callable[[Array, Array, Array, np.random.Generator], None] | None = None
+    limit: Callable[[float, float], float] | None = None
 
 
 class Estimate(NamedTuple):
@@ -201,6 +205,8 @@ class _Run:
                 raise NoMassError(term)
             with np.errstate(over="ignore"):
                 step = _next_step(energy, room)
+                if self._model.limit and term == len(self._model.prior):
+                    step = self._model.limit(self._beta[term], step)
                 self._scouts.resample(term, step)
                 self.log_z += self._replicates.resample(term, step)
             self._beta[term] = goal if step == room else self._beta[term] + step
@@ -241,7 +247,16 @@ class _Run:
                 state = points[rows], energies[rows], self._beta
                 _sampling.move(target, *state, self._guide, n_moves, logits, rngs[block])
 
+        def leap(blocks: slice) -> None:
+            assert self._model.leap
+            for block in range(len(rngs))[blocks]:
+                rows = slice(block * _BLOCK, (block + 1) * _BLOCK)
+                self._model.leap(points[rows], energies[rows], self._beta, rngs[block])
+
         total, most = target.dimension + 1, max(_CALL_COST // move_cost, 1)
+        if self._model.leap:
+            list(map_blocks(leap, len(rngs), move_cost, self._n_threads, min_rows=1))
+            total = min(total, max(_STEP_COST // target.cost, 1))
         for done in range(0, total, most):
             n_moves = min(most, total - done)
             cost = n_moves * move_cost

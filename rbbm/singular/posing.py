@@ -1,12 +1,12 @@
 """A user's arguments as plain text, which is what the worker reads and a certificate holds."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from rbbm.newton.syntax import quoted
-from rbbm.newton.text import declared_nonnegative, text_of
-from rbbm.singular.model import is_single, listed
+from rbbm.newton.text import declared_nonnegative, is_single, listed, parts_of, read_names, text_of
 
 
 def posed(
@@ -18,8 +18,7 @@ def posed(
         return text_of(formula, symbols)
 
     def names(given: Any) -> list[str]:
-        split = given.replace(",", " ").split() if isinstance(given, str) else listed(given)
-        return list(map(text, split))
+        return list(map(quoted, read_names(given, symbols)))
 
     def ends(name: str, given: Any) -> list[str | None]:
         if len(pair := listed(given)) != 2:
@@ -27,16 +26,14 @@ def posed(
         open_ = zip(pair, (-math.inf, math.inf), strict=True)
         return [None if end is None or end == far else text(end) for end, far in open_]
 
-    if isinstance(f, bytes | Mapping):
-        raise TypeError(f"expected a formula, a SymPy expression or a list of them, not {f!r}")
     if bounds is not None and not isinstance(bounds, Mapping):
         raise TypeError(f"bounds must map each variable to (low, high), not {bounds!r}")
     if isinstance(at, Mapping):
         at = {text(name): text(value) for name, value in at.items()}
     elif at is not None:
         at = list(map(text, listed(at)))
-    problem = {
-        "f": text(f) if is_single(f) else list(map(text, f)),
+    problem: dict[str, Any] = {
+        "f": text(f) if is_single(f) else list(map(text, parts_of(f))),
         "variables": None if variables is None else names(variables),
         "at": at,
         "nonnegative": names(nonnegative),
@@ -44,5 +41,7 @@ def posed(
         "constraints": list(map(text, listed(constraints))),
         "prior": None if prior is None else text(prior),
     }
+    if signed := [c for c in problem["constraints"] if re.fullmatch("[^`]*[<>≤≥=].*", c)]:
+        raise ValueError(f"a constraint is a formula that may not go below 0, not {signed[0]!r}")
     declared = map(quoted, declared_nonnegative(symbols))
     return problem | {"nonnegative": list(dict.fromkeys([*problem["nonnegative"], *declared]))}
