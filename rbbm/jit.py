@@ -179,4 +179,6 @@ def information(
         _address(D, square, "D", True),
         _scratch(work, means, True),
     )
+    if tail[0] == tail[1]:
+        raise ValueError("H and D must be different arrays")
     return _checked(_information(*(head + _model(X, means, weights, beta) + tail)))

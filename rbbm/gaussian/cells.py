@@ -101,10 +101,12 @@ def finest_cells(source: Source, sample: Array, magnitude: float) -> Cells:
     """The cells of as fine a grid as ``sample`` suggests. No |x| is over ``magnitude``."""
     top = math.frexp(magnitude)[1]
     exponents, nothing = range(top - 200, top + 1), np.empty((len(sample), 0))
+    # The coarsest grid has a cell for each orthant.
+    most = max(min(_MAX_CELLS // 4, 7 * len(sample) // 8), 2 ** sample.shape[1])
 
     def is_sparse(exponent: int) -> bool:
         keys = np.floor(np.ldexp(sample, -exponent))
-        return grouped([(keys, nothing)], min(_MAX_CELLS // 4, 7 * len(sample) // 8)) is not None
+        return grouped([(keys, nothing)], most) is not None
 
     exponent, leap = exponents[bisect_left(exponents, True, key=is_sparse)], 1
     while (table := tallied(source, partial(_entries, 2.0**exponent), _MAX_CELLS)) is None:

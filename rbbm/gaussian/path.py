@@ -229,6 +229,7 @@ def anneal(
             report(f"bounding the gap at {temperature.status(fit)}")
 
     mixtures = [in_order(fit.mixture) for fit in fits]
+    summarised = isinstance(data, Stream) and isinstance(stand_in.data, Summary)
     path = AnnealingPath(
         betas=np.array([fit.beta for fit in fits]),
         log_likelihood=np.array([fit.log_likelihood for fit in fits]),
@@ -245,7 +246,7 @@ def anneal(
         best_fit=best_fit,
         _search=search,
         _ladder=ladder,
-        _locator=stand_in.data if isinstance(data, Stream) else data,
+        _locator=stand_in.data if summarised else data,
         _chosen=chosen.mixture,
         _progress=progress,
     )

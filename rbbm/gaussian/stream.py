@@ -65,6 +65,17 @@ def _distinct_rows(source: Source, extent: Extent, most: int) -> Data | None:
     return Data(table[0], table[1][:, 0], source.n_threads, kish=1 / extent.squares)
 
 
+def _sample(source: Source, extent: Extent, wanted: int) -> Data:
+    """Where a few heavy rows take nearly all the draws, there are more draws, to reach the rest."""
+    n_draws, least = float(wanted), max(extent.least, 1e-200 * extent.largest)
+    rows, draws = gather.sampled(source, n_draws)
+    size = min(float(draws.sum()), effective_size(source.total, 1 / extent.squares))
+    while 8 * len(rows) < wanted and n_draws * least < source.total:
+        n_draws *= 8
+        rows, draws = gather.sampled(source, n_draws)
+    return Data(rows, draws * (size / float(draws.sum())), source.n_threads, kish=size)
+
+
 def load(
     X: ArrayLike, sample_weight: ArrayLike | None, n_threads: int | None, hold: bool = False
 ) -> Data:
@@ -79,9 +90,7 @@ def load(
         held = _distinct_rows(source, extent, most)
         assert held is not None
         return held
-    rows, draws = gather.sampled(source, min(_SAMPLE_ROWS, most))
-    size = min(float(draws.sum()), effective_size(source.total, 1 / extent.squares))
-    sample = Data(rows, draws * (size / float(draws.sum())), n_threads, kish=size)
+    sample = _sample(source, extent, min(_SAMPLE_ROWS, most))
     # Few distinct rows show as repeats in the sample, and a few heavy rows as a small sample.
     few = len(sample.X) < 0.95 * min(_SAMPLE_ROWS, most)
     held = _distinct_rows(source, extent, most) if few else None

@@ -49,7 +49,8 @@ def _bound(data: Stream, cells: Cells, mixture: Mixture) -> float:
         r = passes.per_sample("responsibilities", part, mixture)
         for j in range(d):
             pulls[rows, j] = (r * (means[rows, j, None] - mixture.means[:, j])).sum(axis=1)
-    log_c = np.log(cells.shares) + d / 2 * math.log(beta / math.pi) - log_p + epsilon
+    log_shares = np.log(cells.moments[:, 0, 0]) - math.log(data.source.total)
+    log_c = log_shares + d / 2 * math.log(beta / math.pi) - log_p + epsilon
     log_c += a / (1 - a) * (beta * pulls**2).sum(axis=1)
     centres = means + a / (1 - a) * pulls
     total = KernelSum(centres, log_c, (1 - a) * beta, data.n_threads)

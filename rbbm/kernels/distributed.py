@@ -25,8 +25,20 @@ _FAN_IN = 8
 
 
 def _on_chunk(
-    work: Callable[[Rows], T], total: float, n_threads: int, first_row: int, X: Any, weights: Any
+    work: Callable[[Rows], T],
+    total: float,
+    n_threads: int,
+    first_row: int,
+    shape: tuple[int, int],
+    X: Any,
+    weights: Any,
 ) -> T:
+    for name, chunk, declared in ("X", X, shape), ("sample_weight", weights, shape[:1]):
+        if chunk is not None and np.shape(chunk) != declared:
+            raise ValueError(
+                f"the chunk of {name} at row {first_row} has the shape {np.shape(chunk)}, but its "
+                f"Dask array declares {declared}: give map_blocks the chunks that it makes"
+            )
     if weights is not None:
         weights = check_numbers(weights, "sample_weight")
     return work(Rows(check_numbers(X, "X"), weights, total, n_threads, first_row))
@@ -49,7 +61,7 @@ class DaskRows:
         # Dask runs a task on each core already. The partial keeps Dask from looking into `work`.
         task = functools.partial(_on_chunk, work, self.total, self.n_threads or 1)
         run = delayed(task, name=None, pure=False)
-        return [run(first, X, weights) for first, _, X, weights in self.chunks]
+        return [run(first, (n, self.shape[1]), X, weights) for first, n, X, weights in self.chunks]
 
     def reduce(self, work: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T:
         tasks, join = self._tasks(work), delayed(functools.partial(_merged, merge), pure=False)

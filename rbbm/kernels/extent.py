@@ -40,12 +40,13 @@ def _of_part(part: Rows) -> Extent:
             check_finite(X, "X", block.first_row)
         if weights is None:
             return Extent(low, high, X[0].copy(), 1.0, 1.0, len(X) / part.total**2, True)
+        counted = weights > 0
         return Extent(
-            low,
-            high,
+            columns.min(axis=1, initial=np.inf, where=counted),
+            columns.max(axis=1, initial=-np.inf, where=counted),
             X[weights.argmax()].copy(),
             float(weights.max()),
-            float(weights.min(initial=np.inf, where=weights > 0)),
+            float(weights.min(initial=np.inf, where=counted)),
             float(((weights / part.total) ** 2).sum()),
             bool((weights == np.rint(weights)).all()),
         )

@@ -60,7 +60,7 @@ def tallied(
     return table[0][order], table[1][order]
 
 
-def sampled(source: Source, size: int) -> Table:
+def sampled(source: Source, size: float) -> Table:
     """About ``size`` rows, drawn in proportion to their weights, and how many draws each is worth.
 
     Each row's lot is fixed by its position. A row that is heavy enough is always taken.

@@ -60,3 +60,9 @@ def test_a_bad_argument_is_named(change, error, message):
     good = {"X": X, "means": MEANS, "beta": 0.7, "out": np.empty(100), "work": np.empty(9999)}
     with pytest.raises(error, match=message):
         jit.log_density(**good | change)
+
+
+def test_one_array_cannot_be_both_matrices():
+    both = np.empty((6, 6))
+    with pytest.raises(ValueError, match="different arrays"):
+        jit.information(X, MEANS, 0.7, both, both, jit.workspace(3, 2, True))

@@ -167,3 +167,10 @@ def test_bad_input_is_named(samples, counts, message):
             rbbm.em_step(chunked, MEANS, 0.5, sample_weight=counts)
         with pytest.raises(ValueError, match=message):
             rbbm.RBBM().fit(chunked, sample_weight=counts)
+
+
+@pytest.mark.parametrize("change", [lambda b: b[::2], lambda b: b[:, :1], lambda b: np.c_[b, b]])
+def test_chunks_that_are_not_as_declared(change):
+    wrong = da.from_array(X, chunks=(700, 2)).map_blocks(change, dtype=float)
+    with pytest.raises(ValueError, match="its Dask array declares"):
+        rbbm.em_step(wrong, MEANS, 0.5)

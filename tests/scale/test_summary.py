@@ -193,3 +193,27 @@ def test_annealing_ends_on_a_sharp_edge():
     model = rbbm.RBBM().fit(X)
     assert model.n_clusters_ < 120
     assert model.log_likelihood_ > -0.01  # the truth has 0
+
+
+@pytest.mark.parametrize(("d", "heavy"), [(1, [0]), (1, [0, -1]), (5, [0])])
+def test_a_few_rows_that_outweigh_all_the_others(streamed, d, heavy):
+    X, counts = np.random.default_rng(0).normal(size=(9000, d)), np.ones(9000)
+    X[:4500] += 6
+    counts[heavy] = 1e9
+    model = rbbm.RBBM(2, beta="ml", equal_weights=False).fit(X, sample_weight=counts)
+    logs = reference.log_density(X, model.means_, model.beta_, model.weights_)
+    assert model.log_likelihood_ == pytest.approx(np.average(logs, weights=counts))
+    assert abs(model.means_[:, 0].max() - X[0, 0]) < 0.01
+
+
+def test_a_far_row_of_no_weight(streamed):
+    X = np.append(np.random.default_rng(0).normal(size=9000), 1e18)[:, None]
+    model = rbbm.RBBM().fit(X, sample_weight=np.arange(9001) < 9000)
+    assert_allclose(model.means_, [[X[:-1].mean()]])
+
+
+def test_transitions_in_many_dimensions_are_those_of_the_data(streamed):
+    X = np.random.default_rng(0).normal(size=(40_000, 4))
+    X[::2, 0] += 6
+    (split,) = rbbm.anneal(X, [0.03, 0.08], n_components=2).transitions
+    assert split.beta == pytest.approx(1 / (2 * np.linalg.eigvalsh(np.cov(X.T, ddof=0))[-1]), 1e-5)
