@@ -3,7 +3,7 @@
     python -m benchmarks.peers.scale
 
 Both sides have two threads, and are timed by the clock on the wall. The peer's iteration fits 32
-variances, and needs about 16 GB; with less memory free it runs on a part, and is scaled up.
+variances, and needs about 16 GB; on a smaller machine it runs on a part, and is scaled up.
 Memory is the peak that NumPy and the core allocate, for a float32 file that is mapped read-only.
 """
 
@@ -23,7 +23,7 @@ from benchmarks.peers.em_peers import sklearn_iteration
 from benchmarks.peers.timing import heading, row
 
 N, K = 10_000_000, 32
-PEER_BYTES = 7 * 8 * K  # for each sample
+PEER_BYTES = 6.3 * 8 * K  # for each sample
 
 
 def timed(call):
@@ -32,7 +32,7 @@ def timed(call):
 
 
 def peer_seconds(X, means) -> float:
-    room = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 0.8
+    room = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 0.75
     n = min(N, int(room / PEER_BYTES))
     with threadpool_limits(2):
         seconds = sklearn_iteration(X[:n], means, 1, 1, time.perf_counter) * N / n

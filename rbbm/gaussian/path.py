@@ -180,10 +180,15 @@ def _refined(
 ) -> tuple[Search, list[Fit]]:
     """The rows on a very fine summary if the last of them bears it out, and else on the data."""
     near = search.on(ladder.nearest_to_data(fits[-1].beta))
-    summarised = isinstance(rough.data, Summary) and isinstance(near.data, Summary)
-    if not (summarised and ladder.agrees(near.solver.solve(fits[-1].mixture))):
-        near = search
-    return near, [ladder.refined(near, rough, fit, False, report) for fit in fits]
+    if isinstance(rough.data, Summary) and isinstance(near.data, Summary):
+        measured = [near.solver.measured(fit) for fit in fits]
+        if ladder.agrees(measured[-1]):
+            # A step that is too small to matter can leave a flat direction of H a little negative.
+            for i, fit in enumerate(measured):
+                if np.isinf([fitted_nic(near.data, fit, count) for count in (False, True)]).any():
+                    measured[i] = near.solver.solve(fit.mixture)
+            return near, measured
+    return search, [ladder.refined(search, rough, fit, False, report) for fit in fits]
 
 
 @serial_blas

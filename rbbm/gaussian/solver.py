@@ -77,6 +77,11 @@ class Solver:
         """Continue a fit to another β."""
         return self.solve(replace(fit.mixture, beta=beta))
 
+    def measured(self, fit: Fit) -> Fit:
+        """A fit to nearly the same data, left where it is, with its sums on this data."""
+        width = len(fit.sums.outer) // len(fit)
+        return replace(fit, sums=self.data.second_order(fit.mixture, width), cache={})
+
     def solve(self, start: Mixture) -> Fit:
         self.data.check_resolution(start.beta)
         last = self.data.n_passes + self.max_iter

@@ -42,7 +42,7 @@ def _inverse(S: Array) -> tuple[Array, int]:
         if np.abs(values).min() <= SINGULAR * max(1.0, np.abs(values).max()):
             raise singular() from None
         return vectors / values @ vectors.T, int((values < 0).sum())
-    return np.linalg.inv(S), 0
+    return np.linalg.inv(S).astype(float, copy=False), 0
 
 
 def banded_trace_ratio(sums: SecondOrder, weights: Array) -> tuple[float, bool]:
@@ -71,7 +71,8 @@ def banded_trace_ratio(sums: SecondOrder, weights: Array) -> tuple[float, bool]:
         a, a_slope = border[start:stop] - taken.a, np.zeros(stop - start) - taken.slope
         y = inverse @ a
         y_slope = a_slope - D @ y
-        corner, corner_slope = corner + a @ y, corner_slope + (a_slope + y_slope) @ y
+        corner += float(a @ y)
+        corner_slope += float((a_slope + y_slope) @ y)
         link = rows[:, stop - start :] / scale / unit[stop:end]  # off the diagonal, H is D
         gain = inverse @ link
         through = link.T @ gain
@@ -82,4 +83,4 @@ def banded_trace_ratio(sums: SecondOrder, weights: Array) -> tuple[float, bool]:
         return trace, negative == 0
     if abs(corner) <= SINGULAR:
         raise singular()
-    return trace + float(corner_slope / corner), negative == int(corner < 0)
+    return trace + corner_slope / corner, negative == int(corner < 0)

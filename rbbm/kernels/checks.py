@@ -125,6 +125,14 @@ def check_weights(weights: ArrayLike, length: int, name: str) -> Array:
     return array
 
 
+def check_shares(weights: ArrayLike | None, length: int, name: str) -> Array | None:
+    """Weights scaled to sum to one. ``None``, for equal weights, stays ``None``."""
+    if weights is None:
+        return None
+    array = check_weights(weights, length, name)
+    return array / float(array.sum())
+
+
 def check_mixture(
     means: ArrayLike, beta: object, weights: ArrayLike | None, n_features: int | None = None
 ) -> Mixture:

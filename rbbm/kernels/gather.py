@@ -16,6 +16,8 @@ from rbbm.kernels.rows import Block, Rows, Source
 Table = tuple[Array, Array]
 """Rows (m, d), and a row of values for each."""
 
+# Not a seed that anyone would choose: data drawn from the same stream would decide its own lots.
+_SEED = 0x9C41_F3A7_5B2E_D86D_07E9_1C35
 _LIGHT_WORK = 1500  # a cost per row that keeps a block's temporary arrays small
 
 
@@ -68,7 +70,7 @@ def sampled(source: Source, size: int) -> Table:
     unit = source.total / size
 
     def on_block(block: Block) -> Table:
-        lots = np.random.Generator(np.random.PCG64(0).advance(block.first_row))
+        lots = np.random.Generator(np.random.PCG64(_SEED).advance(block.first_row))
         chances = _weights(block) / unit
         drawn = np.flatnonzero(lots.random(len(chances)) < chances)
         return block.X[drawn], np.maximum(chances[drawn], 1)

@@ -74,8 +74,8 @@ def average(
 
 
 def evaluate(output: Output, block: Block, mixture: Mixture, out: NDArray[Any]) -> None:
-    model = mixture.means, mixture.weights, mixture.beta
-    check_total(_core.evaluate(block.X, *model, **{output: out}), block)
+    total = _core.evaluate(block.X, mixture.means, mixture.weights, mixture.beta, **{output: out})
+    check_total(total, block)
 
 
 def per_sample(output: Output, source: Source, mixture: Mixture) -> NDArray[Any]:

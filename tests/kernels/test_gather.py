@@ -36,6 +36,12 @@ def test_a_sample_follows_the_weights_and_keeps_heavy_rows():
     assert_allclose(np.average(rows, axis=0, weights=draws), expected, atol=0.15)
 
 
+@pytest.mark.parametrize("seed", [0, 1, 42])
+def test_a_sample_is_independent_of_data_from_a_common_seed(seed):
+    rows, _ = gather.sampled(check_source(np.random.default_rng(seed).random(10**5), None, 1), 1000)
+    assert rows.mean() == pytest.approx(0.5, abs=0.04)
+
+
 def test_the_least_likely_rows():
     density = reference.log_density(X, MEANS, 0.5, np.full(3, 1 / 3))
     worst = np.sort(np.where(WEIGHTS > 0, density, np.inf).argsort()[:100])

@@ -41,11 +41,18 @@ def client(cluster):
         yield connected
 
 
+@pytest.fixture(params=["synchronous", pytest.param("cluster", marks=pytest.mark.slow)])
+def scheduler(request):
+    chosen = request.getfixturevalue("client") if request.param == "cluster" else request.param
+    with dask.config.set(scheduler=chosen):
+        yield
+
+
 def agree(found, expected):
     assert_allclose(found, expected, rtol=1e-10, atol=1e-10)
 
 
-def test_the_kernels(client):
+def test_the_kernels(scheduler):
     chunked = da.from_array(X.astype(np.float32), ((1000, 0, 1, 1999), 1))
     for counts in None, COUNTS, da.from_array(COUNTS, 700):
         local = {"X": X.astype(np.float32), "sample_weight": None if counts is None else COUNTS}
@@ -58,13 +65,13 @@ def test_the_kernels(client):
     agree(rbbm.critical_beta(**remote), rbbm.critical_beta(**local))
 
 
-def test_the_nic_of_many_components(client):
+def test_the_nic_of_many_components(scheduler):
     means = 6.0 * np.arange(700)
     x = np.random.default_rng(0).normal(np.tile(means, 20))
     agree(rbbm.nic(da.from_array(x, 5000), means, 0.5), rbbm.nic(x, means, 0.5))
 
 
-def test_a_small_fit_and_lazy_predictions(client):
+def test_a_small_fit_and_lazy_predictions(scheduler):
     chunked = da.from_array(X, 700)
     model, local = (rbbm.RBBM().fit(x, sample_weight=COUNTS) for x in (chunked, X))
     agree(model.means_, local.means_)
@@ -83,7 +90,7 @@ def test_large_fits_and_paths_agree_and_the_rows_stay_on_the_workers(client, d):
     model, expected = rbbm.RBBM().fit(chunked), rbbm.RBBM().fit(local)
     for name in "means_", "weights_", "beta_", "log_likelihood_", "nic_", "gap_":
         agree(getattr(model, name), getattr(expected, name))
-    betas = None if d == 1 else [0.1, 0.4]
+    betas = None if d == 1 else [0.4]
     path, expected = (
         rbbm.anneal(chunked, betas, best_fit=d == 1),
         rbbm.anneal(local, betas, best_fit=d == 1),

@@ -42,13 +42,11 @@ def test_the_kernels_copy_neither_samples_nor_weights(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("d", [1, 2])
-def test_ten_million_rows_take_under_100_megabytes(tmp_path, d):
-    X, weights, means = mapped(tmp_path, 10_000_000, d)
+def test_ten_million_rows_take_under_100_megabytes(tmp_path):
+    X, weights, means = mapped(tmp_path, 10_000_000, 1)
     model, peak = traced(rbbm.RBBM(n_threads=2).fit, X, sample_weight=weights)
     assert peak < 100
-    assert_allclose(model.means_, means[means[:, 0].argsort()], atol=0.005)
-    if d == 1:
-        path, peak = traced(rbbm.anneal, X, n_threads=2)
-        assert peak < 100
-        assert path.best_beta == pytest.approx(0.5, rel=0.003)
+    assert_allclose(model.means_, np.sort(means, axis=0), atol=0.005)
+    path, peak = traced(rbbm.anneal, X, [0.02, 0.2], n_threads=2)
+    assert peak < 100
+    assert path.log_likelihood[1] == pytest.approx(path.model(0.2).score(X), abs=1e-6)

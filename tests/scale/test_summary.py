@@ -157,11 +157,14 @@ def test_a_streamed_path_reports_the_values_of_all_rows(d, options):
     ],
 )
 def test_each_way_to_set_beta_on_a_stream(options):
-    X = reference.blobs(30_000, 1, 2, spread=3, seed=6)[0]
+    X, _, means = reference.blobs(30_000, 1, 2, spread=3, seed=6)
     model = rbbm.RBBM(**options).fit(X)
     assert_is_a_maximum(X, model)
-    assert model.beta_ == pytest.approx(0.2 if options["beta"] == 0.2 else 0.5, rel=0.1)
-    assert options["beta"] != 0.2 or model.gap_ < 5e-5
+    if options["beta"] == 0.2:
+        assert model.gap_ < 5e-5
+    else:
+        truth = reference.log_density(X, means, 0.5, [0.5, 0.5]).mean()
+        assert model.log_likelihood_ == pytest.approx(truth, abs=1e-3)
 
 
 @pytest.mark.usefixtures("streamed")
@@ -189,7 +192,7 @@ def test_the_thread_count_changes_no_bit_of_a_streamed_fit():
 
 @pytest.mark.slow
 def test_annealing_ends_on_a_sharp_edge():
-    X = np.random.default_rng(0).uniform(size=(3_000_000, 1))
+    X = np.random.default_rng(0).uniform(size=(1_000_000, 1))
     model = rbbm.RBBM().fit(X)
-    assert model.n_clusters_ < 120
+    assert model.n_clusters_ < 100
     assert model.log_likelihood_ > -0.01  # the truth has 0
