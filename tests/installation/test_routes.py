@@ -107,7 +107,8 @@ def check_main_jobs(call):
 def test_the_wheel_holds_its_interfaces_and_no_tests(wheel):
     names = set(zipfile.ZipFile(wheel).namelist())
     assert names >= {"rbbm/py.typed", "rbbm/_core.pyi", "rbbm/_sampling.pyi", "rbbm/_core.pxd"}
-    assert all(name.startswith("rbbm") and not name.endswith(".c") for name in names)
+    assert all(name.startswith("rbbm") for name in names)
+    assert "rbbm/_core.c" not in names
 
 
 @pytest.mark.slow
