@@ -52,7 +52,8 @@ def test_the_least_likely_rows():
 
 def test_the_extent():
     extent = extent_of(SOURCE)
-    assert_array_equal([extent.low, extent.high, extent.heaviest], [X.min(0), X.max(0), X[3]])
+    used = X[WEIGHTS > 0]
+    assert_array_equal([extent.low, extent.high, extent.heaviest], [used.min(0), used.max(0), X[3]])
     assert (extent.least, extent.largest, extent.whole) == (1, 3, True)
     assert extent.squares == pytest.approx((WEIGHTS**2).sum() / WEIGHTS.sum() ** 2)
 
