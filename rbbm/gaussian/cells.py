@@ -64,8 +64,11 @@ class Cells:
         centres = Rows(self.side * (self.keys + 0.5), None, 1, n_threads)
         log_density = passes.per_sample("log_density", centres, widened)
         expected, found = n * np.exp(log_density + d * math.log(self.side)), n * self.shares
-        full = expected > 8  # the others are pooled with the empty ones
-        expected = np.append(expected[full], max(n - expected[full].sum(), 8))
+        tested = expected > 8
+        if found[~tested].sum() > n / 10:  # the counts are too thin to show a misfit
+            return math.inf
+        full = tested | (found > 32)  # the others are pooled with the empty ones
+        expected = np.append(expected[full], n - expected[full].sum()).clip(8)
         found = np.append(found[full], found[~full].sum())
         excess = ((found - expected) ** 2 / expected).sum() - len(found)
         return float(excess - 3 * math.sqrt(2 * len(found))) / (2 * n)

@@ -175,19 +175,24 @@ def _rows(
     return rough, chosen, [completed(search, rough, fit) for fit in fits]
 
 
+def _settled(near: Search, fit: Fit) -> Fit:
+    """A fit to one summary as a fit to a finer one."""
+    if near.is_concave and near.data.d == 1:
+        # The first was fine already, and these fits have flat valleys, along which a climb is slow.
+        measured = near.solver.measured(fit)
+        if not np.isinf([fitted_nic(near.data, measured, count) for count in (False, True)]).any():
+            return measured
+    return near.solver.solve(fit.mixture)
+
+
 def _refined(
     ladder: Ladder, search: Search, rough: Search, fits: list[Fit], report: Report
 ) -> tuple[Search, list[Fit]]:
     """The rows on a very fine summary if the last of them bears it out, and else on the data."""
     near = search.on(ladder.nearest_to_data(fits[-1].beta))
-    if isinstance(rough.data, Summary) and isinstance(near.data, Summary):
-        measured = [near.solver.measured(fit) for fit in fits]
-        if ladder.agrees(measured[-1]):
-            # A step that is too small to matter can leave a flat direction of H a little negative.
-            for i, fit in enumerate(measured):
-                if np.isinf([fitted_nic(near.data, fit, count) for count in (False, True)]).any():
-                    measured[i] = near.solver.solve(fit.mixture)
-            return near, measured
+    summarised = isinstance(rough.data, Summary) and isinstance(near.data, Summary)
+    if summarised and ladder.agrees(near.solver.measured(fits[-1])):
+        return near, [_settled(near, fit) for fit in fits]
     return search, [ladder.refined(search, rough, fit, False, report) for fit in fits]
 
 

@@ -27,8 +27,8 @@ LEAST_SUMMARISED = 20_000  # rows
 TOLERANCE = 1e-6  # of a mean log-likelihood that is reported from a summary
 _FEWEST_CELLS = 512
 _MOST_POINTS = 2**17
-# The values of β side² at which a side is σ/16 and σ/8.
-_VERY_FINE, _FINE = 1 / 512, 1 / 128
+# The values of β side² at which a side is σ/16 and σ/3.
+_VERY_FINE, _FINE = 1 / 512, 1 / 18
 
 
 class _TooCoarse(ValueError):
@@ -102,10 +102,10 @@ class Ladder:
     def nearest_to_data(self, beta: float) -> Data:
         """For a stream, a summary far finer than the kernels, if there is one; else the data."""
         if isinstance(self.data, Stream):
-            for limit in _VERY_FINE, _FINE:
-                for cells in self._grids:
-                    if beta * cells.side**2 <= limit and 2 * self.data.d * len(cells) <= 2**18:
-                        return Summary([cells], self.data)
+            grids = [cells for cells in self._grids if 2 * self.data.d * len(cells) <= 2**18]
+            fine = [cells for cells in grids if beta * cells.side**2 <= _VERY_FINE] or grids[-1:]
+            if fine and beta * fine[0].side ** 2 <= _FINE:
+                return Summary(fine[:1], self.data)
         return self.data
 
     def refined(self, search: Search, rough: Search, fit: Fit, tune: bool, report: Report) -> Fit:

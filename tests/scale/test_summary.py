@@ -176,11 +176,26 @@ def test_a_streamed_fit_moves_and_scales_with_the_data(shift, scale):
     assert model.beta_ * scale**2 == pytest.approx(expected.beta_, rel=1e-5)
 
 
+def test_tight_clusters_that_look_like_one_from_afar():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(summary.LEAST_SUMMARISED, 2))
+    model = rbbm.RBBM().fit(X + 1000 * rng.integers(2, size=X.shape))
+    assert (model.n_clusters_, round(model.beta_, 1)) == (4, 0.5)
+
+
 def test_many_rows_of_few_values_are_fitted_as_their_tally():
     X = reference.blobs(400_000, 1, 2, spread=3, seed=6)[0].round(1)
     values, counts = np.unique(X, return_counts=True)
     tally = rbbm.RBBM().fit(values[:, None], sample_weight=counts)
     assert_array_equal(rbbm.RBBM().fit(X).means_, tally.means_)
+
+
+@pytest.mark.usefixtures("streamed")
+def test_one_row_with_nearly_all_the_weight():
+    X, _, means = reference.blobs(5000, 1, 2, spread=3, seed=6)
+    counts = np.r_[1e9, np.ones(4999)]
+    model = rbbm.RBBM(beta=0.5, init=means, equal_weights=False).fit(X, sample_weight=counts)
+    assert_is_a_maximum(X, model, counts)
 
 
 @pytest.mark.usefixtures("streamed")
