@@ -17,7 +17,6 @@ from rbbm.kernels.sources import check_source
 MAX_HELD_ROWS = 2**18
 _MAX_HELD_VALUES = 2**20
 _SAMPLE_ROWS = 2**14
-_LEAST_SAMPLE = 64
 _WITNESSES = 2048
 
 
@@ -94,7 +93,5 @@ def load(
     sample = _sample(source, extent, min(_SAMPLE_ROWS, most))
     # Few distinct rows show as repeats in the sample, and a few heavy rows as a small sample.
     few = len(sample.X) < 0.95 * min(_SAMPLE_ROWS, most)
-    if len(sample.X) < _LEAST_SAMPLE:  # it cannot stand in for the many light rows
-        most = n
     held = _distinct_rows(source, extent, most) if few else None
     return held or Stream(source, extent, sample)
