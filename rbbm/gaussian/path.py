@@ -167,7 +167,7 @@ def _rows(
         rough = replace(rough, parsimonious=False)
         fits = temperature.best_fits(rough, betas, report)
     else:
-        if isinstance(search.data, Stream) and not isinstance(rough.data, Summary):
+        if rough.data is not search.data and not isinstance(rough.data, Summary):
             rough, explored = search, []  # the sample may lack some of the chosen clusters
         fits = _through(rough, chosen, explored, betas)
     if grid is None:

@@ -16,7 +16,7 @@ from rbbm.kernels.sources import check_source
 # A Data takes about a dozen times the memory of its rows while it is built and searched.
 MAX_HELD_ROWS = 2**18
 _MAX_HELD_VALUES = 2**20
-_SAMPLE_ROWS = 2**14
+SAMPLE_ROWS = 2**13
 _WITNESSES = 2048
 
 
@@ -65,7 +65,7 @@ def _distinct_rows(source: Source, extent: Extent, most: int) -> Data | None:
     return Data(table[0], table[1][:, 0], source.n_threads, kish=1 / extent.squares)
 
 
-def _sample(source: Source, extent: Extent, wanted: int) -> Data:
+def draw_sample(source: Source, extent: Extent, wanted: int) -> Data:
     """Where a few heavy rows take nearly all the draws, there are more draws, to reach the rest."""
     n_draws, least = float(wanted), max(extent.least, 1e-200 * extent.largest)
     rows, draws = gather.sampled(source, n_draws)
@@ -90,8 +90,8 @@ def load(
         held = _distinct_rows(source, extent, most)
         assert held is not None
         return held
-    sample = _sample(source, extent, min(_SAMPLE_ROWS, most))
+    sample = draw_sample(source, extent, min(SAMPLE_ROWS, most))
     # Few distinct rows show as repeats in the sample, and a few heavy rows as a small sample.
-    few = len(sample.X) < 0.95 * min(_SAMPLE_ROWS, most)
+    few = len(sample.X) < 0.95 * min(SAMPLE_ROWS, most)
     held = _distinct_rows(source, extent, most) if few else None
     return held or Stream(source, extent, sample)

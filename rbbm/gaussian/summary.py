@@ -1,7 +1,7 @@
 """Search on something much smaller than the data, and finish on the data.
 
-The stand-in is a summary by cells where one resolves the kernels. Otherwise it is the data itself
-if that is held, or a random sample of it.
+The stand-in is a summary by cells where one resolves the kernels. Otherwise it is a random
+sample. Data that is held needs that only for choosing β and the clusters, which takes longest.
 """
 
 import math
@@ -17,13 +17,14 @@ from rbbm.gaussian.cells import MAX_CELL_DIMENSION, Cells, finest_cells
 from rbbm.gaussian.data import Data
 from rbbm.gaussian.search import Search
 from rbbm.gaussian.solver import Fit
-from rbbm.gaussian.stream import Stream
+from rbbm.gaussian.stream import SAMPLE_ROWS, Stream, draw_sample
 from rbbm.gaussian.stream_gap import stream_gap
 from rbbm.kernels.checks import Mixture
 
 T = TypeVar("T")
 
 LEAST_SUMMARISED = 20_000  # rows
+_LEAST_SAMPLED = 25_000
 TOLERANCE = 1e-6  # of a mean log-likelihood that is reported from a summary
 _FEWEST_CELLS = 512
 _MOST_POINTS = 2**17
@@ -96,7 +97,11 @@ class Ladder:
             rough = search.on(Summary(grids, self.data))
             with suppress(_TooCoarse):
                 return rough, job(rough)
-        rough = search.on(self.data.sample) if isinstance(self.data, Stream) else search
+        data, rough = self.data, search
+        if isinstance(data, Stream):
+            rough = search.on(data.sample)
+        elif search.parsimonious and len(data.X) >= _LEAST_SAMPLED:
+            rough = search.on(draw_sample(data.source, data.extent, SAMPLE_ROWS))
         return rough, job(rough)
 
     def nearest_to_data(self, beta: float) -> Data:

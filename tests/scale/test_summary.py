@@ -176,6 +176,18 @@ def test_a_streamed_fit_moves_and_scales_with_the_data(shift, scale):
     assert model.beta_ * scale**2 == pytest.approx(expected.beta_, rel=1e-5)
 
 
+@pytest.mark.slow
+def test_held_data_in_many_dimensions_is_searched_on_a_sample_and_finished_on_all_rows():
+    X = reference.blobs(50_000, 4, 2, spread=8, seed=4)[0]
+    X[-1] = 500
+    path = rbbm.anneal(X, [0.1, 0.45], best_fit=False)
+    model = rbbm.RBBM().fit(X)
+    assert model.n_clusters_ == path.n_clusters[-1] == 3
+    assert_is_a_maximum(X, model)
+    exact = reference.log_density(X, path.means[0], 0.1, path.weights[0]).mean()
+    assert path.log_likelihood[0] == pytest.approx(exact, abs=1e-11)
+
+
 def test_tight_clusters_that_look_like_one_from_afar():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(summary.LEAST_SUMMARISED, 2))
