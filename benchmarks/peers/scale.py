@@ -3,11 +3,10 @@
     python -m benchmarks.peers.scale
 
 Both sides have two threads, and are timed by the clock on the wall. The peer's iteration fits 32
-variances, and needs about 16 GB; on a smaller machine it runs on a part, and is scaled up.
+variances, and would need 16 GB for all the rows, so it runs on a part and is scaled up.
 Memory is the peak that NumPy and the core allocate, for a float32 file that is mapped read-only.
 """
 
-import os
 import tempfile
 import time
 import tracemalloc
@@ -23,7 +22,7 @@ from benchmarks.peers.em_peers import sklearn_iteration
 from benchmarks.peers.timing import heading, row
 
 N, K = 10_000_000, 32
-PEER_BYTES = 6.3 * 8 * K  # for each sample
+PEER_ROWS = 500_000
 
 
 def timed(call):
@@ -32,11 +31,9 @@ def timed(call):
 
 
 def peer_seconds(X, means) -> float:
-    room = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 0.75
-    n = min(N, int(room / PEER_BYTES))
     with threadpool_limits(2):
-        seconds = sklearn_iteration(X[:n], means, 1, 1, time.perf_counter) * N / n
-    print(f"One iteration of scikit-learn: {seconds:.1f} s" + f", scaled from {n:,} rows" * (n < N))
+        seconds = sklearn_iteration(X[:PEER_ROWS], means, 1, 1, time.perf_counter) * N / PEER_ROWS
+    print(f"One iteration of scikit-learn, scaled from {PEER_ROWS:,} rows: {seconds:.1f} s")
     return seconds
 
 
