@@ -1,4 +1,4 @@
-"""How much less than its parameters a small tanh network costs, with a proof and a second opinion."""
+"""What a small tanh network costs beside its parameters, with a proof and a second opinion."""
 
 import json
 
