@@ -1,4 +1,4 @@
-"""``rbbm reproduce`` beside Figures 4 and 6 computed with plain NumPy EM, on one thread.
+"""The first paper's part of ``rbbm reproduce``, beside Figures 4 and 6 by plain NumPy EM.
 
     python -m benchmarks.peers.reproduce
 
@@ -21,6 +21,12 @@ from rbbm.gaussian import paper, targets
 
 REPLICATES = 3
 TOLERANCE, MAX_STEPS = 1e-8, 10_000  # on the change in the means
+FIRST_PAPER = """
+import pathlib, sys
+from rbbm.cli.reproduce_gaussian import write_figures
+from rbbm.gaussian import paper
+write_figures(paper.run(0, paper.N_REPLICATES, 1, False), pathlib.Path(sys.argv[1]))
+"""
 
 
 def plain_biases(target, h: int) -> np.ndarray:
@@ -52,7 +58,7 @@ def rbbm_seconds() -> float:
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
         subprocess.run(
-            [sys.executable, "-m", "rbbm", "reproduce", folder],
+            [sys.executable, "-c", FIRST_PAPER, folder],
             env=os.environ | {"OMP_NUM_THREADS": "1"},
             stdout=subprocess.DEVNULL,
             check=True,
@@ -71,7 +77,7 @@ def main() -> None:
             apart = abs(plain - rbbm_biases(target, h))
             print(f"{figure:6} {h:8} {seconds:8.0f}  {np.median(apart):.1e}, {apart.max():.1e}")
             theirs += seconds
-    print(f"NumPy {theirs:.0f} s, rbbm reproduce {ours:.1f} s, ratio {theirs / ours:.1f}")
+    print(f"NumPy {theirs:.0f} s, rbbm {ours:.1f} s, ratio {theirs / ours:.1f}")
 
 
 if __name__ == "__main__":
