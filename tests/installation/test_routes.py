@@ -90,7 +90,7 @@ def install(tmp_path):
     np.savetxt(tmp_path / "counts.csv", counts, "%d", ",", header="successes,trials", comments="")
     yield installed
     run("chmod", "-R", "u+w", tmp_path)
-    shutil.rmtree(venv)
+    shutil.rmtree(venv, ignore_errors=True)
 
 
 def check_main_jobs(call):
@@ -126,15 +126,16 @@ def test_from_a_git_url(install):
     check_main_jobs(install(f"git+{ROOT.as_uri()}"))
 
 
+def oldest_of(*requirements):
+    return [re.sub(r">=(.*)", r"==\1.*", requirement) for requirement in requirements]
+
+
 @pytest.mark.release
 def test_with_the_oldest_dependencies(sdist, install, tmp_path):
     settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
     project, to_build = settings["project"], settings["build-system"]["requires"]
-    floors = [
-        re.sub(r">=(.*)", r"==\1.*", requirement)
-        for requirement in (*project["dependencies"], *project["optional-dependencies"]["dask"])
-    ]
-    (tmp_path / "build.txt").write_text("\n".join(to_build).replace(">=", "=="))
+    floors = oldest_of(*project["dependencies"], *project["optional-dependencies"]["dask"])
+    (tmp_path / "build.txt").write_text("\n".join(oldest_of(*to_build)))
     oldest = wheel_of(sdist, tmp_path, PIP_CONSTRAINT=str(tmp_path / "build.txt"))
     call = install(oldest, *floors, "pytest", "hypothesis", "Cython", "setuptools")
     check_main_jobs(call)
