@@ -102,3 +102,9 @@ def test_the_prior_example(capsys):
     runpy.run_path(ROOT / "examples/binomial_priors.py")
     pairs = [line.split(": ")[1].split(" at ")[0] for line in capsys.readouterr().out.splitlines()]
     assert pairs == ["λ = 5/8, m = 1", "λ = 3/4, m = 2", "λ = 3/4, m = 1"]
+
+
+def test_the_simulation_counts_choices():
+    simulate = runpy.run_path(ROOT / "examples/how_often_right.py")["simulate"]
+    table = simulate([[0.1, 0.9], [0.3, 0.3001, 0.8]], [300], 2)
+    assert table["BIC"].to_numpy().tolist() == [[0, 100, 0], [100, 0, 0]]

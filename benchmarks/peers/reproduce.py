@@ -17,15 +17,17 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import rbbm
-from rbbm.gaussian import paper, targets
+from rbbm.gaussian import targets
+from rbbm.papers.akaho_kappen import experiments as paper
 
 REPLICATES = 3
 TOLERANCE, MAX_STEPS = 1e-8, 10_000  # on the change in the means
 FIRST_PAPER = """
 import pathlib, sys
-from rbbm.cli.reproduce_gaussian import write_figures
-from rbbm.gaussian import paper
-write_figures(paper.run(0, paper.N_REPLICATES, 1, False), pathlib.Path(sys.argv[1]))
+from rbbm.cli.reproduce import write
+from rbbm.papers.akaho_kappen import experiments, figures
+found = figures.findings(experiments.run(0, experiments.N_REPLICATES, 1, False))
+write(found, pathlib.Path(sys.argv[1]))
 """
 
 

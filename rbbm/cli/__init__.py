@@ -1,12 +1,12 @@
-"""The ``rbbm`` command. Each module here parses, calls and prints for one subcommand."""
+"""The ``rbbm`` command. A module for each subcommand parses, calls and prints."""
 
 import sys
 import warnings
-from importlib.metadata import version
 from typing import Annotated, Any
 
 import typer
 
+from rbbm import __version__
 from rbbm.cli.anneal import anneal
 from rbbm.cli.info import info
 from rbbm.cli.reproduce import reproduce
@@ -34,7 +34,7 @@ app.command(cls=RlctCommand, context_settings={"ignore_unknown_options": True})(
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(f"rbbm {version('rbbm')}")
+        print(f"rbbm {__version__}")
         raise typer.Exit
 
 

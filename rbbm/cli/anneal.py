@@ -9,7 +9,8 @@ import numpy as np
 import typer
 from numpy.typing import NDArray
 
-from rbbm.cli import output, table
+from rbbm.cli import files, options, output
+from rbbm.cli.tables import scales, table
 
 if TYPE_CHECKING:
     from rbbm.gaussian.estimator import RBBM
@@ -21,8 +22,8 @@ _MOST_TRANSITIONS = 30
 
 def anneal(
     context: typer.Context,
-    file: table.FileArgument,
-    columns: table.Columns = None,
+    file: options.FileArgument,
+    columns: options.Columns = None,
     standardize: Annotated[
         bool, typer.Option("--standardize", help="Give each column mean 0 and variance 1.")
     ] = False,
@@ -35,21 +36,22 @@ def anneal(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw the tree of means and the NIC.")
     ] = None,
-    labels: output.Labels = None,
-    as_json: output.AsJson = False,
-    progress: output.Progress = None,
-    drop_incomplete: table.DropIncomplete = False,
-    separator: table.Separator = None,
-    decimal: table.Decimal = None,
-    header: table.Header = None,
-    encoding: table.Encoding = table.TextFormat.encoding,
+    labels: options.Labels = None,
+    as_json: options.AsJson = False,
+    progress: options.Progress = None,
+    drop_incomplete: options.DropIncomplete = False,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    header: options.Header = None,
+    encoding: options.Encoding = table.TextFormat.encoding,
 ) -> None:
     """Follow a Gaussian mixture as β rises, and choose β and the clusters.
 
     Example: rbbm anneal geyser.csv --columns eruptions,waiting --standardize --plot path.png
     """
-    wanted = table.named_columns(columns, context.args)
-    output.check_targets(file, plot, labels)
+    wanted = options.named_columns(columns, context.args)
+    files.check_figure(plot)
+    files.check_target(labels, file)
     form = table.TextFormat(separator, decimal, header, encoding)
     data = table.read_table(file, wanted, form, drop_incomplete)
     center, scale = _scaling(data, standardize)
@@ -61,7 +63,7 @@ def anneal(
         X,
         n_components=components,
         equal_weights=not free_weights,
-        progress=output.shows_progress(progress),
+        progress=options.shows_progress(progress),
     )
     model = path.model()
     if as_json:
@@ -74,11 +76,11 @@ def anneal(
             print("The chosen model keeps only the clusters that pay for themselves.")
         print(_model_text(model, data.names, center, scale))
     if labels:
-        output.write_labels(labels, "cluster", model.predict(X), data.complete)
+        files.write_labels(labels, "cluster", model.predict(X), data.complete)
     if plot:
         from rbbm.plot.annealing import overview
 
-        output.save_figure(overview(path, X, data.names), plot)
+        files.save_figure(overview(path, X, data.names), plot)
 
 
 def _scaling(
@@ -91,8 +93,8 @@ def _scaling(
     for name in np.array(data.names)[~varies]:
         warnings.warn(f"the column {name} is constant, which favours narrow kernels", stacklevel=1)
     if standardize:
-        return data.values.mean(axis=0), np.where(varies, table.spreads(data.values), 1.0)
-    table.warn_if_scales_differ(data.names, data.values, "consider --standardize or --columns")
+        return data.values.mean(axis=0), np.where(varies, scales.spreads(data.values), 1.0)
+    scales.warn_if_scales_differ(data.names, data.values, "consider --standardize or --columns")
     return np.zeros(len(varies)), np.ones(len(varies))
 
 

@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import numpy as np
-import typer
 
 from rbbm.cli.output import aligned, print_json
 
@@ -13,16 +12,8 @@ if TYPE_CHECKING:
     from rbbm.singular.energy import FreeEnergy
     from rbbm.singular.result import LearningCoefficient
 
-Explain = Annotated[bool, typer.Option("--explain", help="Print the derivation too.")]
-Latex = Annotated[
-    bool, typer.Option("--latex", help="Print only the derivation, as a LaTeX document.")
-]
-
 _FORMAT_VERSION = 1
 _COLUMNS = "n", "value", "stderr", "slope", "slope_stderr"
-_BOX = (
-    "The slope tends to the least λ within the bounds or, for a local λ, within 1/4 of the point."
-)
 
 
 def show(
@@ -105,6 +96,8 @@ def _trust(result: "LearningCoefficient", *, in_full: bool) -> list[str]:
 
 def _comparison(result: "LearningCoefficient", measured: "FreeEnergy") -> str:
     """The slope of F(n) against log n, beside that of λ log n − (m − 1) log log n."""
+    from rbbm.singular.integrand import RADIUS
+
     rows = [["n", "F(n)", "measured slope", "λ − (m − 1)/log n" * result.exact]]
     columns = (np.ravel(getattr(measured, name)) for name in _COLUMNS)
     for n, value, stderr, slope, slope_stderr in zip(*columns, strict=True):
@@ -113,4 +106,5 @@ def _comparison(result: "LearningCoefficient", measured: "FreeEnergy") -> str:
             expected = f"{result.value - (result.multiplicity - 1) / math.log(n):.3f}"
         errors = f"{value:.3f} ± {stderr:.3f}", f"{slope:.3f} ± {slope_stderr:.3f}"
         rows.append([f"{n:.0e}", *errors, expected])
-    return f"{aligned(rows)}\n{_BOX}"
+    box = f"within the bounds or, for a local λ, within {RADIUS} of the point"
+    return f"{aligned(rows)}\nThe slope tends to the least λ {box}."

@@ -1,19 +1,17 @@
 """``rbbm info``: what this installation runs on."""
 
 import platform
-from importlib.metadata import version
-from typing import Annotated
 
-import typer
+import numpy as np
 
+from rbbm import __version__
+from rbbm.cli import options
 from rbbm.cli.output import print_json
 
 _FORMAT_VERSION = 1
 
 
-def info(
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON for a program.")] = False,
-) -> None:
+def info(as_json: options.AsJson = False) -> None:
     """The version, the instruction set in use and the default number of threads.
 
     Example: RBBM_SIMD=baseline rbbm info
@@ -22,9 +20,9 @@ def info(
     from rbbm.kernels.threads import default_threads
 
     fields = {
-        "version": version("rbbm"),
+        "version": __version__,
         "python": platform.python_version(),
-        "numpy": version("numpy"),
+        "numpy": np.__version__,
         "instruction_set": instruction_set(),
         "available_instruction_sets": instruction_sets(),
         "threads": default_threads(),

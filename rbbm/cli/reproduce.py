@@ -1,11 +1,14 @@
 """``rbbm reproduce``: the figures and claims of both papers."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rbbm.cli import output
+from rbbm.cli import files, options, output
+
+if TYPE_CHECKING:
+    from rbbm.papers.findings import Findings
 
 _FORMAT_VERSION = 1
 
@@ -17,8 +20,8 @@ def reproduce(
     seed: Annotated[int, typer.Option(min=0, help="For the samples.")] = 0,
     replicates: Annotated[int, typer.Option(min=2, help="For Figures 4 and 6.")] = 50,
     jobs: Annotated[int, typer.Option(min=1, help="Processes. They change no number.")] = 1,
-    as_json: output.AsJson = False,
-    progress: output.Progress = None,
+    as_json: options.AsJson = False,
+    progress: options.Progress = None,
 ) -> None:
     """Redraw the figures of both papers, and print each claim beside the measured value.
 
@@ -26,18 +29,19 @@ def reproduce(
     """
     outdir.mkdir(parents=True, exist_ok=True)
 
-    from rbbm.cli import reproduce_bayes, reproduce_gaussian, reproduce_newton
-    from rbbm.gaussian import claims, paper
+    files.check_target(outdir / "figure_1.png")
+    from rbbm.papers.akaho_kappen import experiments, figures
+    from rbbm.papers.yamazaki import learning_curve, toric, yardstick
 
-    shown = output.shows_progress(progress)
-    experiments = paper.run(seed, replicates, jobs, shown)
-    reproduce_gaussian.write_figures(experiments, outdir)
+    shown = options.shows_progress(progress)
+    first = figures.findings(experiments.run(seed, replicates, jobs, shown))
+    second = toric.findings()
+    proposal = yardstick.findings(learning_curve.learning_curve(seed=seed, progress=shown))
+    for findings in first, second, proposal:
+        write(findings, outdir)
     papers = {
-        "Akaho and Kappen": claims.claims(experiments),
-        "Yamazaki, Aoyagi and Watanabe": [
-            *reproduce_newton.reproduce(outdir),
-            *reproduce_bayes.reproduce(outdir, seed, shown),
-        ],
+        "Akaho and Kappen": first.claims,
+        "Yamazaki, Aoyagi and Watanabe": second.claims + proposal.claims,
     }
     if as_json:
         rows = [
@@ -52,3 +56,11 @@ def reproduce(
         for claim, measured, agrees in found:
             print(f"  {'agrees ' if agrees else 'DIFFERS'}  {claim}\n           {measured}")
     print(f"The figures and their numbers are in {outdir}")
+
+
+def write(findings: "Findings", outdir: Path) -> None:
+    for name, figure in findings.figures.items():
+        files.save_figure(figure, outdir / f"{name}.png")
+    for name, table in findings.tables.items():
+        with files.replacing(outdir / f"{name}.csv") as scratch:
+            table.to_csv(scratch, index=False)

@@ -7,16 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from rbbm.cli import coefficient
-from rbbm.cli.output import (
-    AsJson,
-    Progress,
-    check_figure_path,
-    check_folder,
-    replacing,
-    save_figure,
-    shows_progress,
-)
+import rbbm
+from rbbm.cli import coefficient, files, options
 
 if TYPE_CHECKING:
     from rbbm.singular.energy import FreeEnergy
@@ -86,8 +78,8 @@ def rlct(
         bool, typer.Option("--check", help="Also measure the slope of F(n), by sampling.")
     ] = False,
     seed: Annotated[int, typer.Option(min=0, help="The random seed of --check.")] = 0,
-    explain: coefficient.Explain = False,
-    latex: coefficient.Latex = False,
+    explain: options.Explain = False,
+    latex: options.Latex = False,
     plot: Annotated[
         Path | None,
         typer.Option(
@@ -95,15 +87,13 @@ def rlct(
             help="Draw the Newton diagram, for two or three variables. With --check, draw F(n).",
         ),
     ] = None,
-    as_json: AsJson = False,
-    progress: Progress = None,
+    as_json: options.AsJson = False,
+    progress: options.Progress = None,
 ) -> None:
     """The learning coefficient λ of a function, at a point or over a region: exact or bounded.
 
     Example: rbbm rlct "(a*b + c)^2 + 3*a^2*b^4"
     """
-    from rbbm.singular.coefficient import learning_coefficient
-
     for formula in formulas:
         if formula.startswith("--"):
             raise ValueError(f"no such option: {formula}; see rbbm rlct --help")
@@ -121,21 +111,17 @@ def rlct(
     }
     if check and problem["at"] is None and any(None in ends for ends in ranges.values()):
         raise ValueError("--check samples a box, so each range of --bounds needs both its ends")
-    if certificate:
-        check_folder(certificate)
-    if plot:
-        import rbbm.plot
-
-        check_figure_path(plot)
+    files.check_target(certificate)
+    files.check_figure(plot)
     if plot and not check:
         figure = rbbm.plot.diagram(rbbm.NewtonDiagram(f, variables=variables, at=problem["at"]))
-    result = learning_coefficient(f, **problem, timeout=timeout)
+    result = rbbm.learning_coefficient(f, **problem, timeout=timeout)
     if certificate and result.certificate:
-        with replacing(certificate) as scratch:
+        with files.replacing(certificate) as scratch:
             scratch.write_text(json.dumps(result.certificate) + "\n", encoding="utf-8")
     measured = _measured(f, problem, result.variables, seed, progress) if check else None
     if plot:
-        save_figure(rbbm.plot.free_energy(measured, result) if measured else figure, plot)
+        files.save_figure(rbbm.plot.free_energy(measured, result) if measured else figure, plot)
     coefficient.show("rlct", result, measured, explain=explain, latex=latex, as_json=as_json)
     if certificate and not result.certificate:
         raise ValueError(f"{certificate} is not written: only an exact result has a certificate")
@@ -145,11 +131,10 @@ def _measured(
     f: Any, problem: dict[str, Any], names: tuple[str, ...], seed: int, progress: bool | None
 ) -> "FreeEnergy":
     from rbbm.newton.syntax import quoted
-    from rbbm.singular.energy import free_energy
 
     problem = problem | {"variables": list(map(quoted, names)) or problem["variables"]}
-    return free_energy(
-        f, _SAMPLE_SIZES, **problem, random_state=seed, progress=shows_progress(progress)
+    return rbbm.free_energy(
+        f, _SAMPLE_SIZES, **problem, random_state=seed, progress=options.shows_progress(progress)
     )
 
 

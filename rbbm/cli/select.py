@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 import typer
 
-from rbbm.cli import output, table
+from rbbm.cli import files, options, output
+from rbbm.cli.tables import table
 
 if TYPE_CHECKING:
-    from rbbm.cli.select_input import Input
+    from rbbm.cli.tables.roles import Input
     from rbbm.selection.evidence import Evidence
     from rbbm.selection.result import Selection
 
@@ -23,7 +24,7 @@ _NOTES = {
 
 def select(
     context: typer.Context,
-    file: table.FileArgument,
+    file: options.FileArgument,
     successes: Annotated[
         str | None,
         typer.Option(metavar="NAMES", help="A column for each sample, as a,b. Default: successes."),
@@ -42,7 +43,7 @@ def select(
         float | None,
         typer.Option(metavar="B", help="Fit Gaussians of variance 1/(2B) to --columns instead."),
     ] = None,
-    columns: table.Columns = None,
+    columns: options.Columns = None,
     max_components: Annotated[
         int, typer.Option(metavar="K", min=1, help="The largest mixture to try.")
     ] = 8,
@@ -61,23 +62,24 @@ def select(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw the criteria, and the fit.")
     ] = None,
-    labels: output.Labels = None,
-    as_json: output.AsJson = False,
-    progress: output.Progress = None,
-    drop_incomplete: table.DropIncomplete = False,
-    separator: table.Separator = None,
-    decimal: table.Decimal = None,
-    header: table.Header = None,
-    encoding: table.Encoding = table.TextFormat.encoding,
+    labels: options.Labels = None,
+    as_json: options.AsJson = False,
+    progress: options.Progress = None,
+    drop_incomplete: options.DropIncomplete = False,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    header: options.Header = None,
+    encoding: options.Encoding = table.TextFormat.encoding,
 ) -> None:
     """Compare mixtures of each size by BIC, singular BIC, WBIC and the evidence.
 
     Example: rbbm select litters.csv --successes dead --trials size --plot fit.png
     """
-    from rbbm.cli.select_input import Reader
+    from rbbm.cli.tables.roles import Reader
 
-    wanted = table.named_columns(columns, context.args)
-    output.check_targets(file, plot, labels)
+    wanted = options.named_columns(columns, context.args)
+    files.check_figure(plot)
+    files.check_target(labels, file)
     form = table.TextFormat(separator, decimal, header, encoding)
     reader = Reader(file, form, drop_incomplete, weights)
     if beta is None and not wanted:
@@ -98,7 +100,7 @@ def select(
         criteria=None if criteria is None else criteria.lower().replace(",", " ").split(),
         n_particles=particles,
         random_state=seed,
-        progress=output.shows_progress(progress),
+        progress=options.shows_progress(progress),
     )
     if as_json:
         source = data.table.fields() | {"roles": data.roles, "seed": seed}
@@ -109,17 +111,17 @@ def select(
         )
     if labels:
         rows = (data.X,) if data.trials is None else (data.X, data.trials)
-        output.write_labels(labels, "component", result.model().predict(*rows), data.table.complete)
+        files.write_labels(labels, "component", result.model().predict(*rows), data.table.complete)
     if plot:
-        from rbbm.plot.selection import selection
+        from rbbm.plot.criteria import selection
 
-        output.save_figure(selection(result, names=data.names), plot)
+        files.save_figure(selection(result, names=data.names), plot)
 
 
 def _parameters(result: "Selection", k: int) -> dict[str, object]:
     """The arguments of the model's ``from_parameters``."""
     model = result.model(k)
-    names = ["probabilities"] if result._rows.beta is None else ["means", "beta"]
+    names = ["probabilities"] if result.family == "binomial" else ["means", "beta"]
     return {name: np.array(getattr(model, f"{name}_")).tolist() for name in (*names, "weights")}
 
 
@@ -134,7 +136,7 @@ def _estimate(estimate: "Evidence") -> dict[str, object]:
 def _fields(result: "Selection") -> dict[str, object]:
     measures = "log_likelihood", "bic", "sbic", "posterior", "identifiable"
     return {
-        "family": "binomial" if result._rows.beta is None else "gaussian",
+        "family": result.family,
         "n_samples": result.n_samples,
         "criterion": result.criterion,
         "best": result.best,

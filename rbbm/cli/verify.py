@@ -7,8 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rbbm.cli import coefficient
-from rbbm.cli.output import AsJson
+from rbbm.cli import coefficient, options
 
 
 def verify(
@@ -22,9 +21,9 @@ def verify(
     timeout: Annotated[
         float, typer.Option(metavar="SECONDS", help="After this time, give up.")
     ] = 600,
-    explain: coefficient.Explain = False,
-    latex: coefficient.Latex = False,
-    as_json: AsJson = False,
+    explain: options.Explain = False,
+    latex: options.Latex = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Replay a certificate, and print what it proves. The status is 1 if it is rejected.
 

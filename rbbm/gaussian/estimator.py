@@ -26,7 +26,7 @@ from rbbm.gaussian.stream_gap import gap_is_proven
 from rbbm.gaussian.summary import Ladder
 from rbbm.kernels import passes
 from rbbm.kernels.blas import serial_blas
-from rbbm.kernels.checks import Array, Mixture, check_beta, check_count, check_mixture
+from rbbm.kernels.checks import Array, Mixture, check_count, check_mixture, check_positive
 from rbbm.kernels.criterion import distinct
 from rbbm.kernels.rows import is_dask
 from rbbm.kernels.sources import check_source
@@ -185,7 +185,7 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
 
     def _search(self, data: Data) -> Search:
         if not isinstance(self.beta, str):
-            check_beta(self.beta)
+            check_positive(self.beta, "beta")
         elif self.beta not in ("nic", "cv", "ml"):
             raise ValueError(
                 f'beta must be a positive number, "nic", "cv" or "ml", not {self.beta!r}'
@@ -196,7 +196,7 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
         solver = replace(
             search.solver,
             plain_em=self.solver == "em",
-            tol=check_beta(self.tol, "tol"),
+            tol=check_positive(self.tol, "tol"),
             max_iter=check_count(self.max_iter, "max_iter"),
         )
         return replace(search, solver=solver)

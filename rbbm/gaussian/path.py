@@ -22,7 +22,7 @@ from rbbm.gaussian.stream_gap import gap_is_proven
 from rbbm.gaussian.summary import Ladder, Summary, completed
 from rbbm.gaussian.transitions import Transition, transitions_between
 from rbbm.kernels.blas import serial_blas
-from rbbm.kernels.checks import Array, Mixture, check_beta, check_betas
+from rbbm.kernels.checks import Array, Mixture, check_betas, check_positive
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -97,7 +97,7 @@ class AnnealingPath:
             search, mixture = replace(search, parsimonious=True), self._chosen
             fit = search.solver.solve(mixture)
         else:
-            beta = check_beta(beta)
+            beta = check_positive(beta, "beta")
             row = min(int(np.searchsorted(self.betas, beta)), len(self.betas) - 1)
             mixture = Mixture(self.means[row], self.weights[row], beta)
             if self.best_fit and beta != self.betas[row]:

@@ -11,9 +11,7 @@ from numpy.typing import NDArray
 
 from rbbm import _core
 from rbbm.kernels.checks import Array, as_float64
-from rbbm.kernels.threads import map_blocks, summed
-
-_EXP_COST = 16  # multiply-adds
+from rbbm.kernels.threads import EXP_COST, map_blocks, summed
 
 
 def _flat(pairs: Array) -> Array:
@@ -37,7 +35,7 @@ def per_row(
         block = as_float64(successes[rows]), as_float64(trials[rows])
         _core.binomial_evaluate(*block, slopes, intercepts, **{output: out[rows]})
 
-    for _ in map_blocks(work, n, (1 + k) * (_EXP_COST + 2 * d), n_threads):
+    for _ in map_blocks(work, n, (1 + k) * (EXP_COST + 2 * d), n_threads):
         pass
     return out
 
@@ -71,5 +69,5 @@ def sums(
         _core.binomial_sums(successes[rows], trials[rows], repeats[rows], *model, *out)
         return out
 
-    cost = b * ((1 + k) * (_EXP_COST + 4 * d) + with_outer * side**2 // 2)
+    cost = b * ((1 + k) * (EXP_COST + 4 * d) + with_outer * side**2 // 2)
     return summed(map_blocks(work, len(repeats), cost, n_threads))

@@ -68,10 +68,10 @@ def check_samples(X: ArrayLike, name: str = "X") -> Numbers:
     return array[:, None] if array.ndim == 1 else array
 
 
-def check_beta(beta: object, name: str = "beta") -> float:
-    value = np.asarray(beta)
-    if value.ndim or value.dtype.kind not in "iufO" or beta is None:
-        raise ValueError(f"{name} must be a positive number, not {beta!r}")
+def check_positive(given: object, name: str) -> float:
+    value = np.asarray(given)
+    if value.ndim or value.dtype.kind not in "iufO" or given is None:
+        raise ValueError(f"{name} must be a positive number, not {given!r}")
     number = float(value)
     if not 0 < number < np.inf:
         raise ValueError(f"{name} must be positive and finite, not {number}")
@@ -83,7 +83,7 @@ def check_betas(betas: ArrayLike) -> Array:
     grid = np.atleast_1d(check_numbers(betas, "betas"))
     if grid.ndim != 1:
         raise ValueError(f"betas must have one dimension, not shape {grid.shape}")
-    return np.unique([check_beta(beta, "betas") for beta in grid])
+    return np.unique([check_positive(beta, "betas") for beta in grid])
 
 
 def check_count(count: object, name: str) -> int:
@@ -145,6 +145,6 @@ def check_mixture(
             f"means must have shape (n_components, {n_features})"
         )
     if weights is None:
-        return Mixture(centres, np.full(k, 1 / k), check_beta(beta))
+        return Mixture(centres, np.full(k, 1 / k), check_positive(beta, "beta"))
     shares = _core.normalised(check_weights(weights, k, "weights"))
-    return Mixture(centres, shares, check_beta(beta))
+    return Mixture(centres, shares, check_positive(beta, "beta"))

@@ -15,12 +15,11 @@ from numpy.typing import NDArray
 from rbbm import _core
 from rbbm.kernels.checks import Array, Mixture, check_finite
 from rbbm.kernels.rows import Block, Rows, Source
-from rbbm.kernels.threads import MIN_ROWS, summed
+from rbbm.kernels.threads import EXP_COST, MIN_ROWS, summed
 
 Output = Literal["log_density", "responsibilities", "scores", "labels"]
 
-_EXP_COST = 16  # multiply-adds, as is the next
-_SAMPLE_COST = 64
+_SAMPLE_COST = 64  # multiply-adds
 
 
 class FirstOrder(NamedTuple):
@@ -36,7 +35,7 @@ class SecondOrder(NamedTuple):
 
 
 def row_cost(mixture: Mixture, per_component: int) -> int:
-    return _SAMPLE_COST + len(mixture) * (_EXP_COST + per_component)
+    return _SAMPLE_COST + len(mixture) * (EXP_COST + per_component)
 
 
 def _enough_rows(side: int) -> int:

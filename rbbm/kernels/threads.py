@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 # Multiply-adds in a block: about a millisecond, against some 30 µs to hand it to a thread.
 _BLOCK_COST = 12_000_000
+EXP_COST = 16  # multiply-adds
 MIN_ROWS = 8 * _core.TILE_SIZE
 
 

@@ -21,7 +21,7 @@ _Array = NDArray[np.float64]
 _BLUE, _RED, _GREY = "#1f4e79", "#c0392b", "#777777"
 
 
-def _axes(ax: Axes | None, label: str) -> tuple[Figure, Axes]:
+def beta_axes(ax: Axes | None, label: str) -> tuple[Figure, Axes]:
     ax = ax or Figure(figsize=(7, 4.4), layout="constrained").add_subplot()
     ax.set_xlabel("log β")
     ax.set_ylabel(label, parse_math=False)
@@ -31,13 +31,10 @@ def _axes(ax: Axes | None, label: str) -> tuple[Figure, Axes]:
 
 
 def _mark_betas(ax: Axes, path: "AnnealingPath") -> None:
-    for beta, style, label in (
-        (path.critical_beta, "--", r"$\beta_c$"),
-        (path.best_beta, ":", "chosen"),
-    ):
+    marks = sorted([(path.critical_beta, "--", r"$\beta_c$"), (path.best_beta, ":", "chosen")])
+    for (beta, style, label), side in zip(marks, ("right", "left"), strict=True):
         if path.betas[0] <= beta <= path.betas[-1]:
             ax.axvline(np.log(beta), color=_GREY, linestyle=style, linewidth=1)
-            side = "right" if style == "--" else "left"
             place = ax.get_xaxis_transform()
             ax.text(np.log(beta), 0.01, f" {label} ", transform=place, color=_GREY, ha=side)
 
@@ -86,7 +83,7 @@ def path(
     """
     axis = _direction(path, feature)
     label = "along the principal axis" if feature is None else f"of feature {feature}"
-    figure, ax = _axes(ax, "mean" if len(axis) == 1 else f"mean {label}")
+    figure, ax = beta_axes(ax, "mean" if len(axis) == 1 else f"mean {label}")
     moves, leaps = _branches(path, axis)
     ax.add_collection(LineCollection(moves, colors=_BLUE, linewidths=0.8))
     ax.add_collection(LineCollection(leaps, colors=_BLUE, linewidths=0.6, linestyles=":"))
@@ -103,7 +100,7 @@ def path(
 
 def nic(path: "AnnealingPath", *, ax: Axes | None = None) -> Figure:
     """Both NICs. A curve breaks where H is singular."""
-    figure, ax = _axes(ax, "NIC")
+    figure, ax = beta_axes(ax, "NIC")
     ax.plot(np.log(path.betas), path.nic, ".-", color=_BLUE, label="means")
     ax.plot(np.log(path.betas), path.nic_with_weights, ".-", color=_RED, label="means and weights")
     _mark_betas(ax, path)
@@ -116,7 +113,7 @@ def bias(result: "GeneralizationBias", *, show_nic: bool = True, ax: Axes | None
 
     The dashed line is the mean β_c of the samples. Several results can share one ``ax``.
     """
-    figure, ax = _axes(ax, "bias × number of samples")
+    figure, ax = beta_axes(ax, "bias × number of samples")
     order = np.argsort(result.betas)
     x, h = np.log(result.betas[order]), f"h = {result.n_components or '∞'}"
     first = not ax.containers

@@ -20,7 +20,7 @@ from rbbm.selection.coefficients import Coefficient, binomial_coefficient, gauss
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class Observations:
     """The distinct rows of the data. Either ``trials`` or ``beta`` is None."""
 
     X: Array  # (m, d)
@@ -33,7 +33,7 @@ class Rows:
 class Candidates:
     """Entry k − 1 of each list is for k components."""
 
-    rows: Rows
+    rows: Observations
     models: list[BinomialMixture] | list[RBBM]
     log_likelihoods: list[float]
     dimensions: list[int]
@@ -59,7 +59,7 @@ def binomial_candidates(
     dimensions = [dimension(counts.trials, k) for k in sizes]
     on_edge = [bool(np.isin(fit.mixture.probabilities, (0, 1)).any()) for fit in fits]
     return Candidates(
-        Rows(counts.successes, counts.trials, None, counts.repeats),
+        Observations(counts.successes, counts.trials, None, counts.repeats),
         [
             BinomialMixture(k, n_threads=n_threads)._set_fit(fit, counts, X)
             for k, fit in zip(sizes, fits, strict=True)
@@ -92,7 +92,7 @@ def gaussian_candidates(
         warn_about(beta, fit.converged, nic=0)  # no criterion here uses the NIC
         report(f"fitted {k}")
     return Candidates(
-        Rows(data.X, None, beta, data.counts),
+        Observations(data.X, None, beta, data.counts),
         models,
         [model.log_likelihood_ * data.n for model in models],
         [n_parameters(k, data.d) for k in sizes],

@@ -13,10 +13,10 @@ from rbbm._random import RandomState, generator
 from rbbm.binomial.dimension import n_parameters
 from rbbm.binomial.estimator import warn_if_unidentified
 from rbbm.kernels.blas import serial_blas
-from rbbm.kernels.checks import Array, check_beta, check_count
+from rbbm.kernels.checks import Array, check_count, check_positive
 from rbbm.kernels.tempering import check_particles, warn_unconverged
 from rbbm.kernels.threads import check_threads
-from rbbm.selection.candidates import Rows, binomial_candidates, gaussian_candidates
+from rbbm.selection.candidates import Observations, binomial_candidates, gaussian_candidates
 from rbbm.selection.conjugate import check_repeats, conjugate
 from rbbm.selection.evidence import Evidence, computed_evidence, sampled
 from rbbm.selection.result import Selection
@@ -65,7 +65,7 @@ def select_components(
         if trials is not None and beta is None:
             found = binomial_candidates(X, trials, *common)
         elif beta is not None and trials is None:
-            found = gaussian_candidates(X, check_beta(beta), *common)
+            found = gaussian_candidates(X, check_positive(beta, "beta"), *common)
         else:
             raise ValueError("give either trials, for counts, or beta, for Gaussian components")
     rows, heights = found.rows, np.array(found.log_likelihoods)
@@ -140,7 +140,7 @@ def _checked_criteria(criteria: str | Sequence[str]) -> list[str]:
 
 
 def _estimates(
-    rows: Rows,
+    rows: Observations,
     sizes: range,
     names: list[str],
     n_particles: int | None,

@@ -10,7 +10,7 @@ from scipy.special import betaln, log_expit
 
 from rbbm.binomial.counts import collapse
 from rbbm.gaussian.data import Data
-from rbbm.kernels.checks import Array, as_float64, check_beta, check_count, check_numbers
+from rbbm.kernels.checks import Array, as_float64, check_count, check_numbers, check_positive
 
 MeanPrior = tuple[ArrayLike, float]
 
@@ -88,7 +88,7 @@ def conjugate(
         raise ValueError("probability_prior goes with trials, and mean_prior with beta")
     check_repeats(sample_weight)
     if beta is not None:
-        return _gaussian(Data(X, sample_weight), check_beta(beta), mean_prior, alpha, k)
+        return _gaussian(Data(X, sample_weight), check_positive(beta, "beta"), mean_prior, alpha, k)
     counts = collapse(X, trials, sample_weight)
     shapes = (1, 1) if probability_prior is None else _pair(probability_prior, "probability_prior")
     return Conjugate(
@@ -110,7 +110,7 @@ def check_repeats(sample_weight: ArrayLike | None) -> None:
 
 
 def _check_shape(shape: object, name: str = "concentration") -> float:
-    if not 1e-6 <= (value := check_beta(shape, name)) <= 1e8:
+    if not 1e-6 <= (value := check_positive(shape, name)) <= 1e8:
         raise ValueError(f"{name} must lie between 1e-6 and 1e8, not {value}")
     return value
 
@@ -134,7 +134,7 @@ def _gaussian(data: Data, beta: float, prior: MeanPrior | None, alpha: float, k:
         centre = as_float64(check_numbers(mean, "the centre of mean_prior"))
         if centre.shape not in ((1,), (data.d,)) or not np.isfinite(centre).all():
             raise ValueError(f"the centre of mean_prior must be 1 or {data.d} finite numbers")
-        width = check_beta(deviation, "the standard deviation of mean_prior")
+        width = check_positive(deviation, "the standard deviation of mean_prior")
         if not 1e-50 < width * math.sqrt(beta) < 1e50:
             raise ValueError("mean_prior must be within a factor 1e50 of the kernels' width")
     precision = 1 / (width * math.sqrt(beta)) ** 2

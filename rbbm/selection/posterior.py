@@ -58,6 +58,12 @@ class Posterior:
             places = rng.normal(first / (2 * rest), (2 * rest) ** -0.5)
         return np.dstack([places, _log_gamma(exponents[..., -1], rng)])
 
+    def _propose(self, exponents: Array, points: Array, rng: np.random.Generator) -> Array:
+        """``_sample``, with each point's total of the Gamma variables kept."""
+        new = self._sample(exponents, rng)
+        new[..., -1] += _log_total(points[..., -1]) - _log_total(new[..., -1])
+        return new
+
     def _log_densities(self, exponents: Array, points: Array) -> Array:
         """Under those laws: of each place and, in a last column, of the weights."""
         natural, sizes = self._problem.natural(points), exponents[..., -1]
@@ -87,8 +93,7 @@ class Posterior:
         laws = self._prior + beta[-1] * self.groupings.sums[likely]
         chances, each = softmax(np.log(chances[likely])), np.arange(len(points))[:, None]
         source = rng.choice(len(laws), len(points), p=chances)
-        new = self._sample(laws[source], rng)
-        new[..., -1] += _log_total(points[..., -1]) - _log_total(new[..., -1])
+        new = self._propose(laws[source], points, rng)
         drawn = source[:, None] == np.arange(len(laws))
         back, forth = (
             _log_total(np.log(chances) + self._log_matches(laws, x, known, rng))[:, 0]
@@ -136,8 +141,7 @@ class Posterior:
         for _ in range(_PROPOSALS):
             chances = rng.random((size, k + 1))
             moved = chances <= np.maximum(rng.random((size, 1)), chances.min(axis=1, keepdims=True))
-            new = self._sample(exponents, rng)
-            new[..., -1] += _log_total(points[..., -1]) - _log_total(new[..., -1])
+            new = self._propose(exponents, points, rng)
             new[..., :-1] = np.where(moved[:, :k, None], new[..., :-1], points[..., :-1])
             new[..., -1] = np.where(moved[:, k:], new[..., -1], points[..., -1])
             order = new[..., 0].argsort(axis=1)

@@ -1,7 +1,7 @@
 """The criteria for each number of components."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from rbbm.binomial.estimator import BinomialMixture
 from rbbm.gaussian.estimator import RBBM
 from rbbm.kernels.checks import Array, check_count
-from rbbm.selection.candidates import Rows
+from rbbm.selection.candidates import Observations
 from rbbm.selection.coefficients import Coefficient
 from rbbm.selection.evidence import Evidence
 
@@ -46,13 +46,17 @@ class Selection:
     identifiable: NDArray[np.bool_]
     coefficients: tuple[tuple[Coefficient, ...], ...]
     _models: tuple[BinomialMixture | RBBM, ...] = field(repr=False)
-    _rows: Rows = field(repr=False)
+    _rows: Observations = field(repr=False)
 
     def __repr__(self) -> str:
         return (
             f"Selection(best={self.best} of 1 to {len(self.n_components)} components by "
             f"{self.criterion}, posterior={self.posterior[self.best - 1]:.3f})"
         )
+
+    @property
+    def family(self) -> Literal["binomial", "gaussian"]:
+        return "gaussian" if self._rows.trials is None else "binomial"
 
     def model(self, n_components: int | None = None) -> BinomialMixture | RBBM:
         """The fitted estimator of this size, or of the best."""

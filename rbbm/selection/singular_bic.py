@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
-from rbbm.kernels.checks import Array, Numbers, check_beta, check_finite, check_numbers
+from rbbm.kernels.checks import Array, Numbers, check_finite, check_numbers, check_positive
 
 Triangle = Sequence[Sequence[SupportsFloat]] | Numbers
 
@@ -33,7 +33,7 @@ def sbic(
     if heights.ndim != 1:
         raise ValueError(f"log_likelihoods must have one dimension, not shape {heights.shape}")
     check_finite(heights, "log_likelihoods")
-    if (log_n := math.log(check_beta(n_samples, "n_samples"))) <= 0:
+    if (log_n := math.log(check_positive(n_samples, "n_samples"))) <= 0:
         raise ValueError(f"n_samples must be more than 1, not {n_samples}")
     size, top = len(heights), heights.max()
     lambdas = _rows(coefficients, size, "coefficients", 0)

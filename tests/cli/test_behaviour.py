@@ -1,5 +1,6 @@
 """What holds for every command."""
 
+import importlib.metadata
 import json
 import os
 import signal
@@ -9,6 +10,8 @@ import sys
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+
+import rbbm
 
 COMMANDS = "anneal", "select", "rlct", "verify", "reproduce", "info"
 ODD_NAMES = "$\\frac{a$", "[bold]=1+1"
@@ -30,9 +33,9 @@ def test_help_has_an_example(command, name):
 
 
 def test_version(command):
-    assert (
-        command("--version")[1] == f"rbbm {json.loads(command('info', '--json')[1])['version']}\n"
-    )
+    assert command("--version")[1] == f"rbbm {rbbm.__version__}\n"
+    assert json.loads(command("info", "--json")[1])["version"] == rbbm.__version__
+    assert rbbm.__version__ == importlib.metadata.version("rbbm")
 
 
 @pytest.mark.parametrize(
@@ -45,6 +48,9 @@ def test_version(command):
         ("anneal .", "Is a directory"),
         ("select x.csv --max-components many", "Invalid value for '--max-components'"),
         ("verify nowhere.json", "No such file"),
+        ("rlct x^2+*y", "at character 5: x^2+▶*y"),
+        ("anneal x.csv --labels -", "ordinary file"),
+        ("anneal x.csv --labels .", "ordinary file"),
         ("rlct x --timeout -1", "positive number"),
     ],
 )
@@ -73,11 +79,21 @@ def test_an_interrupted_figure_leaves_the_old_file(command, points, tmp_path, mo
     assert (tmp_path / "figure.png").read_text() == "old"
 
 
+def test_writing_through_a_link_keeps_the_link(command, points, tmp_path):
+    (tmp_path / "latest.csv").symlink_to("labels.csv")
+    assert command("anneal", points, "--labels", tmp_path / "latest.csv")[0] == 0
+    assert (tmp_path / "latest.csv").is_symlink()
+    assert (tmp_path / "labels.csv").read_text().split() == ["cluster", *"01" * 20]
+
+
 def test_progress_goes_to_standard_error_and_ctrl_c_gives_no_traceback(tmp_path):
     words = sys.executable, "-m", "rbbm", "reproduce", tmp_path, "--progress"
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(
-        words, env=os.environ | {"FORCE_COLOR": "1", "TERM": "xterm"}, **pipes
+        words,
+        env=os.environ | {"FORCE_COLOR": "1", "TERM": "xterm"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's & ignores it
     ) as run:
         assert run.stderr.read(1)
         run.send_signal(signal.SIGINT)

@@ -4,7 +4,6 @@ import re
 import pytest
 
 import rbbm
-from rbbm.cli.reproduce_newton import reproduce
 
 THEOREM_2 = [
     "a*(1-p)^2+(1-a)*(1-q)^2-4/9",
@@ -158,11 +157,6 @@ def test_mistakes(rlct, arguments, message):
     code, text = rlct(*arguments)
     assert message in code
     assert not text
-
-
-def test_reproduce(tmp_path):
-    assert [holds for _, _, holds in reproduce(tmp_path)] == [True] * 7
-    assert sorted(p.name for p in tmp_path.iterdir()) == [f"newton_figure_{i}.png" for i in (1, 2)]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rbbm.cli.table import TextFormat, read_table
+from rbbm.cli.tables.table import TextFormat, read_table
 
 VALUES = [[1.5, 20], [-2.25, 31], [3, 40]]
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rbbm.cli.table import Table, TextFormat, read_table, warn_if_scales_differ
+from rbbm.cli.tables.scales import warn_if_scales_differ
+from rbbm.cli.tables.table import Table, TextFormat, read_table
 from rbbm.kernels.checks import Array
 
 _LIKE_WEIGHTS = re.compile(r"(count|weight|freq|frequency|frequencies|repeat)s?", re.IGNORECASE)

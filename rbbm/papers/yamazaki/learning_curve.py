@@ -18,10 +18,10 @@ from rbbm.binomial.counts import collapse
 from rbbm.binomial.search import best_fits
 from rbbm.kernels.blas import serial_blas
 from rbbm.kernels.checks import Array
+from rbbm.papers.yamazaki.variational import variational_bound
 from rbbm.selection.conjugate import conjugate
 from rbbm.selection.evidence import sampled
 from rbbm.selection.quadrature import beta_rule
-from rbbm.selection.variational import variational_bound
 
 TRIALS, TRUTH = 5, 0.3
 SIZES = 10, 30, 100, 300, 1000

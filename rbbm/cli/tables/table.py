@@ -1,55 +1,16 @@
 """The numeric columns of a user's file."""
 
-import math
-import re
 import sys
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import typer
 from numpy.typing import NDArray
 
-from rbbm.cli.layout import (
-    MISSING,
-    SPACED_THOUSANDS,
-    Layout,
-    find_layout,
-    like_number,
-    numeric_columns,
-)
-
-FileArgument = Annotated[
-    Path, typer.Argument(metavar="FILE", help="A text table or a .npy file; - is standard input.")
-]
-Columns = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAMES", help="Names or positions, as x,y. Default: all numeric."),
-]
-Separator = Annotated[
-    str | None, typer.Option(metavar="CHARACTER", help="Between cells, or tab. Default: guessed.")
-]
-Decimal = Annotated[
-    str | None,
-    typer.Option(metavar="MARK", help=". or , as the decimal mark; the other groups thousands."),
-]
-Header = Annotated[
-    bool | None,
-    typer.Option("--header/--no-header", help="Whether the columns have names. Default: guessed."),
-]
-Encoding = Annotated[str, typer.Option(metavar="NAME", help="The text encoding, as cp1252.")]
-DropIncomplete = Annotated[
-    bool, typer.Option("--drop-incomplete", help="Leave out rows with an empty or NA cell.")
-]
-
-_UNLIKE_SCALES = 10  # the ratio of standard deviations past which a column hardly counts
-_GROUPED = {
-    ",": re.compile(r"[-+−]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
-    ".": re.compile(r"[-+−]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
-}
+from rbbm.cli.tables.layout import Layout, find_layout, numeric_columns
+from rbbm.cli.tables.numbers import decimal_mark, number
 
 
 @dataclass(frozen=True)
@@ -108,33 +69,6 @@ def _place(lines: list[int] | None, row: int, name: str) -> str:
     return f"{f'line {lines[row]}' if lines else f'row {row + 1}'}, column {name}"
 
 
-def named_columns(option: list[str] | None, extra: list[str]) -> list[str]:
-    """The names after the first in ``--columns x y`` arrive as extra arguments."""
-    if extra and not option:
-        raise ValueError(f"one file is read at a time, so {extra[0]!r} is one too many")
-    return [*(option or []), *extra]
-
-
-def spreads(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Each column's standard deviation, or NaN if it is constant."""
-    size = np.abs(values).max(axis=0, initial=1e-300)  # keeps the squares within float64
-    return np.where((values != values[0]).any(axis=0), (values / size).std(axis=0) * size, np.nan)
-
-
-def warn_if_scales_differ(names: list[str], values: NDArray[np.float64], advice: str) -> None:
-    """For columns that spherical kernels are to be fitted to."""
-    spread = spreads(values)
-    if (
-        not np.isnan(spread).all()
-        and (ratio := np.nanmax(spread) / np.nanmin(spread)) > _UNLIKE_SCALES
-    ):
-        warnings.warn(
-            f"{names[np.nanargmax(spread)]} spreads {ratio:,.0f} times as far as "
-            f"{names[np.nanargmin(spread)]}, but the kernels are spherical: {advice}",
-            stacklevel=1,
-        )
-
-
 def _find_column(wanted: str, names: list[str]) -> int:
     """A column by its name, by its name in another letter case, or by its position from 1."""
     found = [i for i, name in enumerate(names) if name == wanted]
@@ -155,41 +89,6 @@ def _find_columns(options: Sequence[str], names: list[str]) -> list[int]:
     if twice := [names[i] for i in columns if columns.count(i) > 1]:
         raise ValueError(f"the column {twice[0]!r} is asked for twice")
     return columns
-
-
-def _decimal_mark(layout: Layout, columns: list[int]) -> str:
-    """The mark that some cell shows to be decimal. 1,234 alone could be either."""
-    doubtful = None
-    for row in layout.rows:
-        for cell in map(row.cell, columns):
-            for mark in ".,":
-                if mark not in cell or not like_number(cell):
-                    continue
-                if not _GROUPED[mark].fullmatch(cell):
-                    return mark
-                if mark == "," or layout.separator == ";":
-                    doubtful = doubtful or f"line {row.line}: the {mark!r} in {cell}"
-    if doubtful:
-        raise ValueError(f"{doubtful} could mark decimals or thousands: pass --decimal . or ,")
-    return "."
-
-
-def _number(cell: str, decimal: str, grouping: bool) -> float:
-    """The cell's value, and NaN if it is missing."""
-    if cell.isdecimal() and len(cell) < 16:  # a count, which needs none of the checks below
-        return float(cell)
-    if cell.lower() in MISSING:
-        return math.nan
-    other = "," if decimal == "." else "."
-    grouped = other in cell and _GROUPED[other].fullmatch(cell)
-    plain = cell.replace(other, "") if grouped and grouping else cell
-    if other in plain or plain.count(decimal) > 1 or not like_number(plain):
-        hint = f": if {other!r} groups thousands, pass --decimal {decimal}" if grouped else ""
-        raise ValueError(f"{cell!r} is not a number{hint}")
-    value = float(SPACED_THOUSANDS.sub("", plain).replace(",", ".").replace("−", "-"))
-    if math.isinf(value):
-        raise ValueError(f"{cell} is too large")
-    return value
 
 
 def _text_layout(path: Path, form: TextFormat) -> Layout:
@@ -229,12 +128,12 @@ def _from_text(path: Path, wanted: Sequence[str], form: TextFormat) -> _Columns:
             names[0], columns = "the unnamed first column", [i for i in columns if i]
         if not columns:
             raise ValueError("no column holds numbers")
-    decimal = form.decimal or _decimal_mark(layout, columns)
+    decimal = form.decimal or decimal_mark(layout, columns)
     values, unreadable = np.full((len(rows), len(columns)), np.inf), {}
     for j, column in enumerate(columns):
         for i, row in enumerate(rows):
             try:
-                values[i, j] = _number(row.cell(column), decimal, form.decimal is not None)
+                values[i, j] = number(row.cell(column), decimal, form.decimal is not None)
             except ValueError as error:
                 unreadable[i, j] = str(error)
                 break

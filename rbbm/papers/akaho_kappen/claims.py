@@ -8,7 +8,8 @@ from scipy import stats
 
 from rbbm.gaussian import targets
 from rbbm.gaussian.bias import GeneralizationBias
-from rbbm.gaussian.paper import (
+from rbbm.gaussian.theory import symmetry_breaking
+from rbbm.papers.akaho_kappen.experiments import (
     CRITICAL_BETA,
     N_KERNELS,
     SECTION_5_1,
@@ -16,10 +17,7 @@ from rbbm.gaussian.paper import (
     Experiments,
     target_path,
 )
-from rbbm.gaussian.theory import symmetry_breaking
-
-Claim = tuple[str, str, bool]
-"""What the paper says, what was measured, and whether they agree."""
+from rbbm.papers.findings import Claim
 
 _STEP = 1e-5  # of β, for slopes and limits at β_c
 

@@ -7,10 +7,9 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 import rbbm
-from rbbm.cli.reproduce_bayes import claims
-from rbbm.plot.learning_curve import learning_curve as draw
-from rbbm.selection.learning_curve import learning_curve, posterior_integrals
-from rbbm.selection.variational import variational_bound
+from rbbm.papers.yamazaki.learning_curve import learning_curve, posterior_integrals
+from rbbm.papers.yamazaki.variational import variational_bound
+from rbbm.papers.yamazaki.yardstick import findings
 from tests.selection import oracle
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -58,16 +57,20 @@ def test_generalisation_error_is_the_rise_of_the_complexity():
 
 
 @pytest.mark.slow
-def test_a_small_experiment_with_its_claims_figure_and_report(capsys):
-    curve = learning_curve([30, 150], n_sets=300, n_judged=5)
-    assert [agrees for _, _, agrees in claims(curve)] == [True] * 4
-    assert not claims(curve.assign(F=2 * curve["F"]))[0][2]
-    assert_allclose(draw(curve).axes[0].lines[0].get_ydata().astype(float), curve["F"])
-    runpy.run_path(EXAMPLES / "stochastic_complexity.py")["report"](curve)
-    assert f"{150 * curve['G'][1]:.5f}" in capsys.readouterr().out
+def test_a_small_experiment_with_its_claims_and_figure():
+    curve = learning_curve([100, 400], n_sets=300, n_judged=5)
+    found = findings(curve)
+    assert [agrees for _, _, agrees in found.claims] == [True] * 4
+    assert not findings(curve.assign(F=2 * curve["F"])).claims[0][2]
+    drawn = found.figures["learning_curve"].axes[0].lines[0]
+    assert_allclose(drawn.get_ydata().astype(float), curve["F"])
 
 
-def test_the_simulation_counts_choices():
-    simulate = runpy.run_path(EXAMPLES / "how_often_right.py")["simulate"]
-    table = simulate([[0.1, 0.9], [0.3, 0.3001, 0.8]], [300], 2)
-    assert table["BIC"].to_numpy().tolist() == [[0, 100, 0], [100, 0, 0]]
+def test_the_example_measures_the_same_through_public_names():
+    measure = runpy.run_path(EXAMPLES / "stochastic_complexity.py")["measure"]
+    found, truth = measure(HISTOGRAMS[0]), stats.binom.pmf(range(6), 5, 0.3)
+    (complexity,), (prediction,) = posterior_integrals(HISTOGRAMS[:1])
+    bound = variational_bound(HISTOGRAMS[:1])[0] + HISTOGRAMS[0] @ np.log(special.comb(5, range(6)))
+    assert found["F"] == pytest.approx(complexity, abs=1e-5)
+    assert found["G"] == pytest.approx(stats.entropy(truth, prediction), abs=1e-5)
+    assert found["variational"] == pytest.approx(EVIDENCES[0] - bound, abs=1e-3)

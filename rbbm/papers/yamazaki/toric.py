@@ -2,30 +2,26 @@
 
 from fractions import Fraction
 from math import comb
-from pathlib import Path
-from typing import TYPE_CHECKING
 
-from rbbm.cli.output import save_figure
+from matplotlib.figure import Figure
 
-if TYPE_CHECKING:
-    from rbbm.newton.diagram import NewtonDiagram
-
-Claim = tuple[str, str, bool]
+from rbbm.newton.algorithm import make_nondegenerate
+from rbbm.newton.diagram import NewtonDiagram
+from rbbm.papers.findings import Claim, Findings
+from rbbm.plot import newton
+from rbbm.singular.coefficient import learning_coefficient
 
 _TRUTHS = [(2, Fraction(1, 3)), (3, Fraction(1, 4)), (5, Fraction(1, 10)), (8, Fraction(2, 5))]
 
 
-def reproduce(outdir: Path) -> list[Claim]:
-    """Write Figures 1 and 2. Returns each claim, what was computed, and whether they agree."""
-    outdir.mkdir(parents=True, exist_ok=True)
-    return [*_example_1(outdir), *_theorem_2(outdir)]
+def findings() -> Findings:
+    example = NewtonDiagram("w1^5 + w1^3*w2^3 + w1^2*w2^2 + w2^5")
+    claims, diagrams = zip(*(_theorem_2(*truth) for truth in _TRUTHS), strict=True)
+    figures = {"newton_figure_1": _figure(example), "newton_figure_2": _figure(diagrams[0])}
+    return Findings([*_example_1(example), *claims], figures)
 
 
-def _example_1(outdir: Path) -> list[Claim]:
-    from rbbm.newton.diagram import NewtonDiagram
-
-    diagram = NewtonDiagram("w1^5 + w1^3*w2^3 + w1^2*w2^2 + w2^5")
-    _draw(diagram, outdir / "newton_figure_1.png")
+def _example_1(diagram: NewtonDiagram) -> list[Claim]:
     edges = [face for face in diagram.faces if face.dimension == 1]
     verdict, fan = diagram.is_nondegenerate(), diagram.fan()
     added = set(fan.subdivide().rays) - set(fan.rays)
@@ -51,30 +47,22 @@ def _example_1(outdir: Path) -> list[Claim]:
     ]
 
 
-def _theorem_2(outdir: Path) -> list[Claim]:
-    from rbbm.newton.algorithm import make_nondegenerate
-    from rbbm.singular.coefficient import learning_coefficient
-
-    claims: list[Claim] = []
-    for trials, truth in _TRUTHS:
-        cells, at = _cells(trials, truth), {"p1": truth, "p2": truth}
-        changed = make_nondegenerate(cells, at=at, nonnegative="a")
-        if not claims:
-            _draw(changed.diagram, outdir / "newton_figure_2.png")
-        chart = changed.diagram.chart([(0, 1, 2), (1, 0, 0), (1, 0, 1)])
-        result = learning_coefficient(cells, at=at, nonnegative="a")
-        steps = ", ".join(f"{step.variable}' = {step.coordinate}" for step in changed.steps)
-        claims.append(
-            (
-                f"Theorem 2: F(n) = 3/4 log n + O(1), for N = {trials} and p* = {truth}",
-                f"Algorithm 1 takes {steps}; the paper's chart has the largest pole "
-                f"{max(chart.poles)}; λ = {result.value}, m = {result.multiplicity}",
-                changed.nondegenerate
-                and -max(chart.poles) == result.value == Fraction(3, 4)
-                and result.multiplicity == 1,
-            )
-        )
-    return claims
+def _theorem_2(trials: int, truth: Fraction) -> tuple[Claim, NewtonDiagram]:
+    """The claim, and the diagram after Algorithm 1."""
+    cells, at = _cells(trials, truth), {"p1": truth, "p2": truth}
+    changed = make_nondegenerate(cells, at=at, nonnegative="a")
+    pole = max(changed.diagram.chart([(0, 1, 2), (1, 0, 0), (1, 0, 1)]).poles)
+    result = learning_coefficient(cells, at=at, nonnegative="a")
+    steps = ", ".join(f"{step.variable}' = {step.coordinate}" for step in changed.steps)
+    claim = (
+        f"Theorem 2: F(n) = 3/4 log n + O(1), for N = {trials} and p* = {truth}",
+        f"Algorithm 1 takes {steps}; the paper's chart has the largest pole {pole}; "
+        f"λ = {result.value}, m = {result.multiplicity}",
+        changed.nondegenerate
+        and -pole == result.value == Fraction(3, 4)
+        and result.multiplicity == 1,
+    )
+    return claim, changed.diagram
 
 
 def _cells(trials: int, truth: Fraction) -> list[str]:
@@ -86,11 +74,7 @@ def _cells(trials: int, truth: Fraction) -> list[str]:
     ]
 
 
-def _draw(diagram: "NewtonDiagram", path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    from rbbm.plot import newton
-
+def _figure(diagram: NewtonDiagram) -> Figure:
     figure = Figure(figsize=(13, 4.4), layout="constrained")
     solid = len(diagram.variables) == 3
     panels = [
@@ -104,4 +88,4 @@ def _draw(diagram: "NewtonDiagram", path: Path) -> None:
     titles = "(a) Newton diagram", "(b) fan", "(c) subdivided fan"
     for panel, title in zip(panels, titles, strict=True):
         panel.set_title(title)
-    save_figure(figure, path)
+    return figure

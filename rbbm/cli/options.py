@@ -1,0 +1,52 @@
+"""The arguments and options that several commands take."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+FileArgument = Annotated[
+    Path, typer.Argument(metavar="FILE", help="A text table or a .npy file; - is standard input.")
+]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAMES", help="Names or positions, as x,y. Default: all numeric."),
+]
+Separator = Annotated[
+    str | None, typer.Option(metavar="CHARACTER", help="Between cells, or tab. Default: guessed.")
+]
+Decimal = Annotated[
+    str | None,
+    typer.Option(metavar="MARK", help=". or , as the decimal mark; the other groups thousands."),
+]
+Header = Annotated[
+    bool | None,
+    typer.Option("--header/--no-header", help="Whether the columns have names. Default: guessed."),
+]
+Encoding = Annotated[str, typer.Option(metavar="NAME", help="The text encoding, as cp1252.")]
+DropIncomplete = Annotated[
+    bool, typer.Option("--drop-incomplete", help="Leave out rows with an empty or NA cell.")
+]
+Labels = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write the label of each row, as CSV.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON for a program.")]
+Progress = Annotated[
+    bool | None, typer.Option(help="Show progress on standard error. Default: in a terminal.")
+]
+Explain = Annotated[bool, typer.Option("--explain", help="Print the derivation too.")]
+Latex = Annotated[
+    bool, typer.Option("--latex", help="Print only the derivation, as a LaTeX document.")
+]
+
+
+def shows_progress(option: bool | None) -> bool:
+    return sys.stderr.isatty() if option is None else option
+
+
+def named_columns(option: list[str] | None, extra: list[str]) -> list[str]:
+    """The names after the first in ``--columns x y`` arrive as extra arguments."""
+    if extra and not option:
+        raise ValueError(f"one file is read at a time, so {extra[0]!r} is one too many")
+    return [*(option or []), *extra]

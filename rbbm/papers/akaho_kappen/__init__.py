@@ -1,0 +1,1 @@
+"""Akaho and Kappen, "Nonmonotonic Generalization Bias of Gaussian Mixture Models"."""

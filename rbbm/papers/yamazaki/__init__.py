@@ -1,0 +1,1 @@
+"""Yamazaki, Aoyagi and Watanabe, "Stochastic Complexity and Newton Diagram"."""
