@@ -37,12 +37,8 @@ def discrete(
     from rbbm.models.expressions import sums_to_one
 
     given = posed(listed(probabilities), None, at, (), bounds, constraints, prior)
-    cells, shares = given["f"], [read_number(q, "truth") for q in listed(truth)]
-    if len(shares) != len(cells) or min(shares, default=0) < 0 or sum(shares) != 1:
-        raise ValueError(
-            f"truth must be {len(cells)} numbers ≥ 0 that sum to exactly 1; "
-            "write a value such as 1/3 as a string or a Fraction"
-        )
+    cells = given["f"]
+    shares = parts.distribution(truth, len(cells), "truth")
     if bounds is None and at is None:
         raise ValueError("give the parameters' bounds, or a true parameter as at")
     if not sums_to_one(list(map(parse, cells))):

@@ -77,16 +77,21 @@ def dirichlet(count: int, concentration: Fraction) -> Weights:
     return Weights(every, free, (every[-1],) * (count > 2), prior)
 
 
+def distribution(values: Any, count: int, name: str) -> list[Fraction]:
+    shares = [read_number(x, name) for x in listed(values)]
+    if len(shares) != count or min(shares) < 0 or sum(shares) != 1:
+        raise ValueError(
+            f"{name} must be {count} numbers ≥ 0 that sum to exactly 1; "
+            "write a value such as 1/3 as a string or a Fraction"
+        )
+    return shares
+
+
 def true_mixture(components: list[Row], weights: Any) -> dict[Row, Fraction]:
     """The distinct components of positive weight. The weights are equal by default."""
     count = len(components)
-    given = [Fraction(1, count)] * count if weights is None else listed(weights)
-    shares = [read_number(x, "true_weights") for x in given]
-    if len(shares) != count or min(shares) < 0 or sum(shares) != 1:
-        raise ValueError(
-            f"true_weights must be {count} numbers ≥ 0 that sum to exactly 1; "
-            "write a value such as 1/3 as a string or a Fraction"
-        )
+    given = [Fraction(1, count)] * count if weights is None else weights
+    shares = distribution(given, count, "true_weights")
     merged: dict[Row, Fraction] = {}
     for row, share in zip(components, shares, strict=True):
         merged[row] = merged.get(row, 0) + share

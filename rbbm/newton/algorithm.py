@@ -127,8 +127,8 @@ def _squares(
     germ = diagram._function.numerator
     sources = [*diagram._ideal.generators, germ]
     for normal, zeros in diagram._doubtful_faces(deadline):
-        system = [initial_form(germ.polynomial, normal)]
-        if square := find_square(normal, system, sources, diagram._space.free, 2):
+        face = initial_form(germ.polynomial, normal)
+        if square := find_square(normal, face, sources, diagram._space.free):
             yield normal, square
         obstacles.append((normal, zeros.status == "some"))
         if len(obstacles) > MAX_OBSTACLES:

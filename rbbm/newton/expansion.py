@@ -10,7 +10,6 @@ from typing import NamedTuple
 from flint import fmpq
 
 from rbbm.newton.germ import Germ, Polynomial, Ring, constant_term, ideal_power, raised
-from rbbm.newton.limits import Deadline
 from rbbm.newton.syntax import Call, Node, Power, Product, Sum
 
 
@@ -75,14 +74,11 @@ def _irrational(what: str) -> ValueError:
 class Expander:
     """Expands trees around a point. A series in u keeps the powers of u below ``order``."""
 
-    def __init__(
-        self, ring: Ring, variables: Mapping[str, Polynomial], order: int, deadline: Deadline
-    ) -> None:
-        self._ring, self._variables, self._order, self._deadline = ring, variables, order, deadline
+    def __init__(self, ring: Ring, variables: Mapping[str, Polynomial], order: int) -> None:
+        self._ring, self._variables, self._order = ring, variables, order
         self.one = Germ(ring.constant(1))
 
     def ratio(self, node: Node) -> Ratio:
-        self._deadline.check()
         match node:
             case Fraction():
                 return Ratio(self.one.scaled(exact(node)), self.one)
@@ -153,7 +149,6 @@ class Expander:
         cut = ideal_power(small.points, n, self._ring.nvars())
         total, term = Germ(self._ring.constant(coefficients[0]), cut), self.one
         for coefficient in coefficients[1:n]:
-            self._deadline.check()
             term = term * small
             total += term.scaled(coefficient)
             term = Germ.of(term.polynomial, term.remainder + cut)

@@ -28,12 +28,16 @@ def require(size: int, limit: int, what: str) -> None:
         raise LimitError(f"{what} exceeds the limit of {limit:,}")
 
 
+def check_timeout(seconds: float | None) -> None:
+    if seconds is not None and not seconds > 0:
+        raise ValueError(f"timeout must be a positive number of seconds, not {seconds}")
+
+
 class Deadline:
     """A moment after which ``check`` raises. ``None`` seconds means never."""
 
     def __init__(self, seconds: float | None) -> None:
-        if seconds is not None and not seconds > 0:
-            raise ValueError(f"timeout must be a positive number of seconds, not {seconds}")
+        check_timeout(seconds)
         self._seconds = float("inf") if seconds is None else seconds
         self._end = time.monotonic() + self._seconds
 

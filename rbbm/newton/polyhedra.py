@@ -135,11 +135,10 @@ class Polyhedron:
         """For each vertex, the indices of the facets through it."""
         return [tuple(bits(self._holders[j])) for j in self._vertices()]
 
-    def faces(self, *, compact: bool, avoiding: Sequence[Vector] = ()) -> Iterator[Cell]:
-        """The proper faces that hold none of ``avoiding``, each after its own faces."""
-        d, avoided = self._dimension, set(avoiding)
-        barred = mask_of(d + j for j, point in enumerate(self.points) if point in avoided)
-        barred |= (1 << d) - 1 if compact else 0
+    def faces(self, *, compact: bool) -> Iterator[Cell]:
+        """The proper faces, each after its own faces."""
+        d = self._dimension
+        barred = (1 << d) - 1 if compact else 0
         joinable = [j for j in [*range(d), *self._vertices()] if not barred >> j & 1]
         queue = [(1, 1 << j, self._holders[j]) for j in joinable if j >= d]
         seen = {facets for _, _, facets in queue}

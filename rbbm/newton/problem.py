@@ -8,7 +8,7 @@ from typing import Any
 from rbbm.newton.expansion import Expander, Ratio, exact
 from rbbm.newton.germ import ring_of
 from rbbm.newton.ideal import Ideal, Reader
-from rbbm.newton.limits import MAX_DEGREE, MAX_VARIABLES, NEVER, TAYLOR_ORDERS, Deadline, require
+from rbbm.newton.limits import MAX_DEGREE, MAX_VARIABLES, TAYLOR_ORDERS, require
 from rbbm.newton.syntax import Call, Node, Power, Product, Sum, degree_of, names_in
 from rbbm.newton.text import (
     declared_nonnegative,
@@ -71,13 +71,13 @@ class Problem:
         )
 
     def ideal(self, order: int) -> Ideal:
-        reader = Reader(self._expander(order, NEVER), self._edge)
+        reader = Reader(self._expander(order), self._edge)
         return reader.ideal(self.trees, squared=self.squared)
 
-    def function(self, order: int, deadline: Deadline = NEVER) -> Ratio:
+    def function(self, order: int) -> Ratio:
         """The function itself, expanded."""
         parts = [Power(tree, Fraction(2)) if self.squared else tree for tree in self.trees]
-        return self._expander(order, deadline).ratio(Sum(tuple(parts)))
+        return self._expander(order).ratio(Sum(tuple(parts)))
 
     def tree(self, formula: object, where: str) -> Node:
         """A further formula in the problem's variables."""
@@ -90,10 +90,10 @@ class Problem:
         _require_known(names, self._names, where)
         return names
 
-    def _expander(self, order: int, deadline: Deadline) -> Expander:
+    def _expander(self, order: int) -> Expander:
         ring = ring_of(len(self._names))
         moved = [w + exact(x) for w, x in zip(ring.gens(), self.point, strict=True)]
-        return Expander(ring, dict(zip(self._names, moved, strict=True)), order, deadline)
+        return Expander(ring, dict(zip(self._names, moved, strict=True)), order)
 
     def _tree(self, formula: object) -> Node:
         tree = read(formula, self._symbols)
@@ -162,7 +162,7 @@ class Problem:
             case Call("abs", argument):
                 return self._powers(argument)[0], [Fraction()] * len(self._names)
         for order in TAYLOR_ORDERS:
-            size = Reader(self._expander(order, NEVER), self._edge).size(node)
+            size = Reader(self._expander(order), self._edge).size(node)
             if (found := size.monomial(len(self._names))) is not None:
                 return found, [h * (not size.sign) for h in found]
             if not any(germ.remainder for term in size.terms for germ, _ in term):

@@ -1,7 +1,6 @@
 """Condition A1: finding (ζ + h)² on a face, and the coordinate ζ + h + h' that removes it."""
 
 from collections.abc import Iterator, Sequence
-from functools import reduce
 from typing import NamedTuple
 
 from rbbm.newton.change import cost
@@ -11,36 +10,30 @@ from rbbm.newton.linear import Vector, dot
 
 class Square(NamedTuple):
     variable: int  # ζ
-    root: Polynomial  # ζ + h
     coordinate: Germ  # ζ + h + h'
 
 
 def find_square(
-    normal: Vector,
-    system: Sequence[Polynomial],
-    sources: Sequence[Germ],
-    free: Sequence[int],
-    least_power: int,
+    normal: Vector, face: Polynomial, sources: Sequence[Germ], free: Sequence[int]
 ) -> Square | None:
-    """A factor (ζ + h)ᵏ of all of a face's ``system``, with k ≥ ``least_power`` and ζ ``free``.
+    """A factor (ζ + h)ᵏ of the polynomial of a ``face``, with k ≥ 2 and ζ ``free``.
 
     Where ζᵏ divides the face too, the change would only trade one factor for the other, so that
     ζ is passed over. The higher terms h' come from a factor of one of ``sources``, or else from
     completing the square: ζ + h + h' is then a factor of a source's (k − 1)-th derivative.
     """
-    common = reduce(Polynomial.gcd, system)
-    content = exponents(common.term_content())[0]
-    for root, k in sorted(factors_of(common), key=lambda pair: -pair[1]):
+    content = exponents(face.term_content())[0]
+    for root, k in sorted(factors_of(face), key=lambda pair: -pair[1]):
         slopes = Germ(root).slopes
         variables = [i for i in free if i in slopes and content[i] < k]
-        if k < least_power or not variables:
+        if k < 2 or not variables:
             continue
         variables = [i for i in variables if content[i] == min(content[j] for j in variables)]
         for candidates in _candidates(root, k, variables[0], sources):
             fitting = [q for q in candidates if _starts_with(q, root, normal)]
             if fitting:
                 q, i = min(((q, i) for q in fitting for i in variables), key=lambda x: cost(*x))
-                return Square(i, root / slopes[i], q.scaled(1 / q.slopes[i]))
+                return Square(i, q.scaled(1 / q.slopes[i]))
     return None
 
 

@@ -132,10 +132,10 @@ class _Parser:
         return self._tokens.pop() if self._tokens[-1].kind in kinds else None
 
     def _fail(self, message: str, token: _Token) -> NoReturn:
-        start = max(0, token.place - 40)
-        excerpt = re.sub(r"\s", " ", self._text[start : token.place + 30])
-        pointer = " " * (token.place - start) + "^"
-        raise ValueError(f"{message} at character {token.place + 1}\n  {excerpt}\n  {pointer}")
+        at = token.place
+        before, after = self._text[max(0, at - 30) : at], self._text[at : at + 20]
+        excerpt = re.sub(r"\s", " ", f"{before}▶{after}")
+        raise ValueError(f"{message} at character {at + 1}: {excerpt}")
 
     def _unexpected(self) -> NoReturn:
         token = self._tokens[-1]

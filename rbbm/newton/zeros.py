@@ -8,9 +8,9 @@ from functools import reduce
 from itertools import product
 from typing import Any, Literal, NamedTuple
 
-from flint import fmpq, fmpq_mat, fmpq_poly, fmpz_poly
+from flint import fmpq, fmpq_poly, fmpz_poly
 
-from rbbm.newton.germ import Polynomial, exponents
+from rbbm.newton.germ import Polynomial, echelon, exponents
 from rbbm.newton.limits import Deadline
 from rbbm.newton.linear import Vector, matrix, pivot_columns, primitive
 
@@ -35,9 +35,8 @@ class Zeros:
 def critical_system(system: Sequence[Polynomial]) -> list[Polynomial]:
     """Equations for the points off the coordinate planes where the gradients vanish too."""
     gens = system[0].context().gens()
-    return _row_reduced(
-        [*system, *(w * p.derivative(i) for p in system for i, w in enumerate(gens))]
-    )
+    slopes = (w * p.derivative(i) for p in system for i, w in enumerate(gens))
+    return echelon([*system, *slopes], lowest_first=True)
 
 
 def _parity(point: Vector, nonnegative: Collection[int]) -> Vector:
@@ -51,16 +50,12 @@ def has_one_sign(polynomial: Polynomial, nonnegative: Collection[int]) -> bool:
 
 
 def torus_zeros(
-    system: Sequence[Polynomial],
-    nonnegative: Collection[int],
-    deadline: Deadline,
-    *,
-    use_solver: bool = True,
+    system: Sequence[Polynomial], nonnegative: Collection[int], deadline: Deadline
 ) -> Zeros:
     """Decide whether non-zero polynomials all vanish at a real point with no coordinate 0."""
     if any(has_one_sign(p, nonnegative) for p in system):
         return Zeros("none")
-    reduced = _row_reduced(system)
+    reduced = echelon(system, lowest_first=True)
     if any(has_one_sign(p, nonnegative) for p in reduced):
         return Zeros("none")
     reduced = [p / p.term_content() for p in reduced]
@@ -82,17 +77,9 @@ def torus_zeros(
         deadline.check()
         if (found := _on_line(reduced, through, axis, nonnegative)).status == "some":
             return found
-    if not use_solver or max(p.total_degree() for p in reduced) > _MAX_DEGREE:
+    if max(p.total_degree() for p in reduced) > _MAX_DEGREE:
         return Zeros("unknown")
     return _solve(reduced, moving, nonnegative, deadline)
-
-
-def _row_reduced(system: Sequence[Polynomial]) -> list[Polynomial]:
-    tables = [dict(zip(exponents(p), p.coeffs(), strict=True)) for p in system]
-    points = sorted(set().union(*tables))
-    reduced, size = fmpq_mat([[table.get(point, 0) for point in points] for table in tables]).rref()
-    ring = system[0].context()
-    return [ring.from_dict(dict(zip(points, row, strict=True))) for row in reduced.tolist()[:size]]
 
 
 def _lines(

@@ -10,7 +10,7 @@ from rbbm.singular.families import ClosedForm
 from rbbm.singular.proof.case import ProofError, demand
 from rbbm.singular.proof.codec import typed
 from rbbm.singular.proof.ends import Above
-from rbbm.singular.proof.replay import Path, attained, claim_of, replay
+from rbbm.singular.proof.replay import Path, attained, claim_of, replay, statement_of
 from rbbm.singular.proof.statement import Statement
 from rbbm.singular.result import LearningCoefficient, exact_result
 
@@ -19,7 +19,9 @@ def check(certificate: dict[str, Any], _report: Callable[..., None]) -> Learning
     try:
         route = certificate.get("route")
         demand(route in (RESOLUTION, CLOSED_FORM), f"there is no route {route!r:.40}")
-        return by_resolution(certificate) if route == RESOLUTION else _by_formula(certificate)
+        if route == CLOSED_FORM:
+            return _by_formula(certificate)
+        return by_resolution(statement_of(certificate), certificate)
     except ValueError as error:
         raise CertificateError(f"the certificate is rejected: {error}") from None
 
@@ -32,9 +34,9 @@ def _by_formula(certificate: Mapping[str, Any]) -> LearningCoefficient:
     return form.result(())
 
 
-def by_resolution(certificate: dict[str, Any]) -> LearningCoefficient:
+def by_resolution(statement: Statement, certificate: dict[str, Any]) -> LearningCoefficient:
     pair = claim_of(certificate)
-    statement, path, last, end, unsolvable = replay(certificate, pair)
+    path, last, end, unsolvable = replay(statement, certificate, pair)
     trusted = [
         f"step {number} below: z3 finds no real solution of {conditions}"
         for number, conditions in sorted(unsolvable.items())

@@ -7,6 +7,7 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any, Literal, get_args
 
+from rbbm.newton.limits import check_timeout
 from rbbm.newton.text import listed
 from rbbm.singular import worker
 from rbbm.singular.certificate import FORMAT, VERSION, CertificateError
@@ -49,7 +50,7 @@ def learning_coefficient(
     """
     if route not in get_args(Route):
         raise ValueError(f"route must be one of {', '.join(get_args(Route))}, not {route!r}")
-    worker.check_timeout(timeout)
+    check_timeout(timeout)
     given = {"variables": variables, "at": at, "bounds": bounds, "prior": prior}
     constraints = listed(constraints)
     unchanged = all(x is None for x in given.values()) and not constraints and not nonnegative

@@ -134,7 +134,7 @@ class _Resolution:
         certificate = envelope(
             RESOLUTION, best.pair, problem=problem, above=self._above, below=below
         )
-        return checking.by_resolution(certificate)
+        return checking.by_resolution(self._statement, certificate)
 
 
 def _entries(proof: Proof) -> list[dict[str, Any]]:

@@ -16,6 +16,8 @@ from importlib import import_module
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, NamedTuple
 
+from rbbm.newton.limits import check_timeout
+
 MEMORY_LIMIT = 4 * 2**30
 _GRACE = 0.6  # seconds past the limit in which a new process may still give its first report
 
@@ -67,11 +69,6 @@ def _taken() -> _Worker:
     except IndexError:
         return _Worker()
     return worker
-
-
-def check_timeout(timeout: float | None) -> None:
-    if timeout is not None and not timeout > 0:
-        raise ValueError(f"timeout must be a positive number of seconds, not {timeout}")
 
 
 def run(

@@ -63,7 +63,7 @@ def test_sympy_input_keeps_its_symbols():
 def test_syntax_error_points_at_its_place(text, place):
     with pytest.raises(ValueError, match=f"at character {place + 1}") as error:
         read(text)
-    assert str(error.value).splitlines()[-1] == "  " + " " * place + "^"
+    assert str(error.value).endswith(f": {text[:place]}▶{text[place:]}")
 
 
 def test_python_is_not_evaluated(tmp_path):

@@ -44,8 +44,8 @@ class Quotients:
             case _:
                 what = node.function if isinstance(node, Call) else "a fractional power"
                 raise ValueError(
-                    f"cannot read {what} here: over a region, and in a constraint, a formula must "
-                    "be a polynomial or a quotient of polynomials"
+                    f"cannot read {what} here: over a region, in a constraint and in a cell of "
+                    "true probability 0, a formula must be a polynomial or a quotient of them"
                 )
         return top, bottom
 

@@ -26,7 +26,6 @@ _PARTS = "f", "variables", "at", "nonnegative", "bounds", "constraints", "prior"
 
 
 class Replayed(NamedTuple):
-    statement: Statement
     path: Path
     last: Case
     end: Above
@@ -46,9 +45,12 @@ def attained(path: Path, end: Above) -> Point:
     return point
 
 
-def replay(certificate: Mapping[str, Any], claim: Pair) -> Replayed:
+def statement_of(certificate: Mapping[str, Any]) -> Statement:
     with _within("the problem"):
-        statement = Statement(_problem(certificate.get("problem")))
+        return Statement(_problem(certificate.get("problem")))
+
+
+def replay(statement: Statement, certificate: Mapping[str, Any], claim: Pair) -> Replayed:
     below, above = (typed(certificate.get(side), dict) for side in ("below", "above"))
     case = _root(statement, below)
     unsolvable = _check_below(case, typed(below.get("steps"), list), claim)
@@ -62,7 +64,7 @@ def replay(certificate: Mapping[str, Any], claim: Pair) -> Replayed:
             rule = decoded(entry, case.size)
             if isinstance(rule, Above):
                 demand((pair := rule.bound(case)) == claim, f"it gives {pair}, not {claim}")
-                return Replayed(statement, path, case, rule, unsolvable)
+                return Replayed(path, case, rule, unsolvable)
             if not isinstance(rule, Step):
                 raise ProofError("the rule gives no upper bound")
             path.append((case, rule, typed(entry.get("branch"), int)))

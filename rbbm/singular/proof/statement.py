@@ -54,6 +54,7 @@ class Statement:
         if has_region and prior is not None:
             self.densities = self._prior(prior)
         self._ideal = None
+        self._roots: dict[int, Case] = {}
         if self.is_global:
             reader = RegionReader(self._quotients, self.walls)
             self._ideal = reader.ideal(read.trees, squared=read.squared)
@@ -104,6 +105,11 @@ class Statement:
 
         Each monomial of a remainder gets an opaque variable as its coefficient.
         """
+        if order not in self._roots:
+            self._roots[order] = self._root(order)
+        return self._roots[order]
+
+    def _root(self, order: int) -> Case:
         ideal: Ideal = self._ideal or self._read.ideal(order)
         d = size = len(self.names)
         total = d + sum(len(g.remainder) for g in ideal.generators)
