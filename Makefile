@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses logical --maxprocesses 8 --dist worksteal
 COMPILED := $(wildcard setup.py rbbm/*.pyx rbbm/*.pxd rbbm/*.pxi rbbm/_simd/*)
 IRIS := from sklearn.datasets import load_iris; load_iris(as_frame=True).data.to_csv('build/iris.csv', index=False)
 
@@ -9,7 +10,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml $(COMPILED)
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[dev]"
 	touch $@
 
 # Fisher's iris data, then Theorem 2: two binomials of two trials, where the truth is one.
@@ -21,12 +22,12 @@ demo: install
 		"a*p^2 + (1-a)*q^2 - 1/9" --at p=1/3,q=1/3 --nonnegative a
 
 test: install
-	$(BIN)/pytest -m "not slow and not release"
+	$(PYTEST) -m "not slow and not release"
 
 test-all: test test-slow
 
 test-slow: install
-	$(BIN)/pytest -m slow
+	$(PYTEST) -m slow
 
 # A copy of the package, built with AddressSanitizer and UBSan. Python itself is not, so the runtime
 # is preloaded, and what Python leaves allocated at exit is no finding. It needs GCC on Linux.
@@ -37,7 +38,7 @@ $(SANITIZED)/built: $(COMPILED) | install
 	mkdir -p $(SANITIZED)
 	cp -p --parents $(COMPILED) $(SANITIZED)
 	cd $(SANITIZED) && touch rbbm/__init__.py && RBBM_CFLAGS="$(SANITIZE) -O1 -g1 -fno-wrapv" \
-		LDFLAGS="$(SANITIZE)" $(CURDIR)/$(BIN)/python setup.py --quiet build_ext --inplace
+		LDFLAGS="$(SANITIZE)" $(CURDIR)/$(BIN)/python setup.py --quiet build_clib build_ext --inplace
 	touch $@
 
 test-sanitized: $(SANITIZED)/built

@@ -9,16 +9,22 @@ SIMD = Path("rbbm/_simd")
 # flushes subnormal numbers in the whole process.
 FLAGS = ["-O3", "-g0", "-fno-trapping-math", "-ffp-contract=fast"]
 
+FLAGS += os.environ.get("RBBM_CFLAGS", "").split()  # unlike CFLAGS, these come last and so prevail
+SOURCES, HEADERS = (sorted(map(str, SIMD.glob(pattern))) for pattern in ("*.c", "*.h"))
+
 extensions = [
     Extension(
         f"rbbm.{name}",
-        sources=[f"rbbm/{name}.pyx", *sorted(map(str, SIMD.glob("*.c")))],
-        depends=sorted(map(str, SIMD.glob("*.h"))),
+        sources=[f"rbbm/{name}.pyx"],
+        depends=SOURCES + HEADERS,
         include_dirs=["rbbm"],
-        # Unlike CFLAGS, these come last and so prevail.
-        extra_compile_args=[*FLAGS, *os.environ.get("RBBM_CFLAGS", "").split()],
+        extra_compile_args=FLAGS,
     )
     for name in ("_core", "_sampling")
 ]
 
-setup(ext_modules=cythonize(extensions))
+setup(
+    libraries=[("rbbm_simd", {"sources": SOURCES, "obj_deps": {"": HEADERS}, "cflags": FLAGS})],
+    ext_modules=cythonize(extensions),
+    options={"build_ext": {"parallel": len(extensions)}},
+)

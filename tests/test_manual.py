@@ -28,9 +28,7 @@ def commands_of(page):
     blocks = re.findall(r"```console\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
     for entry in re.split(r"^\$ ", "".join(blocks).replace("\\\n", ""), flags=re.MULTILINE):
         line, _, shown = entry.partition("\n")
-        if line.startswith("rbbm ") and not line.startswith(
-            "rbbm reproduce"
-        ):  # it has its own test
+        if re.match("rbbm (?!reproduce)", line):  # that has its own test
             yield shlex.split(line, comments=True)[1:], shown
 
 

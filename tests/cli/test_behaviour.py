@@ -86,6 +86,7 @@ def test_writing_through_a_link_keeps_the_link(command, points, tmp_path):
     assert (tmp_path / "labels.csv").read_text().split() == ["cluster", *"01" * 20]
 
 
+@pytest.mark.slow
 def test_progress_goes_to_standard_error_and_ctrl_c_gives_no_traceback(tmp_path):
     words = sys.executable, "-m", "rbbm", "reproduce", tmp_path, "--progress"
     with subprocess.Popen(

@@ -70,6 +70,7 @@ def test_a_region(rlct):
     assert rlct("x", "y", "--constraint", "y", "--constraint", "x^3-y")[1].startswith("λ = 2,")
 
 
+@pytest.mark.slow
 def test_the_measured_slope(rlct, tmp_path):
     arguments = "(x-1)^4*(x+1)^8", "--at", "x=1", "--check"
     check = json.loads(rlct(*arguments, "--json", "--plot", tmp_path / "f.png")[1])["check"]

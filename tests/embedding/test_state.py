@@ -88,6 +88,7 @@ def test_concurrent_calls_give_the_bits_of_serial_ones():
     assert_equal(together, [call() for call in calls])
 
 
+@pytest.mark.slow
 def test_global_state_is_left_alone(python):
     # The dependencies come first: what their imports do is theirs.
     program = """

@@ -112,6 +112,7 @@ def test_progress_goes_to_standard_error(capsys):
     assert (shown.out, "Annealing" in shown.err) == ("", True)
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_a_run_that_would_take_hours():
     program = """
 import signal, numpy as np, rbbm

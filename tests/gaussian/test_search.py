@@ -61,7 +61,7 @@ def held_out_lead(n, d, k, spread, beta="nic"):
     return model, model.score(test) - min(peers, key=lambda peer: peer.bic(train)).score(test)
 
 
-@pytest.mark.parametrize("beta", ["nic", "cv"])
+@pytest.mark.parametrize("beta", ["nic", pytest.param("cv", marks=pytest.mark.slow)])
 @pytest.mark.parametrize(("d", "spread"), [(2, 8), (30, 1.5)])
 def test_the_chosen_model_has_the_true_clusters_and_no_others(beta, d, spread):
     model, lead = held_out_lead(400, d, 4, spread, beta)

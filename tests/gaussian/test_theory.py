@@ -109,6 +109,7 @@ def test_the_bias_of_one_cluster_has_a_closed_form():
     assert (result.stderr < noisy.stderr / 1.5).all()
 
 
+@pytest.mark.slow
 def test_the_number_of_workers_changes_no_number():
     options = {"n_samples": 150, "n_replicates": 4, "n_components": 150, "random_state": 7}
     one, two = (

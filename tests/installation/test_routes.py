@@ -47,24 +47,9 @@ def sdist(tmp_path_factory):
 
 
 def wheel_of(sdist, folder, **environment):
-    run(
-        sys.executable,
-        "-m",
-        "pip",
-        "wheel",
-        "--no-deps",
-        "--no-cache-dir",
-        "-w",
-        folder,
-        sdist,
-        **environment,
-    )
+    options = "--no-deps", "--no-cache-dir", "--wheel-dir", folder
+    run(sys.executable, "-m", "pip", "wheel", *options, sdist, **environment)
     return next(folder.glob("*.whl"))
-
-
-@pytest.fixture(scope="module")
-def wheel(sdist, tmp_path_factory):
-    return wheel_of(sdist, tmp_path_factory.mktemp("wheel"))
 
 
 @pytest.fixture
@@ -104,15 +89,12 @@ def check_main_jobs(call):
 
 
 @pytest.mark.slow
-def test_the_wheel_holds_its_interfaces_and_no_tests(wheel):
+def test_from_a_wheel_that_holds_the_interfaces_and_no_tests(sdist, install, tmp_path):
+    wheel = wheel_of(sdist, tmp_path)
     names = set(zipfile.ZipFile(wheel).namelist())
     assert names >= {"rbbm/py.typed", "rbbm/_core.pyi", "rbbm/_sampling.pyi", "rbbm/_core.pxd"}
     assert all(name.startswith("rbbm") for name in names)
     assert "rbbm/_core.c" not in names
-
-
-@pytest.mark.slow
-def test_from_the_wheel(wheel, install):
     check_main_jobs(install(wheel))
 
 
@@ -144,7 +126,15 @@ def test_with_the_oldest_dependencies(sdist, install, tmp_path):
     for name in ("README.md", "pyproject.toml"):
         shutil.copy(ROOT / name, tmp_path)
     # Old releases warn about each other's deprecations.
-    call("pytest", "-x", "-m", "not slow and not release", "-W", "ignore::DeprecationWarning")
+    call(
+        "pytest",
+        "-q",
+        "--tb=short",
+        "-m",
+        "not slow and not release",
+        "-W",
+        "ignore::DeprecationWarning",
+    )
 
 
 @pytest.mark.release

@@ -50,6 +50,7 @@ def test_only_large_inputs_leave_the_calling_thread():
     assert threading.get_ident() not in threads(1_000_000)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_can_fit(python):
     program = """

@@ -12,7 +12,7 @@ THIRDS, HALF = ["1/3"] * 3, "1/2"
 QUICK = [
     *(models.binomial_mixture(k, trials, "1/3") for k in (1, 2, 3) for trials in (2, 5)),
     *(models.binomial_mixture(2, 3, concentration=a) for a in ("1/4", HALF, 4)),
-    *(models.binomial_mixture(k, 4, [0.2, 0.6]) for k in (2, 3)),
+    models.binomial_mixture(2, 4, [0.2, 0.6]),
     *(models.poisson_mixture(k, 2, concentration=a) for k in (2, 3) for a in (HALF, 1)),
     *(models.multinomial_mixture(2, 2, THIRDS, concentration=a) for a in (HALF, 1, 2)),
     *(models.gaussian_mixture(2, [[0] * d]) for d in (1, 2, 3)),
@@ -25,9 +25,9 @@ QUICK = [
     *(models.deep_linear(w) for w in ([1, 1, 1, 1], [2, 1, 2, 1], [2, 2, 2, 2], [1, 2, 3, 1])),
     models.deep_linear([2, 2, 2, 2], 1),
     *(models.tanh_network(h) for h in (1, 2, 3)),
-    models.naive_bayes(3),
 ]
 SLOW = [
+    models.binomial_mixture(3, 4, [0.2, 0.6]),
     models.binomial_mixture(4, 8),
     models.poisson_mixture(3, [1, 3]),
     models.gaussian_mixture(3, [-1, 1], ["1/4", "3/4"]),
@@ -38,7 +38,7 @@ SLOW = [
     models.deep_linear([2, 3, 3, 2]),
     models.deep_linear([2] * 5),
     models.tanh_network(4),
-    models.naive_bayes(4),
+    *(models.naive_bayes(n) for n in (3, 4)),
 ]
 
 
@@ -105,6 +105,7 @@ def test_the_result_names_its_route():
     assert rbbm.learning_coefficient(medium, prior="w1_1_1^2").route == "resolution"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "expected"),
     [
@@ -137,6 +138,7 @@ def test_factor_analysis_attains_the_bound_of_drton_and_others(p, k, loadings):
     assert pair(models.factor_analysis(p, k, loadings))[0] == str(bound)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [

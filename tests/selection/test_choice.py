@@ -83,6 +83,7 @@ def test_sizes_that_the_trials_cannot_identify_are_marked_and_not_chosen():
     assert result.posterior[1] > 0.99
 
 
+@pytest.mark.slow
 def test_noise_in_many_columns_is_one_component(monkeypatch):
     X, options = np.random.default_rng(0).binomial(50, 0.4, (200, 10)), {"trials": 50}
     with pytest.warns(RuntimeWarning, match="sBIC tends to choose too many"):

@@ -95,6 +95,7 @@ def test_a_sum_that_rounding_spoils_says_so():
     assert "converged=False" in repr(found)
 
 
+@pytest.mark.slow
 def test_a_grouping_that_takes_over_all_at_once():
     """Under a wide prior one component stays empty, until two narrow ones suddenly fit better."""
     X = np.random.default_rng(0).normal(size=(12, 2)) + 6 * (np.arange(12) % 2)[:, None]

@@ -158,6 +158,7 @@ JUNK = [
 ]
 
 
+@pytest.mark.slow
 def test_damage_is_an_error_and_never_another_answer():
     draw, refusals = random.Random(0), 0
     small = [c for c in STORED.values() if len(steps_of(c)) < 60]

@@ -41,6 +41,7 @@ def cross(n):
     return integrate.quad(lambda t: np.exp(t) * gaussian(n * np.exp(2 * t)), -60, 0, epsabs=0)[0]
 
 
+@pytest.mark.slow
 def test_theorem_2_at_the_default_settings():
     result = rbbm.free_energy(KL, list(THEOREM_2), bounds=CUBE, random_state=0)
     assert result.converged

@@ -9,6 +9,7 @@ import pytest
 import rbbm
 
 CASES = json.loads(Path(__file__).with_name("cases.json").read_text())
+SLOW = "mixture-1d-K4-signed-weights", "naive-bayes-3-global", "vandermonde-M1-H4-Q1"
 
 
 def pair(f, **options):
@@ -17,7 +18,10 @@ def pair(f, **options):
     return str(result.value), result.multiplicity
 
 
-@pytest.mark.parametrize("case", CASES, ids=[case["id"] for case in CASES])
+@pytest.mark.parametrize(
+    "case",
+    [pytest.param(c, id=c["id"], marks=[pytest.mark.slow] * (c["id"] in SLOW)) for c in CASES],
+)
 def test_published_case(case):
     options = {k: case[k] for k in ("variables", "nonnegative", "prior", "bounds") if k in case}
     result = rbbm.learning_coefficient(case["f"], **options)

@@ -47,6 +47,7 @@ def lines(draw):
     return f, options, (value, (radial == value) + (value in poles))
 
 
+@pytest.mark.slow
 def test_products_of_lines_with_signs_and_priors():
     draw, exact = random.Random(1), 0
     for i in range(200):
@@ -141,6 +142,7 @@ def test_singular_ideals_in_other_coordinates(generators, value, multiplicity):
     assert sum(check(result, value, multiplicity) for result in results) >= 3
 
 
+@pytest.mark.slow
 def test_the_global_pair_is_the_least_of_the_local_ones():
     """Σ of powers of distances: each point's pair is known, and so is the least in a box."""
     draw = random.Random(5)
