@@ -23,6 +23,7 @@ class Optimum:
     value: Fraction
     multiplicity: int  # 1 + the dimension of the set of minimisers
     weights: tuple[Fraction, ...]  # a minimiser
+    centre: tuple[Fraction, ...]  # one that is not on the edge of the set of them all
     compact: bool  # whether the principal face is
     shares: tuple[Fraction, ...]  # a dual optimum, whose constraints give the multiplicity
 
@@ -83,13 +84,13 @@ def newton_pair(points: Sequence[Vector], target: Sequence[Fraction | int]) -> O
     scale = lcm(*(c.denominator for c in target))
     tableau = _Tableau(points, [int(c * scale) for c in target])
     value = tableau.maximise(range(n), range(n + d)) / scale
-    reduced = tableau.table[-1, :-2].copy()
-    weights = tuple(Fraction(x, tableau.table[-1, -2]) for x in reduced[n:])
+    slacks = [Fraction(x, tableau.table[-1, -2]) for x in tableau.table[-1, :-2]]
+    weights = tuple(slacks[n:])
 
     # A constraint is tight at every minimiser exactly when some dual optimum uses it. Walk the
     # dual optima until no further one can be brought in.
     columns = [*points, *(unit_vector(i, d) for i in range(d))]
-    tight = [j for j in range(n + d) if reduced[j] == 0]
+    tight = [j for j in range(n + d) if slacks[j] == 0]
     used: list[Vector] = []
     visited = []
     while True:
@@ -99,11 +100,20 @@ def newton_pair(points: Sequence[Vector], target: Sequence[Fraction | int]) -> O
         outside = [j for j in tight if any(dot(columns[j], k) for k in free)]
         if not outside or tableau.maximise(outside, tight) == 0:
             break
-    always = set(tight) - set(outside)
+    always, centre = set(tight) - set(outside), weights
+    if outside:
+        # The dual of that last programme is a direction in which the weights leave every such
+        # constraint, at no cost. Half the way to the nearest of the others keeps clear of them.
+        objective = tableau.table[-1]
+        rates = [Fraction(objective[j], objective[-2]) + (j in outside) for j in range(n + d)]
+        room = (slack / -rate for slack, rate in zip(slacks, rates, strict=True) if rate < 0)
+        length = min(room, default=Fraction(2)) / 2
+        centre = tuple(a + length * rate for a, rate in zip(weights, rates[n:], strict=True))
     shares = [Fraction()] * n
     for j in set().union(*visited).intersection(range(n)):
         shares[j] = Fraction(sum(y.get(j, 0) for y in visited), len(visited) * scale)
-    return Optimum(value, 1 + len(free), weights, all(j < n for j in always), tuple(shares))
+    compact = all(j < n for j in always)
+    return Optimum(value, 1 + len(free), weights, centre, compact, tuple(shares))
 
 
 def nonnegative_solution(equations: Sequence[Vector], size: int) -> list[Fraction]:

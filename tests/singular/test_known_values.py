@@ -1,6 +1,7 @@
 """Values from the literature, and values with a short derivation."""
 
 import json
+from fractions import Fraction
 from math import comb
 from pathlib import Path
 
@@ -173,3 +174,9 @@ def test_monomial_ideal_is_one_linear_programme():
     result = rbbm.learning_coefficient(monomials(exponents))
     assert float(result.value) == pytest.approx(optimum.fun, rel=1e-9)
     assert [step["rule"] for step in result.certificate["below"]["steps"]] == ["below"]
+
+
+@pytest.mark.parametrize("k", [1, 2, 5, 30])
+def test_a_chain_of_products(k):
+    """The best weights are the vertex covers of a path: k + 1 affinely independent ones."""
+    assert pair([f"w{i}*w{i + 1}" for i in range(2 * k - 1)]) == (str(Fraction(k, 2)), k + 1)

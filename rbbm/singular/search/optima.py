@@ -13,7 +13,6 @@ from rbbm.singular.proof.case import Case
 from rbbm.singular.proof.ends import Below, has_plain_measure
 from rbbm.singular.proof.steps import Shrink
 
-_NUDGE = Fraction(1, 2**80)
 _MAX_SCALED_TERMS = 1_500
 
 
@@ -61,28 +60,12 @@ def newton_bound(case: Case, vanishing: Collection[int]) -> Pair | None:
     return Pair(best.value / case.power, best.multiplicity)
 
 
-def weights(case: Case, vanishing: Collection[int], *, central: bool) -> Vector:
-    """A minimiser for that Newton pair. A central one is not on the edge of the set of them all.
-
-    A nudge to the measure picks the minimiser that lies farthest along the nudge.
-    """
+def weights(case: Case, vanishing: Collection[int]) -> Vector:
+    """A minimiser for that Newton pair, and one that shows its whole multiplicity."""
     axes = sorted(vanishing)
     programme = _programme(case, axes)
     assert programme is not None
-    (points, measure), best = programme, optimum(*programme)
-    found, steps = [best.weights], [(0,) * len(axes)]
-    while central and len(found) < best.multiplicity:
-        nudges = ((normal, way) for normal in kernel(steps) for way in (_NUDGE, -_NUDGE))
-        for normal, way in nudges:
-            other = newton_pair(points, [c + way * x for c, x in zip(measure, normal, strict=True)])
-            step = whole([a - b for a, b in zip(other.weights, best.weights, strict=True)])
-            if dot(step, normal):
-                found.append(other.weights)
-                steps.append(step)
-                break
-        else:
-            break
-    return spread(whole([sum(a, Fraction()) for a in zip(*found, strict=True)]), axes, case.size)
+    return spread(whole(optimum(*programme).centre), axes, case.size)
 
 
 def shrinking(case: Case) -> Shrink | None:

@@ -122,7 +122,7 @@ class Resolver:
             return self._branch(case, canonical(case))
         nonlinear = isinstance(step, Split) and any(r == "=" for _, r in conditions_of(case))
         if not self._path or nonlinear or isinstance(step, BlowUp | Lift | None):
-            if not self._probe(case, bound):
+            if not self._probe(case):
                 return _UNSOLVABLE
             if below and self.best and bound >= self.best.pair:
                 return Proof(below)
@@ -149,18 +149,14 @@ class Resolver:
             return Proof(step, proofs)
         return min(outcome for outcome in outcomes if isinstance(outcome, Fraction))
 
-    def _probe(self, case: Case, lower: Pair) -> bool:
+    def _probe(self, case: Case) -> bool:
         """Try a point of S for a better upper bound. False if S is shown to have no point."""
         newton = optima.newton_bound(case, small(case))
-        # The full multiplicity is costly to show, and matters only once λ is pinned down.
-        central = newton is not None and newton.value == lower.value
-        if newton and not central:
-            newton = Pair(newton.value, 1)
         if newton and (self.best is None or newton < self.best.pair):
             answer = points.find(points.interior(case), case.nonnegative, self._seconds)
             point = tuple(answer.solution.get(i, Fraction()) for i in range(case.size))
             if answer.status == "some" and (negative := points.orthant(case, point)) is not None:
-                end = Above(point, negative, optima.weights(case, small(case), central=central))
+                end = Above(point, negative, optima.weights(case, small(case)))
                 self.best = Witness(end.bound(case), tuple(self._path), case, end)
                 self._on_witness(self.best)
                 return True
