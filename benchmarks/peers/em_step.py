@@ -4,7 +4,7 @@
 
 The peers do different work. mclust also updates the shared variance, scikit-learn one variance
 for each component, and Armadillo one for each component and feature. NumPy does the same step,
-at the best of three block sizes.
+at the best of three block sizes. Each figure is the median of three rounds.
 """
 
 import tempfile
@@ -20,7 +20,7 @@ from benchmarks.peers import em_peers
 from benchmarks.peers.timing import best_seconds, heading, row, skip
 from rbbm import _core
 
-N = 200_000
+N, ROUNDS = 200_000, 3
 SHAPES = [(1, 100), (2, 32), (8, 64)]
 
 
@@ -46,6 +46,20 @@ def check(X, means) -> None:
         np.testing.assert_allclose(a, b, atol=1e-9)
 
 
+def one_round(X, means, programs, folder: Path, has_avx2: bool) -> list[float]:
+    """rbbm's seconds and the ratios. It is timed next to each peer, since a CPU's pace drifts."""
+    step = partial(rbbm.em_step, X, means, 0.5, n_threads=1)
+    sklearn = em_peers.sklearn_iteration(X, means)
+    ours, *avx2 = best_seconds(step, *[forced("avx2", step)] * has_avx2)
+    others = [
+        em_peers.program_iteration(command, X, means, folder) / best_seconds(step)[0]
+        for command in programs.values()
+    ]
+    blocked = [partial(em_peers.numpy_step, X, means, 0.5, n) for n in (256, 1024, 4096)]
+    again, *numpy = best_seconds(step, *blocked, repeat=3)
+    return [ours, sklearn / ours, *others, min(numpy) / again, *(sklearn / s for s in avx2)]
+
+
 def large_steps(folder: Path) -> None:
     programs, has_avx2 = em_peers.programs(folder), "avx2" in _core.instruction_sets()
     if not has_avx2:
@@ -56,14 +70,8 @@ def large_steps(folder: Path) -> None:
     for d, k in SHAPES:
         X, means = blobs(N, d, k)
         check(X, means)
-        step = partial(rbbm.em_step, X, means, 0.5, n_threads=1)
-        blocked = [partial(em_peers.numpy_step, X, means, 0.5, n) for n in (256, 1024, 4096)]
-        ours, *numpy = best_seconds(step, *blocked)
-        theirs = [em_peers.sklearn_iteration(X, means)]
-        theirs += [em_peers.program_iteration(c, X, means, folder) for c in programs.values()]
-        ratios = [seconds / ours for seconds in (*theirs, min(numpy))]
-        if has_avx2:
-            ratios.append(theirs[0] / best_seconds(forced("avx2", step))[0])
+        rounds = np.array([one_round(X, means, programs, folder, has_avx2) for _ in range(ROUNDS)])
+        ours, *ratios = np.median(rounds, axis=0)
         cells = f"{d}, {k}", f"{ours * 1e3:.1f}", f"{ours / (N * k) * 1e9:.2f}"
         row(*cells, *(f"{ratio:.1f}" for ratio in ratios))
 

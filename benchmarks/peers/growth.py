@@ -5,13 +5,15 @@
 The NIC of many components is also set beside the dense solution of the same problem.
 """
 
+import time
 from functools import partial
 
 import numpy as np
+from scipy import stats
 from threadpoolctl import threadpool_limits
 
 import rbbm
-from benchmarks.data import blobs, lattice
+from benchmarks.data import blobs, counts, lattice
 from benchmarks.peers.timing import best_seconds, heading, row
 
 
@@ -28,11 +30,53 @@ def dense_nic(X, means):
     return np.linalg.solve(both.H, both.D).trace()
 
 
+def report(task: str, small: float, large: float) -> None:
+    row(task, f"{small:.3f}", f"{large:.3f}", f"{large / small:.1f}")
+
+
 def grown(task: str, call, usual, larger, repeat: int) -> None:
     small, large = best_seconds(
         *(partial(call, *data, 0.5, n_threads=1) for data in (usual, larger)), repeat=repeat
     )
-    row(task, f"{small:.3f}", f"{large:.3f}", f"{large / small:.1f}")
+    report(task, small, large)
+
+
+def other_calls() -> None:
+    """Each is a function of its size, and so times the making of its data too."""
+    serial = {"random_state": 0, "n_threads": 1}
+
+    def binomial(n):
+        rbbm.BinomialMixture(3, n_threads=1).fit(*counts(n, 20, 200, 2))
+
+    def select(n):
+        successes, trials = counts(n, 20, 200)
+        rbbm.select_components(successes, trials=trials, criteria="sbic", **serial)
+
+    def evidence(n):
+        successes, trials = counts(n, 20, 200)
+        rbbm.log_evidence(successes, 3, trials=trials, **serial)
+
+    def bias(n):
+        rbbm.generalization_bias(stats.uniform(), [4, 8], n_samples=n, n_replicates=20, **serial)
+
+    def energy(n):
+        rbbm.free_energy(rbbm.models.tanh_network(2), 1e8, n_particles=n, **serial)
+
+    def coefficient(n):
+        rbbm.learning_coefficient([f"w{i}*w{i + 1}" for i in range(n - 1)])
+
+    rbbm.learning_coefficient("x")  # starts the second process, whose time only the wall shows
+    for task, call, n in [
+        ("`BinomialMixture(3).fit`, {:,} rows of two samples", binomial, 100_000),
+        ("`select_components` by sBIC, {:,} rows", select, 1000),
+        ("`log_evidence`, three components, {:,} rows", evidence, 100),
+        ("`generalization_bias`, `n_samples` = {:,}", bias, 100),
+        ("`free_energy`, {:,} particles", energy, 16_384),
+        ("`learning_coefficient`, a chain of {:,} variables", coefficient, 20),
+    ]:
+        timer = time.perf_counter if call is coefficient else time.process_time
+        small, large = best_seconds(partial(call, n), partial(call, 10 * n), repeat=1, timer=timer)
+        report(task.format(n), small, large)
 
 
 def main() -> None:
@@ -50,6 +94,7 @@ def main() -> None:
             task = f"`{call.__name__}`, n = {n:,}, d = {d}, {k} clusters"
             sizes = blobs(n, d, k, spread), blobs(10 * n, d, k, spread)
             grown(task, call, *sizes, repeat=1 if call in (fit, anneal) else 3)
+        other_calls()
         X, means = lattice(2000, 50)
         grown(
             "`nic`, 200 components in a plane, 50 samples each",
