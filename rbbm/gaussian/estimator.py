@@ -3,7 +3,7 @@
 import math
 import warnings
 from dataclasses import replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -30,6 +30,15 @@ from rbbm.kernels.checks import Array, Mixture, check_count, check_mixture, chec
 from rbbm.kernels.criterion import distinct
 from rbbm.kernels.rows import is_dask
 from rbbm.kernels.sources import check_source
+
+Names = NDArray[np.object_] | None
+
+
+def column_names(X: ArrayLike) -> Names:
+    """Those that scikit-learn would record."""
+    probe = BaseEstimator()
+    validate_data(probe, X, skip_check_array=True)
+    return getattr(probe, "feature_names_in_", None)
 
 
 def warn_about(beta: float, converged: bool, nic: float) -> None:
@@ -145,7 +154,7 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
         return model
 
     @classmethod
-    def _from_fit(cls, search: Search, fit: Fit, gap: float) -> Self:
+    def _from_fit(cls, search: Search, fit: Fit, gap: float, names: Names) -> Self:
         model = cls(
             search.n_components,
             beta="nic" if search.parsimonious else fit.beta,
@@ -153,6 +162,8 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
             n_threads=search.data.n_threads,
         )
         model._set_fit(search, fit, gap)
+        if names is not None:
+            model.feature_names_in_ = names
         return model
 
     @serial_blas
@@ -176,6 +187,8 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
     def _validated(self, X: ArrayLike, reset: bool) -> Array:
         if getattr(X, "shape", ())[:1] == (0,) or (isinstance(X, list) and not X):
             raise ValueError("X is empty: it has 0 samples")
+        if not reset and self.n_features_in_ == 1 and np.ndim(X) == 1:  # as ``anneal`` takes it
+            X = cast(Array, X if is_dask(X) else np.asanyarray(X))[:, None]
         if is_dask(X) and np.ndim(X) != 2:
             raise ValueError(f"X must have shape (n_samples, n_features), not {np.shape(X)}")
         samples: Array = validate_data(

@@ -14,7 +14,7 @@ from rbbm.gaussian import temperature
 from rbbm.gaussian.clusters import in_order
 from rbbm.gaussian.complexity import fitted_nic
 from rbbm.gaussian.data import Data
-from rbbm.gaussian.estimator import RBBM, warn_about
+from rbbm.gaussian.estimator import RBBM, Names, column_names, warn_about
 from rbbm.gaussian.search import Search, new_search
 from rbbm.gaussian.solver import Fit
 from rbbm.gaussian.stream import Stream, load
@@ -61,6 +61,7 @@ class AnnealingPath:
     _ladder: Ladder = field(repr=False)
     _locator: Data = field(repr=False)  # what the transitions are located on
     _chosen: Mixture = field(repr=False)
+    _names: Names = field(repr=False)
     _progress: bool = field(repr=False)
 
     def __repr__(self) -> str:
@@ -104,7 +105,7 @@ class AnnealingPath:
                 fit = ladder.fitted(search, lambda rough: rough.best(mixture), False, silent)
             else:
                 fit = search.solver.solve(mixture)
-        model = RBBM._from_fit(search, *ladder.proven(search, fit))
+        model = RBBM._from_fit(search, *ladder.proven(search, fit), self._names)
         warn_about(model.beta_, model.converged_, model.nic_)
         return model
 
@@ -258,6 +259,7 @@ def anneal(
         _ladder=ladder,
         _locator=stand_in.data if summarised else data,
         _chosen=chosen.mixture,
+        _names=column_names(X),
         _progress=progress,
     )
     for row in zip(path.betas, path.converged, path.nic, strict=True):

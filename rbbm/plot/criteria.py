@@ -110,13 +110,15 @@ def _scatter(ax: Axes, result: "Selection", k: int) -> None:
     rows, model = result._rows, result.model(k)
     shown = slice(None, None, 1 + len(rows.X) // _MOST_DOTS)
     dots = rows.X[shown]
-    centres = model.probabilities_ if isinstance(model, BinomialMixture) else model.means_
-    if rows.trials is None:
-        labels = model.predict(dots)
-    else:
-        trials = rows.trials[shown]  # the fitted model may expect named columns
-        labels = BinomialMixture.from_parameters(centres, model.weights_).predict(dots, trials)
+    # The fitted model may expect named columns.
+    if isinstance(model, BinomialMixture):
+        assert rows.trials is not None
+        centres, trials = model.probabilities_, rows.trials[shown]
+        labels = model.from_parameters(centres, model.weights_).predict(dots, trials)
         dots = dots / np.where(trials > 0, trials, np.nan)
+    else:
+        centres = model.means_
+        labels = model.from_parameters(centres, model.beta_, model.weights_).predict(dots)
     sizes = 8 + 80 * (rows.repeats[shown] - 1) / rows.repeats.max()
     colours = [f"C{label}" for label in labels]
     ax.scatter(dots[:, 0], dots[:, 1], sizes, colours, alpha=0.5, linewidths=0)

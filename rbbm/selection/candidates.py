@@ -13,7 +13,7 @@ from rbbm.binomial.estimator import BinomialMixture
 from rbbm.binomial.search import best_fits
 from rbbm.gaussian import temperature
 from rbbm.gaussian.data import Data
-from rbbm.gaussian.estimator import RBBM, warn_about
+from rbbm.gaussian.estimator import RBBM, column_names, warn_about
 from rbbm.gaussian.search import new_search
 from rbbm.kernels.checks import Array
 from rbbm.selection.coefficients import Coefficient, binomial_coefficient, gaussian_coefficient
@@ -88,7 +88,7 @@ def gaussian_candidates(
         annealed = temperature.fit_at(search, beta, silent)
         # Growing the last fit keeps the likelihood from falling as the size rises.
         fit = annealed if fit is None else temperature.better(search.best(fit.mixture), annealed)
-        models.append(RBBM._from_fit(search, *search.proven(fit)))
+        models.append(RBBM._from_fit(search, *search.proven(fit), column_names(X)))
         warn_about(beta, fit.converged, nic=0)  # no criterion here uses the NIC
         report(f"fitted {k}")
     return Candidates(

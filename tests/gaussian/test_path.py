@@ -5,6 +5,7 @@ import sys
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import brentq
@@ -131,3 +132,10 @@ anneal(X, np.geomspace(1, 100, 500), n_threads=2)
             assert "KeyboardInterrupt" in child.communicate(timeout=60)[1]
         finally:
             child.kill()
+
+
+def test_the_model_takes_the_data_as_the_path_did():
+    frame = pd.DataFrame({"a": [0, 0.1, 0.3, 5, 5.2, 5.3], "b": [1, 0.9, 1.2, 0, 0.1, -0.1]})
+    assert rbbm.anneal(frame["a"]).model().predict(frame["a"]).tolist() == [0, 0, 0, 1, 1, 1]
+    with pytest.raises(ValueError, match="same order"):
+        rbbm.anneal(frame).model().predict(frame[["b", "a"]])
