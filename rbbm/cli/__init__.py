@@ -1,5 +1,6 @@
 """The ``rbbm`` command. A module for each subcommand parses, calls and prints."""
 
+import io
 import sys
 import warnings
 from typing import Annotated, Any
@@ -54,6 +55,9 @@ def _print_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 def main() -> None:
     """Run the command line. A user's mistake gives a message and status 1, not a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Typer ends quietly on a closed pipe, provided that no output is left for the exit.
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     with warnings.catch_warnings():
         warnings.showwarning = _print_warning
         try:
@@ -61,4 +65,4 @@ def main() -> None:
         except _UsageError as error:
             sys.exit(f"error: {error.format_message().rstrip('.')}; see --help")
         except (ValueError, OSError, MemoryError) as error:
-            sys.exit(f"error: {str(error) or 'out of memory'}")
+            sys.exit(f"error: {' '.join(str(error).splitlines()) or 'out of memory'}")

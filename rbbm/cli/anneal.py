@@ -50,8 +50,7 @@ def anneal(
     Example: rbbm anneal geyser.csv --columns eruptions,waiting --standardize --plot path.png
     """
     wanted = options.named_columns(columns, context.args)
-    files.check_figure(plot)
-    files.check_target(labels, file)
+    files.check_targets(plot, labels, file)
     form = table.TextFormat(separator, decimal, header, encoding)
     data = table.read_table(file, wanted, form, drop_incomplete)
     center, scale = _scaling(data, standardize)
@@ -66,6 +65,12 @@ def anneal(
         progress=options.shows_progress(progress),
     )
     model = path.model()
+    if labels:
+        data.write_labels(labels, "cluster", model.predict(X))
+    if plot:
+        from rbbm.plot.annealing import overview
+
+        files.save_figure(overview(path, X, data.names), plot)
     if as_json:
         scaling = {"center": center.tolist(), "scale": scale.tolist()}
         output.print_json("anneal", _FORMAT_VERSION, data.fields() | scaling | _fields(path, model))
@@ -75,12 +80,6 @@ def anneal(
         if model.n_clusters_ < path.n_clusters[path.betas == path.best_beta][0]:
             print("The chosen model keeps only the clusters that pay for themselves.")
         print(_model_text(model, data.names, center, scale))
-    if labels:
-        files.write_labels(labels, "cluster", model.predict(X), data.complete)
-    if plot:
-        from rbbm.plot.annealing import overview
-
-        files.save_figure(overview(path, X, data.names), plot)
 
 
 def _scaling(

@@ -55,8 +55,8 @@ def _fields(result: "LearningCoefficient") -> dict[str, object]:
 
 def check_agreement(document: Mapping[str, object], result: "LearningCoefficient") -> None:
     """A printed result must say what the certificate inside it proves."""
-    proven = _fields(result)
-    for name in ("exact", "value", "multiplicity", "lower", "upper"):
+    proven = _fields(result) | {"variables": list(result.variables)}
+    for name in ("exact", "value", "multiplicity", "lower", "upper", "variables"):
         if document.get(name) != proven[name]:
             raise ValueError(
                 f"the result's {name} is {document.get(name)}, "

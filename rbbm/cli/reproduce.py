@@ -29,7 +29,7 @@ def reproduce(
     """
     outdir.mkdir(parents=True, exist_ok=True)
 
-    files.check_target(outdir / "figure_1.png")
+    files.check_targets(outdir / "figure_1.png", None)
     from rbbm.papers.akaho_kappen import experiments, figures
     from rbbm.papers.yamazaki import learning_curve, toric, yardstick
 

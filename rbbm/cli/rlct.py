@@ -111,8 +111,7 @@ def rlct(
     }
     if check and problem["at"] is None and any(None in ends for ends in ranges.values()):
         raise ValueError("--check samples a box, so each range of --bounds needs both its ends")
-    files.check_target(certificate)
-    files.check_figure(plot)
+    files.check_targets(plot, certificate)
     if plot and not check:
         figure = rbbm.plot.diagram(rbbm.NewtonDiagram(f, variables=variables, at=problem["at"]))
     result = rbbm.learning_coefficient(f, **problem, timeout=timeout)

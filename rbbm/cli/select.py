@@ -78,8 +78,7 @@ def select(
     from rbbm.cli.tables.roles import Reader
 
     wanted = options.named_columns(columns, context.args)
-    files.check_figure(plot)
-    files.check_target(labels, file)
+    files.check_targets(plot, labels, file)
     form = table.TextFormat(separator, decimal, header, encoding)
     reader = Reader(file, form, drop_incomplete, weights)
     if beta is None and not wanted:
@@ -102,6 +101,13 @@ def select(
         random_state=seed,
         progress=options.shows_progress(progress),
     )
+    if labels:
+        rows = (data.X,) if data.trials is None else (data.X, data.trials)
+        data.table.write_labels(labels, "component", result.model().predict(*rows))
+    if plot:
+        from rbbm.plot.criteria import selection
+
+        files.save_figure(selection(result, names=data.names), plot)
     if as_json:
         source = data.table.fields() | {"roles": data.roles, "seed": seed}
         output.print_json("select", _FORMAT_VERSION, source | _fields(result))
@@ -109,13 +115,6 @@ def select(
         print(
             _source_text(data, result), _table_text(result), _model_text(data, result), sep="\n\n"
         )
-    if labels:
-        rows = (data.X,) if data.trials is None else (data.X, data.trials)
-        files.write_labels(labels, "component", result.model().predict(*rows), data.table.complete)
-    if plot:
-        from rbbm.plot.criteria import selection
-
-        files.save_figure(selection(result, names=data.names), plot)
 
 
 def _parameters(result: "Selection", k: int) -> dict[str, object]:

@@ -1,13 +1,12 @@
 """``rbbm verify``: the check of a certificate."""
 
 import json
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from rbbm.cli import coefficient, options
+from rbbm.cli import coefficient, files, options
 
 
 def verify(
@@ -47,7 +46,7 @@ def verify(
 
 
 def _read(file: Path) -> Any:
-    data = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
+    data = files.read_bytes(file)
     try:
         return json.loads(data, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:

@@ -51,6 +51,8 @@ def test_version(command):
         ("rlct x^2+*y", "at character 5: x^2+▶*y"),
         ("anneal x.csv --labels -", "ordinary file"),
         ("anneal x.csv --labels .", "ordinary file"),
+        ("anneal x.csv --plot f.pgf", "end its name with .png"),
+        ("rlct x*y --plot f.png --certificate ./f.png", "two outputs"),
         ("rlct x --timeout -1", "positive number"),
     ],
 )
@@ -77,6 +79,17 @@ def test_an_interrupted_figure_leaves_the_old_file(command, points, tmp_path, mo
     assert command("anneal", points, "--plot", tmp_path / "figure.png")[0] == 130
     assert sorted(path.name for path in tmp_path.iterdir()) == ["figure.png", "x.csv"]
     assert (tmp_path / "figure.png").read_text() == "old"
+
+
+def test_a_closed_pipe_is_silent_and_loses_no_file(points, tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    words = sys.executable, "-m", "rbbm", "anneal", points, "--labels", tmp_path / "labels.csv"
+    buffered = os.environ | {"PYTHONUNBUFFERED": ""}
+    done = subprocess.run(words, stdout=writer, stderr=subprocess.PIPE, env=buffered)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (1, b"")
+    assert len((tmp_path / "labels.csv").read_text().split()) == 41
 
 
 def test_writing_through_a_link_keeps_the_link(command, points, tmp_path):

@@ -125,16 +125,9 @@ def test_with_the_oldest_dependencies(sdist, install, tmp_path):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     for name in ("README.md", "pyproject.toml"):
         shutil.copy(ROOT / name, tmp_path)
-    # Old releases warn about each other's deprecations.
-    call(
-        "pytest",
-        "-q",
-        "--tb=short",
-        "-m",
-        "not slow and not release",
-        "-W",
-        "ignore::DeprecationWarning",
-    )
+    # Old releases warn about each other's deprecations, and the manual links to source files.
+    options = "-W", "ignore::DeprecationWarning", "-k", "not test_links"
+    call("pytest", "-q", "--tb=short", "-m", "not slow and not release", *options)
 
 
 @pytest.mark.release

@@ -1,6 +1,7 @@
 """The numeric columns of a user's file."""
 
-import sys
+import io
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rbbm.cli.tables.layout import Layout, find_layout, numeric_columns
+from rbbm.cli.files import read_bytes, replacing
+from rbbm.cli.tables.cells import numeric_columns
+from rbbm.cli.tables.layout import Layout, find_layout
 from rbbm.cli.tables.numbers import decimal_mark, number
 
 
@@ -20,7 +23,7 @@ class TextFormat:
     separator: str | None = None
     decimal: str | None = None
     header: bool | None = None
-    encoding: str = "utf-8-sig"
+    encoding: str = "utf-8"
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +35,7 @@ class Table:
     complete: NDArray[np.bool_]
     unused: list[str]
     n_titles: int
+    n_empty: int
     source: str
     lines: list[int] | None  # of every row, in a text file
 
@@ -42,14 +46,30 @@ class Table:
 
     def fields(self) -> dict[str, object]:
         """The summary, for JSON."""
-        used = len(self.values)
-        return {"columns": self.names, "n_rows": used, "n_incomplete": len(self.complete) - used}
+        return {
+            "columns": self.names,
+            "unused_columns": self.unused,
+            "n_rows": len(self.values),
+            "n_incomplete": len(self.complete) - len(self.values),
+            "n_empty": self.n_empty,
+            "n_titles": self.n_titles,
+        }
+
+    def write_labels(self, path: Path, name: str, labels: NDArray[np.intp]) -> None:
+        """A line for each row of the data: its label if it is complete, and otherwise NA."""
+        if self.n_empty:
+            warnings.warn(f"{path} has no line for a row of empty cells", stacklevel=1)
+        cells = np.full(len(self.complete), "NA", object)
+        cells[self.complete] = labels
+        with replacing(path) as scratch:
+            np.savetxt(scratch, cells, fmt="%s", header=name, comments="")
 
     def summary(self) -> str:
         dropped = len(self.complete) - len(self.values)
         return (
             f"{len(self.values):,} row{'s' * (len(self.values) != 1)}"
             + f" ({dropped:,} incomplete left out)" * bool(dropped)
+            + f" ({self.n_empty:,} empty passed over)" * bool(self.n_empty)
             + f" below {self.n_titles} title line{'s' * (self.n_titles > 1)}" * bool(self.n_titles)
             + f"; columns used: {', '.join(self.names)}"
             + f"; not used: {', '.join(self.unused)}" * bool(self.unused)
@@ -62,6 +82,7 @@ class _Columns(NamedTuple):
     values: NDArray[np.float64]
     lines: list[int] | None = None
     n_titles: int = 0
+    n_empty: int = 0
     unreadable: Mapping[tuple[int, int], str] = {}  # why a value is infinite, by row and column
 
 
@@ -91,22 +112,21 @@ def _find_columns(options: Sequence[str], names: list[str]) -> list[int]:
     return columns
 
 
-def _text_layout(path: Path, form: TextFormat) -> Layout:
+def _text_layout(content: bytes, form: TextFormat) -> Layout:
     separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(form.separator or "", form.separator)
     if separator is not None and len(separator) != 1:
         raise ValueError(f"--separator takes one character, tab or space, not {separator!r}")
     if form.decimal not in (None, ".", ","):
         raise ValueError(f"--decimal takes . or , and not {form.decimal!r}")
-    content = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
     try:
         text = content.decode(form.encoding)
     except (UnicodeError, LookupError) as error:
         raise ValueError(f"{error}; name the file's encoding with --encoding") from None
-    return find_layout(text, separator, form.decimal, form.header)
+    return find_layout(text.removeprefix("\ufeff"), separator, form.decimal, form.header)
 
 
-def _from_text(path: Path, wanted: Sequence[str], form: TextFormat) -> _Columns:
-    layout = _text_layout(path, form)
+def _from_text(content: bytes, wanted: Sequence[str], form: TextFormat) -> _Columns:
+    layout = _text_layout(content, form)
     rows = layout.rows
     if not rows:
         raise ValueError("there are no rows below the header")
@@ -138,12 +158,11 @@ def _from_text(path: Path, wanted: Sequence[str], form: TextFormat) -> _Columns:
                 unreadable[i, j] = str(error)
                 break
     lines = [row.line for row in rows]
-    return _Columns(names, columns, values, lines, layout.n_titles, unreadable)
+    return _Columns(names, columns, values, lines, layout.n_titles, layout.n_empty, unreadable)
 
 
-def _from_array(path: Path, wanted: Sequence[str]) -> _Columns:
-    with path.open("rb") as file:
-        array = np.lib.format.read_array(file, allow_pickle=False)
+def _from_array(content: bytes, wanted: Sequence[str]) -> _Columns:
+    array = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
     if array.ndim not in (1, 2) or array.dtype.kind not in "biuf" or not array.size:
         raise ValueError(f"a table of real numbers is needed, not {array.shape} of {array.dtype}")
     array = array.reshape(len(array), -1).astype(float)
@@ -164,19 +183,20 @@ def read_table(
     Before a bad cell is reported, ``check`` may find fault with the rows above it.
     """
     source = "standard input" if str(path) == "-" else str(path)
+    content = read_bytes(path)
     try:
-        is_array = path.suffix.lower() == ".npy"
-        read = _from_array(path, wanted) if is_array else _from_text(path, wanted, form)
+        is_array = content.startswith(np.lib.format.MAGIC_PREFIX)
+        read = _from_array(content, wanted) if is_array else _from_text(content, wanted, form)
     except ValueError as error:
         raise ValueError(f"{source}: {error}") from None
-    names, columns, values, lines, n_titles, unreadable = read
+    names, columns, values, lines, n_titles, n_empty, unreadable = read
     missing = np.isnan(values)
     bad = np.argwhere(np.isinf(values) | (missing & (not drop_incomplete)))[:1].tolist()
     complete = np.count_nonzero(missing, axis=1) == 0
     complete[bad[0][0] if bad else len(values) :] = False
     unused = [name for i, name in enumerate(names) if i not in columns]
     used = [names[i] for i in columns]
-    table = Table(used, values[complete], complete, unused, n_titles, source, lines)
+    table = Table(used, values[complete], complete, unused, n_titles, n_empty, source, lines)
     for i, j in bad:
         if check and complete.any():
             check(table)
