@@ -4,7 +4,8 @@
 
 BLAS does less: only the products, on matrices that are given. An EM step is charged its 4ndk
 operations, against DGEMM on square matrices. H and D are charged n(kd)², against DSYRK on an
-n × kd matrix. All components overlap, so that the kernel can skip nothing.
+n × kd matrix. All components overlap, so that the kernel can skip nothing. A share is the median
+over 15 pairs of calls.
 """
 
 from functools import partial
@@ -14,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 import rbbm
 from benchmarks.data import blobs
-from benchmarks.peers.timing import best_seconds, heading, row
+from benchmarks.peers.timing import heading, in_turns, row
 
 SIDE = 1500
 STEPS = [(100_000, 64, 128), (25_000, 256, 256)]
@@ -22,9 +23,10 @@ INFORMATION = [(100_000, 1, 100), (100_000, 2, 50), (25_000, 2, 256), (25_000, 8
 
 
 def compare(task: str, ours, operations: float, theirs, their_operations: float) -> None:
-    mine, blas = best_seconds(ours, theirs)
-    rate, limit = operations / mine / 1e9, their_operations / blas / 1e9
-    row(task, f"{mine * 1e3:.0f}", f"{rate:.1f}", f"{limit:.1f}", f"{rate / limit:.0%}")
+    mine, blas = in_turns(ours, theirs, repeat=15)
+    rates, limits = operations / mine / 1e9, their_operations / blas / 1e9
+    seconds, rate, limit, share = np.median([mine, rates, limits, rates / limits], axis=1)
+    row(task, f"{seconds * 1e3:.0f}", f"{rate:.1f}", f"{limit:.1f}", f"{share:.0%}")
 
 
 def main() -> None:

@@ -2,7 +2,8 @@
 
     python -m benchmarks.peers.threads
 
-DGEMM shows what the machine allows: two hyperthreads of one core share its vector units.
+DGEMM shows what the machine allows: two hyperthreads of one core share its vector units. A
+ratio is the median over 15 pairs of calls.
 """
 
 import time
@@ -14,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 import rbbm
 from benchmarks.data import blobs
-from benchmarks.peers.timing import best_seconds, heading, row, skip
+from benchmarks.peers.timing import heading, in_turns, row, skip
 from rbbm.kernels.threads import default_threads
 
 WORK = [
@@ -34,8 +35,8 @@ def products(n_threads: int) -> None:
 
 def compare(task: str, call) -> None:
     calls = (partial(call, n_threads=n) for n in (1, 2))
-    one, two = best_seconds(*calls, timer=time.perf_counter)
-    row(task, f"{one * 1e3:.0f}", f"{two * 1e3:.0f}", f"{one / two:.2f}")
+    one, two = in_turns(*calls, repeat=15, timer=time.perf_counter)
+    row(task, *(f"{np.median(t) * 1e3:.0f}" for t in (one, two)), f"{np.median(one / two):.2f}")
 
 
 def main() -> None:

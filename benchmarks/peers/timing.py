@@ -7,13 +7,19 @@ import time
 import timeit
 from collections.abc import Callable
 
+import numpy as np
+
 SERIAL = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
-def best_seconds(*calls: Callable[[], object], repeat=7, number=1, timer=time.process_time):
-    """The least time of each call. They take turns, so that a busy spell hits them alike."""
+def in_turns(*calls: Callable[[], object], repeat=7, number=1, timer=time.process_time):
+    """The seconds of each call in each round. They take turns, so a busy spell hits them alike."""
     rounds = [[timeit.timeit(c, number=number, timer=timer) for c in calls] for _ in range(repeat)]
-    return [min(times) / number for times in zip(*rounds, strict=True)]
+    return np.transpose(rounds) / number
+
+
+def best_seconds(*calls: Callable[[], object], **how):
+    return in_turns(*calls, **how).min(axis=1)
 
 
 def run_serially(*command: object, **environment: str) -> str:
