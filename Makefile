@@ -8,9 +8,11 @@ IRIS := from sklearn.datasets import load_iris; load_iris(as_frame=True).data.to
 
 install: .venv/installed
 
+# Bytecode is made on all CPUs and not for the dependencies' tests, which is faster than pip's way.
 .venv/installed: pyproject.toml $(COMPILED)
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --no-compile --editable ".[dev]"
+	-$(BIN)/python -m compileall -qq -j 0 -x '/tests/' .venv/lib rbbm
 	touch $@
 
 # Fisher's iris data, then Theorem 2: two binomials of two trials, where the truth is one.

@@ -94,6 +94,7 @@ def test_threads_change_no_bit():
     same(*(BinomialMixture(3, n_threads=n).fit(successes, trials) for n in (1, 3)))
 
 
+@pytest.mark.slow
 def test_a_million_rows_take_memory_in_proportion():
     trials = np.random.default_rng(0).integers(1000, 100_000, size=10**6)
     truth = BinomialMixture.from_parameters([0.2, 0.45, 0.7])

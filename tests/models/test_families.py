@@ -9,6 +9,12 @@ import rbbm
 from rbbm import models
 
 THIRDS, HALF = ["1/3"] * 3, "1/2"
+
+
+def reduced_ranks(*sizes):
+    return [models.reduced_rank(*s, r) for s in product(*sizes) for r in range(min(s) + 1)]
+
+
 QUICK = [
     *(models.binomial_mixture(k, trials, "1/3") for k in (1, 2, 3) for trials in (2, 5)),
     *(models.binomial_mixture(2, 3, concentration=a) for a in ("1/4", HALF, 4)),
@@ -17,16 +23,14 @@ QUICK = [
     *(models.multinomial_mixture(2, 2, THIRDS, concentration=a) for a in (HALF, 1, 2)),
     *(models.gaussian_mixture(2, [[0] * d]) for d in (1, 2, 3)),
     *(models.equal_weight_rbbm(k, d) for k in (1, 2, 3) for d in (1, 2)),
-    *(
-        models.reduced_rank(m, n, h, r)
-        for m, n, h in product((1, 2, 3), (1, 2), (1, 2, 3))
-        for r in range(min(m, n, h) + 1)
-    ),
+    *reduced_ranks((1, 2), (1, 2), (1, 2)),
     *(models.deep_linear(w) for w in ([1, 1, 1, 1], [2, 1, 2, 1], [2, 2, 2, 2], [1, 2, 3, 1])),
     models.deep_linear([2, 2, 2, 2], 1),
     *(models.tanh_network(h) for h in (1, 2, 3)),
 ]
 SLOW = [
+    *reduced_ranks([3], (1, 2), (1, 2, 3)),
+    *reduced_ranks((1, 2), (1, 2), [3]),
     models.binomial_mixture(3, 4, [0.2, 0.6]),
     models.binomial_mixture(4, 8),
     models.poisson_mixture(3, [1, 3]),

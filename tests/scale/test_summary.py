@@ -79,6 +79,7 @@ def test_a_summary_leads_to_the_fit_that_the_data_alone_does(d, monkeypatch):
     assert quick.n_iter_ < plain.n_iter_ / 3
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("streamed")
 @pytest.mark.parametrize("d", [1, 2, 3, 5])
 def test_a_streamed_fit_is_a_maximum_on_all_rows_and_finds_a_rare_cluster(d):
@@ -127,6 +128,7 @@ def test_the_bound_holds_where_the_means_of_the_cells_alone_would_break_it():
     assert stream_gap(data, [cells], check_mixture([0], 0.5, None)) > peak > too_low + 1
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("streamed")
 @pytest.mark.parametrize(
     ("d", "options"), [(1, {}), (2, {}), (4, {}), (1, {"betas": [0.1, 0.3], "n_components": 5})]

@@ -42,6 +42,7 @@ def test_the_stored_certificates_use_every_rule():
     assert {step["rule"] for c in STORED.values() for step in steps_of(c)} == set(_RULES)
 
 
+@pytest.mark.slow
 def test_what_is_taken_on_trust_is_listed():
     for stored in STORED.values():
         listed = [line for line in rbbm.verify(stored).trusted if "below: z3" in line]

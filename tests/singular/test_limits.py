@@ -19,6 +19,7 @@ from benchmarks.singular import ENDLESS
 from rbbm.singular import worker
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ENDLESS)
 def test_the_time_limit_leaves_bounds(name):
     f, options = ENDLESS[name]
@@ -43,6 +44,7 @@ def pid(_, report):
     return os.getpid()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
 def test_memory_is_bounded():
     outcome = worker.run("tests.singular.test_limits", "hoard", None, 60)
@@ -64,6 +66,7 @@ def test_ctrl_c_ends_the_work():
         os.kill(busy, 0)
 
 
+@pytest.mark.slow
 def test_calls_from_threads_and_processes():
     formulas, values = [f"x^{k}" for k in range(1, 7)], [Fraction(1, k) for k in range(1, 7)]
     with ThreadPoolExecutor(3) as pool:

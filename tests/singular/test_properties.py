@@ -91,6 +91,7 @@ PARTS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", PARTS)
 @pytest.mark.parametrize("second", PARTS)
 def test_sums_and_products_in_separate_variables(first, second):
