@@ -99,6 +99,7 @@ def test_options_settle_what_is_ambiguous(read, text, form, names, values):
         ("x,y\n1,2\n3,oops\n4,5\n", "line 3, column y: 'oops' is not a number"),
         ("x,y\n1,oops\n3,4\n4,5\n", "line 2, column y: 'oops' is not a number"),
         ("x,y\n1,2\n3,\n4,5\n", "line 3, column y: no value: pass --drop-incomplete"),
+        ("id,x,y\nA,,\nB,3,4\nC,4,5\n", "line 2, column x: no value"),
         ("x,y\nNA,NA\n3,4\n4,5\n", "line 2, column x: no value"),
         ("x,y\n1,2\n3,inf\n4,5\n", "line 3, column y"),
         ("x,y\n1,2\n3,1e999\n", "line 3, column y: 1e999 is too large"),

@@ -100,7 +100,8 @@ def _first_data_row(rows: list[Row], columns: list[int]) -> int:
     def is_blank(row: Row) -> bool:
         cells = [row.cell(i) for i in columns]
         missing = all(cell.lower() in MISSING or FAILED_NUMBER.fullmatch(cell) for cell in cells)
-        is_title = row.is_comment or _is_padded_title(row)
+        under_names = any(r.width > 1 and not r.is_comment for r in rows[: rows.index(row)])
+        is_title = row.is_comment or (_is_padded_title(row) and not under_names)
         return missing and len(row.cells) > columns[-1] and not is_title
 
     glance = islice((i for i, row in enumerate(rows) if not row.is_comment), GLANCE)
