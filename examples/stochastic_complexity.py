@@ -2,7 +2,7 @@
 
 Theorem 2 of Yamazaki, Aoyagi and Watanabe gives F(n) = (3/4) log n + C and G(n) = 3/(4n).
 Counting parameters, as BIC does, gives 3/2 in place of 3/4. Put your own method beside
-``variational_bound``.
+``variational_bound``. It takes about two minutes.
 """
 
 import numpy as np
