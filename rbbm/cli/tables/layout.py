@@ -1,5 +1,6 @@
 """Where the table is in a text file: its titles, its header and its rows of data."""
 
+import math
 import re
 from itertools import islice
 from typing import NamedTuple
@@ -97,11 +98,12 @@ def _first_data_row(rows: list[Row], columns: list[int]) -> int:
     def numbers(row: Row) -> int:
         return 0 if row.is_comment else sum(like_number(row.cell(i)) for i in columns)
 
+    first_wide = next((row.line for row in rows if row.width > 1 and not row.is_comment), math.inf)
+
     def is_blank(row: Row) -> bool:
         cells = [row.cell(i) for i in columns]
         missing = all(cell.lower() in MISSING or FAILED_NUMBER.fullmatch(cell) for cell in cells)
-        under_names = any(r.width > 1 and not r.is_comment for r in rows[: rows.index(row)])
-        is_title = row.is_comment or (_is_padded_title(row) and not under_names)
+        is_title = row.is_comment or (_is_padded_title(row) and row.line < first_wide)
         return missing and len(row.cells) > columns[-1] and not is_title
 
     glance = islice((i for i, row in enumerate(rows) if not row.is_comment), GLANCE)
