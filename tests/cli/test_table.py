@@ -108,6 +108,7 @@ def test_options_settle_what_is_ambiguous(read, text, form, names, values):
         ("x\nabout 5\n1\n2\n", "line 2 could be the header, or bad data"),
         ('x\n1\n""\n2\n', "line 3, column x: no value"),
         ("id,x\na,1\nb,2\nTotal,3\n", "line 4 is labelled 'total'"),
+        (",id,x\n0,a,1\n1,b,2\n2,Total,3\n", "line 4 is labelled 'total'"),
         ("id,x\na,1\nb,2\nMean:,1.5\nSD,0.7\n", "line 4 is labelled 'mean:'"),
         ('x,note\n1,ok\n2,"big\n3,ok\n4,ok\n', "line 3: a quote opens"),
         ('x\ty\tnote\n1\t2\tok\n3\t4\t"\n5\t6\t"\n7\t8\tok\n', "line 3: a quote opens"),

@@ -51,12 +51,13 @@ def find_layout(
 
 
 def _refuse_summaries(rows: list[Row]) -> None:
-    """A label that only one of the last rows has, and no row of data before it."""
+    """A label before a number in one of the last rows, which no row above has."""
     for i in range(max(len(rows) - 3, 1), len(rows)):
-        label = next(filter(None, rows[i].cells)).lower()
-        is_summary = _SUMMARY.fullmatch(label) and rows[i].has_number
-        if is_summary and not any(label in map(str.lower, row.cells) for row in rows[:i]):
-            raise ValueError(f"line {rows[i].line} is labelled {label!r}: remove summary rows")
+        cells = [cell.lower() for cell in rows[i].cells]
+        for j, label in enumerate(cells):
+            is_summary = _SUMMARY.fullmatch(label) and any(map(like_number, cells[j + 1 :]))
+            if is_summary and not any(label in map(str.lower, row.cells) for row in rows[:i]):
+                raise ValueError(f"line {rows[i].line} is labelled {label!r}: remove summary rows")
 
 
 def _names_and_start(
