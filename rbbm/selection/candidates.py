@@ -81,14 +81,14 @@ def gaussian_candidates(
     n_threads: int | None,
     report: Report,
 ) -> Candidates:
-    data = Data(X, sample_weight, n_threads)
+    data, names = Data(X, sample_weight, n_threads), column_names(X)
     models, fit = [], None
     for k in sizes:
         search = new_search(data, k, equal_weights=False, parsimonious=False)
         annealed = temperature.fit_at(search, beta, silent)
         # Growing the last fit keeps the likelihood from falling as the size rises.
         fit = annealed if fit is None else temperature.better(search.best(fit.mixture), annealed)
-        models.append(RBBM._from_fit(search, *search.proven(fit), column_names(X)))
+        models.append(RBBM._from_fit(search, *search.proven(fit), names))
         warn_about(beta, fit.converged, nic=0)  # no criterion here uses the NIC
         report(f"fitted {k}")
     return Candidates(
