@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from rbbm.singular.coefficient import verify as verify
     from rbbm.singular.energy import free_energy as free_energy
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES: dict[str, str] = {
     "em_step": "kernels.mixture",

@@ -1,8 +1,15 @@
 """The ``random_state`` that every call takes which draws at random."""
 
+from numbers import Integral
+
 import numpy as np
 
 RandomState = int | np.random.RandomState | np.random.Generator | None
+
+
+def seed_of(random_state: RandomState) -> int | None:
+    """What a saved model keeps of it: a seed, but not the state of a generator."""
+    return int(random_state) if isinstance(random_state, Integral) else None
 
 
 def generator(random_state: RandomState) -> np.random.Generator:

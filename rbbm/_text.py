@@ -8,6 +8,12 @@ _UNSAFE_CATEGORIES = "Cc", "Cs", "Zl", "Zp"
 _UNSAFE = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufffe\uffff")
 
 
+def spreadsheet_text(text: object) -> str:
+    """A cell that a spreadsheet shows, and does not run: an apostrophe disarms a formula."""
+    shown = visible(text)
+    return f"'{shown}" if shown.lstrip().startswith(("=", "+", "-", "@")) else shown
+
+
 def visible(text: object) -> str:
     r"""One line of text, with each control character spelt as Python does: ESC is ``\x1b``."""
     return "".join(

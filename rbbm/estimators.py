@@ -11,9 +11,14 @@ from sklearn.utils import Tags
 from rbbm.clustering.model import ClusteringModel
 from rbbm.mixture.model import MixtureModel
 
+# scikit-learn's metadata routing hands these to each method without being asked.
+_BESIDE_THE_ROWS = {"trials": True, "exposure": True, "stderr": True}
+
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
-    __metadata_request__fit: ClassVar = dict.fromkeys(("trials", "exposure", "stderr"), True)
+    __metadata_request__fit: ClassVar = _BESIDE_THE_ROWS | {"survey_weight": True}
+    __metadata_request__predict: ClassVar = _BESIDE_THE_ROWS
+    __metadata_request__predict_proba: ClassVar = _BESIDE_THE_ROWS
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -30,7 +35,11 @@ class Mixture(MixtureModel, DensityMixin, _Estimator):  # type: ignore[misc]
     X is an array or a frame, in which NaN, None or a mask marks a missing cell. A frame's columns
     are matched by name. Every method takes ``trials``, ``exposure`` or ``stderr``, where the
     family has them: a number, or a value for each row, column or cell. A family can instead name
-    the columns of X that hold them. ``sample_weight`` counts repeats, and may be fractional.
+    the columns of X that hold them.
+
+    ``sample_weight`` counts repeats. ``survey_weight`` holds design weights, on any scale.
+    Repeats that are fractions give the maximum of a named model, but no number of rows, and so no
+    choice of a model and no standard errors.
 
     X may also be a memory map, or a Dask array or frame. Past about 130,000 distinct rows it is
     read in blocks: the search is then of a sample, and the fit and its numbers are of all the rows.
@@ -93,7 +102,7 @@ class Mixture(MixtureModel, DensityMixin, _Estimator):  # type: ignore[misc]
     (2, Gaussian(covariance='V'))
     """
 
-    __metadata_request__score: ClassVar = dict.fromkeys(("trials", "exposure", "stderr"), True)
+    __metadata_request__score: ClassVar = _BESIDE_THE_ROWS | {"survey_weight": True}
 
 
 class MixtureClustering(ClusteringModel, ClusterMixin, _Estimator):  # type: ignore[misc]
@@ -104,7 +113,7 @@ class MixtureClustering(ClusteringModel, ClusterMixin, _Estimator):  # type: ign
     suits the rows better. In any other family each component is a group. The answer may be one
     group. It does not depend on the columns' units or on the order of the rows.
 
-    X, ``sample_weight``, ``trials``, ``exposure`` and ``stderr`` are as for ``Mixture``.
+    X, the weights, ``trials``, ``exposure`` and ``stderr`` are as for ``Mixture``.
 
     Parameters
     ----------

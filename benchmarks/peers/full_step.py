@@ -25,7 +25,7 @@ PROBLEMS = (8, 1.0), (32, 5.0)  # the components, and the spread of their means
 
 def own_steps(X, means):
     """A call that takes the steps from these means, with unit variances."""
-    sample = in_neighbourhoods(sample_of(rbbm.families.Gaussian("full"), table_of(X), None))
+    sample = in_neighbourhoods(sample_of(rbbm.families.Gaussian("full"), table_of(X)))
     family, k = sample.family, len(means)
     variances = np.diag(family.units.scale**-2).ravel()
     theta = np.hstack([family.encode(table_of(means)), np.tile(variances, (k, 1))])

@@ -17,12 +17,12 @@ from rbbm.kernels.checks import (
     check_finite,
     check_samples,
     check_weights,
-    effective_size,
 )
 from rbbm.kernels.critical import PrincipalAxes, principal_axes
 from rbbm.kernels.extent import Extent, extent_of
 from rbbm.kernels.rows import Block, Rows, Source
 from rbbm.kernels.threads import BLOCK_COST, check_threads
+from rbbm.kernels.weights import Weights, WeightSums
 
 _NOISE = 1e-11  # of a column's interquartile range
 
@@ -32,7 +32,7 @@ class Data:
 
     The form is canonical: a fit cannot depend on the order of the rows, nor on whether repeats
     were written out. Tiles of neighbours meet few clusters, which the kernels exploit.
-    ``kish`` is Kish's effective size of the original rows, where X is already a digest of them.
+    ``n`` is the sample size, where the weights are no repeats or X is a digest of other rows.
     """
 
     least_gain = -math.inf  # that a split or a birth must promise, to be tried
@@ -43,7 +43,7 @@ class Data:
         X: ArrayLike,
         sample_weight: ArrayLike | None = None,
         n_threads: int | None = None,
-        kish: float | None = None,
+        n: float | None = None,
     ) -> None:
         rows = as_float64(check_samples(X))
         check_finite(rows, "X")
@@ -55,7 +55,8 @@ class Data:
         order = order[counts[order] > 1e-200 * counts.max()]  # squares of less would underflow
         rows, counts = rows[order], counts[order]
         total = float(counts.sum())
-        self.n = effective_size(total, kish or 1 / float(((counts / total) ** 2).sum()))
+        sums = WeightSums.of(counts)
+        self.n = n or sums.size(Weights(counts).meaning(sums))
         first = np.flatnonzero(np.r_[True, (rows[1:] != rows[:-1]).any(axis=1)])
         rows, counts = rows[first], np.add.reduceat(counts, first)
         if rows.shape[1] > 1:

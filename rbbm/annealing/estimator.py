@@ -30,9 +30,10 @@ from rbbm.kernels import passes
 from rbbm.kernels.blas import serial_blas
 from rbbm.kernels.checks import Array, Spheres, check_count, check_mixture, check_positive
 from rbbm.kernels.criterion import distinct
-from rbbm.kernels.labelled import Labels, frame_labels, matched_by_name, refuse_masked
-from rbbm.kernels.rows import is_dask
-from rbbm.kernels.sources import check_source
+from rbbm.kernels.frames import as_pandas, frame_labels, is_dask, is_pandas, refuse_dates
+from rbbm.kernels.labelled import Labels, matched_by_name, refuse_masked
+from rbbm.kernels.sources import check_source, weighted_source
+from rbbm.kernels.weights import Weights
 
 
 def warn_about(beta: float, converged: bool, nic: float) -> None:
@@ -171,12 +172,25 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
 
     @all_or_nothing
     @serial_blas
-    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit to X, of shape (n_samples, n_features). ``sample_weight`` counts repeats."""
+    def fit(
+        self,
+        X: ArrayLike,
+        y: object = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        survey_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Fit to X, of shape (n_samples, n_features).
+
+        ``sample_weight`` counts repeats, and ``survey_weight`` holds design weights on any scale.
+        """
+        weights = Weights.given(sample_weight, survey_weight)
         last = distinct(self._mixture()) if self.warm_start and hasattr(self, "means_") else None
         init = self.init if isinstance(self.init, str) else None
         samples = self._validated(X, reset=last is None)
-        data = load(samples, sample_weight, self.n_threads, hold=init == "samples")
+        data, meaning = load(samples, weights, self.n_threads, hold=init == "samples")
+        if self.beta in ("nic", "cv"):
+            meaning.require_size("the choice of beta")
         # Means that the user gives may lie outside the span of the rows.
         surrogates = Surrogates(narrowed(data) if init else data)
         last = last and surrogates.data.inward(last)
@@ -204,6 +218,8 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
 
     def _validated(self, X: Any, reset: bool) -> Array:
         refuse_masked(X, "X")
+        if is_pandas(X := as_pandas(X)):
+            refuse_dates(X, "X")
         if reset:
             self._labels = frame_labels(X)
         elif not hasattr(self, "feature_names_in_"):
@@ -334,10 +350,15 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
         return self._per_sample("labels", X)
 
     def fit_predict(
-        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: object = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        survey_weight: ArrayLike | None = None,
     ) -> NDArray[np.intp]:
         """``fit``, then ``predict`` for the same samples."""
-        return self.fit(X, sample_weight=sample_weight).predict(X)
+        return self.fit(X, y, sample_weight, survey_weight=survey_weight).predict(X)
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """The responsibilities, shape (n_samples, n_clusters_)."""
@@ -348,11 +369,16 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
         return self._per_sample("log_density", X)
 
     def score(
-        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: object = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        survey_weight: ArrayLike | None = None,
     ) -> float:
         """The mean log-likelihood."""
-        mixture = self._mixture()
-        source = check_source(self._validated(X, reset=False), sample_weight, self.n_threads)
+        mixture, weights = self._mixture(), Weights.given(sample_weight, survey_weight)
+        source = weighted_source(self._validated(X, reset=False), weights, self.n_threads)
         return passes.first_order(source, mixture).log_likelihood
 
     def sample(

@@ -29,7 +29,9 @@ from rbbm.annealing.transitions import Transition, transitions_between
 from rbbm.annealing.wide import narrowed
 from rbbm.kernels.blas import serial_blas
 from rbbm.kernels.checks import Array, Spheres, check_betas, check_positive
-from rbbm.kernels.labelled import Labels, frame_labels
+from rbbm.kernels.frames import frame_labels
+from rbbm.kernels.labelled import Labels
+from rbbm.kernels.weights import Meaning, Weights
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,7 +64,7 @@ class AnnealingPath:
     means, weights : tuple of arrays
         The distinct clusters, sorted by their means.
     critical_beta, best_beta : float
-        Where one cluster becomes unstable, and the chosen β.
+        Where one cluster becomes unstable, and the chosen β. That is NaN for fractional repeats.
     best_fit : bool
         Whether the rows are the most likely mixtures, or the chosen model's clusters.
 
@@ -91,6 +93,7 @@ class AnnealingPath:
     _surrogates: Surrogates = field(repr=False)
     _locator: Data = field(repr=False)  # what the transitions are located on
     _chosen: Spheres = field(repr=False)
+    _meaning: Meaning = field(repr=False)
     _labels: Labels = field(repr=False)
     _progress: bool = field(repr=False)
 
@@ -148,6 +151,7 @@ class AnnealingPath:
         # Each call counts its passes on a copy, so that concurrent calls do not affect each other.
         search, surrogates = self._search.on(copy(self._search.data)), self._surrogates
         if beta is None:
+            self._meaning.require_size("the choice of beta")
             search, mixture = replace(search, parsimonious=True), self._chosen
             fit = search.solver.solve(mixture)
         else:
@@ -258,6 +262,7 @@ def anneal(
     equal_weights: bool = True,
     best_fit: bool | None = None,
     sample_weight: ArrayLike | None = None,
+    survey_weight: ArrayLike | None = None,
     n_threads: int | None = None,
     progress: bool = False,
 ) -> AnnealingPath:
@@ -278,7 +283,10 @@ def anneal(
         d is. So it is the default only for a given ``n_components``, for d = 1, and for given
         ``betas`` up to d = 5. It can then have more clusters at ``best_beta`` than ``model()``.
     sample_weight : array of shape (n,) or None
-        How often each row occurs.
+        How often each row occurs. Fractions, as of a distribution, give the best fits at given
+        ``betas``. They give no sample size, and so no choice of β.
+    survey_weight : array of shape (n,) or None
+        Design weights, on any scale.
     n_threads : int or None
         By default, the CPUs available. It never changes a result.
     progress : bool
@@ -296,9 +304,8 @@ def anneal(
     >>> path.n_clusters.tolist()
     [1, 2]
     """
-    path = quiet_path(
-        X, betas, n_components, equal_weights, best_fit, sample_weight, n_threads, progress
-    )
+    weights = Weights.given(sample_weight, survey_weight)
+    path = quiet_path(X, weights, betas, n_components, equal_weights, best_fit, n_threads, progress)
     if betas is None:  # the choice of β then shapes the whole path
         for message in path._cautions(Terms(path._labels)):
             warn_caller(message)
@@ -308,21 +315,24 @@ def anneal(
 @serial_blas
 def quiet_path(
     X: ArrayLike,
+    weights: Weights,
     betas: ArrayLike | None = None,
     n_components: int | None = None,
     equal_weights: bool = True,
     best_fit: bool | None = None,
-    sample_weight: ArrayLike | None = None,
     n_threads: int | None = None,
     progress: bool = False,
 ) -> AnnealingPath:
     """``anneal`` without the cautions about its choice, for a caller that words them itself."""
-    data = narrowed(load(X, sample_weight, n_threads))
+    data, meaning = load(X, weights, n_threads)
+    data = narrowed(data)
     surrogates, grid = Surrogates(data), None if betas is None else check_betas(betas).tolist()
     search = new_search(data, n_components, equal_weights, parsimonious=True)
     if best_fit is None:
         most = 1 if betas is None else _MAX_BEST_FIT_DIMENSION
         best_fit = n_components is not None or data.d <= most
+    if betas is None or not best_fit:
+        meaning.require_size("the choice of beta")
     with progress_bar(progress, "Annealing") as report:
         surrogate, (rough, chosen, fits) = surrogates.searched(
             search, lambda rough: _rows(surrogates, search, rough, grid, best_fit, report)
@@ -348,12 +358,13 @@ def quiet_path(
         means=tuple(mixture.means for mixture in mixtures),
         weights=tuple(mixture.weights for mixture in mixtures),
         critical_beta=data.critical_beta if len(data.X) > 1 else np.inf,
-        best_beta=chosen.beta,
+        best_beta=np.nan if meaning is Meaning.FRACTIONS else chosen.beta,
         best_fit=best_fit,
         _search=search,
         _surrogates=surrogates,
         _locator=surrogate.data if summarised else data,
         _chosen=chosen.mixture,
+        _meaning=meaning,
         _labels=frame_labels(X),
         _progress=progress,
     )

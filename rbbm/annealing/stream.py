@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 from rbbm.annealing.cells import MAX_CELL_DIMENSION, Cells, finest_cells
 from rbbm.annealing.data import Data
 from rbbm.kernels import gather
-from rbbm.kernels.checks import Spheres, effective_size
+from rbbm.kernels.checks import Spheres
 from rbbm.kernels.extent import Extent, extent_of
 from rbbm.kernels.rows import Rows, Source
-from rbbm.kernels.sources import check_source
+from rbbm.kernels.sources import weight_sums, weighted_source
+from rbbm.kernels.weights import Meaning, Weights
 
 # A Data takes about a dozen times the memory of its rows while it is built and searched.
 MAX_HELD_ROWS = 2**18
@@ -28,12 +29,14 @@ class Stream(Data):
 
     least_return = 1e-4  # about the threshold of a cluster in the largest data that is held
 
-    def __init__(self, source: Source, extent: Extent, sample: Data) -> None:
+    def __init__(
+        self, source: Source, extent: Extent, sample: Data, n: float, meaning: Meaning
+    ) -> None:
         self.X, self.counts, self.shares = sample.X, sample.counts, sample.shares
         self.sample, self.source, self.extent = sample, source, extent
-        self.n = effective_size(source.total, 1 / extent.squares)
+        self.n = n
         self.d, self.n_threads, self.n_passes = sample.d, source.n_threads, 0
-        self.is_sample, self.is_distribution = self.n == source.total and extent.whole, False
+        self.is_sample, self.is_distribution = meaning is Meaning.REPEATS, False
         self.least_share = max(extent.least, 1e-200 * extent.largest) / source.total
         # Each trial costs many passes, so none is made for a gain that noise could promise.
         self.least_gain = 2 * (1 + self.d + math.log(self.n)) / self.n
@@ -62,40 +65,41 @@ class Stream(Data):
         return worst
 
 
-def _distinct_rows(source: Source, extent: Extent, most: int) -> Data | None:
+def _distinct_rows(source: Source, most: int, n: float) -> Data | None:
     table = gather.tallied(source, lambda X, weights: (X, weights[:, None]), most)
     if table is None:
         return None
-    return Data(table[0], table[1][:, 0], source.n_threads, kish=1 / extent.squares)
+    return Data(table[0], table[1][:, 0], source.n_threads, n)
 
 
-def draw_sample(source: Source, extent: Extent, wanted: int) -> Data:
+def draw_sample(source: Source, extent: Extent, wanted: int, n: float) -> Data:
     """Where a few heavy rows take nearly all the draws, there are more draws, to reach the rest."""
     n_draws, least = float(wanted), max(extent.least, 1e-200 * extent.largest)
     rows, draws = gather.sampled(source, n_draws)
-    size = min(float(draws.sum()), effective_size(source.total, 1 / extent.squares))
+    size = min(float(draws.sum()), n)
     while 8 * len(rows) < wanted and n_draws * least < source.total:
         n_draws *= 8
         rows, draws = gather.sampled(source, n_draws)
-    return Data(rows, draws * (size / float(draws.sum())), source.n_threads, kish=size)
+    return Data(rows, draws * (size / float(draws.sum())), source.n_threads, size)
 
 
 def load(
-    X: ArrayLike, sample_weight: ArrayLike | None, n_threads: int | None, hold: bool = False
-) -> Data:
+    X: ArrayLike, weights: Weights, n_threads: int | None, hold: bool = False
+) -> tuple[Data, Meaning]:
     """A ``Stream`` if X has too many distinct rows to hold, unless ``hold`` insists."""
-    source = check_source(X, sample_weight, n_threads)
-    n, d = source.shape
-    most = n if hold else min(n, MAX_HELD_ROWS, max(_MAX_HELD_VALUES // (1 + d), 4096))
-    if n == most and isinstance(source, Rows):
-        return Data(source.X, source.weights, n_threads)
+    source = weighted_source(X, weights, n_threads)
+    meaning = weights.meaning(sums := weight_sums(source, weights))
+    (n_rows, d), n = source.shape, sums.size(meaning)
+    most = n_rows if hold else min(n_rows, MAX_HELD_ROWS, max(_MAX_HELD_VALUES // (1 + d), 4096))
+    if n_rows == most and isinstance(source, Rows):
+        return Data(source.X, source.weights, n_threads, n), meaning
     extent = extent_of(source)
-    if n == most:
-        held = _distinct_rows(source, extent, most)
+    if n_rows == most:
+        held = _distinct_rows(source, most, n)
         assert held is not None
-        return held
-    sample = draw_sample(source, extent, min(SAMPLE_ROWS, most))
+        return held, meaning
+    sample = draw_sample(source, extent, min(SAMPLE_ROWS, most), n)
     # Few distinct rows show as repeats in the sample, and a few heavy rows as a small sample.
     few = len(sample.X) < 0.95 * min(SAMPLE_ROWS, most)
-    held = _distinct_rows(source, extent, most) if few else None
-    return held or Stream(source, extent, sample)
+    held = _distinct_rows(source, most, n) if few else None
+    return held or Stream(source, extent, sample, n, meaning), meaning

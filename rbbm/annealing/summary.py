@@ -44,7 +44,7 @@ class Summary(Data):
 
     def __init__(self, grids: list[Cells], whole: Data) -> None:
         points, shares = grids[0].points()
-        super().__init__(points, shares * whole.n, whole.n_threads, kish=whole.n)
+        super().__init__(points, shares * whole.n, whole.n_threads, n=whole.n)
         self._grids, self._whole = grids, whole
         self.rounding_step, self.least_return = whole.rounding_step, whole.least_return
 
@@ -101,7 +101,7 @@ class Surrogates:
         if isinstance(data, Stream):
             rough = search.on(data.sample)
         elif search.parsimonious and len(data.X) >= _LEAST_SAMPLED:
-            rough = search.on(draw_sample(data.source, data.extent, SAMPLE_ROWS))
+            rough = search.on(draw_sample(data.source, data.extent, SAMPLE_ROWS, data.n))
         return rough, job(rough)
 
     def nearest_to_data(self, beta: float) -> Data:

@@ -69,9 +69,11 @@ def anneal(
 
     from rbbm.annealing import path as annealing
     from rbbm.annealing.cautions import Terms
+    from rbbm.kernels.weights import Weights
 
     path = annealing.quiet_path(
         X,
+        Weights(),
         n_components=components,
         equal_weights=not free_weights,
         progress=options.shows_progress(progress),

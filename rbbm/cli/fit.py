@@ -69,7 +69,11 @@ def fit(
     exposure: options.Exposure = None,
     stderr: options.Stderr = None,
     weights: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="How often each row counts.")
+        str | None,
+        typer.Option(metavar="COLUMN", help="How often each row occurs, as in a histogram."),
+    ] = None,
+    survey_weights: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="A survey's design weights, on any scale.")
     ] = None,
     subject: options.Subject = None,
     sample: options.Sample = None,
@@ -79,6 +83,7 @@ def fit(
     ] = None,
     labels: options.Probabilities = None,
     threshold: options.Threshold = None,
+    level: options.Level = None,
     plot: options.Plot = None,
     panels: options.Panels = None,
     summary: Annotated[
@@ -105,6 +110,8 @@ def fit(
     wanted, size = options.named_columns(columns, context.args), _size(components)
     if size and max_components:
         raise ValueError("give --components or --max-components, not both")
+    if weights and survey_weights:
+        raise ValueError("give --weights or --survey-weights, not both")
     if groups and by == "components":
         raise ValueError("--groups does not go with --by components")
     grouped = by == "groups" or groups or not size
@@ -128,12 +135,24 @@ def fit(
     roles = options.given(trials=trials, failures=failures, exposure=exposure, stderr=stderr)
     settings = options.given(covariance=covariance, noise=noise or None)
     request = Request(
-        wanted, ignore or [], family or [], roles, settings, weights, known, subject, sample, pool
+        wanted,
+        ignore or [],
+        family or [],
+        roles,
+        settings,
+        weights or survey_weights,
+        known,
+        subject,
+        sample,
+        pool,
     )
     with terms.reworded() as cautions:
         plan = plan_of(sheet, request)
         rows = plan.rows()
         repeats = rows.weights(plan.weights)
+        weighting: dict[str, Any] = {
+            "survey_weight" if survey_weights else "sample_weight": repeats
+        }
         kind = partial(ClusteringModel, groups) if grouped else partial(MixtureModel)
         model: MixtureModel | ClusteringModel = kind(
             n_components=size,
@@ -145,13 +164,17 @@ def fit(
         if family or settings or not plan.is_of_measurements:
             model.family = plan.family(settings)
         with rows.located():
-            model.fit(rows.frame, sample_weight=repeats)
+            model.fit(rows.frame, **weighting)
         errors = mixture_of(model).summary() if summary else None
         recurrence = None
         if stability and isinstance(model, ClusteringModel):
-            recurrence = model.stability(rows.frame, repeats)
+            recurrence = model.stability(rows.frame, **weighting)
     model = mixture_of(model) if by == "components" else model
-    result = Labelling(model, rows, repeats, threshold=threshold)
+    if survey_weights and repeats is not None:
+        repeats = repeats / repeats[repeats > 0].mean()
+    result = Labelling(
+        model, rows, repeats, threshold=threshold, level=level, is_survey=bool(survey_weights)
+    )
     agreements = list(filter(None, map(result.agreement, plan.known)))
     used = [*plan.reading.used, *filter(None, [plan.weights])]
     if save:

@@ -60,6 +60,12 @@ Threshold = Annotated[
         metavar="VALUE", help="Add to --labels the probability that a row's own value is greater."
     ),
 ]
+Level = Annotated[
+    float | None,
+    typer.Option(
+        metavar="P", help="The probability of the intervals of the rows' own values. Default: 0.95."
+    ),
+]
 Trials = Annotated[
     str | None, typer.Option(metavar="NAMES", help="The columns of trials, or their number.")
 ]

@@ -86,6 +86,7 @@ def predict(
     file: options.FileArgument,
     labels: options.Probabilities = None,
     threshold: options.Threshold = None,
+    level: options.Level = None,
     plot: options.Plot = None,
     panels: options.Panels = None,
     by: Annotated[
@@ -151,7 +152,11 @@ def predict(
     read = names_of(sheet, [renamed.get(name, name) for name in reading.used])
     used = list(dict.fromkeys(read + used))
     result = Labelling(
-        mixture if by == "components" else fitted, rows, known=beside, threshold=threshold
+        mixture if by == "components" else fitted,
+        rows,
+        known=beside,
+        threshold=threshold,
+        level=level,
     )
     with terms.reworded():
         column = one_column(sheet, "known", known)

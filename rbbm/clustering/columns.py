@@ -14,6 +14,7 @@ from rbbm.families.gaussian import Gaussian
 from rbbm.families.table import table_of
 from rbbm.families.units import Units, units_of
 from rbbm.kernels.checks import Array
+from rbbm.kernels.weights import Weights
 from rbbm.mixture.fitting import Settings, fitted
 from rbbm.mixture.sample import Sample
 
@@ -76,7 +77,7 @@ def _has_groups(column: Array) -> bool:
     if len(np.unique(column := column[~np.isnan(column)])) < 2:
         return False
     settings = Settings(Gaussian(), None, _MOST_COMPONENTS, "auto", 1)
-    fit = fitted(settings, column, None, {}, lambda *_: None).kept
+    fit = fitted(settings, column, Weights(), {}, lambda *_: None).kept
     family = fit.likelihood.family
     assert family.elliptical
     points = points_of(family.elliptical, fit.point, fit.likelihood.sample)

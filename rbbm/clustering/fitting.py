@@ -120,6 +120,7 @@ def grouped(
     r = mixture.responsibilities(sample.values)[:, :k]
     parts, points, skewed = np.arange(k), None, None
     if k > 1 and (shape := family.elliptical) and shape.d <= _MOST_COLUMNS:
+        rows.meaning.require_size("the joining of components")
         points = points_of(shape, mixture.point, sample)
         parts = groups_of(points, family.n_parameters)
         rare = _rare_groups(shape, mixture.point, points, sample.n / rows.share)
@@ -133,6 +134,6 @@ def grouped(
         size = len(skewed.weights)
     groups = Groups(mixture, hierarchy, int(size), skewed, labels_noise)
     logs = -groups.scores_of(mixture, groups.completing.values(rows.table))
-    counted = rows.weights * family.observed(values).any(axis=1)
+    counted = rows.weights.values * family.observed(values).any(axis=1)
     median = np.quantile(logs, 0.5, method="inverted_cdf", weights=counted)
     return replace(groups, typical=float(median))

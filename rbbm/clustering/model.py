@@ -1,6 +1,5 @@
 """Groups made of a mixture's components, and what they say of rows."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
@@ -9,22 +8,24 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rbbm._estimator import all_or_nothing, require_fit, settings_of, warn_caller
+from rbbm._estimator import all_or_nothing, require_fit, settings_of
 from rbbm._progress import progress_bar
-from rbbm._random import RandomState, generator
+from rbbm._random import RandomState, generator, seed_of
 from rbbm.clustering.fitting import grouped, mixture_for, screened
 from rbbm.clustering.groups import Groups
 from rbbm.clustering.hierarchy import Hierarchy, Labels
-from rbbm.clustering.rows import Rows, rows_of, weights_of
+from rbbm.clustering.rows import Rows, rows_of
 from rbbm.clustering.skewed import Skewed
 from rbbm.clustering.stability import best_jaccard, thinned
 from rbbm.families.base import Family
 from rbbm.families.gaussian import Gaussian
 from rbbm.families.product import family_of
-from rbbm.kernels.checks import Array, check_count
+from rbbm.kernels.checks import Array, check_count, check_weights
+from rbbm.kernels.frames import as_pandas
 from rbbm.kernels.threads import check_threads
+from rbbm.kernels.weights import Weights, WeightSums
 from rbbm.mixture import storage
-from rbbm.mixture.model import Known, MixtureModel
+from rbbm.mixture.model import Known, MixtureModel, refuse_unnamed
 from rbbm.mixture.prediction import Predictor
 
 
@@ -55,14 +56,16 @@ class ClusteringModel:
         self.n_threads = n_threads
         self.progress = progress
 
-    def _check_sizes(self) -> None:
+    def _checked_sizes(self) -> list[str]:
+        """Returns a remark if the number of components must be raised."""
         if self.n_clusters is None:
-            return
+            return []
         wanted = check_count(self.n_clusters, "n_clusters")
         if (most := self.max_components) and check_count(most, "max_components") < wanted:
             raise ValueError(f"n_clusters is {wanted}, which is more than max_components, {most}")
         if (k := self.n_components) and check_count(k, "n_components") < wanted:
-            warn_caller(f"{wanted} groups need {wanted} components, so the fit has those, not {k}")
+            return [f"{wanted} groups need {wanted} components, so the fit has those, not {k}"]
+        return []
 
     @all_or_nothing
     def fit(
@@ -71,38 +74,41 @@ class ClusteringModel:
         y: object = None,
         sample_weight: ArrayLike | None = None,
         *,
+        survey_weight: ArrayLike | None = None,
         trials: Known = None,
         exposure: Known = None,
         stderr: Known = None,
     ) -> Self:
         """Fit a mixture to X, and group its components. ``y`` is ignored."""
-        self._check_sizes()
+        refuse_unnamed(X, y)
         known = {"trials": trials, "exposure": exposure, "stderr": stderr}
-        settings = settings_of(self)
+        remarks = self._fit(X, Weights.given(sample_weight, survey_weight), known)
+        self.mixture_._warn(remarks)
+        return self
+
+    def _fit(self, X: ArrayLike, weights: Weights, known: Mapping[str, Known]) -> list[str]:
+        """Returns the remarks on the fit, and leaves it to the caller to warn of them."""
+        X, remarks, settings = as_pandas(X), self._checked_sizes(), settings_of(self)
         wanted = settings.pop("n_clusters")
         mixture = self._MIXTURE(**settings)
-        rows = rows_of(X, sample_weight, known, self._n_threads)
+        rows = rows_of(X, weights, known, self._n_threads)
         families = [family_of(self.family or "gaussian")]
         if all(given is None for given in (self.family, self.n_components, *known.values())):
             screening = screened(rows)
             families = [*screening.families]
-            for remark in screening.remarks:
-                warn_caller(remark)
-        cautions: list[warnings.WarningMessage] = []
+            remarks += screening.remarks
+        of_last_fit: list[str] = []
 
         def fit(family: Family, size: int | None) -> Predictor:
             mixture.family, mixture.n_components = family, size
-            with warnings.catch_warnings(record=True, action="always") as caught:
-                mixture.fit(X, y, sample_weight, **known)
-            cautions[:] = caught  # those of a fit that is given up are of no use
+            of_last_fit[:] = mixture._fit(X, weights, known)
             return mixture._predictor()
 
         mixture_for(fit, families, self.n_components, wanted, rows)
-        for caution in cautions:
-            warn_caller(str(caution.message), caution.category)
         usual = Gaussian(noise=True) if mixture.family_.has_noise else "gaussian"
         mixture.family = self.family or usual
-        return self._group(mixture, X, rows, known)
+        self._group(mixture, X, rows, known)
+        return remarks + of_last_fit
 
     @classmethod
     def from_mixture(
@@ -111,13 +117,15 @@ class ClusteringModel:
         X: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
+        survey_weight: ArrayLike | None = None,
         n_clusters: int | None = None,
         **known: Known,
     ) -> Self:
         """The groups of a fitted mixture's components, as the rows X show them."""
         predictor = mixture._predictor()
         groups = cls(n_clusters, **settings_of(mixture))
-        rows = rows_of(X, sample_weight, known, groups._n_threads)
+        X, weights = as_pandas(X), Weights.given(sample_weight, survey_weight)
+        rows = rows_of(X, weights, known, groups._n_threads)
         return groups._group(mixture, X, rows.named(predictor._matched(X, rows.table.names)), known)
 
     @property
@@ -166,10 +174,16 @@ class ClusteringModel:
         return self._groups(n_clusters).labels(X, known)
 
     def fit_predict(
-        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None, **known: Known
+        self,
+        X: ArrayLike,
+        y: object = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        survey_weight: ArrayLike | None = None,
+        **known: Known,
     ) -> Labels:
         """``fit``, then its ``labels_``."""
-        return self.fit(X, y, sample_weight, **known).labels_
+        return self.fit(X, y, sample_weight, survey_weight=survey_weight, **known).labels_
 
     def outlier_score(self, X: ArrayLike, **known: Known) -> Array:
         """log p(median row of the fit) − log p(x), shape (n_rows,). Greater is more unusual.
@@ -183,6 +197,7 @@ class ClusteringModel:
         X: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
+        survey_weight: ArrayLike | None = None,
         n_resamples: int = 20,
         random_state: RandomState = None,
         **known: Known,
@@ -194,28 +209,32 @@ class ClusteringModel:
         2007). Above 0.85 it is very stable, and below 0.6 it is not to be trusted.
         """
         labels = np.asarray(self.predict(X, n_clusters=None, **known))
-        weights = weights_of(sample_weight, len(labels))
+        given, weights = Weights.given(sample_weight, survey_weight), np.ones(len(labels))
+        if given.values is not None:
+            weights = check_weights(given.values, len(labels), given.name)
+        given.meaning(WeightSums.of(weights)).require_size("resampling")
         rng = generator(self.random_state if random_state is None else random_state)
         again, indices = ClusteringModel(**settings_of(self)), []
         again.progress = False
         n_resamples = check_count(n_resamples, "n_resamples")
         with progress_bar(self.progress, "Resampling", n_resamples) as report:
             for done in range(n_resamples):
-                with warnings.catch_warnings(action="ignore"):  # the fit has given them
-                    others = again.fit_predict(X, None, thinned(weights, rng), **known)
-                indices.append(best_jaccard(labels, self.n_clusters_, others, weights))
+                again._fit(X, thinned(weights, given.is_survey, rng), known)
+                indices.append(best_jaccard(labels, self.n_clusters_, again.labels_, weights))
                 report(f"{done + 1} of {n_resamples}")
         return np.asarray(np.mean(indices, axis=0))
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the fit as JSON, for ``rbbm.load``. The file has ``labels_``, and no row."""
+        """Write the fit as JSON, for ``rbbm.load``. If that fails, an older file stays as it was.
+
+        The file has each row's label, and reveals what that of the mixture does.
+        """
         storage.write(path, self._FORMAT, self._state())
 
     def _state(self) -> dict[str, Any]:
         require_fit(self, "mixture_")
-        seed = self.random_state if isinstance(self.random_state, int) else None
         return {
-            "settings": settings_of(self) | {"random_state": seed},
+            "settings": settings_of(self) | {"random_state": seed_of(self.random_state)},
             "mixture": self.mixture_._state(),
             "merges": self.hierarchy_.merges,
             "heights": self.hierarchy_.heights,

@@ -5,27 +5,29 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from rbbm.families.table import Table, table_of
 from rbbm.kernels import gather
-from rbbm.kernels.checks import Array, check_weights
-from rbbm.kernels.rows import is_dask
+from rbbm.kernels.frames import is_dask
+from rbbm.kernels.sources import weight_sums
+from rbbm.kernels.weights import Meaning, Weights
 from rbbm.mixture import survey
 from rbbm.mixture.blocks import Blocks, Part, block_rows, is_divisible, stacked
 from rbbm.mixture.prediction import Known
+from rbbm.mixture.sample import RowWeights
 
 
 class Rows(NamedTuple):
     table: Table
-    weights: Array
+    weights: RowWeights
+    meaning: Meaning  # That of the whole table's weights.
     share: float  # of the whole table's rows
 
     def named(self, names: tuple[Hashable, ...]) -> "Rows":
         return self._replace(table=replace(self.table, names=names))
 
 
-def rows_of(X: Any, weights: ArrayLike | None, known: Known, n_threads: int | None) -> Rows:
+def rows_of(X: Any, weights: Weights, known: Known, n_threads: int | None) -> Rows:
     """A sample is drawn in proportion to the weights, in one pass."""
     if is_divisible(X) and (is_dask(X) or len(X) > survey.HELD.least):
         blocks = Blocks.of(X, weights, known, n_threads)
@@ -39,10 +41,14 @@ def rows_of(X: Any, weights: ArrayLike | None, known: Known, n_threads: int | No
                 return part.take(np.flatnonzero(lots < part.weights / unit))
 
             part = blocks.reduce(drawn, stacked, block_rows(d))
-            return Rows(part.table, np.maximum(part.weights / unit, 1), len(part.table) / n)
+            draws = np.maximum(part.weights / unit, 1)
+            meaning = weights.meaning(weight_sums(blocks.source, weights))
+            return Rows(
+                part.table,
+                RowWeights(draws, Meaning.FRACTIONS, draws),
+                meaning,
+                len(part.table) / n,
+            )
     table = table_of(X, **known)
-    return Rows(table, weights_of(weights, len(table)), 1)
-
-
-def weights_of(sample_weight: ArrayLike | None, n: int) -> Array:
-    return np.ones(n) if sample_weight is None else check_weights(sample_weight, n, "sample_weight")
+    checked = RowWeights.of(weights, table)
+    return Rows(table, checked, checked.meaning, 1)

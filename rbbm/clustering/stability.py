@@ -5,15 +5,16 @@ from numpy.typing import ArrayLike
 
 from rbbm.clustering.hierarchy import Labels
 from rbbm.kernels.checks import Array
+from rbbm.kernels.weights import Weights
 
 _KEPT = 1 - np.exp(-1)  # the share of the rows that a bootstrap sample holds
 
 
-def thinned(weights: Array, rng: np.random.Generator) -> Array:
+def thinned(weights: Array, is_survey: bool, rng: np.random.Generator) -> Weights:
     """The weights of a bootstrap sample, less its repeats, which would draw components."""
-    whole, part = np.divmod(weights, 1)
-    kept = rng.binomial(whole.astype(np.int64), _KEPT) + part * (rng.random(len(part)) < _KEPT)
-    return np.asarray(kept)
+    if is_survey:
+        return Weights(weights * (rng.random(len(weights)) < _KEPT), is_survey)
+    return Weights(rng.binomial(np.rint(weights).astype(np.int64), _KEPT))
 
 
 def best_jaccard(labels: Labels, n_groups: int, others: Labels, weights: Array) -> Array:

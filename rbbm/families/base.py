@@ -12,6 +12,7 @@ from rbbm._native.mixture import Kernel
 from rbbm.families.chart import Chart
 from rbbm.families.conjugate import ConjugateForm
 from rbbm.families.dimension import Design, too_few_trials
+from rbbm.families.effects import Effect
 from rbbm.families.entries import LIMITS, Entry, Limits, by_shape
 from rbbm.families.line import Line
 from rbbm.families.table import Columns, Flags, Table
@@ -57,7 +58,6 @@ class Family(ABC):
     roles: ClassVar[tuple[str, ...]] = ()  # what it takes beside the cells, such as "trials"
     bounded: ClassVar[bool] = True  # whether the density is, whatever the parameters
     discrete: ClassVar[bool] = True
-    effect: ClassVar[str | None] = None  # the parameter that is a row's own, in empirical Bayes
     limits: ClassVar[Mapping[str, Limits]] = LIMITS  # of the parameters, by name
 
     learnt: Mapping[str, Any] = field(default_factory=dict, compare=False, kw_only=True)
@@ -116,7 +116,7 @@ class Family(ABC):
 
     def fitted_to(self, table: Table, weights: Array) -> "Family":
         """A copy that has learnt from these data, and forgotten any others."""
-        table = self.having({}).read(table)
+        table = self.having({}).read(table.blanked(weights == 0))
         learnt: dict[str, Any] = {"columns": table.names}
         for role in set(self.roles) & set(table.known):  # a common value serves new rows too
             given = table.beside(role)
@@ -207,6 +207,11 @@ class Family(ABC):
         return None
 
     @property
+    def effect(self) -> Effect | None:
+        """What each row has of its own, in empirical Bayes."""
+        return None
+
+    @property
     def has_noise(self) -> bool:
         """Whether a last column of the values has the log density of a fixed further component."""
         return False
@@ -257,6 +262,14 @@ class Family(ABC):
     def on_boundary(self, theta: Array, sums: Array) -> Iterator[Array]:
         """theta with the parameters that only approach a bound set to it, the boldest first."""
         yield from ()
+
+    def off_boundary(self, theta: Array, sums: Array) -> Array:
+        """theta with half an event in the place of each probability or rate of exactly 0."""
+        return theta
+
+    def new_answers(self, table: Table) -> dict[Hashable, Flags]:
+        """For each column of categories, which cells hold one that the fit did not have."""
+        return {}
 
     def entries(self, theta: Array) -> Iterator[Entry]:
         """The numbers among a component's ``parameters`` that a summary lists."""

@@ -11,6 +11,7 @@ from rbbm.families import counts
 from rbbm.families.base import Source
 from rbbm.families.dimension import Design
 from rbbm.families.dispersed import Dispersed, concentration_cap
+from rbbm.families.effects import Pair, Probability
 from rbbm.families.entries import LIMITS, SHARE
 from rbbm.families.table import Columns, Flags, Table
 from rbbm.kernels.checks import Array
@@ -47,6 +48,10 @@ class BetaBinomial(Dispersed):
 
     trials: Source = None
 
+    @property
+    def effect(self) -> Probability:
+        return Probability()
+
     def learn(self, table: Table, weights: Array) -> dict[str, Any]:
         values = self.encode(table)
         return {"location": _logits(values.sum(axis=0)[None])[0]} | concentration_cap(values.max())
@@ -63,6 +68,10 @@ class BetaBinomial(Dispersed):
 
     def start(self, values: Array, like: Array) -> Array:
         return np.hstack([_logits(values), like[:, len(self.columns) :]])
+
+    def distributions(self, theta: Array) -> Pair:
+        logits, concentration = self.split(theta)
+        return Pair(concentration * expit(logits), concentration * expit(-logits))
 
     def parameters(self, theta: Array) -> dict[str, Array]:
         logits, concentration = self.split(theta)
@@ -81,9 +90,7 @@ class BetaBinomial(Dispersed):
         return counts.paired(hits, trials - hits)
 
     def _successes(self, trials: NDArray[Any], theta: Array, rng: np.random.Generator) -> Any:
-        logits, concentration = self.split(theta)
-        chances = rng.beta(concentration * expit(logits), concentration * expit(-logits))
-        return rng.binomial(trials.astype(np.int64), chances)
+        return rng.binomial(trials.astype(np.int64), rng.beta(*self.distributions(theta)))
 
     def expected(self, table: Table, theta: Array, responsibilities: Array) -> Columns:
         return list((responsibilities @ expit(self.split(theta)[0]) * table.beside("trials")).T)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from rbbm.families.base import Source
 from rbbm.families.beta_binomial import BetaBinomial
 from rbbm.families.counts import paired, successes_and_trials, whole_trials
+from rbbm.families.effects import Probability
 from rbbm.families.line import Line, of_probabilities
 from rbbm.families.proportions import Proportions
 from rbbm.families.table import Columns, Table
@@ -37,9 +38,12 @@ class Binomial(Proportions):
     """
 
     name, roles = "binomial", ("trials",)
-    effect = "probability"
 
     trials: Source = None
+
+    @property
+    def effect(self) -> Probability:
+        return Probability()
 
     def learn(self, table: Table, weights: Array) -> dict[str, Any]:
         return {"outcomes": [2] * len(table.names)}

@@ -1,6 +1,6 @@
 """Answers to questions: latent classes."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rbbm.families.base import Trait
+from rbbm.families.base import Family, Trait
 from rbbm.families.entries import SHARE, Entry
 from rbbm.families.proportions import Proportions
-from rbbm.families.table import Columns, Table
+from rbbm.families.table import Columns, Flags, Table
 from rbbm.kernels.checks import Array
 
 _MAX_CATEGORIES = 200  # more are measurements or names, not answers
+_MISSING, _NEW = -1, -2
 
 
 def _plain(answer: Any) -> str | float | int:
@@ -26,11 +27,12 @@ def _plain(answer: Any) -> str | float | int:
     return str(answer)
 
 
-def _coded(column: NDArray[Any]) -> tuple[NDArray[np.intp], list[Any]]:
+def _coded(table: Table, column: int) -> tuple[NDArray[np.intp], list[Any]]:
     """Each cell's place among the distinct answers, or −1 if it is missing."""
     import pandas as pd
 
-    codes, answers = pd.factorize(column)
+    table.refuse_unusable(column)
+    codes, answers = pd.factorize(table.columns[column])
     return codes, [_plain(answer) for answer in answers]
 
 
@@ -60,10 +62,22 @@ class Categorical(Proportions):
         """The answers in each column of a fit, in the order of their probabilities."""
         return dict(zip(self.columns, self.learnt["categories"], strict=True))
 
+    def fitted_to(self, table: Table, weights: Array) -> Family:
+        """An answer that only rows of weight 0 give is ``passed_over``: it counts as missing."""
+        fitted = super().fitted_to(table, weights)
+        if weights.all():
+            return fitted
+        unweighted = fitted.read(table).blanked(weights > 0)
+        passed_over = [
+            [answer for answer in _coded(unweighted, j)[1] if answer not in known]
+            for j, known in enumerate(fitted.learnt["categories"])
+        ]
+        return fitted.having({**fitted.learnt, "passed_over": passed_over})
+
     def learn(self, table: Table, weights: Array) -> dict[str, Any]:
         found = []
-        for name, column in zip(table.names, table.columns, strict=True):
-            answers = set(_coded(column)[1]) or {""}
+        for j, name in enumerate(table.names):
+            answers = set(_coded(table, j)[1]) or {""}
             if len(answers) > _MAX_CATEGORIES:
                 raise ValueError(
                     f"column {name!r} has {len(answers):,} different answers, and the limit is "
@@ -72,18 +86,29 @@ class Categorical(Proportions):
             found.append(sorted(answers, key=lambda answer: (isinstance(answer, str), answer)))
         return {"categories": found, "outcomes": list(map(len, found))}
 
+    def _places(self, table: Table, column: int) -> NDArray[np.intp]:
+        """Of each cell's answer among the column's categories; or else ``_MISSING`` or ``_NEW``."""
+        codes, answers = _coded(table, column)
+        places = {answer: i for i, answer in enumerate(self.learnt["categories"][column])}
+        if "passed_over" in self.learnt:
+            places |= dict.fromkeys(self.learnt["passed_over"][column], _MISSING)
+        return np.array([*(places.get(answer, _NEW) for answer in answers), _MISSING])[codes]
+
     def encode(self, table: Table) -> Array:
         values = np.zeros((len(table), self.ends[-1]))
         for j, known in enumerate(self.learnt["categories"]):
-            codes, answers = _coded(table.columns[j])
-            places = {answer: self.ends[j] - len(known) + i for i, answer in enumerate(known)}
-            for code, answer in enumerate(answers):
-                if answer not in places:
-                    reason = f"the category {answer!r} is not among those of the fit, {known}"
-                    table.fail(int((codes == code).argmax()), j, reason)
-            rows = np.flatnonzero(codes >= 0)
-            values[rows, np.array([places[answer] for answer in answers], int)[codes[rows]]] = 1
+            places = self._places(table, j)
+            for row in np.flatnonzero(places == _NEW)[:1]:
+                answer = _plain(table.columns[j][row])
+                table.fail(
+                    row, j, f"the category {answer!r} is not among those of the fit, {known}"
+                )
+            rows = np.flatnonzero(places >= 0)
+            values[rows, self.ends[j] - len(known) + places[rows]] = 1
         return values
+
+    def new_answers(self, table: Table) -> dict[Hashable, Flags]:
+        return {name: self._places(table, j) == _NEW for j, name in enumerate(self.columns)}
 
     def log_base(self, values: Array) -> Array:
         return np.zeros(len(values))

@@ -46,9 +46,12 @@ def first_fault(hits: Array, trials: Array) -> Fault | None:
 
 
 def successes_and_trials(table: Table, complete: bool = False) -> tuple[Array, Array]:
-    """Both (n, d). Unless they must be ``complete``, a missing cell becomes one of no trials."""
+    """Both (n, d). Unless they must be ``complete``, a missing cell becomes one of no trials.
+
+    So does a cell whose trials are missing.
+    """
     hits, trials = table.numbers(), table.beside("trials")
-    if not complete and (missing := np.isnan(hits)).any():
+    if not complete and (missing := np.isnan(hits) | np.isnan(trials)).any():
         hits, trials = np.where(missing, 0, hits), np.where(missing, 0, trials)
     if fault := first_fault(hits, trials):
         table.fail(*fault)
@@ -56,9 +59,9 @@ def successes_and_trials(table: Table, complete: bool = False) -> tuple[Array, A
 
 
 def whole_trials(table: Table) -> NDArray[np.int64]:
-    """The trials of each cell, for drawing."""
+    """The trials of each cell, for drawing, where none may be missing."""
     blank = replace(table, columns=[np.zeros(len(table))] * len(table.names))
-    return successes_and_trials(blank)[1].astype(np.int64)
+    return successes_and_trials(blank, complete=True)[1].astype(np.int64)
 
 
 def checked_counts(table: Table) -> Array:
@@ -90,17 +93,20 @@ def exposure(table: Table, learnt: Mapping[str, Any]) -> Array:
 
 def drawn_exposure(table: Table, learnt: Mapping[str, Any]) -> Array:
     blank = replace(table, columns=[np.zeros(len(table))] * len(table.names))
+    spans = np.broadcast_to(exposure(table, learnt), (len(table), len(table.names)))
+    table.refuse(np.isnan(spans), spans, "the exposure is missing")
     return events_and_exposure(blank, learnt)[:, 1::2]
 
 
 def events_and_exposure(table: Table, learnt: Mapping[str, Any]) -> Array:
-    """A pair of columns for each, in which a missing cell has no exposure."""
-    x = checked_counts(table)
-    spans = np.where(np.isnan(x), 0, exposure(table, learnt))
+    """A pair of columns for each. It is (0, 0) where the count or its exposure is missing."""
+    x, spans = checked_counts(table), exposure(table, learnt)
+    missing = np.isnan(x) | np.isnan(spans)
+    x, spans = np.where(missing, 0, x), np.where(missing, 0, spans)
     bad = ~((spans >= 0) & (spans < np.inf))
     table.refuse(bad, spans * learnt["unit"], "the exposure, {}, is not a finite number from 0 up")
     table.refuse((spans == 0) & (x > 0), x, "{:.0f} events have an exposure of 0")
-    return paired(np.nan_to_num(x), spans)
+    return paired(x, spans)
 
 
 def rates(values: Array, otherwise: Array) -> Array:

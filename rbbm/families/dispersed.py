@@ -4,6 +4,7 @@ theta has a location for each column, and then for each the log of a concentrati
 share that, since with one each, extra variation could be a component's or a further component.
 """
 
+from abc import abstractmethod
 from typing import ClassVar
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from rbbm._native import mixture as native
 from rbbm.families.base import Family
 from rbbm.families.chart import Chart, Sums, diagonal_matrices
+from rbbm.families.effects import Pair
 from rbbm.families.table import Flags
 from rbbm.kernels.checks import Array
 
@@ -28,6 +30,10 @@ class Dispersed(Family):
 
     def kernel(self, k: int) -> native.Kernel:
         return native.Dispersed(k, len(self.columns), self.out_of_trials, self.learnt["cap"])
+
+    @abstractmethod
+    def distributions(self, theta: Array) -> Pair:
+        """Those of the rows' own effects in each component and column: gamma or beta."""
 
     def split(self, theta: Array) -> tuple[Array, Array]:
         """The locations and the concentrations."""

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from rbbm.families.base import Source
 from rbbm.families.conjugate import ConjugateForm, of_measurements
 from rbbm.families.counts import paired
+from rbbm.families.effects import Mean
 from rbbm.families.line import Line, of_means
 from rbbm.families.ratios import Ratios
 from rbbm.families.table import Columns, Table
@@ -17,6 +18,8 @@ from rbbm.kernels.checks import Array
 # Of a value from the centre, in standard errors. The log density expands its square, which then
 # leaves an error of 1e-4.
 _FARTHEST = 1e6
+_LARGEST = 1e150  # The square of a larger error, or of a smaller inverse, would overflow.
+_MOST_UNLIKE = 1e50  # The ratio of an error to the median, whose fourth power must be finite.
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,15 +30,23 @@ class KnownErrors(Ratios):
     """
 
     name, roles, discrete = "gaussian with known errors", ("stderr",), False
-    effect = "mean"
 
     stderr: Source = None
 
+    @property
+    def effect(self) -> Mean:
+        return Mean(self.learnt["centre"], self.learnt["scale"])
+
     def _checked(self, table: Table) -> tuple[Array, Array]:
+        """An estimate whose error is missing tells nothing, and so is missing too."""
         x, errors = table.finite_numbers(), table.beside("stderr")
-        bad = ~np.isnan(x) & ~((errors > 0) & (errors < np.inf))
+        missing = np.isnan(x) | np.isnan(errors)
+        x, errors = np.where(missing, np.nan, x), np.where(missing, np.nan, errors)
+        bad = (errors <= 0) | np.isinf(errors)
         table.refuse(bad, errors, "the standard error, {}, is not a positive number")
-        return x, np.where(np.isnan(x), np.nan, errors)
+        extreme = (errors > _LARGEST) | (errors < 1 / _LARGEST)
+        table.refuse(extreme, errors, "the standard error, {}, cannot be squared in float64")
+        return x, errors
 
     def learn(self, table: Table, weights: Array) -> dict[str, Any]:
         x, errors = self._checked(table)
@@ -44,7 +55,10 @@ class KnownErrors(Ratios):
 
     def encode(self, table: Table) -> Array:
         x, errors = self._checked(table)
-        z, scale = (x - self.learnt["centre"]) / errors, self.learnt["scale"] / errors
+        with np.errstate(over="ignore"):
+            z, scale = (x - self.learnt["centre"]) / errors, self.learnt["scale"] / errors
+        unlike = (scale > _MOST_UNLIKE) | (scale < 1 / _MOST_UNLIKE)
+        table.refuse(unlike, errors, "the standard error, {}, is too unlike the others for float64")
         reason = f"{{}} is more than {_FARTHEST:.0e} of its standard errors from the median"
         table.refuse(np.abs(z) > _FARTHEST, x, reason)
         return np.nan_to_num(paired(z * scale, scale**2))
@@ -52,7 +66,7 @@ class KnownErrors(Ratios):
     def log_base(self, values: Array) -> Array:
         seen = self.observed(values)
         precision = np.where(seen, values[:, 1::2], 1)
-        logs = np.log(precision / (2 * np.pi * self.learnt["scale"] ** 2))
+        logs = np.log(precision / (2 * np.pi)) - 2 * np.log(self.learnt["scale"])
         return np.asarray((seen * (logs - values[:, ::2] ** 2 / precision)).sum(axis=1) / 2)
 
     def start(self, values: Array, like: Array) -> Array:

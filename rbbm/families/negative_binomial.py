@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from rbbm.families import counts
 from rbbm.families.base import Source
 from rbbm.families.dispersed import Dispersed, concentration_cap
+from rbbm.families.effects import Pair, Rate
 from rbbm.families.table import Columns, Flags, Table
 from rbbm.kernels.checks import Array
 
@@ -39,6 +40,10 @@ class NegativeBinomial(Dispersed):
 
     exposure: Source = None
 
+    @property
+    def effect(self) -> Rate:
+        return Rate(unit=1 / self.learnt["unit"])
+
     def learn(self, table: Table, weights: Array) -> dict[str, Any]:
         learnt = counts.learn_exposure(table)
         values = counts.events_and_exposure(table, learnt)
@@ -57,6 +62,10 @@ class NegativeBinomial(Dispersed):
     def start(self, values: Array, like: Array) -> Array:
         logs, size = self.split(like)
         return np.hstack([np.log(counts.rates(values, np.exp(logs))), np.log(size)])
+
+    def distributions(self, theta: Array) -> Pair:
+        logs, size = self.split(theta)
+        return Pair(size, size * np.exp(-logs))
 
     def parameters(self, theta: Array) -> dict[str, Array]:
         logs, size = self.split(theta)

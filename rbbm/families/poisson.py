@@ -12,6 +12,7 @@ from rbbm.families import counts
 from rbbm.families.base import Source
 from rbbm.families.chart import Chart
 from rbbm.families.conjugate import ConjugateForm, of_events
+from rbbm.families.effects import Rate
 from rbbm.families.line import Line, of_rates
 from rbbm.families.negative_binomial import NegativeBinomial
 from rbbm.families.ratios import Ratios
@@ -39,9 +40,12 @@ class Poisson(Ratios):
     """
 
     name, roles = "poisson", ("exposure",)
-    effect = "rate"
 
     exposure: Source = None
+
+    @property
+    def effect(self) -> Rate:
+        return Rate(unit=1 / self.learnt["unit"])
 
     def learn(self, table: Table, weights: Array) -> dict[str, Any]:
         return counts.learn_exposure(table)
@@ -88,6 +92,9 @@ class Poisson(Ratios):
         for few in counts.FEW_EVENTS:
             if (rare := sums[:, ::2] < few).any():
                 yield np.where(rare, 0, theta)
+
+    def off_boundary(self, theta: Array, sums: Array) -> Array:
+        return np.where(theta == 0, np.sqrt(0.5 / np.maximum(sums[:, 1::2], EDGE)), theta)
 
     def conjugate(self, values: Array, repeats: Array) -> ConjugateForm | None:
         return of_events(values[:, ::2], values[:, 1::2], repeats)

@@ -231,6 +231,14 @@ class Product(Family):
         each = self._each(width=theta, n_sums=sums)
         yield np.hstack([[own, *part.on_boundary(own, total)][-1] for part, own, total in each])
 
+    def off_boundary(self, theta: Array, sums: Array) -> Array:
+        each = self._each(width=theta, n_sums=sums)
+        return np.hstack([part.off_boundary(own, total) for part, own, total in each])
+
+    def new_answers(self, table: Table) -> dict[Hashable, Flags]:
+        each = (part.new_answers(part.read(table)) for part in self.parts)
+        return {name: cells for own in each for name, cells in own.items()}
+
     def conjugate(self, values: Array, repeats: Array) -> ConjugateForm | None:
         forms = [part.conjugate(own, repeats) for part, own in self._each(n_columns=values)]
         return joined(list(filter(None, forms))) if all(forms) else None

@@ -96,6 +96,10 @@ class Proportions(Family):
             if (rare := (sums < few) & (theta < largest[:, self._groups])).any():
                 yield np.where(rare, 0, theta)
 
+    def off_boundary(self, theta: Array, sums: Array) -> Array:
+        half_an_event = 0.5 / (self.totals(sums)[:, self._groups] + 1)
+        return np.sqrt(np.where(theta == 0, half_an_event, self.probabilities(theta)))
+
     def exposures(self, sums: Array) -> dict[str, Array]:
         return {"probability": self.totals(sums)}
 

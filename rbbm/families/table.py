@@ -3,16 +3,25 @@
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date, time, timedelta
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rbbm.kernels.checks import Array
+from rbbm.kernels.frames import as_pandas, is_dask, is_pandas, is_sparse, like
 from rbbm.kernels.labelled import column_labels, masked_as_nan
 
 Flags = NDArray[np.bool_]
 Columns = Sequence[NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """Stands in each cell of a column, such as one of dates, that is an error only once used."""
+
+    dtype: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,13 +84,22 @@ class Table:
         for column in np.flatnonzero(~seen.any(axis=0)):
             raise ValueError(f"column {self.names[column]!r} is empty: no row has any data in it")
 
+    def refuse_unusable(self, column: int) -> None:
+        for cell in self.columns[column][:1]:
+            if isinstance(cell, Unusable):
+                name = self.names[column]
+                raise ValueError(f"column {name!r} holds {cell.dtype}, not real numbers or text")
+
     def numbers(self) -> Array:
         """The cells as an (n, d) array, with NaN for those that are missing."""
         numbers = np.empty((len(self), len(self.columns)))
         for j, column in enumerate(self.columns):
-            if column.dtype == object:
-                for row in (row for row, cell in enumerate(column) if isinstance(cell, str)):
-                    self.fail(row, j, f"{column[row]!r} is text, and this family needs numbers")
+            self.refuse_unusable(j)
+            for row, cell in enumerate(column) if column.dtype == object else ():
+                if isinstance(cell, str):
+                    self.fail(row, j, f"{cell!r} is text, and this family needs numbers")
+                if isinstance(cell, date | time | timedelta):
+                    self.fail(row, j, f"{cell} is a date or a time, and this family needs numbers")
             try:
                 numbers[:, j] = column
             except (TypeError, ValueError) as error:
@@ -94,7 +112,7 @@ class Table:
 
     def check_order(self, given: Any, name: str) -> None:
         """Rows are matched by position, which a frame's index must not contradict."""
-        if self.index is None or not hasattr(given, "iloc") or given.index.equals(self.index):
+        if self.index is None or not is_pandas(given) or given.index.equals(self.index):
             return
         if len(given) == len(self) and given.index.isin(self.index).all():
             raise ValueError(
@@ -104,7 +122,9 @@ class Table:
 
     def blanked(self, rows: Flags) -> "Table":
         """With all the cells of these rows missing."""
-        return replace(self, columns=[np.where(rows, np.nan, column) for column in self.columns])
+        if not rows.any():
+            return self
+        return replace(self, columns=[_blanked(column, rows) for column in self.columns])
 
     def beside(self, role: str) -> Array:
         """What is known under this role, as a read-only (n, d) array.
@@ -133,21 +153,25 @@ class Table:
         return np.broadcast_to(values, (n, d))
 
 
+def _blanked(column: NDArray[Any], rows: Flags) -> NDArray[Any]:
+    return column if isinstance(column[0], Unusable) else np.where(rows, np.nan, column)
+
+
 def _column(series: Any) -> NDArray[Any]:
     if series.dtype.kind in "iuf":
         return np.asarray(series.to_numpy(float, na_value=np.nan))
     if series.dtype.kind in "cmM":
-        raise ValueError(f"column {series.name!r} holds {series.dtype}, not real numbers or text")
+        return np.broadcast_to(np.array(Unusable(str(series.dtype))), len(series))
     return np.asarray(series.to_numpy(object, na_value=None))
 
 
 def table_of(X: Any, name: str = "X", /, **known: Any) -> Table:
     """From a frame, or an array of one or two dimensions. A masked cell is a missing one."""
-    known = {role: given for role, given in known.items() if given is not None}
-    X = X.compute() if hasattr(X, "compute") else X  # Dask's
-    if hasattr(X, "toarray"):
+    known = {role: as_pandas(given) for role, given in known.items() if given is not None}
+    X = X.compute() if is_dask(X) else as_pandas(X)
+    if is_sparse(X):
         raise TypeError(f"{name} is sparse, but dense data is required: use {name}.toarray()")
-    if hasattr(X, "iloc") and X.size:
+    if is_pandas(X) and X.size:
         frame = X.to_frame() if X.ndim == 1 else X
         names = tuple(range(1) if X.ndim == 1 and X.name is None else frame.columns)
         return Table([_column(series) for _, series in frame.items()], names, frame.index, known)
@@ -200,10 +224,10 @@ def filled(X: Any, table: Table, guesses: Mapping[Hashable, NDArray[Any]]) -> An
     for j, name in enumerate(table.names):
         if name in guesses and (gone := pd.isna(columns[j])).any():
             columns[j] = np.where(gone, guesses[name], columns[j])
-    if not hasattr(X, "iloc"):
-        return np.column_stack(columns).reshape(np.shape(X))
-    frame = pd.DataFrame(X).copy()
+    if not is_pandas(given := X.compute() if is_dask(X) else as_pandas(X)):
+        return np.column_stack(columns).reshape(np.shape(given))
+    frame = pd.DataFrame(given).copy()
     for j, column in enumerate(columns):
         if column is not table.columns[j]:
             frame.isetitem(j, _like(column, frame.dtypes.iloc[j]))
-    return frame.iloc[:, 0].rename(X.name) if X.ndim == 1 else frame
+    return like(X, frame.iloc[:, 0].rename(given.name) if given.ndim == 1 else frame)

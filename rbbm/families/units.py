@@ -115,6 +115,8 @@ def units_of(table: Table, weights: Array, standardize: bool, correlated: bool) 
     if not len(kept := np.flatnonzero(deviation)):
         count = int((weights > 0).sum())
         raise ValueError(f"X is constant in {list(table.names)}, over its {count} sample(s)")
+    for j in kept[deviation[kept] < 1e-150]:
+        raise ValueError(f"column {table.names[j]!r} varies too little to be squared in float64")
     scale = deviation if standardize else np.full_like(deviation, deviation.max())
     z = (x - centre)[:, kept] / scale[kept]
     variance = (deviation / np.maximum(scale, 1e-300)) ** 2

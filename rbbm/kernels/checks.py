@@ -1,13 +1,14 @@
 """Arguments as users pass them, turned into arrays that the kernels can trust."""
 
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rbbm import _core
+from rbbm.kernels.frames import as_pandas, is_dask, is_pandas, refuse_dates
 from rbbm.kernels.labelled import refuse_masked
 
 Array = NDArray[np.float64]
@@ -34,8 +35,10 @@ def as_float64(values: Numbers) -> Array:
 
 
 def check_numbers(values: ArrayLike, name: str) -> Numbers:
-    if hasattr(type(values), "__dask_graph__"):  # converting it would drop its chunks' masks
+    if is_dask(values):  # Converting it would drop its chunks' masks.
         values = cast(Any, values).compute()
+    if is_pandas(values := as_pandas(values)):
+        refuse_dates(values, name)
     refuse_masked(values, name)
     try:
         array = np.asarray(values)
@@ -96,6 +99,12 @@ def check_count(count: object, name: str) -> int:
     return int(count)
 
 
+def check_level(level: object) -> float:
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
+        raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
+    return float(level)
+
+
 def check_length(shape: tuple[int, ...], length: int, name: str) -> None:
     if shape != (length,):
         raise ValueError(f"{name} must have shape ({length},), not {shape}")
@@ -132,13 +141,6 @@ def check_weights(weights: ArrayLike, length: int, name: str) -> Array:
     array = as_float64(array)
     check_weight_range(weight_sum(array, name)[1], length, name)
     return array
-
-
-def effective_size(total: float, kish: float) -> float:
-    """Weights count repeats. Those that sum to less than Kish's effective size, such as
-    probabilities, cannot be counts, and that size stands in for their sum.
-    """
-    return kish if kish > total * (1 + 1e-9) else total
 
 
 def check_shares(weights: ArrayLike | None, length: int, name: str) -> Array | None:

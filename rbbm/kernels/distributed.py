@@ -13,11 +13,14 @@ from typing import Any, TypeVar
 
 import dask.array as da
 import numpy as np
+from dask.base import compute
 from dask.delayed import delayed
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from rbbm.kernels.checks import check_length, check_numbers, check_real, check_rows
-from rbbm.kernels.rows import Rows, is_dask
+from rbbm.kernels.frames import is_dask, is_dask_frame
+from rbbm.kernels.rows import Rows
+from rbbm.kernels.weights import Weights
 
 T = TypeVar("T")
 
@@ -29,6 +32,7 @@ def _on_chunk(
     total: float,
     n_threads: int,
     is_table: bool,
+    weights_name: str,
     first_row: int,
     chunks: Mapping[str, Any],
     shapes: Mapping[str, tuple[int, ...]],
@@ -40,8 +44,9 @@ def _on_chunk(
                 f"Dask array declares {shapes[name]}: give map_blocks the chunks that it makes"
             )
     beside = dict(chunks)
-    X, weights = beside.pop("X"), beside.pop("sample_weight", None)
-    weights = None if weights is None else check_numbers(weights, "sample_weight")
+    X, weights = beside.pop("X"), None
+    if weights_name in beside:
+        weights = check_numbers(beside.pop(weights_name), weights_name)
     X = X if is_table else check_numbers(X, "X")
     return work(Rows(X, weights, total, n_threads, first_row, beside))
 
@@ -59,10 +64,13 @@ class DaskRows:
     total: float
     n_threads: int | None
     is_table: bool  # whose cells need not be numbers
+    weights_name: str  # under which the chunks hold any weights
 
     def _tasks(self, work: Callable[[Rows], Any]) -> list[Any]:
         # Dask runs a task on each core already. The partial keeps Dask from looking into `work`.
-        task = functools.partial(_on_chunk, work, self.total, self.n_threads or 1, self.is_table)
+        task = functools.partial(
+            _on_chunk, work, self.total, self.n_threads or 1, self.is_table, self.weights_name
+        )
         run = delayed(task, name=None, pure=False)
         return [run(*chunk) for chunk in self.chunks]
 
@@ -90,15 +98,31 @@ def _with_known_chunks(array: Any) -> Any:
     return array.copy().compute_chunk_sizes() if math.isnan(array.size) else array
 
 
+def _partitions(frame: Any) -> tuple[list[Any], tuple[int, ...]]:
+    """Those of a Dask frame or series, and their lengths.
+
+    Dask may fuse partitions in one way for one query and in another way for the next. So the
+    lengths are measured on the very partitions that are then read.
+    """
+    parts = frame.to_delayed()
+    return parts, tuple(map(int, compute(*map(delayed(len), parts))))
+
+
 def as_dask_array(values: Any, name: str) -> Any:
     """A Dask frame or series as an array, with NaN for a missing cell. Others pass unchanged."""
-    if not hasattr(type(values), "to_dask_array"):
+    if not is_dask_frame(values):
         return values
     for label, dtype in values.dtypes.items() if values.ndim == 2 else [(0, values.dtype)]:
         if dtype.kind not in "biuf":
             where = f" in the column {label!r}" * (values.ndim == 2)
             raise ValueError(f"{name} must hold real numbers, not {dtype}{where}")
-    return values.astype(float).to_dask_array(lengths=True)
+    parts, lengths = _partitions(values.astype(float))
+    width = (len(values.columns),) if values.ndim == 2 else ()
+    chunks = [
+        da.from_delayed(delayed(np.asarray)(part), (length, *width), float)
+        for part, length in zip(parts, lengths, strict=True)
+    ]
+    return da.concatenate(chunks)
 
 
 def _by_rows(array: Any, lengths: tuple[int, ...]) -> list[Any]:
@@ -106,12 +130,12 @@ def _by_rows(array: Any, lengths: tuple[int, ...]) -> list[Any]:
 
 
 def dask_rows(
-    X: Any, sample_weight: ArrayLike | None, beside: Mapping[str, Any] | None, n_threads: int | None
+    X: Any, weights: Weights, beside: Mapping[str, Any] | None, n_threads: int | None
 ) -> DaskRows:
     """X is a table if it has a mapping ``beside`` it. ``total`` is left at the number of rows."""
     is_table, others = beside is not None, dict(beside or {})
-    if is_table and hasattr(type(X), "to_dask_array"):  # a frame, which keeps its text
-        lengths, parts = tuple(map(int, X.map_partitions(len).compute())), X.to_delayed()
+    if is_table and is_dask_frame(X):  # It keeps its text.
+        parts, lengths = _partitions(X)
         widths = {"X": (len(X.columns),) if X.ndim == 2 else ()}
     else:
         if (X := as_dask_array(X, "X")).ndim not in (1, 2):
@@ -124,17 +148,16 @@ def dask_rows(
     n, each = sum(lengths), {"X": parts}
     if not n:
         raise ValueError("X is empty: it has no rows")
-    if sample_weight is not None:
-        lazy = is_dask(sample_weight)
-        others["sample_weight"] = (
-            sample_weight if lazy else check_numbers(sample_weight, "sample_weight")
-        )
+    if is_dask(weights.values):
+        others[weights.name] = weights.values
+    elif weights.values is not None:
+        others[weights.name] = check_numbers(weights.values, weights.name)
     for name, given in others.items():
         array = (
             as_dask_array(given, name) if is_dask(given) else da.from_array(np.asanyarray(given))
         )
         array = _with_known_chunks(array)
-        if name == "sample_weight":
+        if name == weights.name:
             check_real(array, name)
             check_length(array.shape, n, name)
         check_rows(array.shape, n, name)
@@ -145,4 +168,4 @@ def dask_rows(
         for i, (start, m) in enumerate(zip(starts, lengths, strict=True))
         if m
     ]
-    return DaskRows(chunks, (n, math.prod(widths["X"])), n, n_threads, is_table)
+    return DaskRows(chunks, (n, math.prod(widths["X"])), n, n_threads, is_table, weights.name)

@@ -15,8 +15,6 @@ class Extent(NamedTuple):
     heaviest: Array  # (d,) the first row of the largest weight
     largest: float  # weight
     least: float  # positive weight
-    squares: float  # the sum of the squared shares
-    whole: bool  # whether all weights are whole numbers
 
 
 def _merged(a: Extent, b: Extent) -> Extent:
@@ -26,8 +24,6 @@ def _merged(a: Extent, b: Extent) -> Extent:
         a.heaviest if a.largest >= b.largest else b.heaviest,
         max(a.largest, b.largest),
         min(a.least, b.least),
-        a.squares + b.squares,
-        a.whole and b.whole,
     )
 
 
@@ -39,7 +35,7 @@ def _of_part(part: Rows) -> Extent:
         if not (np.isfinite(low).all() and np.isfinite(high).all()):
             check_finite(X, "X", block.first_row)
         if weights is None:
-            return Extent(low, high, X[0].copy(), 1.0, 1.0, len(X) / part.total**2, True)
+            return Extent(low, high, X[0].copy(), 1.0, 1.0)
         counted = weights > 0
         return Extent(
             columns.min(axis=1, initial=np.inf, where=counted),
@@ -47,8 +43,6 @@ def _of_part(part: Rows) -> Extent:
             X[weights.argmax()].copy(),
             float(weights.max()),
             float(weights.min(initial=np.inf, where=counted)),
-            float(((weights / part.total) ** 2).sum()),
-            bool((weights == np.rint(weights)).all()),
         )
 
     return reduce(_merged, part.blocks(of_block, 64))

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from rbbm.kernels.frames import as_pandas, frame_labels
+
 Labels = tuple[Hashable, ...] | None
 """The names of a table's columns, or None if it has none."""
 
@@ -33,14 +35,6 @@ def masked_as_nan(values: Any) -> Any:
     return values.astype(float if values.dtype.kind in "biuf" else object).filled(np.nan)
 
 
-def frame_labels(table: object) -> Labels:
-    """A frame's column labels, of any type, and the default 0, 1, 2, … too."""
-    columns: Any = getattr(table, "column_names", None)  # Arrow's ``columns`` are the data
-    if not isinstance(columns, list):
-        columns = getattr(table, "columns", None)
-    return tuple(columns) if hasattr(table, "shape") and np.ndim(columns) == 1 else None
-
-
 def _are_positions(labels: Sequence[Hashable]) -> bool:
     return tuple(labels) == tuple(range(len(labels)))
 
@@ -66,5 +60,4 @@ def matched_by_name(table: Any, labels: Sequence[Hashable] | None, name: str, ow
             f"{name} has the columns {list(own)}, but {owner} has {list(labels)}: "
             "rename them, or pass an array to match them by position"
         )
-    is_arrow = isinstance(getattr(table, "column_names", None), list)
-    return table.select(list(labels)) if is_arrow else table[list(labels)]
+    return as_pandas(table)[list(labels)]

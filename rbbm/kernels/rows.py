@@ -1,6 +1,5 @@
 """Weighted samples that are read block by block, wherever they lie."""
 
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
@@ -8,6 +7,7 @@ from typing import Any, Protocol, TypeVar
 from numpy.typing import DTypeLike, NDArray
 
 from rbbm.kernels.checks import Array, Numbers, as_float64
+from rbbm.kernels.frames import is_pandas
 from rbbm.kernels.threads import MIN_ROWS, in_blocks
 
 T = TypeVar("T")
@@ -81,7 +81,9 @@ class Rows:
 
         def read(rows: slice) -> T:
             def cut(array: Any) -> Any:
-                return None if array is None else getattr(array, "iloc", array)[rows]
+                if array is None:
+                    return None
+                return array.iloc[rows] if is_pandas(array) else array[rows]
 
             beside = {role: cut(given) for role, given in self.beside.items()}
             first = self.first_row + rows.start
@@ -101,9 +103,3 @@ class Rows:
 
         most = min(BLOCK_COST // row_cost, BLOCK_VALUES // d)
         return in_blocks(read, n, max(1, most // min_rows) * min_rows, self.n_threads)
-
-
-def is_dask(X: object) -> bool:
-    """Whether X is a Dask array, frame or series. Whoever has one has imported Dask."""
-    is_array = isinstance(X, getattr(sys.modules.get("dask.array"), "Array", ()))
-    return is_array or hasattr(type(X), "to_dask_array")

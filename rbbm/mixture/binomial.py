@@ -21,13 +21,14 @@ from rbbm.families.counts import paired, successes_and_trials
 from rbbm.families.table import Table, table_of
 from rbbm.kernels.blas import serial_blas
 from rbbm.kernels.checks import Array, check_count, check_samples, check_shares, check_weights
-from rbbm.kernels.rows import is_dask
+from rbbm.kernels.frames import as_pandas, is_pandas
 from rbbm.kernels.threads import check_threads
+from rbbm.kernels.weights import Weights
 from rbbm.mixture import limits
 from rbbm.mixture.blocks import Blocks, Part, added, block_rows, is_divisible, is_flat
 from rbbm.mixture.likelihood import Likelihood, Output, Point, per_row
 from rbbm.mixture.refinement import of_stream
-from rbbm.mixture.sample import Sample, sample_of
+from rbbm.mixture.sample import RowWeights, Sample, sample_of
 from rbbm.mixture.search import best_fits
 from rbbm.mixture.stream import Stream
 from rbbm.mixture.survey import load, many_rows
@@ -49,14 +50,13 @@ def _whole_table(successes: ArrayLike, trials: ArrayLike | None) -> Table:
 
 
 def _by_position(given: Any) -> Any:
-    is_frame = hasattr(given, "iloc") and not is_dask(given)
-    return given.reset_index(drop=True) if is_frame else given
+    return given.reset_index(drop=True) if is_pandas(given) else as_pandas(given)
 
 
 def binomial_sample(X: ArrayLike, trials: ArrayLike | None, weights: ArrayLike | None) -> Sample:
     limits.check_columns(len((table := _whole_table(X, trials)).names))
     _counts(table)
-    return sample_of(Binomial(), table, weights)
+    return sample_of(Binomial(), table, RowWeights.of(Weights(weights), table))
 
 
 def _range_of(trials: Iterable[Array]) -> Array:
@@ -75,11 +75,11 @@ def _loaded(
 ) -> tuple[Sample | Stream, Array]:
     """The checked rows, and some of their trials, among which are the least and the most."""
     X, known = _by_position(successes), {"trials": _by_position(trials)}
-    if (blocks := many_rows(X, _by_position(weights), known, n_threads)) is None:
+    if (blocks := many_rows(X, Weights(_by_position(weights)), known, n_threads)) is None:
         return (sample := binomial_sample(successes, trials, weights)), _trials_of(sample)
     size = block_rows(len(blocks.names))
     ends = blocks.reduce(lambda part: _range_of([_counts(part.table)[1]]), _range_of, size)
-    data = load(Binomial(), X, _by_position(weights), known, n_threads)
+    data = load(Binomial(), X, Weights(_by_position(weights)), known, n_threads)
     return data if isinstance(data, Stream) else data.sample, ends
 
 
@@ -155,6 +155,8 @@ class BinomialMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
 
     __metadata_request__fit: ClassVar = {"trials": True, "successes": "$UNUSED$"}
     __metadata_request__score: ClassVar = __metadata_request__fit
+    __metadata_request__predict: ClassVar = __metadata_request__fit
+    __metadata_request__predict_proba: ClassVar = __metadata_request__fit
 
     def __init__(
         self,
@@ -243,7 +245,7 @@ class BinomialMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
             )
         trials = self.trials_ if trials is None else trials
         X, known = _by_position(successes), {"trials": _by_position(trials)}
-        blocks = many_rows(X, _by_position(weights), known, self.n_threads)
+        blocks = many_rows(X, Weights(_by_position(weights)), known, self.n_threads)
         return blocks or _whole_table(successes, trials)
 
     @property

@@ -7,13 +7,15 @@ from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from rbbm.families.table import Table, table_of
 from rbbm.kernels.checks import Array, as_float64
-from rbbm.kernels.labelled import frame_labels, masked_as_nan
-from rbbm.kernels.rows import BLOCK_VALUES, Rows, Source, is_dask
+from rbbm.kernels.frames import as_pandas, frame_labels, is_dask, is_dask_frame, is_pandas
+from rbbm.kernels.labelled import masked_as_nan
+from rbbm.kernels.rows import BLOCK_VALUES, Rows, Source
 from rbbm.kernels.sources import table_source
+from rbbm.kernels.weights import Weights
 
 T = TypeVar("T")
 
@@ -44,12 +46,13 @@ def added(lists: Iterable[list[Any]]) -> list[Any]:
 
 def is_flat(X: Any) -> bool:
     """Whether X has one dimension. Dask's is not computed to find that out."""
+    X = as_pandas(X)
     return bool((X if is_divisible(X) else np.asarray(X)).ndim == 1)
 
 
 def is_divisible(X: Any) -> bool:
     """Whether a block of X's rows can be read by itself."""
-    return (isinstance(X, np.ndarray) or hasattr(X, "iloc") or is_dask(X)) and X.ndim in (1, 2)
+    return (isinstance(X, np.ndarray) or is_pandas(X) or is_dask(X)) and X.ndim in (1, 2)
 
 
 def block_rows(width: int, row_cost: int = 1) -> int:
@@ -78,12 +81,12 @@ class _Layout:
             table.columns, self.names, places if table.index is None else table.index, known
         )
 
-    def results(self, work: Callable[[Part], T], rows: Rows) -> list[T]:
-        """``work`` on the rows of positive weight, unless there are none."""
+    def results(self, work: Callable[[Part], T], every_row: bool, rows: Rows) -> list[T]:
+        """``work`` on every row, or else on those of positive weight, unless there are none."""
         table = self.table(rows)
         weights = np.ones(len(table)) if rows.weights is None else as_float64(rows.weights)
         part = Part(table, weights, np.arange(rows.first_row, rows.first_row + len(table)))
-        if weights.all():
+        if every_row or weights.all():
             return [work(part)]
         return [work(part.take(np.flatnonzero(weights)))] if weights.any() else []
 
@@ -102,23 +105,22 @@ class Blocks:
     def of(
         cls,
         X: Any,
-        sample_weight: ArrayLike | None,
+        weights: Weights,
         known: Mapping[str, Any],
         n_threads: int | None,
     ) -> "Blocks":
         """X must be divisible."""
-        known = {role: given for role, given in known.items() if given is not None}
+        known = {role: as_pandas(given) for role, given in known.items() if given is not None}
         own = {role: given for role, given in known.items() if _has_many_rows(given)}
         own = {
             role: given if is_divisible(given) else np.asarray(masked_as_nan(given))
             for role, given in own.items()
         }
-        if hasattr(X, "iloc") and not is_dask(X):
-            for name, given in (*own.items(), ("sample_weight", sample_weight)):
-                if not is_dask(given):
-                    Table([X], (), X.index).check_order(given, name)
-        source = table_source(X, sample_weight, own, n_threads)
-        label = getattr(X, "name", None) if X.ndim == 1 and hasattr(X, "index") else None
+        if is_pandas(X):
+            for name, given in (*own.items(), (weights.name, weights.values)):
+                Table([X], (), X.index).check_order(given, name)
+        source = table_source(X, weights, own, n_threads)
+        label = X.name if X.ndim == 1 and (is_pandas(X) or is_dask_frame(X)) else None
         names = frame_labels(X) or (tuple(range(source.shape[1])) if label is None else (label,))
         common = {role: given for role, given in known.items() if role not in own}
         labels = {role: frame_labels(given) for role, given in own.items()}
@@ -131,12 +133,19 @@ class Blocks:
     def named(self, names: tuple[Hashable, ...]) -> "Blocks":
         return replace(self, _layout=replace(self._layout, names=names))
 
-    def reduce(self, work: Callable[[Part], T], fold: Callable[[Iterable[T]], T], size: int) -> T:
-        """``work`` on the rows of positive weight in each block of ``size``, folded in order.
+    def reduce(
+        self,
+        work: Callable[[Part], T],
+        fold: Callable[[Iterable[T]], T],
+        size: int,
+        every_row: bool = False,
+    ) -> T:
+        """``work`` on each block of ``size`` rows, folded in order.
 
-        ``fold`` also gets its own results, and must not change what it is given.
+        Rows of weight 0 are left out, unless ``every_row`` is wanted. ``fold`` also gets its own
+        results, and must not change what it is given.
         """
-        on_block = partial(self._layout.results, work)
+        on_block = partial(self._layout.results, work, every_row)
         return self.source.reduce(
             lambda rows: _folded(fold, rows.pieces(on_block, size)),
             lambda *lists: _folded(fold, lists),
@@ -158,4 +167,4 @@ class Blocks:
 
 
 def _has_many_rows(given: Any) -> bool:
-    return hasattr(type(given), "to_dask_array") or np.shape(given)[:1] not in ((), (1,))
+    return is_dask_frame(given) or np.shape(given)[:1] not in ((), (1,))

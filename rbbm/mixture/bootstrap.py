@@ -76,7 +76,7 @@ def _replicates(likelihood: Likelihood, null: Point, n: int, seed: int) -> Itera
         labels = rng.choice(len(null.roots), n, p=null.weights)
         values = likelihood.family.redrawn(like, null.theta, labels, rng)
         rows, repeats = distinct_rows(values, np.ones(n))
-        yield replace(likelihood, sample=replace(sample, values=values[rows], repeats=repeats))
+        yield replace(likelihood, sample=sample.with_rows(values[rows], repeats))
 
 
 def likelihood_ratio_test(likelihood: Likelihood, null: Point, larger: Point, plan: Plan) -> Test:

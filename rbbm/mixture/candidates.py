@@ -11,6 +11,7 @@ import numpy as np
 
 from rbbm.families.base import Family
 from rbbm.kernels.blas import serial_blas
+from rbbm.kernels.weights import Meaning
 from rbbm.mixture.information import nic
 from rbbm.mixture.likelihood import Likelihood, Point
 
@@ -75,17 +76,22 @@ class Candidate:
     def row(self, chosen: bool = True) -> dict[str, Any]:
         sizes = {"n_components": self.k, "n_parameters": self.family.n_parameters(self.k)}
         affordable = chosen or sizes["n_parameters"] <= _MOST_FOR_ANY_NIC or "nic" in vars(self)
-        measures = {name: float(getattr(self, name)) for name in ("log_likelihood", "bic", "icl")}
+        sample = self.likelihood.sample
+        measures = {"log_likelihood": float(self.log_likelihood * sample.unit)}
+        for name in "bic", "icl":  # These depend on n, which fractional repeats do not give.
+            is_known = sample.meaning is not Meaning.FRACTIONS
+            measures[name] = float(getattr(self, name)) if is_known else math.nan
         measures["nic"] = float(self.nic) if affordable else math.nan
-        return self.family.description | sizes | measures
+        converged = bool(self.point.converged and self.is_maximum)
+        return self.family.description | sizes | measures | {"converged": converged}
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
     """The candidates that a fit tried, and the ``criterion`` that chose among them.
 
-    Only the chosen fit is climbed to its very maximum. A candidate that trails far behind is given
-    up early, so its likelihood is a lower bound: fit it by name for its own maximum.
+    A candidate that cannot win gets only a quick search. Its ``converged`` is then false, and its
+    likelihood is a lower bound: fit it by name for its own maximum.
 
     Attributes
     ----------

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from rbbm._progress import Report
 from rbbm.families.table import Table
@@ -15,7 +14,7 @@ from rbbm.mixture.coefficients import Coefficients, singular_bics
 from rbbm.mixture.integrals import COLUMNS, Integrals
 from rbbm.mixture.likelihood import Likelihood
 from rbbm.mixture.overdispersion import overdispersion
-from rbbm.mixture.sample import Sample
+from rbbm.mixture.sample import RowWeights, Sample
 from rbbm.mixture.search import best_fits
 from rbbm.mixture.stepwise import PLANS, Fits, chosen_size
 from rbbm.mixture.sweep import Sweep
@@ -175,7 +174,7 @@ def of_best_size(
     criterion: str,
     report: Report,
     table: Table,
-    sample_weight: ArrayLike | None,
+    weights: RowWeights,
 ) -> Choice:
     """The best of the family's variants, with 1 to ``most`` components, for the table's sample."""
     most = most or (_MOST_SCORED if criterion in ("sbic", *COLUMNS) else USUAL_MOST)
@@ -187,7 +186,7 @@ def of_best_size(
     best = candidates[0]
     if criterion == _CORRECTED and all(best.bic > other.bic - 1e-3 for other in candidates):
         criterion, candidates[1:] = "bic", sorted(candidates[1:], key=lambda other: -other.bic)
-    wider = overdispersion(candidates, table, sample_weight)
+    wider = overdispersion(candidates, table, weights)
     remarks = [
         *filter(None, [*doubts, wider]),
         *size_remarks(best.k, likelihood.sample, most, beyond),

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from rbbm._progress import Report
 from rbbm.families.base import Family
-from rbbm.kernels.checks import check_count
+from rbbm.kernels.checks import Array, check_count
+from rbbm.kernels.weights import Weights
 from rbbm.mixture import choice, limits, nonparametric, refinement
 from rbbm.mixture.climb import climb
 from rbbm.mixture.gap import Gap, proven_gap
@@ -60,6 +62,11 @@ class _FitOfStream(Fit):
 
     sandwiches: tuple[Errors, Errors]
 
+    @property
+    def observed_repeats(self) -> Array:
+        sample = self.likelihood.sample
+        return sample.repeats * min(1, len(sample.repeats) / sample.n)
+
     def sandwich(self, forced: bool = False) -> Errors:
         return self.sandwiches[forced]
 
@@ -87,14 +94,19 @@ def _padded(found: choice.Choice) -> Point:
 def fitted(
     settings: Settings,
     X: ArrayLike,
-    sample_weight: ArrayLike | None,
+    weights: Weights,
     known: Mapping[str, Any],
     report: Report,
 ) -> Outcome:
     family, k, most, criterion, n_threads = settings = settings.checked()
-    data, gap = load(family, X, sample_weight, known, n_threads, settings.needs_rows), None
-    if isinstance(k, int):
-        limits.check_numbers(data.family if isinstance(data, Stream) else data.sample.family, k)
+    data, gap = load(family, X, weights, known, n_threads, settings.needs_rows), None
+    rows = data if isinstance(data, Stream) else data.sample
+    if k is None:
+        rows.meaning.require_size("the choice of the number of components")
+    elif k != "any":
+        limits.check_numbers(rows.family, k)
+        if len({each.n_parameters(k) for each in chain(*rows.family.variants())}) > 1:
+            rows.meaning.require_size("the choice of the covariance model")
     if isinstance(data, Stream):
         assert k != "any"
         found, names = refinement.of_stream(data, k, most, criterion, report), data.part.table.names

@@ -1,7 +1,9 @@
 """The gradient and the information matrices H and D of a mixture, in free coordinates.
 
 H is minus the Hessian of the total log-likelihood, by Louis's identity, and D is the sum of the
-outer products of the rows' scores. The first coordinates move the square roots of the weights on
+outer products of the rows' scores, in which design weights are squared.
+
+The first coordinates move the square roots of the weights on
 their sphere, so a weight of 0 is an ordinary maximum. The others are those of the family's chart.
 """
 
@@ -43,10 +45,11 @@ def expand(likelihood: Likelihood, point: Point) -> Expansion:
     new[1:, shared] = False
     places = size - 1 + new.cumsum().reshape(new.shape)
     places[:, shared] = places[0, shared]
-    mass, moments, D, own = likelihood.second_order(point, chart, places)
+    mass, moments, outer, own, *by_design = likelihood.second_order(point, chart, places)
+    D = by_design[0] if by_design else outer
 
     # So far the coordinates of the weights are their logarithms, with no constraint.
-    H, gradient, expected = D.copy(), np.zeros(len(D)), np.zeros(len(D))
+    H, gradient, expected = outer.copy(), np.zeros(len(D)), np.zeros(len(D))
     H[k:size, k:size] -= mass[k:]
     gradient[k:size] = mass[k:]
     moments[:, 1:, 1:] -= own

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from rbbm.kernels.weights import Meaning
 from rbbm.mixture.likelihood import Likelihood
 from rbbm.sampling.conjugate import Conjugate
 from rbbm.sampling.evidence import Evidence, default_particles, integrals
@@ -23,8 +24,9 @@ class Integrals:
                 "columns and tables of those, a multinomial with no missing cell, and one column "
                 "with known errors: use another criterion"
             )
-        if sample.unit != 1 or (sample.repeats != np.rint(sample.repeats)).any():
-            raise ValueError(f"with criterion={criterion!r}, sample_weight must be whole numbers")
+        sample.meaning.require_size(f"criterion={criterion!r}")
+        if sample.meaning is Meaning.DESIGN:
+            raise ValueError(f"criterion={criterion!r} takes no survey_weight: use another")
         self._form, self._likelihood, self._criterion = form, likelihood, criterion
         self.found: dict[int, Evidence] = {}
 

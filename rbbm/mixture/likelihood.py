@@ -1,7 +1,7 @@
 """The passes of a mixture over its rows, in blocks on threads."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from typing import Any, Literal, NamedTuple
 
@@ -131,7 +131,10 @@ class Likelihood:
         return self._summed(lambda s: passes(s).score_sums(*point[:2], directions, places), cost)
 
     def second_order(self, point: Point, chart: Chart, places: Any) -> list[Array]:
-        """The masses, the two ``score_sums`` and the chart's curvature, each a sum over rows."""
+        """The masses, the two ``score_sums`` and the chart's curvature, each a sum over rows.
+
+        Design weights add a fifth: the second of the ``score_sums``, with the squared weights.
+        """
         _, mass, sums = self.sums(*point[:2])
         moments, outer = self.score_sums(point, chart.directions, places)
         given = cache(lambda: self.per_row("responsibilities", point))
@@ -140,7 +143,11 @@ class Likelihood:
             there = Point(point.roots, other.theta)
             return self.score_sums(there, other.directions, None, given())[0][:, 0, 1:]
 
-        return [mass, moments, outer, chart.curvature(Sums(sums, moments, gradient_in))]
+        found = [mass, moments, outer, chart.curvature(Sums(sums, moments, gradient_in))]
+        if (squares := self.sample.squares) is not None:
+            squared = replace(self, sample=self.sample.with_rows(self.sample.values, squares))
+            found.append(squared.score_sums(point, chart.directions, places)[1])
+        return found
 
     def _climb(self, point: Point, given: Array | None = None) -> native.Climb:
         """A few rows are climbed in one compiled call, and many with each pass on threads."""

@@ -11,19 +11,21 @@ from numpy.typing import ArrayLike, NDArray
 from rbbm._estimator import all_or_nothing, column_labels, require_fit, settings_of, warn_caller
 from rbbm._native.mixture import Passes, Status
 from rbbm._progress import progress_bar
-from rbbm._random import RandomState, generator
+from rbbm._random import RandomState, generator, seed_of
 from rbbm.families.base import Family
 from rbbm.families.product import family_of
 from rbbm.families.table import Table, as_given, filled, table_of
 from rbbm.kernels.blas import serial_blas
-from rbbm.kernels.checks import Array, check_count
+from rbbm.kernels.checks import Array, check_count, check_level
 from rbbm.kernels.threads import check_threads
+from rbbm.kernels.weights import Meaning, Weights
 from rbbm.mixture import posterior, storage, uncertainty
 from rbbm.mixture.blocks import is_flat
 from rbbm.mixture.candidates import Comparison
 from rbbm.mixture.fitting import Settings, fitted
+from rbbm.mixture.hierarchical import Draws, Priors
 from rbbm.mixture.likelihood import Output, Point
-from rbbm.mixture.prediction import Predictor
+from rbbm.mixture.prediction import Predictor, Unseen
 from rbbm.mixture.sample import refuse_other_roles
 from rbbm.mixture.summary import Errors, Lines
 
@@ -32,6 +34,16 @@ if TYPE_CHECKING:
 
 Known = ArrayLike | None
 _RESULTS = "log_likelihood_", "n_parameters_", "nic_", "gap_", "gap_is_proven_", "converged_"
+_MOST_SAVED_COLUMNS = 8  # With more, the draws of the prior would make ``save`` slow and large.
+
+
+def refuse_unnamed(X: ArrayLike, y: object) -> None:
+    """Beside a single column, a second argument was surely meant as something other than y."""
+    if y is not None and is_flat(X):
+        raise ValueError(
+            "y is not used: pass sample_weight, trials, exposure or stderr by name. In a "
+            "pipeline, X needs two dimensions"
+        )
 
 
 class MixtureModel:
@@ -59,28 +71,30 @@ class MixtureModel:
         self.progress = progress
 
     @all_or_nothing
-    @serial_blas
     def fit(
         self,
         X: ArrayLike,
         y: object = None,
         sample_weight: ArrayLike | None = None,
         *,
+        survey_weight: ArrayLike | None = None,
         trials: Known = None,
         exposure: Known = None,
         stderr: Known = None,
     ) -> Self:
         """Fit to X, of shape (n_rows, n_columns) or (n_rows,). ``y`` is ignored."""
-        if y is not None and is_flat(X):
-            raise ValueError(
-                "y is not used: pass sample_weight, trials, exposure or stderr by name. In a "
-                "pipeline, X needs two dimensions"
-            )
+        refuse_unnamed(X, y)
+        known = {"trials": trials, "exposure": exposure, "stderr": stderr}
+        self._warn(self._fit(X, Weights.given(sample_weight, survey_weight), known))
+        return self
+
+    @serial_blas
+    def _fit(self, X: ArrayLike, weights: Weights, known: Mapping[str, Known]) -> list[str]:
+        """Returns the remarks on the fit, and leaves it to the caller to warn of them."""
         sizes, n_threads = (self.n_components, self.max_components), check_threads(self.n_threads)
         settings = Settings(family_of(self.family), *sizes, self.criterion, n_threads)
-        known = {"trials": trials, "exposure": exposure, "stderr": stderr}
         with progress_bar(self.progress, "Fitting") as report:
-            found, kept, names, gap = fitted(settings, X, sample_weight, known, report)
+            found, kept, names, gap = fitted(settings, X, weights, known, report)
         best = found.best
         self._set_fit(best.family, kept.point, names, column_labels(X) is not None)
         self._kept: uncertainty.Kept = kept
@@ -88,13 +102,20 @@ class MixtureModel:
         self.n_parameters_, self.nic_ = best.family.n_parameters(best.k), best.nic
         self.gap_, self.gap_is_proven_ = (gap.value, gap.is_proven) if gap else (np.inf, False)
         self.converged_, self.selection_ = best.point.converged, found.comparison
-        for remark in found.remarks:
+        self._priors: Draws | None = None
+        theta = kept.point.theta
+        if not theta.all():
+            theta = best.family.off_boundary(theta, kept.likelihood.sums(*kept.point[:2])[2])
+        self._unseen: Unseen | None = Unseen(theta, kept.likelihood.sample.n)
+        return found.remarks
+
+    def _warn(self, remarks: list[str]) -> None:
+        for remark in remarks:
             warn_caller(remark)
         if not self.converged_:
             from sklearn.exceptions import ConvergenceWarning
 
             warn_caller("the fit stopped short of its maximum", ConvergenceWarning)
-        return self
 
     def _set_fit(self, family: Family, point: Point, names: tuple[Any, ...], named: bool) -> None:
         self.family_, self._point, self._names, self._named = family, point, names, named
@@ -113,7 +134,8 @@ class MixtureModel:
     def _predictor(self, owner: str = "") -> Predictor:
         require_fit(self, "family_")
         fit = self.family_, self._point, self._names, self._named
-        return Predictor(*fit, check_threads(self.n_threads), owner or type(self).__name__)
+        owner = owner or type(self).__name__
+        return Predictor(*fit, check_threads(self.n_threads), owner, self._unseen)
 
     def _table(self, X: ArrayLike, known: Mapping[str, Known], owner: str = "") -> Table:
         """With the columns named as in the fit."""
@@ -130,10 +152,17 @@ class MixtureModel:
         return self._predictor().each_row(Predictor.labels, X, known, dtype=np.intp)
 
     def fit_predict(
-        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None, **known: Known
+        self,
+        X: ArrayLike,
+        y: object = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        survey_weight: ArrayLike | None = None,
+        **known: Known,
     ) -> NDArray[np.intp]:
         """``fit``, then ``predict`` for the same rows."""
-        return self.fit(X, y, sample_weight, **known).predict(X, **known)
+        self.fit(X, y, sample_weight, survey_weight=survey_weight, **known)
+        return self.predict(X, **known)
 
     def predict_proba(self, X: ArrayLike, **known: Known) -> Array:
         """The responsibilities, shape (n_rows, n_components_), and a last column for any noise."""
@@ -141,8 +170,12 @@ class MixtureModel:
         return predictor.each_row(Predictor.responsibilities, X, known, self._point.roots.shape)
 
     def score_samples(self, X: ArrayLike, **known: Known) -> Array:
-        """log p(x) of the cells that each row has, shape (n_rows,)."""
-        return self._predictor().each_row(Predictor.log_density, X, known)
+        """log p(x) of the cells that each row has, shape (n_rows,).
+
+        A new row is never impossible. If the fit rules it out, each probability or rate of exactly
+        0 counts as that of half an event, and so does an answer that the fit never saw.
+        """
+        return self._predictor().each_table(lambda own, table: own.scores(table)[0], X, known)
 
     def score(
         self,
@@ -150,13 +183,14 @@ class MixtureModel:
         y: object = None,
         sample_weight: ArrayLike | None = None,
         *,
+        survey_weight: ArrayLike | None = None,
         trials: Known = None,
         exposure: Known = None,
         stderr: Known = None,
     ) -> float:
         """The mean log-likelihood of the rows that have any data."""
         known = {"trials": trials, "exposure": exposure, "stderr": stderr}
-        return self._predictor().score(X, sample_weight, known)
+        return self._predictor().score(X, Weights.given(sample_weight, survey_weight), known)
 
     def impute(self, X: ArrayLike, **known: Known) -> Any:
         """A copy of X in which each missing cell has its conditional mean, given the row's other
@@ -169,28 +203,70 @@ class MixtureModel:
         return filled(X, table, dict(zip(self.family_.columns, guesses, strict=True)))
 
     def posterior_mean(self, X: ArrayLike, **known: Known) -> Array:
-        """Σ_k r_ik θ_k: each row's own mean, rate or probability, with the mixture as its prior.
+        """Each row's own mean, rate or probability, with the fitted mixture as its prior.
 
-        The shape is (n_rows,) for one column, and otherwise (n_rows, n_columns).
+        Where components are points θ_k, it is Σ_k r_ik θ_k. The shape is (n_rows,) for one column,
+        and otherwise (n_rows, n_columns). A row that the prior rules out gets NaN.
         """
-        predictor, points = self._predictor(), posterior.support(self.family_, self._point.theta)
-        means = predictor.each_row(
-            lambda own, x: own.shares(x) @ points, X, known, points.shape[1:]
-        )
+        predictor = self._predictor()
+        posterior.effect_of(self.family_)
+        means = predictor.each_row(posterior.plug_in_means, X, known, (len(self.family_.columns),))
         return means[:, 0] if means.shape[1] == 1 else means
 
-    def posterior(self, X: ArrayLike, *, threshold: float = 0, **known: Known) -> "pd.DataFrame":
-        """A frame of each row's posterior ``mean``, its ``sd``, and ``p_above``.
+    def posterior(
+        self, X: ArrayLike, *, threshold: float = 0, level: float | None = None, **known: Known
+    ) -> "pd.DataFrame":
+        """A frame of each row's own mean, rate or probability, and of how uncertain that is.
 
-        The last is the probability that the row's own value exceeds ``threshold``: by default,
-        that its sign is positive. With several columns, the names are such as "height.mean".
-        The fitted prior is taken for the truth, so its own error is left out, and a row that it
-        rules out gets NaN.
+        The uncertainty allows for the prior's own error. It comes from a hierarchical model with a
+        smooth prior, by Monte Carlo with a fixed seed. With several columns, the names below are
+        such as "height.mean".
+
+        ``mean`` is ``posterior_mean``, unless the hierarchical mean is over two of its standard
+        deviations away, as for a new row unlike all others: then it is that. ``sd`` is the root
+        mean squared error of ``mean``.
+
+        Parameters
+        ----------
+        X : array or frame
+            The rows of the fit, or new ones.
+        threshold : float
+            ``p_above`` is the probability that the row's own value exceeds this.
+        level : float or None
+            A probability such as 0.95 adds ``lower`` and ``upper``, the ends of a central interval.
         """
-        predictor, table = self._predictor(), self._table(X, known)
-        responsibilities, index = predictor.shares(predictor.values(table)), table.index
-        points = posterior.support(self.family_, self._point.theta)
-        return posterior.frame(self.family_, points, responsibilities, threshold, index)
+        if not np.isfinite(threshold):
+            raise ValueError(f"threshold must be a finite number, not {threshold!r}")
+        level = None if level is None else check_level(level)
+        table = self._table(X, known)
+        return self._posterior(self._predictor().values(table), threshold, level, table.index)
+
+    @serial_blas
+    def _posterior(
+        self, values: Array, threshold: float = 0, level: float | None = None, index: Any = None
+    ) -> "pd.DataFrame":
+        posterior.effect_of(self.family_)
+        if (priors := self._drawn_priors()) is None:
+            if not self._has_size:
+                Meaning.FRACTIONS.require_size("the error of the prior")
+            best = self.selection_._rows[0]  # A saved model has n only in the penalty of its BIC.
+            n = np.exp(2 * (best["log_likelihood"] - best["bic"]) / best["n_parameters"])
+            priors = posterior.priors_without_rows(self.family_, self._point, values, n)
+        return posterior.frame(self._predictor(), priors, values, threshold, level, index)
+
+    @property
+    def _has_size(self) -> bool:
+        """Whether n is known. Fractional repeats give none, and so no BIC."""
+        return not np.isnan(self.selection_._rows[0]["bic"])
+
+    def _drawn_priors(self) -> Draws | None:
+        """They are drawn when first needed. That takes the rows of the fit, and their number."""
+        if self._priors is None and isinstance(self._kept, uncertainty.Fit):
+            sample = self._kept.likelihood.sample
+            if sample.meaning is not Meaning.FRACTIONS:
+                rows = sample.values, self._kept.observed_repeats
+                self._priors = posterior.priors_of(self.family_, self._point, *rows)
+        return self._priors
 
     def sample(
         self, n_samples: int = 1, random_state: RandomState = None, **known: Known
@@ -237,9 +313,11 @@ class MixtureModel:
     @serial_blas
     def _state(self) -> dict[str, Any]:
         require_fit(self, "family_")
-        seed = self.random_state if isinstance(self.random_state, int) else None
+        priors = None
+        if self.family_.effect and len(self.family_.columns) <= _MOST_SAVED_COLUMNS:
+            priors = self._drawn_priors()
         return {
-            "settings": settings_of(self) | {"random_state": seed},
+            "settings": settings_of(self) | {"random_state": seed_of(self.random_state)},
             "family": self.family_,
             "columns": self._names,
             "named": self._named,
@@ -249,6 +327,8 @@ class MixtureModel:
             "errors": uncertainty.without_rows(self._kept)._asdict(),
             "criterion": self.selection_.criterion,
             "candidates": list(self.selection_._rows),
+            "unseen": self._unseen and self._unseen._asdict(),
+            "priors": priors and priors._asdict() | {"priors": priors.priors._asdict()},
         }
 
     @classmethod
@@ -264,8 +344,16 @@ class MixtureModel:
         model.__dict__.update({name: state["results"][name] for name in _RESULTS})
         model._kept = Errors(**state["errors"])
         model.selection_ = Comparison(state["criterion"], tuple(state["candidates"]))
+        model._unseen = Unseen(**unseen) if (unseen := state.get("unseen")) else None
+        model._priors = None
+        if priors := state.get("priors"):
+            model._priors = Draws(**priors | {"priors": Priors(**priors["priors"])})
         return model
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the fit as JSON, for ``rbbm.load``. The file holds no row of the data."""
+        """Write the fit as JSON, for ``rbbm.load``. If that fails, an older file stays as it was.
+
+        The file has no table of rows, but it does reveal the columns' names and categories, their
+        medians and ranges, and any row that has a component to itself.
+        """
         storage.write(path, self._FORMAT, self._state())

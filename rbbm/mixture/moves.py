@@ -72,7 +72,7 @@ class Moves:
         importance = self.surprise + (sample.repeats * self.surprise).sum() / sample.n
         drawn, step = evenly_drawn(sample.repeats * importance, size, self.rng)
         rows, times = np.unique(drawn, return_counts=True)
-        few = replace(sample, values=sample.values[rows], repeats=times * step / importance[rows])
+        few = sample.with_rows(sample.values[rows], times * step / importance[rows])
         return replace(self.likelihood, sample=few), step
 
     def _misfits(self, count: int) -> Indices:

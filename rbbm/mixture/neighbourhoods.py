@@ -1,7 +1,5 @@
 """An order of the rows in which each tile is compact, so that few components reach it."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from rbbm._core import TILE_SIZE
@@ -22,4 +20,4 @@ def in_neighbourhoods(sample: Sample) -> Sample:
             widest = positions[rows[:: tiles // 2]].var(axis=0).round(_SAME_SPREAD).argmax()
             rows[:] = rows[positions[rows, widest].argpartition(middle - start)]
             parts += (start, middle), (middle, end)
-    return replace(sample, values=sample.values[order], repeats=sample.repeats[order])
+    return sample.take(order)

@@ -3,12 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from rbbm.families.table import Table
 from rbbm.mixture.candidates import Candidate
 from rbbm.mixture.moves import Moves
-from rbbm.mixture.sample import sample_of
+from rbbm.mixture.sample import RowWeights, sample_of
 
 _STEPS, _TOL = 60, 0.02  # a rough fit can only understate the wider family's case
 # Leads in the BIC. A few overlapping components look much like one wide one, which has fewer
@@ -17,15 +16,13 @@ _LEAD, _LEAD_BY_PARSIMONY = 5.0, 9.2
 _HOPELESS = 20.0  # a size that trails a larger one by this has merged distinct groups
 
 
-def _best_wider(
-    fits: list[Candidate], table: Table, sample_weight: ArrayLike | None
-) -> Candidate | None:
+def _best_wider(fits: list[Candidate], table: Table, weights: RowWeights) -> Candidate | None:
     """The wider family's best by the BIC, from the groupings of these fits, the largest first."""
     narrow = fits[0].likelihood
     if (family := narrow.family.wider()) is None:
         return None
-    sample = sample_of(family, table, sample_weight)
-    sample = replace(sample, repeats=sample.repeats * (narrow.sample.n / sample.n))  # for one BIC
+    sample = sample_of(family, table, weights)
+    sample = sample.with_rows(sample.values, sample.repeats * (narrow.sample.n / sample.n))
     wide, best = replace(narrow, family=sample.family, sample=sample), None
     for fit in fits:
         if sample.unidentified(fit.k):
@@ -38,15 +35,13 @@ def _best_wider(
     return best
 
 
-def overdispersion(
-    fits: list[Candidate], table: Table, sample_weight: ArrayLike | None
-) -> str | None:
+def overdispersion(fits: list[Candidate], table: Table, weights: RowWeights) -> str | None:
     """A remark, if the wider family beats all these ``fits``, of which the chosen one is first."""
     chosen = fits[0]
     if not chosen.family.bounded:
         return None
     smaller = sorted((fit for fit in fits if fit.k <= chosen.k), key=lambda fit: -fit.k)
-    if (wide := _best_wider(smaller, table, sample_weight)) is None:
+    if (wide := _best_wider(smaller, table, weights)) is None:
         return None
     lead = wide.bic - max(fit.bic for fit in fits)
     likelier = wide.log_likelihood > max(fit.log_likelihood for fit in fits)

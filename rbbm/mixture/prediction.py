@@ -2,21 +2,32 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from rbbm.families.base import Family
-from rbbm.families.table import Table, table_of
-from rbbm.kernels.checks import Array, check_weights
+from rbbm.families.table import Flags, Table, table_of
+from rbbm.kernels.checks import Array
+from rbbm.kernels.frames import as_pandas, is_dask
 from rbbm.kernels.labelled import column_labels
-from rbbm.kernels.rows import is_dask
+from rbbm.kernels.weights import Weights
 from rbbm.mixture.blocks import Blocks, Part, added, block_rows, is_divisible, is_flat
 from rbbm.mixture.likelihood import Output, Point, per_row
-from rbbm.mixture.sample import refuse_other_roles
+from rbbm.mixture.sample import RowWeights, refuse_other_roles
 
 Known = Mapping[str, ArrayLike | None]
+
+
+class Unseen(NamedTuple):
+    """What scores a row with something that the fit never saw, and gives the probability 0.
+
+    Such a row is rare, not impossible, so whatever had no event counts as if it had half of one.
+    """
+
+    theta: Array  # The fit's, with half an event in the place of none.
+    n: float  # A new answer has the probability of half a row among these.
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +40,7 @@ class Predictor:
     named: bool  # whether the names are a frame's, and not positions
     n_threads: int | None
     owner: str  # the estimator that an error names
+    unseen: Unseen | None = None  # A model of format version 1 has none.
 
     def _matched(self, X: Any, names: tuple[Hashable, ...]) -> tuple[Hashable, ...]:
         """The ``names`` of X's columns as the fit knows them."""
@@ -64,6 +76,23 @@ class Predictor:
     def log_density(self, values: Array) -> Array:
         return self.per_row("log_density", values)
 
+    def scores(self, table: Table) -> tuple[Array, Flags]:
+        """Each row's log density, with what is ``unseen`` allowed for, and whether it has data."""
+        n_new = np.zeros(len(table))
+        if self.unseen and (new := self.family.new_answers(self.family.read(table))):
+            columns = [
+                np.where(new[name], np.nan, column) if name in new else column
+                for name, column in zip(table.names, table.columns, strict=True)
+            ]
+            table, n_new = replace(table, columns=columns), np.sum(list(new.values()), axis=0)
+        logs = self.log_density(values := self.values(table))
+        if self.unseen:
+            if (ruled_out := np.isneginf(logs)).any():
+                lifted = replace(self, point=self.point._replace(theta=self.unseen.theta))
+                logs[ruled_out] = lifted.log_density(values[ruled_out])
+            logs += n_new * np.log(0.5 / (self.unseen.n + 1))
+        return logs, self.family.observed(values).any(axis=1) | (n_new > 0)
+
     def responsibilities(self, values: Array) -> Array:
         return self.per_row("responsibilities", values)
 
@@ -81,7 +110,7 @@ class Predictor:
         k, width = self.point.theta.shape
         return block_rows(max(self.family.kernel(1).n_columns, k), k * width)
 
-    def _blocks(self, X: Any, weights: ArrayLike | None, known: Known) -> Blocks | None:
+    def _blocks(self, X: Any, weights: Weights, known: Known) -> Blocks | None:
         """None where X is best read at once."""
         if not is_divisible(X) or not (is_dask(X) or len(X) > 2 * self._block_rows):
             return None
@@ -98,22 +127,30 @@ class Predictor:
         dtype: DTypeLike = float,
     ) -> NDArray[Any]:
         """``work`` on X's values, with a result of these ``columns`` for each row."""
-        if (blocks := self._blocks(X, None, known)) is None:
-            return work(self, self.values(self.table(X, known)))
+        return self.each_table(lambda own, t: work(own, own.values(t)), X, known, columns, dtype)
+
+    def each_table(
+        self,
+        work: Callable[["Predictor", Table], NDArray[Any]],
+        X: ArrayLike,
+        known: Known,
+        columns: tuple[int, ...] = (),
+        dtype: DTypeLike = float,
+    ) -> NDArray[Any]:
+        """``work`` on X as one table, or on each of its blocks."""
+        if (blocks := self._blocks(X := as_pandas(X), Weights(), known)) is None:
+            return work(self, self.table(X, known))
         one = replace(self, n_threads=1)
-        return blocks.per_row(lambda t: work(one, one.values(t)), columns, dtype, self._block_rows)
+        return blocks.per_row(lambda table: work(one, table), columns, dtype, self._block_rows)
 
     def _score_sums(self, table: Table, weights: Array) -> list[Any]:
-        values = self.values(table)
-        used = self.family.observed(values).any(axis=1) & (weights > 0)
-        return [
-            (self.per_row("log_density", values)[used] * weights[used]).sum(),
-            weights[used].sum(),
-        ]
+        logs, has_data = self.scores(table.blanked(weights == 0))
+        used = has_data & (weights > 0)
+        return [(logs[used] * weights[used]).sum(), weights[used].sum()]
 
-    def score(self, X: ArrayLike, sample_weight: ArrayLike | None, known: Known) -> float:
+    def score(self, X: ArrayLike, weights: Weights, known: Known) -> float:
         """The mean log-likelihood of the rows that have any data."""
-        if blocks := self._blocks(X, sample_weight, known):
+        if blocks := self._blocks(X := as_pandas(X), weights, known):
             one = replace(self, n_threads=1)
 
             def on_block(part: Part) -> list[Any]:
@@ -121,10 +158,8 @@ class Predictor:
 
             total, size = blocks.reduce(on_block, added, self._block_rows)
         else:
-            weights = np.ones(len(table := self.table(X, known)))
-            if sample_weight is not None:
-                weights = check_weights(sample_weight, len(table), "sample_weight")
-            total, size = self._score_sums(table, weights)
+            table = self.table(X, known)
+            total, size = self._score_sums(table, RowWeights.of(weights, table).values)
         if not size:
             raise ValueError("no row has any data")
         return float(total / size)

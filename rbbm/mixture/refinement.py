@@ -15,6 +15,7 @@ import numpy as np
 
 from rbbm._progress import Report
 from rbbm.families.base import Family
+from rbbm.kernels.weights import Meaning
 from rbbm.mixture import choice
 from rbbm.mixture.candidates import Candidate, Comparison
 from rbbm.mixture.climb import newton, ranked, rounding, tidied
@@ -22,6 +23,7 @@ from rbbm.mixture.information import nic
 from rbbm.mixture.likelihood import Likelihood, Point
 from rbbm.mixture.moves import Moves, removals
 from rbbm.mixture.overdispersion import overdispersion
+from rbbm.mixture.sample import RowWeights
 from rbbm.mixture.search import BRISK, Search
 from rbbm.mixture.stream import Stream, Streamed, of_each, sums_of_each
 from rbbm.mixture.sweep import Sweep
@@ -270,8 +272,7 @@ class _Contest:
             if (fit.family.description, fit.k) != same and (fit.k == best.k or not self._is_fixed)
         ]
         _with_icl(fits := [best, *sorted(others, key=lambda fit: -self._score(fit))])
-        lines = (fit.row(fit is best) | {"converged": fit.point.converged} for fit in fits)
-        return best, Comparison(self._criterion, tuple(lines))
+        return best, Comparison(self._criterion, tuple(fit.row(fit is best) for fit in fits))
 
 
 def _lifted(likelihood: Likelihood, point: Point) -> Point:
@@ -303,8 +304,8 @@ def of_stream(
         remarks += filter(None, [sample.unidentified(k), choice.spare_remark(best.k, k)])
     else:
         weights = stream.part.weights * (sample.n / stream.part.weights.sum())
-        if wider := overdispersion(found, stream.part.table, weights):
+        drawn = RowWeights(weights, Meaning.FRACTIONS, weights)
+        if wider := overdispersion(found, stream.part.table, drawn):
             remarks.append(f"on a sample of {len(weights):,} rows, {wider}")
-        counted = best.likelihood.sample if stream.may_be_survey else sample
-        remarks += choice.size_remarks(best.k, counted, most, beyond)
+        remarks += choice.size_remarks(best.k, sample, most, beyond)
     return choice.Choice(best, comparison, remarks, k - best.k if k else 0)

@@ -1,20 +1,18 @@
 """The data of a fit: checked once, and collapsed to their distinct rows."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from rbbm.families.base import Family
 from rbbm.families.table import Table
-from rbbm.kernels.checks import Array, check_weights, effective_size
+from rbbm.kernels.checks import Array, check_weights
 from rbbm.kernels.ties import copied_rows
-
-_HISTOGRAM_MEAN = 2  # a survey's weights are usually scaled to a mean of 1,
-_EXPANSION_MEAN = 20  # or else to the size of a population
+from rbbm.kernels.weights import Meaning, Weights, WeightSums
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +26,17 @@ class Sample:
     family: Family  # as it has learnt from the data
     values: Array  # (m, ·)
     repeats: Array  # (m,), the summed weights, on a scale on which they count rows
-    unit: float = 1  # the user's weight of one repeat
-    may_be_survey: bool = False  # the weights were taken for repeats, and do not look it
+    meaning: Meaning = Meaning.REPEATS
+    unit: float = 1  # The factor from these repeats to those of the reported log-likelihood.
+    squares: Array | None = None  # (m,), the summed squares of design weights, on the same scale.
+
+    def take(self, rows: NDArray[np.intp]) -> "Sample":
+        squares = None if self.squares is None else self.squares[rows]
+        return replace(self, values=self.values[rows], repeats=self.repeats[rows], squares=squares)
+
+    def with_rows(self, values: Array, repeats: Array) -> "Sample":
+        """Other rows of the same family, which were drawn or simulated and so have no design."""
+        return replace(self, values=values, repeats=repeats, squares=None)
 
     @cached_property
     def n(self) -> float:
@@ -76,44 +83,25 @@ class Sample:
 
     def overcounted(self) -> str | None:
         """Why the repeats may not be independent rows, as a choice of size takes them to be."""
-        if self.may_be_survey:
-            return (
-                f"the weights count as {self.n:,.0f} rows, which favours many components. If they "
-                "are a survey's, divide them by their mean"
-            )
+        if self.meaning is Meaning.DESIGN:
+            return None
         return None if self.family.bounded else copied_rows(self.values, self.n)
 
 
-class Weights(NamedTuple):
-    """What decides how the weights count, in a form that adds over blocks."""
+class RowWeights(NamedTuple):
+    """Checked weights. Where a row stands for several, it has the sum of theirs."""
 
-    n_rows: int
-    total: float
-    squares: float  # of the rows' shares of the whole
-    are_whole: bool
+    values: Array
+    meaning: Meaning
+    norms: Array  # The root of the sum of their squares, which for one row is its weight.
 
     @classmethod
-    def of(cls, weights: Array, whole_total: float) -> "Weights":
-        shares, are_whole = weights / whole_total, bool((weights == np.rint(weights)).all())
-        return cls(len(weights), float(weights.sum()), float((shares * shares).sum()), are_whole)
-
-    def merged(self, other: "Weights") -> "Weights":
-        sums = self.n_rows + other.n_rows, self.total + other.total, self.squares + other.squares
-        return Weights(*sums, self.are_whole and other.are_whole)
-
-    def unit(self, family: Family, all_differ: bool) -> tuple[float, bool]:
-        """The weight of one repeat, and whether they were taken for repeats and do not look it.
-
-        Whole weights count repeats, and so do those of a histogram, whose rows ``all_differ``.
-        Others are a survey's, and together they count as Kish's effective size.
-        """
-        mean, kish = self.total / self.n_rows, 1 / self.squares
-        is_histogram = all_differ and (family.discrete or len(family.columns) == 1)
-        if self.are_whole:
-            counts, odd = True, not is_histogram and mean > _EXPANSION_MEAN
-        else:
-            counts = odd = is_histogram and mean > _HISTOGRAM_MEAN
-        return self.total / (effective_size(self.total, kish) if counts else kish), odd
+    def of(cls, weights: Weights, table: Table) -> "RowWeights":
+        values = np.ones(len(table))
+        if weights.values is not None:
+            values = check_weights(weights.values, len(table), weights.name)
+            table.check_order(weights.values, weights.name)
+        return cls(values, weights.meaning(WeightSums.of(values)), values)
 
 
 def refuse_other_roles(family: Family, roles: Iterable[str]) -> None:
@@ -121,32 +109,30 @@ def refuse_other_roles(family: Family, roles: Iterable[str]) -> None:
         raise ValueError(f"the {family.name} family takes no {role}")
 
 
-def sample_of(
-    family: Family, table: Table, sample_weight: ArrayLike | None, before: Weights | None = None
-) -> Sample:
-    """If the table's rows have been tallied, it needs their weights as they were ``before``."""
-    weights = np.ones(len(table))
-    if sample_weight is not None:
-        weights = check_weights(sample_weight, len(table), "sample_weight")
-        table.check_order(sample_weight, "sample_weight")
-        table = table if weights.all() else table.blanked(weights == 0)
+def sample_of(family: Family, table: Table, weights: RowWeights | None = None) -> Sample:
+    weights = weights or RowWeights.of(Weights(), table)
     refuse_other_roles(family, table.known)
-    family = family.fitted_to(table, weights)
-    values = family.encode(family.read(table))
-    sample = collapsed(family, values, weights, before)
+    family = family.fitted_to(table, weights.values)
+    values = family.encode(family.read(table.blanked(weights.values == 0)))
+    sample = collapsed(family, values, weights)
     table.select(family.columns).refuse_empty(family.observed(sample.values))
     return sample
 
 
-def collapsed(
-    family: Family, values: Array, weights: Array, before: Weights | None = None
-) -> Sample:
+def collapsed(family: Family, values: Array, weights: RowWeights) -> Sample:
     """Of rows that a fitted family has encoded."""
-    rows, repeats = distinct_rows(values, weights)
-    used = family.observed(values[rows]).any(axis=1) & (repeats > 0)
-    before = before or Weights.of(weights, float(weights.sum()))
-    unit, may_be_survey = before.unit(family, len(rows) == before.n_rows)
-    return Sample(family, values[rows[used]], repeats[used] / unit, unit, may_be_survey)
+    largest = float(weights.values.max())  # On this scale the squares cannot overflow.
+    columns = np.column_stack([weights.values, (weights.norms / largest) ** 2])
+    rows, sums = distinct_rows(values, columns)
+    used = family.observed(values[rows]).any(axis=1) & (sums[:, 0] > 0)
+    values, totals, squares = values[rows[used]], sums[used, 0], sums[used, 1]
+    if weights.meaning is Meaning.REPEATS or not used.any():
+        return Sample(family, values, np.rint(totals))
+    overall = WeightSums(totals.sum(), largest * np.sqrt(squares.sum()), are_whole=False)
+    unit = overall.total / overall.size(weights.meaning)
+    if weights.meaning is Meaning.FRACTIONS:
+        return Sample(family, values, totals / unit, Meaning.FRACTIONS, unit)
+    return Sample(family, values, totals / unit, Meaning.DESIGN, 1, squares * (largest / unit) ** 2)
 
 
 def distinct_rows(values: Array, weights: Array) -> tuple[NDArray[np.intp], Array]:

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from rbbm._files import write_text
 from rbbm.families.base import BY_NAME, Family
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 lacks some fields, which the readers do without.
 _DTYPES = {"f": np.float64, "i": np.int64, "b": np.bool_}
 
 
@@ -68,7 +69,7 @@ def _digest(model: Any) -> str:
 def write(path: str | PathLike[str], kind: str, state: Mapping[str, Any]) -> None:
     model = _plain(state)
     head = {"format": kind, "format_version": FORMAT_VERSION, "sha256": _digest(model)}
-    Path(path).write_text(json.dumps(head | {"model": model}, allow_nan=False) + "\n")
+    write_text(path, json.dumps(head | {"model": model}, allow_nan=False) + "\n")
 
 
 def read(path: str | PathLike[str], kinds: Mapping[str, Any]) -> Any:
@@ -76,7 +77,7 @@ def read(path: str | PathLike[str], kinds: Mapping[str, Any]) -> Any:
     try:
         match json.loads(Path(path).read_bytes()):
             case {"format": str(kind), "format_version": int(version), **rest} if kind in kinds:
-                if version != FORMAT_VERSION:
+                if not 1 <= version <= FORMAT_VERSION:
                     raise ValueError(f"its format_version is {version!r}: it needs a later rbbm")
                 if rest["sha256"] != _digest(rest["model"]):
                     raise ValueError("it is damaged, since its checksum does not match")

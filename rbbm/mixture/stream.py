@@ -13,9 +13,10 @@ from rbbm.families.base import Family
 from rbbm.families.chart import Chart
 from rbbm.kernels import gather
 from rbbm.kernels.checks import Array
+from rbbm.kernels.weights import Meaning, WeightSums
 from rbbm.mixture.blocks import Blocks, Part, added, block_rows
 from rbbm.mixture.likelihood import Likelihood, Point
-from rbbm.mixture.sample import Sample, Weights, distinct_rows
+from rbbm.mixture.sample import Sample, distinct_rows
 
 _MOST_MISFITS = 2048
 
@@ -43,13 +44,13 @@ def _encoded(family: Family, unit: float, has_empty_rows: bool, part: Part) -> D
 
 @dataclass(frozen=True, eq=False)
 class Stream:
-    """The checked rows. Its ``n``, ``constant`` and ``unit`` are as a ``Sample`` of them has."""
+    """The checked rows. ``n``, ``constant``, ``meaning`` and ``unit`` are as in a ``Sample``."""
 
     family: Family
     n: float
     constant: float
+    meaning: Meaning
     unit: float
-    may_be_survey: bool
     drawn: Drawn  # at random, and the extreme rows
     part: Part  # the same rows as they were given
     _blocks: Blocks
@@ -68,8 +69,13 @@ class Stream:
 
         ``work`` is sent to Dask's workers, so it must not refer to the stream.
         """
-        family = self.family
-        return list(self._reduce(lambda rows: work(Sample(family, *rows[:2])), added, row_cost))
+        family, meaning = self.family, self.meaning
+
+        def on_block(rows: Drawn) -> list[Any]:
+            squares = rows.repeats**2 if meaning is Meaning.DESIGN else None
+            return work(Sample(family, rows.values, rows.repeats, meaning, squares=squares))
+
+        return list(self._reduce(on_block, added, row_cost))
 
     def misfits(self, family: Family, point: Point, row_cost: int) -> Drawn:
         """The rows that a mixture explains worst."""
@@ -88,14 +94,14 @@ class Stream:
         """Of these rows, with their repeats scaled to sum to n."""
         rows, repeats = distinct_rows(drawn.values, drawn.repeats)
         scaled = repeats * (n / repeats.sum())
-        return Sample(self.family, drawn.values[rows], scaled, self.unit, self.may_be_survey)
+        return Sample(self.family, drawn.values[rows], scaled, self.meaning, self.unit)
 
 
 def stream_of(
-    blocks: Blocks, family: Family, values: Array, part: Part, weights: Weights, all_differ: bool
+    blocks: Blocks, family: Family, values: Array, part: Part, sums: WeightSums, meaning: Meaning
 ) -> Stream:
     """One pass checks every cell. ``values`` are those of the random ``part``."""
-    unit, may_be_survey = weights.unit(family, all_differ)
+    unit = sums.total / sums.size(meaning)
 
     def on_block(block: Part) -> list[Any]:
         rows = _encoded(family, unit, True, block)
@@ -107,8 +113,8 @@ def stream_of(
     used = seen.any(axis=1)
     drawn = Drawn(values[used], part.weights[used] / unit, part.places[used])
     encode = partial(_encoded, family, unit, n_empty > 0)
-    sizes = float(n), float(constant), unit
-    return Stream(family, *sizes, may_be_survey, drawn, part, blocks, encode)
+    reported = unit if meaning is Meaning.FRACTIONS else 1
+    return Stream(family, float(n), float(constant), meaning, reported, drawn, part, blocks, encode)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,16 +6,17 @@ from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from rbbm.families.base import Family
 from rbbm.families.table import Table, table_of
 from rbbm.kernels import gather
 from rbbm.kernels.checks import Array
-from rbbm.kernels.rows import is_dask
+from rbbm.kernels.frames import as_pandas, is_dask
+from rbbm.kernels.weights import Weights, WeightSums
 from rbbm.mixture.blocks import Blocks, Part, block_rows, is_divisible, stacked
 from rbbm.mixture.limits import check_columns
-from rbbm.mixture.sample import Sample, Weights, distinct_rows, refuse_other_roles, sample_of
+from rbbm.mixture.sample import RowWeights, Sample, distinct_rows, refuse_other_roles, sample_of
 from rbbm.mixture.stream import Stream, stream_of
 
 
@@ -43,7 +44,7 @@ _MISSING = float(np.finfo(float).min)  # in a key, which must be finite
 class Held(NamedTuple):
     sample: Sample
     table: Table  # which the sample was made of, with these
-    weights: ArrayLike | None
+    weights: RowWeights
 
 
 def _each_column(table: Table) -> list[NDArray[Any]]:
@@ -71,17 +72,20 @@ def _extremes(part: Part) -> Part:
     numbers = (column for column in part.table.columns if column.dtype != object)
     with np.errstate(all="ignore"):
         columns = [*_each_column(part.table), sum(numbers, np.zeros(len(part.table)))]
-    return part.take(np.unique(np.concatenate([_extreme_rows(column) for column in columns])))
+    # Rows of weight 0 have extremes of their own, since their categories must be known too.
+    kinds = [np.flatnonzero(part.weights > 0), np.flatnonzero(part.weights == 0)]
+    found = [rows[_extreme_rows(column[rows])] for rows in kinds if len(rows) for column in columns]
+    return part.take(np.unique(np.concatenate(found)))
 
 
 class _Survey(NamedTuple):
     drawn: list[Part]  # with the weights of all that they stand for
     extremes: Part
-    weights: Weights
+    sums: WeightSums
 
     def merged(self, other: "_Survey") -> "_Survey":
         extremes = _extremes(stacked([self.extremes, other.extremes]))
-        return _Survey(self.drawn + other.drawn, extremes, self.weights.merged(other.weights))
+        return _Survey(self.drawn + other.drawn, extremes, self.sums.merged(other.sums))
 
 
 def _surveyed(blocks: Blocks, size: int) -> tuple[Part, _Survey]:
@@ -93,18 +97,25 @@ def _surveyed(blocks: Blocks, size: int) -> tuple[Part, _Survey]:
         lots = gather.lots(first, int(part.places[-1]) + 1 - first)[part.places - first]
         drawn = part.take(np.flatnonzero(lots < part.weights / (total / size)))
         drawn = drawn._replace(weights=np.maximum(drawn.weights, total / size))
-        return _Survey([drawn], _extremes(part), Weights.of(part.weights, total))
+        return _Survey([drawn], _extremes(part), WeightSums.of(part.weights))
 
-    survey = blocks.reduce(on_block, partial(reduce, _Survey.merged), block_rows(len(blocks.names)))
+    fold = partial(reduce, _Survey.merged)
+    survey = blocks.reduce(on_block, fold, block_rows(len(blocks.names)), every_row=True)
     # An extreme row is there for certain, so it stands for itself alone.
     rows = stacked([survey.extremes, *survey.drawn])
     return rows.take(np.unique(rows.places, return_index=True)[1]), survey
 
 
-def _tallied(blocks: Blocks, extremes: Table, capacity: int) -> tuple[Table, Array] | None:
-    """The distinct rows and their summed weights, if they fit. Text is keyed by its level."""
+def _tallied(
+    blocks: Blocks, extreme_rows: Part, capacity: int
+) -> tuple[Table, Array, Array] | None:
+    """The distinct rows, with the sums and the norms of their weights, if they are few enough.
+
+    Text is keyed by its level.
+    """
     import pandas as pd
 
+    total, extremes = blocks.source.total, extreme_rows.take(extreme_rows.weights > 0).table
     levels = {
         j: pd.Index(pd.unique(column), dtype=object)
         for j, column in enumerate(_each_column(extremes))
@@ -120,7 +131,7 @@ def _tallied(blocks: Blocks, extremes: Table, capacity: int) -> tuple[Table, Arr
                 levels[j].get_indexer(pd.Index(column, dtype=object)) if j in levels else column
             )
         keys[np.isnan(keys)] = _MISSING
-        return keys, part.weights[:, None]
+        return keys, np.column_stack([part.weights, (part.weights / total) ** 2])
 
     def grouped(tables: Iterable[gather.Table | None]) -> gather.Table | None:
         return gather.grouped(tables, capacity)
@@ -139,23 +150,26 @@ def _tallied(blocks: Blocks, extremes: Table, capacity: int) -> tuple[Table, Arr
 
     table = refilled(extremes)
     known = {role: refilled(x) if isinstance(x, Table) else x for role, x in extremes.known.items()}
-    return replace(table, known=known), found[1][:, 0]
+    unweighted = extreme_rows.take(extreme_rows.weights == 0).table
+    sums, squares = np.pad(found[1], ((0, len(unweighted)), (0, 0))).T
+    return Table.stacked([replace(table, known=known), unweighted]), sums, total * np.sqrt(squares)
 
 
-def _as_given(family: Family, X: Any, weights: ArrayLike | None, known: Mapping[str, Any]) -> Held:
+def _as_given(family: Family, X: Any, weights: Weights, known: Mapping[str, Any]) -> Held:
     check_columns(len((table := table_of(X, **known)).names))
-    return Held(sample_of(family, table, weights), table, weights)
+    checked = RowWeights.of(weights, table)
+    return Held(sample_of(family, table, checked), table, checked)
 
 
 def many_rows(
-    X: Any, sample_weight: ArrayLike | None, known: Mapping[str, Any], n_threads: int | None
+    X: Any, weights: Weights, known: Mapping[str, Any], n_threads: int | None
 ) -> Blocks | None:
     """None, if X has few enough rows to be taken as it is."""
     if not is_divisible(X) or not (
         is_dask(X) or len(X) > HELD.of(max(X.size // max(len(X), 1), 1))
     ):
         return None
-    blocks = Blocks.of(X, sample_weight, known, n_threads)
+    blocks = Blocks.of(X, weights, known, n_threads)
     n, d = blocks.source.shape
     return blocks if n > HELD.of(d) else None
 
@@ -163,14 +177,15 @@ def many_rows(
 def load(
     family: Family,
     X: Any,
-    sample_weight: ArrayLike | None,
+    weights: Weights,
     known: Mapping[str, Any],
     n_threads: int | None,
     held_for: str | None = None,
 ) -> Held | Stream:
     """A ``Stream`` if X has too many distinct rows to hold, unless they are ``held_for`` a task."""
-    if (blocks := many_rows(X, sample_weight, known, n_threads)) is None:
-        return _as_given(family, X, sample_weight, known)
+    X = as_pandas(X)
+    if (blocks := many_rows(X, weights, known, n_threads)) is None:
+        return _as_given(family, X, weights, known)
     n, d = blocks.source.shape
     check_columns(d)
     drawn, survey = _surveyed(blocks, size := SAMPLED.of(d))
@@ -179,18 +194,20 @@ def load(
     width = learnt.kernel(1).n_columns
     if (thinning := size // SAMPLED.of(width)) > 1:  # categories take a column for each answer
         drawn = _surveyed(blocks, size // thinning)[0]
-    values = learnt.encode(learnt.read(drawn.table))
+    drawn = drawn.take(np.flatnonzero(drawn.weights))
+    values, meaning = learnt.encode(learnt.read(drawn.table)), weights.meaning(survey.sums)
     all_differ = len(distinct_rows(values, drawn.weights)[0]) / len(values)
-    stream = partial(stream_of, blocks, learnt, values, drawn, survey.weights, all_differ == 1)
+    stream = partial(stream_of, blocks, learnt, values, drawn, survey.sums, meaning)
     if all_differ < _SHOWS_REPEATS and (
-        tally := _tallied(blocks, survey.extremes.table, TALLIED.of(width))
+        tally := _tallied(blocks, survey.extremes, TALLIED.of(width))
     ):
+        table, summed = tally[0], RowWeights(tally[1], meaning, tally[2])
         try:
-            sample = sample_of(family, *tally, survey.weights)
+            sample = sample_of(family, table, summed)
         except ValueError:
             stream()  # which finds the row, if a cell is at fault
             raise
-        return Held(sample, tally[0], tally[1] / sample.unit)
+        return Held(sample, table, summed)
     if not held_for:
         return stream()
     if n * d > MOST_HELD_CELLS:
@@ -199,4 +216,4 @@ def load(
             f"unless the rows repeat, but X has {n * d:,}: fit a sample of the rows, or leave that "
             "setting out"
         )
-    return _as_given(family, X, sample_weight, known)
+    return _as_given(family, X, weights, known)

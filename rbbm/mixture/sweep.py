@@ -113,6 +113,8 @@ class Sweep:
             if k > 1 and guide:
                 point = search.improve(k, effort, [(self._regularised.likelihood.family, guide)])
         self._efforts[search, k] = effort
+        if point and k > 1 and effort is not THOROUGH:
+            point = point._replace(converged=False)  # A quick search may have missed the maximum.
         if point and self._counts(search, point):
             found = self._found[search, k] = _candidate(search.likelihood, point)
             self._scores[search, k] = found.score(self._criterion)

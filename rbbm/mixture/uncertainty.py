@@ -3,14 +3,14 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Real
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rbbm._progress import Report
 from rbbm.families.entries import POSITIVE, SHARE
-from rbbm.kernels.checks import Array, check_count
+from rbbm.kernels.checks import Array, check_count, check_level
+from rbbm.kernels.weights import Meaning
 from rbbm.mixture.climb import climb
 from rbbm.mixture.information import MAX_PARAMETERS, expand
 from rbbm.mixture.likelihood import Likelihood, Point, per_row
@@ -49,6 +49,11 @@ class Fit:
         return Lines(self.likelihood.family, self.point)
 
     @property
+    def observed_repeats(self) -> Array:
+        """Those of the sample's rows, on the scale of the rows that were really seen."""
+        return self.likelihood.sample.repeats
+
+    @property
     def _rows(self) -> Array:
         return self.likelihood.sample.n * self.point.weights
 
@@ -68,6 +73,8 @@ class Fit:
 
     def _hopeless(self) -> str | None:
         """Why neither method could give an honest interval."""
+        if self.likelihood.sample.meaning is Meaning.FRACTIONS:
+            return "the repeats were fractions, which give no number of rows"
         if not self.is_maximum:
             return "the fit is degenerate, and its variances are held off zero"
         if self.of_any_size:
@@ -134,11 +141,13 @@ class Fit:
             slope += (lines.values(here.moved(step)) - lines.values(here.moved(-step))) / (
                 2 * _STEP
             )
+        units = np.abs(slopes).max(axis=0, initial=0) + 1e-300  # They keep the squares in range.
+        slopes /= units
         influence = (vectors / values) @ (vectors.T @ slopes)
         variances = (influence * (here.D @ influence)).sum(axis=0).clip(0)
         modelled = (influence * slopes).sum(axis=0)
         lifted = family.bounded & (variances < _LEAST_OF_MODEL * modelled)
-        stderr = np.sqrt(np.where(lifted, modelled, variances))
+        stderr = units * np.sqrt(np.where(lifted, modelled, variances))
         weak = values < min(_WEAK, _LEAST_INFORMATION / self.likelihood.sample.n)
         axes = (vectors[:, weak] / np.sqrt(values[weak])).T
         doubt = self._doubt(stderr, self._least_share([here.moved(_TINY_STEP * a) for a in axes]))
@@ -192,9 +201,14 @@ class Fit:
         return self.likelihood.stepped(self.point, 1, given) or self.point
 
     def _resampled(self, start: Point, rng: np.random.Generator) -> Array | None:
-        sample, n = self.likelihood.sample, max(round(self.likelihood.sample.n), 1)
-        repeats = rng.multinomial(n, sample.repeats / sample.n).astype(float)
-        drawn = replace(sample, values=sample.values[repeats > 0], repeats=repeats[repeats > 0])
+        """Each observed row is equally likely to be drawn, and keeps its design weight."""
+        sample, n = self.likelihood.sample, self.likelihood.sample.n
+        weights = np.ones(len(sample.repeats))
+        if sample.squares is not None:
+            weights = (sample.squares / sample.repeats).clip(1e-100)
+        n_rows = sample.repeats / weights
+        repeats = weights * rng.multinomial(max(round(n_rows.sum()), 1), n_rows / n_rows.sum())
+        drawn = sample.with_rows(sample.values[repeats > 0], repeats[repeats > 0])
         likelihood = replace(self.likelihood, sample=drawn)
         for point in climb(likelihood, [start], _TOL):
             rounded = likelihood.family.on_boundary(point.theta, likelihood.sums(*point[:2])[2])
@@ -239,7 +253,8 @@ class Fit:
         table = np.array(fits)
         stderr, bounds = np.full(table.shape[1], np.nan), np.full((2, table.shape[1]), np.nan)
         seen = np.isfinite(table).sum(axis=0) > 1
-        stderr[seen] = np.nanstd(table[:, seen], axis=0, ddof=1)
+        units = np.nanmax(np.abs(table[:, seen]), axis=0) + 1e-300
+        stderr[seen] = units * np.nanstd(table[:, seen] / units, axis=0, ddof=1)
         tails = (1 - level) / 2, (1 + level) / 2
         bounds[:, seen] = np.nanquantile(table[:, seen], tails, axis=0, method="weibull")
         bounds = np.sort([*bounds, self.lines.estimates + 0 * stderr], axis=0)[::2]
@@ -261,8 +276,9 @@ def errors(
 ) -> Errors:
     if method not in _METHODS:
         raise ValueError(f"method must be one of {_METHODS}, not {method!r}")
-    if not (isinstance(level, Real) and 0 < level < 1):
-        raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
+    level = check_level(level)
+    if isinstance(kept, Fit):
+        kept.likelihood.sample.meaning.require_size("a standard error")
     count, reason = check_count(count, "n_resamples"), "it was asked for"
     if method != "bootstrap":
         found = without_rows(kept, method == "sandwich")

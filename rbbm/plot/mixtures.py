@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike
 
 from rbbm._estimator import require_fit
 from rbbm.clustering.model import ClusteringModel
-from rbbm.kernels.checks import check_weights
+from rbbm.families.dispersed import Dispersed
+from rbbm.kernels.weights import Weights
 from rbbm.mixture.model import Known, MixtureModel
+from rbbm.mixture.sample import RowWeights
 from rbbm.plot import histograms, rows, structure, style
 from rbbm.plot.figures import new_figure
 from rbbm.plot.view import View
@@ -31,7 +33,7 @@ def _possible(view: View) -> dict[str, list[Draw]]:
         "rows": [rows.plane] * rows.has_plane(view),
         "histogram": [histograms.histogram] * histograms.has_histogram(view),
         "profiles": [partial(structure.profiles, traits=traits) for traits in sets],
-        "prior": [histograms.prior] * one,
+        "prior": [histograms.prior] * (one and not isinstance(view.family, Dispersed)),
         "shrinkage": [rows.shrinkage] * one,
         "uncertainty": [rows.uncertainty] * (view.probabilities.shape[1] > 1),
         "criterion": [structure.criterion] * structure.has_sizes(view),
@@ -108,7 +110,7 @@ def _view(
     model: MixtureModel,
     groups: ClusteringModel | None,
     X: ArrayLike,
-    sample_weight: ArrayLike | None,
+    weights: Weights,
     names: Names,
     known: Mapping[str, Known],
 ) -> View:
@@ -116,8 +118,8 @@ def _view(
     own = model.family_.read(table)
     values = model.family_.encode(own)
     repeats = model.family_.observed(values).any(axis=1).astype(float)
-    if sample_weight is not None:
-        repeats *= check_weights(sample_weight, len(values), "sample_weight")
+    given = RowWeights.of(weights, table).values
+    repeats *= given / given[given > 0].mean() if weights.is_survey else given
     if not np.any(repeats):
         raise ValueError("no row has any data")
     if names is not None and not isinstance(names, Mapping):
@@ -134,6 +136,7 @@ def mixture(
     X: ArrayLike,
     *,
     sample_weight: ArrayLike | None = None,
+    survey_weight: ArrayLike | None = None,
     panels: str | Sequence[str] | None = None,
     names: Names = None,
     **known: Known,
@@ -143,7 +146,7 @@ def mixture(
     Parameters
     ----------
     model : Mixture
-    X, sample_weight : array_like
+    X, sample_weight, survey_weight : array_like
         As in the fit, though the rows may be others.
     panels : str, list of str or None
         Of "rows", "histogram", "profiles", "prior", "shrinkage", "uncertainty" and "criterion",
@@ -169,7 +172,8 @@ def mixture(
         raise TypeError("give its mixture_, or draw a MixtureClustering with rbbm.plot.clusters")
     if not isinstance(model, MixtureModel):
         raise TypeError(f"model must be a Mixture, not {type(model).__name__}")
-    return _figure(_view(model, None, X, sample_weight, names, known), panels)
+    weights = Weights.given(sample_weight, survey_weight)
+    return _figure(_view(model, None, X, weights, names, known), panels)
 
 
 def clusters(
@@ -177,6 +181,7 @@ def clusters(
     X: ArrayLike,
     *,
     sample_weight: ArrayLike | None = None,
+    survey_weight: ArrayLike | None = None,
     panels: str | Sequence[str] | None = None,
     names: Names = None,
     **known: Known,
@@ -186,7 +191,7 @@ def clusters(
     Parameters
     ----------
     groups : MixtureClustering
-    X, sample_weight, panels, names, **known
+    X, sample_weight, survey_weight, panels, names, **known
         As for ``mixture``. There is a further panel, "hierarchy".
 
     Returns
@@ -204,4 +209,5 @@ def clusters(
     if not isinstance(groups, ClusteringModel):
         raise TypeError(f"groups must be a MixtureClustering, not {type(groups).__name__}")
     require_fit(groups, "mixture_")
-    return _figure(_view(groups.mixture_, groups, X, sample_weight, names, known), panels)
+    weights = Weights.given(sample_weight, survey_weight)
+    return _figure(_view(groups.mixture_, groups, X, weights, names, known), panels)

@@ -154,14 +154,16 @@ def uncertainty(ax: Axes, view: View) -> None:
 
 def shrinkage(ax: Axes, view: View) -> None:
     """Each row's posterior mean against its own estimate."""
-    points, rows = posterior.support(view.family, view.theta), _drawn(view)
-    found = posterior.frame(view.family, points, view.responsibilities, 0, None).to_numpy()
-    both = np.column_stack([view.estimates(view.table)[:, 0], found[:, 0]])
-    if bars := len(rows) <= _MOST_BARS:
+    values, rows = view.family.encode(view.table), _drawn(view)
+    means = posterior.plug_in_means(view.mixture._predictor(), values)
+    both = np.column_stack([view.estimates(view.table)[:, 0], means[:, 0]])
+    if bars := len(rows) <= _MOST_BARS and view.mixture._has_size:
+        found = view.mixture._posterior(values[rows]).to_numpy()
+        both[rows, 1] = found[:, 0]
         ax.errorbar(
             both[rows, 0],
             both[rows, 1],
-            found[rows, 1],
+            found[:, 1],
             fmt="none",
             ecolor=style.PALE,
             lw=1,

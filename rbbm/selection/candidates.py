@@ -15,11 +15,12 @@ from rbbm.families.dimension import n_parameters
 from rbbm.families.known_errors import KnownErrors
 from rbbm.families.table import table_of
 from rbbm.kernels.checks import Array
-from rbbm.kernels.labelled import frame_labels
+from rbbm.kernels.frames import frame_labels
+from rbbm.kernels.weights import Weights
 from rbbm.mixture.binomial import BinomialMixture
 from rbbm.mixture.coefficients import Coefficient, Coefficients, gaussian_coefficient
 from rbbm.mixture.likelihood import Likelihood
-from rbbm.mixture.sample import sample_of
+from rbbm.mixture.sample import RowWeights, sample_of
 from rbbm.mixture.search import best_fits
 from rbbm.mixture.stepwise import Fits
 from rbbm.selection.counts import collapse
@@ -103,7 +104,7 @@ def gaussian_candidates(
 
     def fits() -> Fits:
         table = table_of(data.X, stderr=(2 * beta) ** -0.5)
-        sample = sample_of(KnownErrors(), table, data.counts)
+        sample = sample_of(KnownErrors(), table, RowWeights.of(Weights(data.counts), table))
         likelihood = Likelihood(sample.family, sample, n_threads)
         return Fits(likelihood, best_fits(likelihood), len(sizes), silent)
 

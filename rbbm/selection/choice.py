@@ -15,9 +15,11 @@ from rbbm.families.table import table_of
 from rbbm.kernels.blas import serial_blas
 from rbbm.kernels.checks import check_count, check_positive
 from rbbm.kernels.threads import check_threads
+from rbbm.kernels.weights import Weights
 from rbbm.mixture.candidates import Candidate
 from rbbm.mixture.coefficients import singular_bics
 from rbbm.mixture.overdispersion import overdispersion
+from rbbm.mixture.sample import RowWeights
 from rbbm.mixture.stepwise import PLANS, Size, chosen_size
 from rbbm.sampling.tempering import check_particles
 from rbbm.selection.candidates import (
@@ -180,6 +182,7 @@ def _tested(found: Candidates, criterion: str) -> Size | None:
     if rows.trials is not None:
         candidates = [Candidate(fits.likelihood, point) for point in fits.found]
         candidates.sort(key=lambda candidate: candidate.k != size.k)
-        if remark := overdispersion(candidates, table_of(rows.X, trials=rows.trials), rows.repeats):
+        table = table_of(rows.X, trials=rows.trials)
+        if remark := overdispersion(candidates, table, RowWeights.of(Weights(rows.repeats), table)):
             warn_caller(f"{remark}, which rbbm.Mixture and rbbm fit have")
     return size

@@ -50,7 +50,10 @@ def check_repeats(sample_weight: ArrayLike | None) -> None:
     if sample_weight is not None:
         weights = check_numbers(sample_weight, "sample_weight").ravel()
         for row in np.flatnonzero(weights > np.floor(weights)):
-            raise ValueError(f"sample_weight must count repeats, but entry {row} is {weights[row]}")
+            raise ValueError(
+                f"sample_weight must count repeats, but entry {row} is {weights[row]}. Give the "
+                "counts themselves, or give a survey's design weights to Mixture as survey_weight"
+            )
 
 
 def _check_shape(shape: object, name: str = "concentration") -> float:

@@ -13,7 +13,7 @@ from tests.annealing.caution_cases import uncautioned
 def test_equal_weights_that_sum_to_one_change_nothing():
     rng = np.random.default_rng(0)
     X = np.round(rng.normal(7 * rng.integers(2, size=(1000, 1)), 2))
-    plain, weighted = (rbbm.RBBM().fit(X, sample_weight=w) for w in (None, np.full(1000, 1e-3)))
+    plain, weighted = (rbbm.RBBM().fit(X, survey_weight=w) for w in (None, np.full(1000, 1e-3)))
     assert plain.n_clusters_ == 2
     assert_allclose(weighted.means_, plain.means_, atol=1e-6)
 

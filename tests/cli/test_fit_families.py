@@ -131,14 +131,13 @@ def test_any_size_writes_each_rows_posterior(run, rng):
     words = "--stderr", "se", "--components", "any", "--save", "m.json", "--labels", "l.csv"
     fit = run({"x": x, "se": errors}, *words)
     assert fit["gap_is_proven"]
-    points = np.ravel(fit["parameters"]["mean"])
-    joint = fit["weights"] * stats.norm.pdf(x[:, None], points, errors[:, None])
-    r, written = joint / joint.sum(axis=1, keepdims=True), pd.read_csv("l.csv")
-    expected = np.c_[r @ points, (r @ points**2 - (r @ points) ** 2) ** 0.5, r @ (points > 0)]
-    assert written[["mean", "sd", "p_above"]].to_numpy() == pytest.approx(expected, abs=1e-7)
+    model = rbbm.Mixture(n_components="any").fit(x, stderr=errors)
+    expected = model.posterior(x, stderr=errors, level=0.95)
+    assert pd.read_csv("l.csv")[list(expected)].to_numpy() == pytest.approx(expected.values, 1e-6)
     words = "--stderr", "error", "--threshold", 1, "--labels", "l.csv"
     run({"error": errors, "x": x}, *words, model="m.json")
-    assert pd.read_csv("l.csv").p_above.to_numpy() == pytest.approx(r @ (points > 1), abs=1e-7)
+    expected = model.posterior(x, stderr=errors, threshold=1)
+    assert pd.read_csv("l.csv").p_above.to_numpy() == pytest.approx(expected.p_above, abs=1e-7)
 
 
 def test_a_column_is_not_taken_for_successes_unasked(run):

@@ -169,8 +169,10 @@ def test_stability_tells_a_real_group_from_a_forced_one():
 def test_jaccard_indices_and_thinning():
     labels, others = np.array([0, 0, 0, 1, 1, -1]), np.array([1, 1, 0, 0, -1, 1])
     assert_allclose(best_jaccard(labels, 2, others, np.arange(1.0, 7)), [3 / 10, 4 / 12])
-    kept = thinned(np.full(20_000, 2.5), np.random.default_rng(0))
-    assert kept.mean() == pytest.approx(2.5 * (1 - np.exp(-1)), abs=0.02)
+    for is_survey, levels in (False, {0, 1, 2, 3}), (True, {0, 3}):
+        kept = thinned(np.full(40_000, 3.0), is_survey, np.random.default_rng(0)).values
+        assert set(kept) == levels
+        assert kept.mean() == pytest.approx(3 * (1 - np.exp(-1)), abs=0.02)
 
 
 def test_a_saved_fit_predicts_the_same_bits(tmp_path):
@@ -186,6 +188,12 @@ def test_a_saved_fit_predicts_the_same_bits(tmp_path):
     path.write_text(json.dumps(document))
     with pytest.raises(ValueError, match="damaged"):
         rbbm.load(path)
+
+
+def test_version_2_of_the_format_opens():
+    loaded = rbbm.load(STORED / "clustering_2.json")
+    assert_array_equal(loaded.predict(X), loaded.labels_)
+    assert_array_equal(loaded.labels_, TRUTH)
 
 
 def test_version_1_of_the_format_opens():

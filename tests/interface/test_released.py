@@ -30,7 +30,7 @@ def accepts(old, new, renamed):
 def broken(record, today):
     def kept(name, old):
         if name.startswith("rbbm.") and old is not None and today[name] is not None:
-            return accepts(old, today[name], RENAMED.get(name, {}))
+            return any(accepts(old, today[name], names) for names in ({}, RENAMED.get(name, {})))
         return today[name] == old
 
     return [name for name, old in record.items() if name not in today or not kept(name, old)]

@@ -45,7 +45,7 @@ class Case(NamedTuple):
     logpdf: object  # from one component's parameters to each row's log density
 
     def likelihood(self, n_threads=1):
-        sample = sample_of(self.family, table_of(self.X, **self.known), None)
+        sample = sample_of(self.family, table_of(self.X, **self.known))
         return Likelihood(sample.family, sample, n_threads)
 
     def joint(self, weights, parameters):

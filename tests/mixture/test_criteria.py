@@ -139,7 +139,7 @@ def test_two_latent_classes_have_exact_values():
     [
         ("gaussian", None, "no conjugate prior for these gaussian data"),
         ("negative-binomial", None, "no conjugate prior for these negative-binomial data"),
-        ("poisson", ERRORS, "must be whole numbers"),
+        ("poisson", ERRORS, "is not whole"),
     ],
 )
 def test_what_has_no_evidence_is_refused(family, weights, message):

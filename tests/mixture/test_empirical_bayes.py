@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import optimize, special, stats
 
@@ -100,12 +99,10 @@ def test_the_gap_is_just_above_a_fine_grid(family, seed, size):
 
 def poor_fit(family, seed):
     x, known = simulated(family, seed)
-    sample = sample_of(
-        families.product.family_of(family), table_of(x, **{ROLES[family]: known}), None
-    )
+    sample = sample_of(families.product.family_of(family), table_of(x, **{ROLES[family]: known}))
     rng, line = np.random.default_rng(seed), sample.family.line(sample.values)
     point = Point(rng.random(3) ** 4, line.theta(rng.uniform(*line.span, 3)))
-    points = sample.family.parameters(point.theta)[sample.family.effect][:, 0]
+    points = sample.family.parameters(point.theta)[sample.family.effect.name][:, 0]
     highest = by_scipy(family, x, known, point.weights, points)[1]
     return Likelihood(sample.family, sample, 1), point, highest
 
@@ -137,7 +134,7 @@ def test_majorants_hold_on_their_discs(family):
 def test_the_bound_sees_a_narrow_peak_between_its_nodes():
     x = np.r_[np.random.default_rng(0).normal(size=200), 0.123456]
     errors = np.r_[np.ones(200), 1e-4]
-    sample = sample_of(families.Gaussian(), table_of(x, stderr=errors), None)
+    sample = sample_of(families.Gaussian(), table_of(x, stderr=errors))
     likelihood = Likelihood(sample.family, sample, 1)
     point = Point(np.ones(1), (x[-1:, None] + 3e-4 - sample.family.learnt["centre"]))
     highest = by_scipy("gaussian", x, errors, [1], x[-1:] + 3e-4)[1]
@@ -182,25 +179,12 @@ def test_many_rows_start_from_a_sketch():
 
 
 @pytest.mark.parametrize("family", ROLES)
-def test_the_posterior_follows_bayes_rule(family):
+def test_the_posterior_mean_follows_bayes_rule(family):
     x, known = simulated(family, 2)
     model, given = rbbm.Mixture(family, 3), {ROLES[family]: known}
     points = support(model.fit(x, **given))
     shares = special.softmax(log_densities(family, x, known, points) + np.log(model.weights_), 1)
-    series = pd.Series(x, index=range(100, 160))
-    frame = model.posterior(series, threshold=points.mean(), **given)
-    assert frame.index.equals(series.index)
-    assert frame["mean"].to_numpy() == pytest.approx(shares @ points)
     assert model.posterior_mean(x, **given) == pytest.approx(shares @ points)
-    variances = shares @ points**2 - (shares @ points) ** 2
-    assert frame["sd"].to_numpy() ** 2 == pytest.approx(variances, abs=1e-9)
-    assert frame["p_above"].to_numpy() == pytest.approx(shares @ (points > points.mean()))
-
-
-def test_a_missing_row_gets_the_prior():
-    model = rbbm.Mixture(n_components="any").fit([-5, 5, 5.0], stderr=0.5)
-    row = model.posterior([np.nan], stderr=1).iloc[0]
-    assert list(row) == pytest.approx([5 / 3, np.sqrt(200 / 9), 2 / 3])
 
 
 def test_two_close_rows_part_at_two_standard_errors():
@@ -257,6 +241,6 @@ def test_other_families_have_no_posterior_and_no_gap():
         model.posterior_mean(x)
 
 
-def test_a_row_that_the_prior_rules_out_has_no_posterior():
-    frame = rbbm.Mixture("poisson", "any").fit([0] * 20).posterior([0, 3])
-    assert frame.isna().all(axis=1).tolist() == [False, True]
+def test_a_row_that_the_prior_rules_out_has_no_posterior_mean():
+    means = rbbm.Mixture("poisson", "any").fit([0] * 20).posterior_mean([0, 3])
+    assert np.isnan(means).tolist() == [False, True]

@@ -133,18 +133,9 @@ def test_a_cap_that_decides_is_named():
         Mixture(max_components=2).fit(np.r_[FRAME, FRAME + 20])
 
 
-def test_copies_and_survey_weights_that_count_as_evidence_are_named():
+def test_copies_that_count_as_evidence_are_named():
     with pytest.warns(RuntimeWarning, match="60 distinct rows count as 120"):
         Mixture(families.Gaussian("tied")).fit(np.tile(FRAME[:60], (2, 1)))
-    with pytest.warns(RuntimeWarning, match="the weights count as 150 rows"):
-        Mixture(families.Gaussian("E")).fit(FRAME.b[:60], sample_weight=np.full(60, 2.5))
-
-
-@pytest.mark.parametrize("scale", [1e-3, 1, 1e3])
-def test_a_surveys_weights_make_no_components(scale):
-    for rng in map(np.random.default_rng, range(3)):
-        X, weights = rng.normal(size=(400, 2)), scale * rng.uniform(0.5, 3, 400)
-        assert Mixture().fit(X, sample_weight=weights).n_components_ == 1
 
 
 def test_an_index_in_another_order_is_refused():
@@ -172,12 +163,6 @@ def test_each_criterion_chooses_its_best_candidate():
 def test_the_chosen_family_gives_the_same_fit_again(model):
     again = Mixture(model.family_, model.n_components_).fit(FRAME)
     assert again.log_likelihood_ == pytest.approx(model.log_likelihood_, abs=1e-8)
-
-
-def test_weights_that_sum_to_one_choose_as_no_weights_do(model):
-    weighted = Mixture().fit(FRAME, sample_weight=np.full(240, 1 / 240))
-    assert_array_equal(weighted.predict(FRAME), model.predict(FRAME))
-    assert weighted.log_likelihood_ == pytest.approx(model.log_likelihood_ / 240)
 
 
 def test_a_damaged_file_is_refused(model, tmp_path):
@@ -223,14 +208,3 @@ def test_another_kind_of_file_is_named(tmp_path, text, message):
     (tmp_path / "file").write_text(text)
     with pytest.raises(ValueError, match=message):
         rbbm.load(tmp_path / "file")
-
-
-def test_whole_weights_that_look_like_a_surveys_are_named():
-    rng = np.random.default_rng(1)
-    x, weights = rng.poisson(5, 300), rng.uniform(500, 3000, 300).round()
-    with pytest.warns(RuntimeWarning) as caught:
-        Mixture("poisson").fit(x, sample_weight=weights)
-    assert any("divide them by their mean" in str(warning.message) for warning in caught)
-    assert Mixture("poisson").fit(x, sample_weight=weights / weights.mean()).n_components_ == 1
-    two = np.r_[x, x + 20]  # and the advice silences the warning
-    assert Mixture("poisson").fit(two, sample_weight=np.tile(weights / 1e4, 2)).n_components_ > 1

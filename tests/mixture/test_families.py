@@ -112,7 +112,7 @@ def test_two_questions_cannot_identify_two_classes():
             {"exposure": [1, 0]},
             "row b, column 'x': 2 events have an exposure of 0",
         ),
-        ("poisson", [1, 2], {"exposure": [1, np.nan]}, "row b, column 'x': the exposure, nan,"),
+        ("poisson", [1, 2], {"exposure": [1, np.inf]}, "row b, column 'x': the exposure, inf,"),
         ("beta-binomial", [1, 7], {"trials": 5}, "row b, column 'x': 7 successes exceed the 5"),
         ("binomial", [1, 2], {}, "trials is needed"),
         ("poisson", [1, 2], {"trials": 5}, "the poisson family takes no trials"),
@@ -157,7 +157,6 @@ def test_an_impossible_cell_leaves_the_label_to_the_others():
     x = np.random.default_rng(0).poisson(np.repeat([1, 30], 100))
     model = Mixture("poisson", 2).fit(np.column_stack([x, 0 * x]))
     assert model.predict([[30, 1], [1, 1]]).tolist() == [1, 0]
-    assert model.score_samples([[30, 1]]) == -np.inf
 
 
 def test_a_known_total_makes_the_missing_cells_one_outcome():

@@ -120,15 +120,13 @@ def test_histograms_of_any_weight(n):
     mass = stats.binom.pmf(np.arange(21), 20, [[0.25], [0.45], [0.65]]).mean(axis=0)
     counts = np.random.default_rng(0).multinomial(int(n), mass)
     assert size("binomial", range(21), counts, trials=20) == 3
-    with pytest.warns(RuntimeWarning, match="divide them by their mean"):
-        assert size("binomial", range(21), n * mass, trials=20) == 3
 
 
 def test_survey_weights_add_no_components():
     rng, sizes = np.random.default_rng(0), []
     for _ in range(8):
         weights = rng.lognormal(0, 0.8, 300)
-        sizes.append(size("poisson", rng.poisson(5, (300, 4)), weights / weights.mean()))
+        sizes.append(size("poisson", rng.poisson(5, (300, 4)), survey_weight=weights))
     assert sizes.count(1) >= 7
 
 

@@ -135,7 +135,7 @@ def test_the_criterion_the_hierarchy_and_the_uncertain_rows(rng):
     [
         (families.StudentT("full", noise=True), "xyz", "Rows Uncertain"),
         (families.Gaussian(stderr="se"), ["x", "se"], "Observed Shrinkage Uncertain"),
-        (families.NegativeBinomial("se"), ["a", "se"], "Observed Uncertain"),
+        (families.NegativeBinomial("se"), ["a", "se"], "Observed Shrinkage Uncertain"),
         (families.BetaBinomial(60), "ab", "Rows Uncertain"),
         ("poisson", "abc", "Profiles Uncertain"),
         ("multinomial", "ab", "Profiles Uncertain"),

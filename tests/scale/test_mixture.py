@@ -18,7 +18,7 @@ from scipy import special, stats
 
 import rbbm
 from rbbm import families
-from rbbm.mixture import blocks, survey
+from rbbm.mixture import blocks, fitting, survey
 from rbbm.mixture.stream import Stream, Streamed
 from tests.mixture.cases import case
 from tests.scale.faults import dying
@@ -43,7 +43,7 @@ def few_are_many(monkeypatch):
 
 
 def is_streamed(model):
-    return "converged" in model.selection_.to_frame()
+    return isinstance(model._kept, fitting._FitOfStream)
 
 
 def blobs(sizes, means, seed=0):
@@ -172,17 +172,43 @@ class TestWhatASampleMisses:
             rbbm.Mixture("binomial", 1).fit(hits, trials=trials).predict(hits)
 
 
-@pytest.mark.parametrize("weights", [None, np.arange(N) % 3, np.linspace(0.5, 1, N)])
+@pytest.mark.parametrize(
+    "weights", [{}, {"sample_weight": np.arange(N) % 3}, {"survey_weight": np.linspace(0, 1, N)}]
+)
 def test_rows_that_repeat_are_held(weights, monkeypatch):
     frame = case("mixed", missing=True, n=N).X.assign(spans=np.arange(N) % 2 + 1)
     parts = {"visits": "poisson", "smokes": "categorical"}
-    given = {"X": frame[list(parts)], "sample_weight": weights, "exposure": frame.spans}
+    given = {"X": frame[list(parts)], "exposure": frame.spans, **weights}
     held = rbbm.Mixture(parts, 2).fit(**given)
     lower_limits(monkeypatch, tallied=500)
     model = rbbm.Mixture(parts, 2).fit(**given)
     assert not is_streamed(model)
     assert_alike(model, held, 1e-6)
     assert model.selection_.to_frame().bic[0] == pytest.approx(held.selection_.to_frame().bic[0])
+
+
+def test_streamed_design_weights_give_the_same_errors(monkeypatch):
+    x = blobs([N], [0])
+    weights = np.where(np.abs(x) > 1, 90, 10)
+    held = rbbm.Mixture(n_components=1).fit(x, survey_weight=weights)
+    lower_limits(monkeypatch)
+    model = rbbm.Mixture(n_components=1).fit(x, survey_weight=weights)
+    assert is_streamed(model)
+    assert_alike(model, held, 1e-6)
+    assert_allclose(model.summary().stderr, held.summary().stderr, rtol=1e-6)
+    with pytest.raises(ValueError, match=r"sample_weight.*survey_weight"):
+        rbbm.Mixture().fit(x, sample_weight=weights / 7)
+
+
+@pytest.mark.parametrize("tallied", [10, 500])
+def test_streamed_rows_of_weight_0_and_dates_do_no_harm(tallied, monkeypatch):
+    lower_limits(monkeypatch, tallied)
+    frame = pd.DataFrame({"answer": ["no", "yes", "yes"] * (N // 3), "count": np.arange(N) % 7})
+    frame.loc[2000, "answer"], frame["day"] = "unsure", pd.date_range("2020-01-01", periods=N)
+    model = rbbm.Mixture({"answer": "categorical", "count": "poisson"}, 1)
+    labels = model.fit_predict(frame, sample_weight=np.arange(N) != 2000)
+    assert (is_streamed(model), len(labels)) == (tallied == 10, N)
+    assert_allclose(model.parameters_["answer.probability"].ravel(), np.r_[1000, 1999] / 2999)
 
 
 @pytest.mark.parametrize("tallied", [10, 500])

@@ -12,6 +12,7 @@ from rbbm.annealing.cells import finest_cells
 from rbbm.annealing.stream_gap import stream_gap
 from rbbm.kernels.checks import check_mixture
 from rbbm.kernels.sources import check_source
+from rbbm.kernels.weights import Weights
 from tests import reference
 from tests.annealing.caution_cases import uncautioned
 
@@ -121,7 +122,7 @@ def test_the_estimated_gap_is_a_value_of_the_field_on_all_rows():
 def test_the_bound_holds_where_the_means_of_the_cells_alone_would_break_it():
     X = np.random.default_rng(0).normal(size=(20_000, 1))
     X[:2, 0] = 5.01, 5.99
-    model, data = rbbm.RBBM.from_parameters([0], 0.5), stream.load(X, None, 1)
+    model, data = rbbm.RBBM.from_parameters([0], 0.5), stream.load(X, Weights(), 1)[0]
     cells = data.cells
     while cells.side < 1:
         cells = cells.coarser()

@@ -77,7 +77,7 @@ def resolved(f, **options):
 def gaussians(covariance, d=1, missing=0, **options):
     rows = np.random.default_rng(0).normal(size=(50, d))
     rows[:missing, 0] = np.nan
-    sample = sample_of(Gaussian(covariance, **options), table_of(rows), None)
+    sample = sample_of(Gaussian(covariance, **options), table_of(rows))
     return Coefficients(Likelihood(sample.family, sample, 1))
 
 

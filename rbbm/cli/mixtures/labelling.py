@@ -11,7 +11,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rbbm._estimator import SURE
+from rbbm.cli import options
 from rbbm.cli.files import save_figure
+from rbbm.cli.mixtures import terms
 from rbbm.cli.tables.long import key_text
 from rbbm.cli.tables.reading import Rows
 from rbbm.clustering.model import ClusteringModel
@@ -44,10 +46,13 @@ class Labelling:
     weights: Array | None = None
     known: Mapping[str, Any] = field(default_factory=dict)
     threshold: float | None = None
+    level: float | None = None
+    is_survey: bool = False  # Whether the weights are design weights, scaled to a mean of 1.
 
     def __post_init__(self) -> None:
-        if self.threshold is not None and not self.mixture.family_.effect:
-            raise ValueError("--threshold is for a binomial, a poisson, or --stderr")
+        for option in options.given(threshold=self.threshold, level=self.level):
+            if not self.mixture.family_.effect:
+                raise ValueError(f"--{option} is for counts of events or successes, or --stderr")
 
     @property
     def groups(self) -> ClusteringModel | None:
@@ -113,14 +118,11 @@ class Labelling:
         """Whether the components only carry a distribution, and are no kinds of row."""
         return self.mixture.n_components == "any"
 
-    @cached_property
-    def posterior(self) -> pd.DataFrame | None:
-        """Each row's own value, where the fit is one of empirical Bayes."""
-        family = self.mixture.family_
-        asked = self.is_prior or self.threshold is not None or "stderr" in family.roles
-        if not (family.effect and asked):
-            return None
-        return self.mixture.posterior(self.rows.frame, threshold=self.threshold or 0, **self.known)
+    @property
+    def has_posterior(self) -> bool:
+        """Whether the fit is one of empirical Bayes, in which each row has a value of its own."""
+        family, is_asked = self.mixture.family_, (self.threshold, self.level) != (None, None)
+        return bool(family.effect) and (is_asked or self.is_prior or "stderr" in family.roles)
 
     def agreement(self, column: str) -> Agreement | None:
         """Over the rows that have both labels, each taken once."""
@@ -139,8 +141,15 @@ class Labelling:
         names = [*(f"p{i}" for i in range(self.size)), "p_noise"][: self.probabilities.shape[1]]
         table = pd.DataFrame(self.probabilities, columns=names)
         table.insert(0, self.unit, pd.Series(self.labels, dtype="Int64"))
-        if self.posterior is not None:
-            table = table.join(self.posterior.reset_index(drop=True))
+        if self.has_posterior:
+            with terms.reworded():
+                posterior = self.mixture.posterior(
+                    self.rows.frame,
+                    threshold=self.threshold or 0,
+                    level=0.95 if self.level is None else self.level,
+                    **self.known,
+                )
+            table = table.join(posterior.reset_index(drop=True))
         table.loc[~self.has_data] = np.nan
         return table.iloc[self.rows.of_line]
 

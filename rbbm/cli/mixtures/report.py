@@ -24,6 +24,7 @@ from rbbm.cli.mixtures.typeset import (
 )
 from rbbm.cli.output import aligned
 from rbbm.families.base import Trait
+from rbbm.kernels.weights import Meaning, WeightSums
 from rbbm.mixture.model import MixtureModel
 
 _SHORT = 6  # candidates that are listed unless all are asked for
@@ -113,7 +114,7 @@ def _prior(result: Labelling, profile: Sequence[Trait], most_lines: float) -> st
         f"Mean (sd) of this prior: {', '.join(moments)}." * bool(moments),
         f"The log-likelihood is {mixture.log_likelihood_:.3f}, and no mixture has one higher by "
         f"more than {mixture.gap_:.1e} for each row ({bound}).",
-        "--labels FILE writes each row's posterior mean and sd." * (result.posterior is not None),
+        "--labels FILE writes each row's posterior mean, sd and interval." * result.has_posterior,
     ]
     return joined(
         paragraph(f"{head}: {_form(mixture)}."),
@@ -202,6 +203,18 @@ def agreement(found: Sequence[Agreement], unit: str) -> str:
     return f"{text}\n{folded([head, *rows])}"
 
 
+def _weights(result: Labelling) -> str:
+    if result.weights is None:
+        return ""
+    if not result.is_survey:
+        return f"The weights make {counted(result.repeats.sum(), 'row')}."
+    size = WeightSums.of(result.repeats).size(Meaning.DESIGN)
+    return (
+        f"The survey weights have an effective size of {counted(size, 'row')}. Rows are counted "
+        "with those weights, scaled to a mean of 1."
+    )
+
+
 def data(result: Labelling, summary: str, notes: Sequence[str] = ()) -> str:
     rows, seen = result.rows, result.seen
     long = len(rows.frame) < len(rows.of_line)
@@ -212,7 +225,7 @@ def data(result: Labelling, summary: str, notes: Sequence[str] = ()) -> str:
     sentences = [
         f"Read {summary}.",
         f"They are about {counted(len(rows.frame), noun)}, which the tables count." * long,
-        f"The weights make {counted(result.repeats.sum(), 'row')}." * (result.weights is not None),
+        _weights(result),
         f"With missing cells, and used: {counted(partial, noun)}." * bool(partial),
         f"With no data, and so no label: {counted(empty, noun)}." * bool(empty),
         f"The mixture has no use for {', '.join(idle)}." * bool(idle),
@@ -232,6 +245,11 @@ def _entry(key: str, value: Any) -> str:
     return "-" if value is None else str(value)
 
 
+def _mark(row: Mapping[str, Any], is_chosen: bool) -> str:
+    short = " " if row["converged"] else "*"
+    return f"{short} <- chosen" if is_chosen else f"{short:11}"
+
+
 def candidates(mixture: MixtureModel, every: bool) -> str:
     """Unless ``every`` one is wanted, the best few: at least one at each size near the best."""
     rows: list[Mapping[str, Any]] = list(mixture.selection_._rows)
@@ -243,14 +261,13 @@ def candidates(mixture: MixtureModel, every: bool) -> str:
         ranks = sorted(firsts.values())[: _SHORT - 2]
         ranks += [i for i in range(len(rows)) if i not in ranks][: _SHORT - len(ranks)]
         shown = [rows[i] for i in sorted(ranks)]
-    keys = list(dict.fromkeys(key for row in rows for key in row))
+    keys = list(dict.fromkeys(key for row in rows for key in row if key != "converged"))
     if all(math.isnan(row.get("p_value", math.nan)) for row in shown):
         keys = [key for key in keys if key != "p_value"]
     if len({row["family"] for row in rows}) == 1:
         keys.remove("family")
     table = [[*map(_heading, keys), ""]] + [
-        [*(_entry(key, row.get(key)) for key in keys), "<- chosen" * (row is rows[0])]
-        for row in shown
+        [*(_entry(key, row.get(key)) for key in keys), _mark(row, row is rows[0])] for row in shown
     ]
     some = f" ({len(shown)} of {len(rows)}; --all lists all)" * (shown is not rows)
     title = (
@@ -259,6 +276,8 @@ def candidates(mixture: MixtureModel, every: bool) -> str:
         "effective number of parameters."
     )
     title += " The test chose, whatever the BIC." * (mixture.selection_.criterion in _TESTS)
+    if not all(row["converged"] for row in shown):
+        title += " A fit marked * may fall short of its maximum."
     return f"{paragraph(title)}\n{aligned(table)}"
 
 

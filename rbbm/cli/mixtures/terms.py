@@ -13,6 +13,8 @@ _OPTIONS = {
     "n_components": "--components",
     "n_clusters": "--groups",
     "sample_weight": "--weights",
+    "survey_weight": "--survey-weights",
+    "level must": "--level must",
     "covariance=": "--covariance ",
     "covariance must be None,": "--covariance must be",
     "criterion must": "--criterion must",

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "#null!", r"\n", "none", "?", "-", "."}
-# In a column of text. "None" is an answer in a survey.
-NO_ANSWER = ["NaN", *{s for cell in MISSING - {"none"} for s in (cell, cell.upper(), cell.title())}]
+# In a column of text, only as programs write them: "None" is an answer, and "Na" is sodium.
+NO_ANSWER = ["NaN", *{spelt for cell in MISSING - {"none"} for spelt in (cell, cell.upper())}]
 FAILED_NUMBER = r"(?i:[-+−]?inf(inity)?|#[A-Z/0]+[!?]|#N/A)"
 like_number = re.compile(
     r"[-+−]?(\d{1,3}(,\d\d)*([.,\s'’]\d{3})+([.,]\d*)?|(\d+([.,]\d*)?|[.,]\d+)([eE][-+−]?\d+)?)"

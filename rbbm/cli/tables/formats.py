@@ -8,11 +8,12 @@ import tarfile
 import warnings
 import zipfile
 from io import BytesIO, StringIO
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow
+from numpy.typing import NDArray
 from python_calamine import SheetVisibleEnum, load_workbook
 
 MOST_BYTES = 2**29  # that an archive may expand to: five million rows of five full-length floats
@@ -22,15 +23,25 @@ _STREAMS: dict[bytes, Any] = {
     b"\x1f\x8b\x08": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7z": lzma.open,
-    b"\x28\xb5\x2f": lambda file: pyarrow.input_stream(file, "zstd"),
 }
+# Zstandard begins with a frame, or with one of sixteen kinds of frame that a reader skips.
+_ZSTANDARD = b"\x28\xb5\x2f\xfd", *(bytes([0x50 + i]) + b"\x2a\x4d\x18" for i in range(16))
+_DICTIONARY_ENCODINGS = {"PLAIN", "RLE", "BIT_PACKED", "PLAIN_DICTIONARY", "RLE_DICTIONARY"}
 
 
-def unpack(content: bytes, depth: int = 0) -> bytes | str | pd.DataFrame:
-    """A workbook gives tab-separated text, since titles and totals are found there as in text."""
+class Worksheet(NamedTuple):
+    """Titles and totals are found in its tab-separated ``text``, as in any other text."""
+
+    text: str
+    numbers: NDArray[np.float64]  # The cells that are typed as numbers, and NaN for the others.
+
+
+def unpack(content: bytes, depth: int = 0) -> bytes | Worksheet | pd.DataFrame:
     file = BytesIO(content)
     if opener := _STREAMS.get(content[:3]):
         inner = opener(file)
+    elif content.startswith(_ZSTANDARD):
+        inner = pyarrow.input_stream(file, "zstd")
     elif content.startswith(b"PK\x03\x04"):
         archive = zipfile.ZipFile(file)
         _limit(sum(member.file_size for member in archive.infolist()))
@@ -64,7 +75,7 @@ def _only(names: list[str]) -> str:
     return names[0]
 
 
-def _largest_sheet(file: BytesIO) -> str:
+def _largest_sheet(file: BytesIO) -> Worksheet:
     file.seek(0)
     book = load_workbook(file)
     shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
@@ -75,7 +86,8 @@ def _largest_sheet(file: BytesIO) -> str:
         warnings.warn(f"the largest sheet, {name}, is read: not {', '.join(others)}", stacklevel=1)
     rows = sheets[name].to_python(skip_empty_area=False)
     csv.writer(text := StringIO(), "excel-tab").writerows(map(_written, row) for row in rows)
-    return text.getvalue()
+    numbers = [[cell if type(cell) in (int, float) else np.nan for cell in row] for row in rows]
+    return Worksheet(text.getvalue(), np.array(numbers, float))
 
 
 def _written(cell: object) -> str:
@@ -87,15 +99,25 @@ def _parquet(file: BytesIO) -> pd.DataFrame:
 
     about = parquet.read_metadata(file)
     _limit(8 * about.num_rows * about.num_columns)
-    _limit(sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups)))
+    groups = [about.row_group(i) for i in range(about.num_row_groups)]
+    _limit(sum(group.total_byte_size for group in groups))
     # A text that repeats is stored once, so its size is counted before it is spelt out.
-    table = parquet.ParquetFile(file, read_dictionary=range(about.num_columns)).read()
+    # Arrow can read only some encodings in that way, and no column within a list or a structure.
+    unspelt = [
+        j
+        for j in range(about.num_columns)
+        if about.schema.column(j).path == about.schema.column(j).name
+        and all(set(group.column(j).encodings) <= _DICTIONARY_ENCODINGS for group in groups)
+    ]
+    table = parquet.ParquetFile(file, read_dictionary=unspelt).read()
+    _limit(table.nbytes)
     texts = (c for column in table for c in column.chunks if pyarrow.types.is_dictionary(c.type))
     lengths = (compute.binary_length(c.dictionary).take(c.indices) for c in texts)
     _limit(sum(own.sum().as_py() or 0 for own in lengths))
-    frame: pd.DataFrame = table.to_pandas()
-    for name in frame.columns[[dtype.kind == "O" for dtype in frame.dtypes]]:  # lists and bytes too
-        frame[name] = frame[name].map(str, na_action="ignore").astype("string[pyarrow]")
+    frame: pd.DataFrame = table.cast(parquet.ParquetFile(file).schema_arrow).to_pandas()
+    for name in frame.columns[[dtype.kind in "OSU" for dtype in frame.dtypes]]:  # Lists too.
+        text = frame[name].astype(object).map(str, na_action="ignore")
+        frame[name] = text.astype("string[pyarrow]")
     return frame
 
 

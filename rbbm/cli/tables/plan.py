@@ -267,7 +267,7 @@ class _Planner:
         reading = Reading(list(families), roles, self.single["subject"], self.single["sample"])
         weights, known = self.single["weights"], self.single["known"]
         if reading.subject and weights:
-            raise ValueError("--weights does not go with --subject and --sample")
+            raise ValueError("weights do not go with --subject and --sample")
         if not (reading.subject or self.request.pool):
             check_long(self.sheet, reading.used, refuse=bool(roles))
         if not weights:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from rbbm._text import spreadsheet_text
 from rbbm.cli.files import read_bytes, replacing
 from rbbm.cli.tables import cells, formats, margins, text
 from rbbm.cli.tables.layout import GLANCE
@@ -86,12 +87,14 @@ class Sheet(text.Parsed):
         """With these columns numeric, whatever most of their cells hold."""
         frame, faults = self.frame.copy(deep=False), dict(self.faults)
         for i in (i for i in columns if frame.dtypes.iloc[i] != np.float64):
-            codes, distinct = frame.iloc[:, i].fillna("").factorize()
+            typed = np.full(len(frame), np.nan) if self.numbers is None else self.numbers[:, i]
+            codes, distinct = frame.iloc[:, i].fillna("").where(np.isnan(typed), "").factorize()
             own: list[str] = np.asarray(distinct).tolist()
             mark = self.decimal if grouping else cells.shown_mark(own) or self.decimal
             mark = mark or cells.likely_mark(own, self.separator)
             read = [cells.number(cell, mark, grouping) for cell in own]
-            frame.isetitem(i, np.array([np.inf if isinstance(v, str) else v for v in read])[codes])
+            values = np.array([np.inf if isinstance(v, str) else v for v in read])[codes]
+            frame.isetitem(i, np.where(np.isnan(typed), values, typed))
             faults[i] = next((value for value in read if isinstance(value, str)), "")
         return replace(self, frame=frame, faults=faults)
 
@@ -127,6 +130,7 @@ class Sheet(text.Parsed):
             table = table.set_axis(self.frame.index).reindex(self.frame.index.union([*self.empty]))
         elif self.empty:
             warnings.warn(f"{path} has no line for a row of empty cells", stacklevel=1)
+        table = table.rename(columns=spreadsheet_text)
         with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
             table.to_csv(file, index=False, na_rep="NA", float_format="%.10g", lineterminator="\n")
 
@@ -157,8 +161,8 @@ def _parse(content: bytes, form: TextFormat) -> text.Parsed:
         raise
     except Exception as error:  # each format's library has errors of its own
         raise ValueError(f"the file is damaged, or is no table: {error}") from None
-    if isinstance(found, str):
-        return text.parse(found, replace(form, separator="\t"))
+    if isinstance(found, formats.Worksheet):
+        return _with_typed_numbers(text.parse(found.text, replace(form, separator="\t")), found)
     if isinstance(found, bytes):
         return text.parse(text.decoded(found, form.encoding), form)
     if found.empty:
@@ -167,6 +171,26 @@ def _parse(content: bytes, form: TextFormat) -> text.Parsed:
     frame = frame.rename(columns=str).set_axis(pd.RangeIndex(1, len(found) + 1, name="row"))
     index = frame.iloc[:, : frame.shape[1] - found.shape[1]].select_dtypes("number")
     return text.Parsed(frame, lambda: frame, row_names=list(index.columns))
+
+
+def _with_typed_numbers(parsed: text.Parsed, worksheet: formats.Worksheet) -> text.Parsed:
+    """The text has shown where the table is. Its numbers are those that the workbook holds."""
+    frame, written = parsed.frame.copy(deep=False), parsed.as_written()
+    numbers = worksheet.numbers[frame.index - 1, : frame.shape[1]]
+    for i, column in enumerate(numbers.T):
+        has_text = (written.iloc[:, i].notna() & np.isnan(column)).any()
+        frame.isetitem(i, written.iloc[:, i].array if has_text else column)
+    return replace(parsed, frame=frame, numbers=numbers, has_points=False)
+
+
+def _is_typed_as_text(sheet: Sheet, column: int) -> bool:
+    """In a workbook that types its numbers, a column of text such as 1,3 is a list of answers."""
+    if sheet.numbers is None:
+        return False
+    has_numbers = np.asarray(~np.isnan(sheet.numbers).all(axis=0))
+    if has_numbers[column] or not has_numbers.any():
+        return False
+    return bool(sheet.written(column).str.contains(",").any())
 
 
 def _typed(raw: Sheet, grouping: bool) -> Sheet:
@@ -186,6 +210,8 @@ def _typed(raw: Sheet, grouping: bool) -> Sheet:
     for i, (name, column) in enumerate(sheet.frame.items()):
         if i not in unsure:
             sheet.frame.isetitem(i, column.to_numpy(float))
+        elif not grouping and _is_typed_as_text(raw, i):
+            continue
         elif cells.is_numeric(some := _spread(column)):
             numeric.append(i)
         elif all(map(_WITH_UNIT, some)) and len(set(some)) > _MOST_GRADES:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from rbbm.cli.tables import cells, layout
 from rbbm.cli.tables.layout import GLANCE
@@ -38,6 +39,7 @@ class Parsed:
     n_comments: int = 0
     units: Mapping[str, str] = field(default_factory=dict)  # by the column
     row_names: Sequence[str] = ()  # the columns that were the index of a frame
+    numbers: NDArray[np.float64] | None = None  # A workbook's typed cells, and NaN for the others.
 
 
 def decoded(content: bytes, encoding: str) -> str:

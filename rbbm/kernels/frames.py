@@ -1,0 +1,94 @@
+"""The kinds of table that users pass, each known by its type.
+
+An attribute would be no sign, since pandas shows every column as one. The frames of polars, Arrow
+and other libraries are converted by narwhals, so the rest of the code knows only those of pandas.
+"""
+
+import sys
+from collections.abc import Hashable
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+
+def _is_instance(value: object, module: str, *classes: str) -> bool:
+    """Whoever holds such a value has imported its module, so there is no need to import it."""
+    loaded = sys.modules.get(module)
+    return any(isinstance(value, getattr(loaded, name, ())) for name in classes)
+
+
+def is_pandas(value: object) -> bool:
+    return _is_instance(value, "pandas", "DataFrame", "Series")
+
+
+def is_dask_frame(value: object) -> bool:
+    return _is_instance(value, "dask.dataframe", "DataFrame", "Series")
+
+
+def is_dask(value: object) -> bool:
+    """Whether it is a Dask array, frame or series."""
+    return is_dask_frame(value) or _is_instance(value, "dask.array", "Array")
+
+
+def is_sparse(value: object) -> bool:
+    return _is_instance(value, "scipy.sparse", "sparray", "spmatrix")
+
+
+def _foreign(value: Any) -> Any:
+    """A frame or series of a library other than pandas and Dask, in narwhals. Otherwise None."""
+    is_plain = value is None or isinstance(value, np.ndarray | list | tuple | range | Number)
+    if is_plain or is_pandas(value) or is_dask(value):
+        return None
+    import narwhals
+
+    if _is_instance(value, "pyarrow", "RecordBatch"):
+        value = sys.modules["pyarrow"].table(value)
+    elif _is_instance(value, "pyarrow", "Array"):
+        value = sys.modules["pyarrow"].chunked_array([value])
+    wrapped = narwhals.from_native(value, allow_series=True, pass_through=True)
+    return None if wrapped is value else wrapped
+
+
+def as_pandas(value: Any) -> Any:
+    """Another library's frame or series as one of pandas. Anything else comes back as it is."""
+    if (foreign := _foreign(value)) is None:
+        return value
+    import narwhals
+
+    if isinstance(foreign, narwhals.Series):
+        return foreign.to_frame().to_pandas().iloc[:, 0].rename(foreign.name or None)
+    return foreign.lazy().collect().to_pandas()
+
+
+def like(original: Any, result: Any) -> Any:
+    """A frame or series of pandas, in the library that the ``original`` came from."""
+    if (foreign := _foreign(original)) is None:
+        return result
+    import narwhals
+    import pandas as pd
+    import pyarrow
+
+    columns = pyarrow.Table.from_pandas(pd.DataFrame(result), preserve_index=False)
+    frame = narwhals.from_arrow(columns, backend=foreign.implementation)
+    if isinstance(foreign, narwhals.Series):
+        return frame[:, 0].alias(foreign.name).to_native()
+    return frame.to_native()
+
+
+def frame_labels(table: Any) -> tuple[Hashable, ...] | None:
+    """A frame's column labels, of any type, and the default 0, 1, 2, … too. None if it is none."""
+    if is_pandas(table) or is_dask_frame(table):
+        return tuple(table.columns) if table.ndim == 2 else None
+    if (foreign := _foreign(table)) is None:
+        return None
+    import narwhals
+
+    return None if isinstance(foreign, narwhals.Series) else tuple(foreign.collect_schema())
+
+
+def refuse_dates(frame: Any, name: str) -> None:
+    """For a frame or series of pandas or Dask, whose dates NumPy would take for large numbers."""
+    for label, dtype in frame.dtypes.items() if frame.ndim == 2 else [(frame.name, frame.dtype)]:
+        if dtype.kind in "mM":
+            raise ValueError(f"{name} must hold real numbers, not {dtype} in the column {label!r}")
