@@ -9,6 +9,7 @@ from itertools import combinations, combinations_with_replacement, islice
 from numbers import Rational, Real
 from typing import NamedTuple
 
+from rbbm.algebra.floats import fraction_meant, simple_fraction_near
 from rbbm.algebra.syntax import decimals_in
 
 _COINCIDENCE = 0.002  # the chance that arbitrary numbers lie this close to simple ones
@@ -42,22 +43,20 @@ def _decimals(given: object) -> Iterator[str]:
         import sympy
 
         for part in given.coeffs() if isinstance(given, sympy.Poly) else [given]:
-            yield from sorted(map(str, part.atoms(sympy.Float)))  # type: ignore[union-attr]
+            floats = part.atoms(sympy.Float)  # type: ignore[union-attr]
+            yield from sorted(str(x) for x in floats if not fraction_meant(x))
     elif isinstance(given, Real) and not isinstance(given, Rational):
-        yield from decimals_in(str(given))
+        if not fraction_meant(given):
+            yield from decimals_in(str(given))
     elif isinstance(given, Iterable) and not isinstance(given, Iterator):
         for part in given.values() if isinstance(given, Mapping) else given:
             yield from _decimals(part)
 
 
 def _simpler(size: Fraction, error: float, tries: int) -> Fraction | None:
-    """A fraction p/q that is not quite ``size``. One in p·q·error numbers is as close to such."""
-    height = _COINCIDENCE / (error * tries)
-    if not 1 / height <= size <= height:
-        return None
-    near = size.limit_denominator(max(1, int((height / size) ** 0.5)))
-    simple = 0 < near.numerator * near.denominator <= height
-    return near if simple and 0 < abs(near / size - 1) <= error else None
+    """A simple fraction that is not quite ``size``."""
+    near = simple_fraction_near(size, error, _COINCIDENCE / tries)
+    return near if near != size else None
 
 
 def _suspicion(numbers: list[_Rounded]) -> str | None:

@@ -1,22 +1,31 @@
 """The edge with SymPy: expressions in, expressions out. It is imported only when needed."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
+from itertools import combinations_with_replacement, pairwise
 from typing import Any
 
 import sympy
 
 from rbbm.algebra.expansion import Ratio
+from rbbm.algebra.floats import fraction_meant, simple_fraction_near
 from rbbm.algebra.germ import Germ, exponents
 from rbbm.algebra.limits import MAX_NESTING, require
 from rbbm.algebra.solver import Root
 from rbbm.algebra.syntax import FUNCTIONS, Call, Node, Power, Product, Sum, parse, power, spelt_out
+
+_TERMS_COMPARED = 40
+_RATIO_ERROR = 1e-13  # of a ratio of four coefficients, each printed with 15 digits
+_COINCIDENCE = 1e-6  # the chance that arbitrary coefficients have a simple ratio within that error
 
 
 def tree_of(expression: object, symbols: dict[str, Any], depth: int = 0) -> Node:
     """The tree of a SymPy expression. Its symbols are added to ``symbols``, by name."""
     require(depth, 2 * MAX_NESTING, "the depth of a SymPy expression")
     if isinstance(expression, sympy.Poly):
+        if expression.domain.is_RealField:
+            _refuse_rounded_expansion(expression.as_expr())
         gens = [tree_of(gen, symbols) for gen in expression.gens]
         terms = (
             (
@@ -35,14 +44,17 @@ def tree_of(expression: object, symbols: dict[str, Any], depth: int = 0) -> Node
     if expression.is_Rational:
         return Fraction(int(expression.p), int(expression.q))
     if expression.is_Float:
-        return parse(str(expression))
+        return fraction_meant(expression) or parse(str(expression))
     if expression is sympy.pi:
         return Product((Fraction(4), Call("atan", Fraction(1))))
     if expression is sympy.E:
         return Call("exp", Fraction(1))
     parts = tuple(tree_of(part, symbols, depth + 1) for part in expression.args)
-    if expression.is_Add or expression.is_Mul:
-        return Sum(parts) if expression.is_Add else Product(parts)
+    if expression.is_Add:
+        _refuse_rounded_expansion(expression)
+        return Sum(parts)
+    if expression.is_Mul:
+        return Product(parts)
     if expression.is_Pow and isinstance(parts[1], Fraction):
         return power(parts[0], parts[1])
     name = type(expression).__name__
@@ -54,6 +66,38 @@ def tree_of(expression: object, symbols: dict[str, Any], depth: int = 0) -> Node
         f"cannot read {expression}: use rational numbers, symbols, rational powers and "
         f"{', '.join(FUNCTIONS)}"
     )
+
+
+def _refuse_rounded_expansion(expression: Any) -> None:
+    """Raise if a sum is a power or a product that was multiplied out in floats.
+
+    In (ax + by)², the coefficient of xy squared is 4 times the product of those of x² and y².
+    Rounding spoils such a ratio, and the result is no square and has another λ. Where the ratio
+    holds only within rounding, the formula that was meant cannot be recovered.
+    """
+    terms = [term.as_coeff_Mul() for term in sympy.Add.make_args(expression)]
+    if not any(coefficient.is_Float for coefficient, _ in terms):
+        return
+    terms = sorted(terms, key=lambda term: sympy.default_sort_key(term[1]))[:_TERMS_COMPARED]
+    sizes = [(abs(c), monomial) for x, monomial in terms if (c := _coefficient(x))]
+    products = defaultdict(list)
+    for (a, first), (b, second) in combinations_with_replacement(sizes, 2):
+        products[first * second].append(a * b)
+    ratios = [x / y for group in products.values() for x, y in pairwise(group)]
+    for ratio in ratios:
+        near = simple_fraction_near(ratio, _RATIO_ERROR, _COINCIDENCE / len(ratios))
+        if near is not None and near != ratio:
+            raise ValueError(
+                "the formula looks like a power or a product that was expanded in floats: two "
+                f"products of its coefficients have the ratio {near}, but only within rounding. "
+                "That rounding can change λ. Leave the formula unexpanded, or expand it with exact "
+                "numbers, such as sympy.Rational(1, 3) or sympy.sqrt(2)"
+            )
+
+
+def _coefficient(number: Any) -> Fraction | None:
+    tree = tree_of(number, {})
+    return tree if isinstance(tree, Fraction) else None
 
 
 def expression_from(node: Node, values: Mapping[str, Fraction]) -> Any:

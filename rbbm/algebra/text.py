@@ -8,6 +8,7 @@ from fractions import Fraction
 from typing import Any, TypeVar
 
 from rbbm._text import visible
+from rbbm.algebra.floats import fraction_meant
 from rbbm.algebra.syntax import (
     Call,
     Node,
@@ -48,7 +49,7 @@ def read(formula: object, symbols: dict[str, Any]) -> Node:
     if isinstance(formula, int | Fraction) and not isinstance(formula, bool):
         return parse(number_text(formula))
     if isinstance(formula, numbers.Real) and not hasattr(formula, "is_Number"):
-        return parse(str(formula))  # a float means the decimal that it prints as
+        return fraction_meant(formula) or parse(str(formula))
     from rbbm.algebra.symbolic import tree_of
 
     return tree_of(formula, symbols)

@@ -13,6 +13,7 @@ import sympy
 import rbbm
 from rbbm import models
 from rbbm.algebra.rounding import warn_if_rounded
+from rbbm.algebra.symbolic import expression_from, tree_of
 from rbbm.singular import prior
 from rbbm.singular.proof.statement import Statement
 
@@ -160,36 +161,90 @@ def test_an_undecided_prior_is_taken_on_trust(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("f", "options", "message"),
+    ("f", "options", "expected"),
     [
-        (sympy.expand((X - Y / 3.0) ** 2), {}, r"rounded (2/3|1/9)\. It is read as exactly"),
-        (sympy.Poly((X - Y / 7.0) ** 2), {}, "rounded"),
-        (sympy.expand((X - np.pi * Y) ** 2), {}, "× .* looks like a rounded"),
-        (sympy.expand((0.8137492837465123 * X - 1.2938475610293847 * Y) ** 2), {}, "rounded"),
-        (sympy.expand((X - 0.61803399 * Y) ** 2), {}, "rounded"),
-        (sympy.expand((X - 1.2345 * Y) ** 4), {}, "rounded"),
-        (sympy.expand((X - Y / 3e13) ** 2), {}, "rounded"),
-        (sympy.expand((X - 2**0.5 * Y) ** 2), {}, r"rounded sqrt\(8\)"),
-        ("x^2 - 0.666667*x*y + 0.111111*y^2", {}, "0.666667 looks like a rounded 2/3"),
-        ([f"x - {0.1 + 0.2}*y", "x - 0.3*y"], {}, "rounded 3/10"),
-        (f"x - {np.float32(1 / 3)!s}*y", {}, "rounded 1/3"),
-        ("(x - 1/3)^2", {"bounds": {"x": (1 / 3, 1)}}, "rounded 1/3"),
+        # A square has λ = 1/2, and a fourth power 1/4.
+        (sympy.expand((X - Y / 3.0) ** 2), {}, ("1/2", 1)),
+        (sympy.Poly((X - Y / 7.0) ** 2), {}, ("1/2", 1)),
+        (sympy.expand((X / 3.0 + 2 * Y / 7.0) ** 4), {}, ("1/4", 1)),
+        (sympy.expand((X - 0.61 * Y) ** 2), {}, ("1/2", 1)),
+        ([X - (0.1 + 0.2) * Y, X - 0.3 * Y], {}, ("1/2", 1)),
+        ("(x - 1/3)^2", {"at": {"x": 1 / 3}}, ("1/2", 1)),
+        ("(x + 2/3)^4", {"at": {"x": np.float32(-2 / 3)}}, ("1/4", 1)),
+        # The prior's zero is the function's, so its power counts: (1 + 1)/2.
+        ("(x - 1/3)^2", {"bounds": {"x": (1 / 3, 1)}, "prior": "x - 1/3"}, ("1", 1)),
+        # A difference beyond rounding counts.
+        ([X - 1.000000001 * Y, X - Y], {}, ("1", 1)),
     ],
 )
-def test_a_rounded_float_is_pointed_out(f, options, message):
+def test_a_float_stands_for_the_simple_fraction_that_rounds_to_it(f, options, expected):
+    assert pair(f, **options) == expected
+
+
+def test_every_reader_of_exact_numbers_takes_the_fraction():
+    square = sympy.expand((X - Y / 3.0) ** 2)
+    assert rbbm.NewtonDiagram(square).is_nondegenerate().status == "refuted"
+    # The two true units cancel, so this is the network whose truth is 0.
+    assert pair(models.tanh_network(2, true_units=[(0.1 + 0.2, 1), (-0.3, 1)])) == ("2/3", 1)
+    # The truth lies on the boundary of its range, which is an exception to Theorem 2.
+    assert pair(models.binomial_mixture(2, 3, "1/3", probability_range=(1 / 3, 1))) == ("1", 2)
+    assert pair(models.multinomial_mixture(2, 2, [1 / 3] * 3)) == ("3/2", 2)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        sympy.expand((X - np.pi * Y) ** 2),
+        sympy.Poly((X - np.pi * Y) ** 2),
+        sympy.expand((0.8137492837465123 * X - 1.2938475610293847 * Y) ** 2),
+        sympy.expand((X - 0.61803399 * Y) ** 2),
+        sympy.expand((X - 1.2345 * Y) ** 4),
+        sympy.expand((X - Y / 3e13) ** 2),
+        X**2 - 2 * 2**0.5 * X * Y + 2 * Y**2,
+        sympy.expand((np.e * X + np.pi * Y + X * Y + 0.7 * X**2 - Y**3 / 7.0) ** 2),
+    ],
+    ids=range(8),
+)
+@pytest.mark.filterwarnings("ignore:.* looks like a rounded")
+def test_a_power_that_was_expanded_in_floats_is_refused(f):
+    with pytest.raises(ValueError, match="Leave the formula unexpanded"):
+        rbbm.learning_coefficient(f)
+
+
+def test_arbitrary_floats_are_read_as_they_print():
+    draw = random.Random(0)
+    monomials = [X**i * Y**j for i in range(3) for j in range(3)]
+    for _ in range(30):
+        f = sum(draw.gauss(0, 3) * monomial for monomial in monomials)
+        read = expression_from(tree_of(f, {}), {})
+        assert read == f.xreplace({c: sympy.Rational(str(c)) for c in f.atoms(sympy.Float)})
+
+
+@pytest.mark.parametrize(
+    ("f", "message"),
+    [
+        ("x^2 - 0.666667*x*y + 0.111111*y^2", "0.666667 looks like a rounded 2/3"),
+        ([f"x - {0.1 + 0.2}*y", "x - 0.3*y"], "rounded 3/10"),
+        (f"x - {np.float32(1 / 3)!s}*y", r"rounded 1/3\. It is read as exactly"),
+        (f"x^2 - {2 * np.pi}*x*y + {np.pi**2}*y^2", "× .* looks like a rounded"),
+        (X**2 + 2**0.5 * Y**2, r"rounded sqrt\(2\)"),
+        ([X - sympy.Float("1.00000000000000000001") * Y, X - Y], r"rounded 1\."),
+    ],
+)
+def test_a_decimal_that_looks_rounded_is_pointed_out(f, message):
     with pytest.warns(UserWarning, match=message) as caught:
-        rbbm.learning_coefficient(f, **options)
+        rbbm.learning_coefficient(f)
     assert [w.filename for w in caught] == [__file__]
 
 
 @pytest.mark.parametrize(
     "call",
     [
-        lambda: rbbm.NewtonDiagram(X**2 + Y / 3.0),
-        lambda: rbbm.make_nondegenerate(X**2 + Y / 3.0),
-        lambda: models.tanh_network(2, true_units=[(0.1 + 0.2, 1), (-0.3, 1)]),
-        lambda: models.binomial_mixture(2, 3, "1/3", probability_range=(1 / 3, 1)),
-        lambda: models.regression("a*x", "x", {"a": 2 / 3}),
+        lambda: rbbm.NewtonDiagram("x^2 + 0.333333*y"),
+        lambda: rbbm.make_nondegenerate("x^2 + 0.333333*y"),
+        lambda: models.tanh_network(2, true_units=[(0.333333, 1), ("-1/3", 1)]),
+        lambda: models.binomial_mixture(2, 3, "1/3", probability_range=(0.333333, 1)),
+        lambda: models.regression("a*x", "x", {"a": 0.666667}),
     ],
 )
 def test_every_reader_of_exact_numbers_points_it_out(call):
