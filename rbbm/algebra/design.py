@@ -1,11 +1,12 @@
 """A regression function at finitely many inputs, written once and not once for each."""
 
 from collections.abc import Mapping
+from fractions import Fraction
 from functools import partial
 from typing import Any
 
 from rbbm.algebra.limits import MAX_NODES, require
-from rbbm.algebra.syntax import CHANGE, Call, Node, branches, parse, rebuilt
+from rbbm.algebra.syntax import CHANGE, Call, Node, Power, branches, parse, rebuilt
 from rbbm.algebra.text import read_names, read_number
 
 PARTS = "inputs", "rows", "definitions", "outputs"
@@ -40,4 +41,9 @@ class Design(dict[str, Any]):
 
 
 def _looked_up(values: Mapping[str, Node], node: Node) -> Node:
-    return values.get(node, node) if isinstance(node, str) else node
+    if isinstance(node, str):
+        return values.get(node, node)
+    # A root is not analytic at 0, but the root of an input that is 0 is just a number.
+    if isinstance(node, Power) and node.exponent > 0 and node.exponent.denominator > 1:
+        return Fraction(0) if node.base == Fraction(0) else node
+    return node

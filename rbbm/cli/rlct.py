@@ -1,6 +1,7 @@
 """``rbbm rlct``: the learning coefficient of a formula."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -129,7 +130,7 @@ def rlct(
 
 
 def _measured(
-    f: Any, problem: dict[str, Any], names: tuple[str, ...], seed: int, progress: bool | None
+    f: Any, problem: dict[str, Any], names: Sequence[str], seed: int, progress: bool | None
 ) -> "FreeEnergy":
     from rbbm.algebra.syntax import quoted
 

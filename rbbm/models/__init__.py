@@ -16,7 +16,7 @@ from rbbm.models.mixtures import (
     poisson_mixture,
 )
 from rbbm.models.networks import deep_linear, reduced_rank, tanh_network
-from rbbm.models.tracing import from_torch
+from rbbm.models.pytorch import from_torch
 from rbbm.models.trees import binary_latent_tree, gaussian_latent_tree, hidden_markov
 from rbbm.models.variances import location_scale_mixture
 from rbbm.models.weights import from_weights

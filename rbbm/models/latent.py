@@ -8,7 +8,9 @@ from typing import Any
 from rbbm.algebra.limits import MAX_TERMS, require
 from rbbm.models import parts
 from rbbm.models.parts import WHOLE_LINE, Row
+from rbbm.singular.families import ClosedForm
 from rbbm.singular.model import Model
+from rbbm.singular.names import Block
 
 
 def naive_bayes(
@@ -50,24 +52,45 @@ def naive_bayes(
     LearningCoefficient(value=2, multiplicity=1)
     """
     n, k = parts.size(n_features, "n_features"), parts.size(n_classes, "n_classes")
-    given = [[Fraction(1, 2)] * n] if true_probabilities is None else true_probabilities
-    table = parts.rows(given, "true_probabilities")
-    if len(table[0]) != n or not all(0 < p < 1 for row in table for p in row):
-        raise ValueError(f"each row of true_probabilities needs {n} numbers between 0 and 1")
-    truth = parts.true_mixture(table, true_weights)
-    alpha = parts.number(concentration, "concentration")
+    truth = None
+    if true_probabilities is not None:
+        table = parts.rows(true_probabilities, "true_probabilities")
+        if len(table[0]) != n or not all(0 < p < 1 for row in table for p in row):
+            raise ValueError(f"each row of true_probabilities needs {n} numbers between 0 and 1")
+        truth = parts.true_mixture(table, true_weights)
+    elif true_weights is not None:
+        parts.distribution(true_weights, 1, "true_weights")
+    alpha = parts.concentration(concentration)
+    is_known = k == 2 and alpha == 1 and (truth is None or len(truth) == 1)
+    return parts.deferred(
+        f"naive Bayes with {k} classes and {n} features",
+        [Block("a", k - 1), Block("b", k, n)],
+        parts.holding("naive bayes", n_features=n) if is_known else None,
+        partial(_naive_bayes_model, n, k, alpha, truth),
+    )
+
+
+def _naive_bayes_model(
+    n: int,
+    k: int,
+    alpha: Fraction,
+    truth: dict[Row, Fraction] | None,
+    description: str,
+    form: ClosedForm | None,
+) -> Model:
+    if truth is None:
+        truth = {(Fraction(1, 2),) * n: Fraction(1)}
     weights, fitted = parts.dirichlet(k, alpha), parts.names("b", k, n)
     variables = weights.variables + parts.flat(fitted)
-    known = k == 2 and len(truth) == 1 and alpha == 1
     return Model(
-        f"naive Bayes with {k} classes and {n} features",
+        description,
         partial(_product_gaps, weights.formulas, fitted, truth),
         variables,
         dict.fromkeys(variables, (0, 1)),
         weights.constraints,
         weights.prior,
         _domain=weights.domain | dict.fromkeys(parts.flat(fitted), (0, 1)),
-        _closed_form=parts.holding("naive bayes", n_features=n) if known else None,
+        _closed_form=form,
     )
 
 
@@ -105,6 +128,7 @@ def factor_analysis(n_features: int, n_factors: int, true_loadings: Any = None) 
     LearningCoefficient(value=9/4, multiplicity=1)
     """
     p, k = parts.size(n_features, "n_features"), parts.size(n_factors, "n_factors")
+    parts.require_writable(p * (k + 1))
     truth = parts.rows([0] * p if true_loadings is None else true_loadings, "true_loadings")
     if len(truth) != p:
         raise ValueError(f"true_loadings needs a row for each of the {p} features")

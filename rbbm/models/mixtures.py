@@ -6,7 +6,7 @@ the density, is bounded by the gaps in the moments below degree 2r, and by Σ a_
 is itself the gap in a moment of degree 2r. Its terms cannot cancel, so each is a generator.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import partial
 from itertools import product
@@ -17,7 +17,9 @@ from rbbm.algebra.text import listed
 from rbbm.models import parts
 from rbbm.models.custom import divergence
 from rbbm.models.parts import WHOLE_LINE, Row
+from rbbm.singular.families import ClosedForm
 from rbbm.singular.model import Model
+from rbbm.singular.names import Block
 
 
 def binomial_mixture(
@@ -42,7 +44,7 @@ def binomial_mixture(
     trials : int
         In each observation.
     true_probabilities : number or sequence, default "1/2"
-        One for each true component. Write a third as ``"1/3"``.
+        One for each true component.
     true_weights : sequence, optional
         One for each true component, summing to exactly 1. Equal by default.
     concentration : number, default 1
@@ -225,22 +227,33 @@ def equal_weight_rbbm(n_components: int, n_features: int = 1, true_means: Any = 
     LearningCoefficient(value=3/2, multiplicity=1)
     """
     h, d = parts.size(n_components, "n_components"), parts.size(n_features, "n_features")
-    table = [(Fraction(),) * d] if true_means is None else parts.rows(true_means, "true_means")
-    truth = parts.true_mixture(table, None)
-    if len(table[0]) != d:
-        raise ValueError(f"each true mean needs {d} coordinates")
-    if any((share * h).denominator > 1 for share in truth.values()):
-        raise ValueError(f"{h} kernels of equal weight cannot make up these true kernels")
-    fitted = parts.names("b", h, d if d > 1 else None)
+    truth = None
+    if true_means is not None:
+        truth = parts.true_mixture(parts.rows(true_means, "true_means"), None)
+        if any(len(row) != d for row in truth):
+            raise ValueError(f"each true mean needs {d} coordinates")
+        if any((share * h).denominator > 1 for share in truth.values()):
+            raise ValueError(f"{h} kernels of equal weight cannot make up these true kernels")
+    has_one_kernel = truth is None or len(truth) == 1
+    form = parts.holding("rbbm", n_components=h, dimension=d) if has_one_kernel else None
+    means = Block("b", h, d if d > 1 else None)
+    description = f"RBBM of {h} kernels in {d} dimensions"
+    return parts.deferred(description, [means], form, partial(_rbbm_model, means, truth))
+
+
+def _rbbm_model(
+    means: Block, truth: dict[Row, Fraction] | None, description: str, form: ClosedForm | None
+) -> Model:
+    h, fitted = means.n_rows, parts.names(*means)
+    if truth is None:
+        truth = {(Fraction(),) * len(fitted[0]): Fraction(1)}
     return Model(
-        f"RBBM of {h} kernels in {d} dimensions",
+        description,
         partial(_generators, [f"1/{h}"] * h, fitted, truth, None),
         parts.flat(fitted),
         dict.fromkeys(parts.flat(fitted), WHOLE_LINE),
         _reach=parts.reach(*truth),
-        _closed_form=parts.holding("rbbm", n_components=h, dimension=d)
-        if len(truth) == 1
-        else None,
+        _closed_form=form,
     )
 
 
@@ -296,19 +309,40 @@ def _mixture(
     h, d = parts.size(n_components, "n_components"), len(next(iter(truth)))
     if len(truth) > h and (trials is None or trials >= 2 * h):
         raise ValueError(f"{h} components cannot make up {len(truth)} true ones")
-    alpha = parts.number(concentration, "concentration")
-    weights, fitted = parts.dirichlet(h, alpha), parts.names("b", h, d if d > 1 else None)
-    sums = [f"1 - {' - '.join(row)}" for row in fitted if simplex and d > 1]
+    alpha = parts.concentration(concentration)
     sizes = {"n_components": h, "n_true": len(truth), "dimension": d, "trials": trials}
     form = parts.holding("mixture", **sizes, concentration=list(alpha.as_integer_ratio()))
+    components = Block("b", h, d if d > 1 else None)
+    generators = partial(build, truth=truth, trials=trials)
+    write_out = partial(
+        _mixture_model, components, alpha, generators, ends, domain, simplex, parts.reach(*truth)
+    )
+    return parts.deferred(
+        name, [Block("a", h - 1), components], form if inside else None, write_out
+    )
+
+
+def _mixture_model(
+    components: Block,
+    alpha: Fraction,
+    generators: Callable[[list[str], list[list[str]]], str | list[str]],
+    ends: tuple[Any, Any],
+    domain: tuple[int, int | None] | None,
+    simplex: bool,
+    reach: int,
+    description: str,
+    form: ClosedForm | None,
+) -> Model:
+    weights, fitted = parts.dirichlet(components.n_rows, alpha), parts.names(*components)
+    sums = [f"1 - {' - '.join(row)}" for row in fitted if simplex and len(row) > 1]
     return Model(
-        name,
-        partial(build, weights.formulas, fitted, truth, trials),
+        description,
+        partial(generators, weights.formulas, fitted),
         weights.variables + parts.flat(fitted),
         dict.fromkeys(weights.variables, (0, 1)) | dict.fromkeys(parts.flat(fitted), ends),
         (*weights.constraints, *sums),
         weights.prior,
-        _reach=parts.reach(*truth),
-        _closed_form=form if inside else None,
+        _reach=reach,
+        _closed_form=form,
         _domain=weights.domain | (dict.fromkeys(parts.flat(fitted), domain) if domain else {}),
     )

@@ -13,6 +13,7 @@ from rbbm.models import parts
 from rbbm.models.parts import WHOLE_LINE, Row
 from rbbm.singular.families import ClosedForm
 from rbbm.singular.model import Model
+from rbbm.singular.names import Block
 
 
 def reduced_rank(n_inputs: int, n_outputs: int, rank: int, true_rank: int = 0) -> Model:
@@ -81,10 +82,18 @@ def deep_linear(widths: Iterable[int], true_rank: int = 0) -> Model:
 def _linear(widths: list[int], true_rank: int, form: ClosedForm) -> Model:
     if true_rank > min(widths):
         raise ValueError(f"true_rank cannot exceed the least width, {min(widths)}")
-    layers = [parts.names(f"w{k + 1}_", n, m) for k, (m, n) in enumerate(pairwise(widths))]
+    blocks = [Block(f"w{k}_", n, m) for k, (m, n) in enumerate(pairwise(widths), 1)]
+    description = f"linear network of widths {widths} and true rank {true_rank}"
+    return parts.deferred(description, blocks, form, partial(_linear_model, blocks, true_rank))
+
+
+def _linear_model(
+    blocks: list[Block], true_rank: int, description: str, form: ClosedForm | None
+) -> Model:
+    layers = [parts.names(*block) for block in blocks]
     variables = parts.flat(*layers)
     return Model(
-        f"linear network of widths {widths} and true rank {true_rank}",
+        description,
         partial(_product_gaps, layers, true_rank),
         variables,
         dict.fromkeys(variables, WHOLE_LINE),
@@ -147,16 +156,24 @@ def tanh_network(
     ]
     if any(tuple(map(len, unit)) != (n, m) for unit in truth):
         raise ValueError(f"a true unit is a pair: {n} output weights, and {m} input weights")
-    a, b = parts.names("a", h, n if n > 1 else None), parts.names("b", h, m if m > 1 else None)
+    blocks = [Block("a", h, n if n > 1 else None), Block("b", h, m if m > 1 else None)]
+    form = ClosedForm("tanh network", {"n_hidden": h}) if not truth and m == n == 1 else None
+    description = f"tanh network of {h} hidden units"
+    return parts.deferred(description, blocks, form, partial(_tanh_model, blocks, truth))
+
+
+def _tanh_model(
+    blocks: list[Block], truth: list[tuple[Row, ...]], description: str, form: ClosedForm | None
+) -> Model:
+    a, b = (parts.names(*block) for block in blocks)
     merged = (sum((abs(x) for outer, _ in truth for x in outer), Fraction()),)
-    plain = not truth and m == n == 1
     return Model(
-        f"tanh network of {h} hidden units",
+        description,
         partial(_odd_moment_gaps, a, b, truth),
         parts.flat(a, b),
         dict.fromkeys(parts.flat(a, b), WHOLE_LINE),
         _reach=parts.reach(merged, *(inner for _, inner in truth)),
-        _closed_form=ClosedForm("tanh network", {"n_hidden": h}) if plain else None,
+        _closed_form=form,
     )
 
 

@@ -1,8 +1,9 @@
 """What the families share: checked sizes and numbers, names, weights and moments."""
 
 import numbers
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
+from functools import partial
 from itertools import combinations_with_replacement, groupby
 from math import ceil, comb, prod
 from typing import Any, NamedTuple
@@ -12,11 +13,14 @@ from rbbm.algebra.rounding import warn_if_rounded
 from rbbm.algebra.syntax import number_text
 from rbbm.algebra.text import listed, read_number
 from rbbm.singular.families import ClosedForm
+from rbbm.singular.model import LargeModel, Model
+from rbbm.singular.names import Block, Names
 
 Row = tuple[Fraction, ...]
 WHOLE_LINE = None, None
 
-_MAX_PARAMETERS = 5_000_000
+_MAX_PARAMETERS = 5_000_000  # whose names are ever written out
+_WRITTEN_AT_ONCE = 100_000
 
 
 def size(value: object, name: str, least: int = 1) -> int:
@@ -55,9 +59,36 @@ def table(values: Any, name: str) -> list[Row]:
 
 def names(letter: str, count: int, width: int | None = None) -> list[list[str]]:
     """``count`` rows of names, such as b2_1. With no width, each row is one name such as b2."""
-    require(count * (width or 1), _MAX_PARAMETERS, "the number of parameters")
-    columns = [""] if width is None else [f"_{j + 1}" for j in range(width)]
-    return [[f"{letter}{i + 1}{column}" for column in columns] for i in range(count)]
+    block = Block(letter, count, width)
+    require_writable(block.size)
+    length = 1 if width is None else width
+    return [[block.name(i * length + j) for j in range(length)] for i in range(count)]
+
+
+def require_writable(n_parameters: int) -> None:
+    require(n_parameters, _MAX_PARAMETERS, "the number of parameters")
+
+
+def deferred(
+    description: str,
+    blocks: Iterable[Block],
+    form: ClosedForm | None,
+    write_out: Callable[[str, ClosedForm | None], Model],
+) -> Model:
+    """``write_out(description, form)``, which is put off if the model is large and has the form.
+
+    ``blocks`` are the model's parameters, in order.
+    """
+    variables = Names(tuple(blocks))
+    write = partial(_written_out, len(variables), write_out, description, form)
+    if form is None or len(variables) <= _WRITTEN_AT_ONCE:
+        return write()
+    return LargeModel(description, variables, form, write)
+
+
+def _written_out(n_parameters: int, write_out: Callable[..., Model], *arguments: Any) -> Model:
+    require_writable(n_parameters)
+    return write_out(*arguments)
 
 
 def flat(*tables: Iterable[Sequence[str]]) -> tuple[str, ...]:
@@ -93,13 +124,18 @@ class Weights(NamedTuple):
         return dict.fromkeys(self.variables, (0, None if self.constraints else 1))
 
 
+def concentration(value: Any) -> Fraction:
+    alpha = number(value, "concentration")
+    if alpha <= 0:
+        raise ValueError(f"concentration must be positive, not {alpha}")
+    return alpha
+
+
 def dirichlet(count: int, concentration: Fraction) -> Weights:
     return simplex(flat(names("a", count - 1)), concentration)
 
 
 def simplex(free: Sequence[str], concentration: Fraction) -> Weights:
-    if concentration <= 0:
-        raise ValueError(f"concentration must be positive, not {concentration}")
     if not free:
         return Weights(["1"], (), (), None)
     every = [*free, f"(1 - {' - '.join(free)})"]
@@ -114,7 +150,7 @@ def distribution(values: Any, count: int, name: str) -> list[Fraction]:
     if len(shares) != count or min(shares) < 0 or sum(shares) != 1:
         raise ValueError(
             f"{name} must be {count} numbers ≥ 0 that sum to exactly 1; "
-            "write a value such as 1/3 as a string or a Fraction"
+            "write a value such as 0.333 as the fraction that it stands for"
         )
     warn_if_rounded(values)
     return shares

@@ -12,6 +12,7 @@ from rbbm.algebra.limits import MAX_TERMS, MAX_VARIABLES, require
 from rbbm.algebra.text import listed
 from rbbm.models import parts
 from rbbm.models.parts import Row
+from rbbm.singular.families import is_tree
 from rbbm.singular.model import Model
 
 _HALF = Fraction(1, 2)
@@ -22,14 +23,20 @@ class _Tree(NamedTuple):
     """Node 0 is the root, and node k is the child of the k-th edge, counted from 1."""
 
     parents: dict[int, int]
-    paths: dict[int, frozenset[int]]  # for each leaf, the edges between it and the root
+    leaves: list[int]
+
+    def path_to_root(self, node: int) -> set[int]:
+        edges = set()
+        while node:
+            edges.add(node)
+            node = self.parents[node]
+        return edges
 
 
 def _tree(edges: Any) -> _Tree:
     pairs = [tuple(listed(edge)) for edge in listed(edges)]
     if not pairs or any(len(pair) != 2 for pair in pairs):
         raise ValueError("edges must be one or more pairs (parent, child)")
-    require(len(pairs), MAX_VARIABLES, "the number of edges")
     number: dict[Hashable, int] = {child: k for k, (_, child) in enumerate(pairs, 1)}
     if len(number) < len(pairs) or len({parent for parent, _ in pairs} - number.keys()) != 1:
         raise ValueError(
@@ -37,14 +44,10 @@ def _tree(edges: Any) -> _Tree:
             "and every other has one parent"
         )
     parents = {k: number.get(parent, 0) for k, (parent, _) in enumerate(pairs, 1)}
-    paths, reached = {0: frozenset[int]()}, [0]
-    for node in reached:
-        reached += (children := [k for k, parent in parents.items() if parent == node])
-        paths |= {k: paths[node] | {k} for k in children}
-    if len(paths) <= len(pairs):
+    if not is_tree(parents):
         raise ValueError("edges must form a tree, and these hold a cycle")
     degrees = Counter([*parents, *parents.values()])
-    return _Tree(parents, {k: paths[k] for k in sorted(paths) if degrees[k] == 1})
+    return _Tree(parents, [k for k in sorted(degrees) if degrees[k] == 1])
 
 
 def gaussian_latent_tree(edges: Any, true_correlations: Any = 0) -> Model:
@@ -77,30 +80,53 @@ def gaussian_latent_tree(edges: Any, true_correlations: Any = 0) -> Model:
     if len(given) != len(tree.parents) or not all(-1 < x < 1 for x in given):
         raise ValueError("true_correlations needs a number between -1 and 1 for each edge")
     correlations = parts.flat(parts.names("r", len(given)))
-    variances = parts.flat(parts.names("s", len(tree.paths)))
-    paths = [sorted(a ^ b) for a, b in combinations(tree.paths.values(), 2)]
-
-    def gaps() -> list[str]:
-        require(sum(map(len, paths)), MAX_TERMS // 10, _TERMS)
-        return [f"{s} - 1" for s in variances] + [
-            "*".join(correlations[k - 1] for k in path)
-            + parts.minus(prod(given[k - 1] for k in path))
-            for path in paths
-        ]
-
+    variances = parts.flat(parts.names("s", len(tree.leaves)))
     ranges = dict.fromkeys(correlations, (-1, 1)) | dict.fromkeys(variances, (0, None))
-    felt = {k for path in paths if all(given[k - 1] for k in path) for k in path}
     return Model(
         f"Gaussian latent tree of {len(variances)} leaves",
-        gaps,
+        partial(_correlation_gaps, tree, correlations, variances, given),
         correlations + variances,
         dict(ranges),
         _domain=ranges,
         _reach=parts.reach(),
         _closed_form=parts.holding(
-            "gaussian tree", parents=list(tree.parents.values()), true_edges=sorted(felt)
+            "gaussian tree",
+            parents=list(tree.parents.values()),
+            true_edges=_edges_between_correlated_leaves(tree, given),
         ),
     )
+
+
+def _correlation_gaps(
+    tree: _Tree, correlations: Sequence[str], variances: Sequence[str], truth: Sequence[Fraction]
+) -> list[str]:
+    require(len(correlations), MAX_VARIABLES, "the number of edges")
+    to_root = map(tree.path_to_root, tree.leaves)
+    paths = [sorted(a ^ b) for a, b in combinations(to_root, 2)]
+    require(sum(map(len, paths)), MAX_TERMS // 10, _TERMS)
+    gaps = [f"{s} - 1" for s in variances]
+    for path in paths:
+        fitted = "*".join(correlations[k - 1] for k in path)
+        gaps.append(fitted + parts.minus(prod(truth[k - 1] for k in path)))
+    return gaps
+
+
+def _edges_between_correlated_leaves(tree: _Tree, truth: Sequence[Fraction]) -> list[int]:
+    """The edges of non-zero correlation, less each branch of them that ends at a hidden node."""
+    edges_at = defaultdict(set)
+    for k, parent in tree.parents.items():
+        if truth[k - 1]:
+            edges_at[k].add(k)
+            edges_at[parent].add(k)
+    leaves, waiting = set(tree.leaves), list(edges_at)
+    while waiting:
+        node = waiting.pop()
+        if node not in leaves and len(edges_at[node]) == 1:
+            (k,) = edges_at[node]
+            for end in (k, tree.parents[k]):
+                edges_at[end].remove(k)
+                waiting.append(end)
+    return sorted(set().union(*edges_at.values()))
 
 
 def _for_each_edge(values: list[Any], tree: _Tree) -> list[Any]:
@@ -214,6 +240,7 @@ def binary_latent_tree(
     LearningCoefficient(value=3/2, multiplicity=2)
     """
     tree, root = _tree(edges), parts.number(true_root, "true_root")
+    require(len(tree.parents), MAX_VARIABLES, "the number of edges")
     table = _for_each_edge(parts.table(true_probabilities, "true_probabilities"), tree)
     if len(table) != len(tree.parents) or len(table[0]) != 2:
         raise ValueError("true_probabilities needs a pair of numbers for each edge")
@@ -222,10 +249,10 @@ def binary_latent_tree(
     start = parts.dirichlet(2, Fraction(1))
     rows = {k: [parts.simplex([f"b{k}_{j}"], Fraction(1)) for j in (1, 2)] for k in tree.parents}
     return _model(
-        f"binary latent tree of {len(tree.paths)} leaves",
+        f"binary latent tree of {len(tree.leaves)} leaves",
         [start, *(row for pair in rows.values() for row in pair)],
         tree.parents,
-        dict.fromkeys(tree.paths, 2),
+        dict.fromkeys(tree.leaves, 2),
         _Process(start.formulas, {k: [row.formulas for row in rows[k]] for k in rows}),
         _Process((root, 1 - root), {k: [(p, 1 - p) for p in table[k - 1]] for k in rows}),
     )
@@ -286,7 +313,7 @@ def hidden_markov(
     if len(moves) != r:
         raise ValueError(f"true_transitions needs a row for each of the {r} true states")
     true_moves = [parts.distribution(row, r, "each row of true_transitions") for row in moves]
-    alpha, first = parts.number(concentration, "concentration"), [1] + [0] * (k - 1)
+    alpha, first = parts.concentration(concentration), [1] + [0] * (k - 1)
     a = [parts.simplex(row, alpha) for row in parts.names("a", k, k - 1)]
     b = [parts.simplex(row, Fraction(1)) for row in parts.names("b", k, m - 1)]
     c = [parts.simplex(parts.flat(parts.names("c", k - 1)), Fraction(1))] * (true_start is not None)

@@ -72,7 +72,8 @@ def location_scale_mixture(
             "variance_range must be (low, high), hold the true variances, and lie strictly between "
             "0 and twice the largest: past that, moments understate the Kullback information"
         )
-    weights = parts.dirichlet(h, parts.number(concentration, "concentration"))
+    parts.require_writable(3 * h)
+    weights = parts.dirichlet(h, parts.concentration(concentration))
     centres = parts.flat(parts.names("b", h))
     variances = ("v",) * h if equal_variances else parts.flat(parts.names("v", h))
     ranges = dict.fromkeys(variances, (ends[0], ends[1]))

@@ -109,7 +109,11 @@ def learning_coefficient(
         result = LearningCoefficient(None, None, Fraction(0), math.inf, ())
     if form and not result.exact:
         return form.result(f.variables)
-    return _warned(replace(result, reason=stopped) if stopped else result)
+    if stopped:
+        result = replace(result, reason=stopped)
+    if isinstance(f, Model):
+        result = replace(result, moved=dict(f.moved))
+    return _warned(result)
 
 
 def _warned(result: LearningCoefficient) -> LearningCoefficient:

@@ -1,10 +1,9 @@
 """Closed forms for the learning coefficients of model families, each with its conditions."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import combinations
 from math import isqrt
 from typing import Any
 
@@ -27,7 +26,7 @@ def _holds(condition: bool, what: str) -> None:
 
 def _counts(least: int, *sizes: object) -> None:
     whole = all(type(size) is int and least <= size < 10**9 for size in sizes)
-    _holds(whole, f"whole sizes of at least {least}")
+    _holds(whole, f"whole sizes of at least {least}, and below 10⁹")
 
 
 def _mixture(
@@ -61,11 +60,13 @@ def _deep_linear(widths: list[int], true_rank: int) -> Pair:
     _counts(0, true_rank)
     _holds(len(widths) > 1 and true_rank <= min(widths), "a true rank that the model can reach")
     s, k = sorted(width - true_rank for width in widths), 1
-    while k + 1 < len(s) and k * s[k + 1] < sum(s[: k + 1]):
+    total = s[0] + s[1]
+    while k + 1 < len(s) and k * s[k + 1] < total:
         k += 1
-    total, a = sum(s[: k + 1]), sum(s[: k + 1]) % k
+        total += s[k]
+    a = total % k
     regular = true_rank * (widths[0] + widths[-1] - true_rank)
-    products = sum(x * y for x, y in combinations(s[: k + 1], 2))
+    products = (total**2 - sum(x * x for x in s[: k + 1])) // 2  # over all pairs
     value = Fraction(regular + products, 2) + Fraction(a * (k - a) - (k - 1) * total**2, 4 * k)
     return Pair(value, a * (k - a) + 1)
 
@@ -81,13 +82,22 @@ def _naive_bayes(n_features: int) -> Pair:
     return Pair(Fraction(n_features + 1, 2), 1)
 
 
+def is_tree(parents: Mapping[int, int]) -> bool:
+    """Whether there are edges, and every node descends from the root 0, which has no parent."""
+    children = defaultdict(list)
+    for child, parent in parents.items():
+        children[parent].append(child)
+    reached = [0]
+    for node in reached:
+        reached += children[node]
+    return len(reached) == len(parents) + 1 > 1
+
+
 def _gaussian_tree(parents: list[int], true_edges: list[int]) -> Pair:
     """Edge k joins node k to its parent. The true edges are those between correlated leaves."""
     _counts(0, *parents, *true_edges)
-    edges, reached = dict(enumerate(parents, 1)), [0]
-    for node in reached:
-        reached += (k for k, parent in edges.items() if parent == node)
-    _holds(len(reached) == len(edges) + 1 > 1 and {*true_edges} <= edges.keys(), "a tree")
+    edges = dict(enumerate(parents, 1))
+    _holds(is_tree(edges) and {*true_edges} <= edges.keys(), "a tree")
     degrees = Counter([*edges, *parents])
     true = Counter(node for k in {*true_edges} for node in (k, edges[k]))
     _holds(2 not in degrees.values(), "three or more edges at each hidden node")

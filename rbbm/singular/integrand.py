@@ -26,8 +26,8 @@ from rbbm.algebra.syntax import (
 from rbbm.algebra.text import read_number
 from rbbm.kernels.checks import Array
 from rbbm.sampling.tempering import Model
+from rbbm.singular import worker
 from rbbm.singular.tape import as_float, compile_tape
-from rbbm.singular.values import rounded
 
 _MOST_BOXES = 200
 RADIUS = Fraction(1, 4)  # of the box around a point
@@ -45,7 +45,8 @@ class Integrand:
         trees, scale = read.trees, Fraction(1)
         if isinstance(f, Design):  # the Kullback information under noise of variance 1
             outputs = [tree.argument for tree in trees if isinstance(tree, Call)]
-            trees = [Sum((y, -x)) for y, x in zip(outputs, rounded(outputs, place), strict=True)]
+            truth = _rounded("outputs_of", (f, place))
+            trees = [Sum((y, -x)) for y, x in zip(outputs, truth, strict=True)]
             scale /= 2 * len(f["rows"])
         squares = Sum(tuple(Power(tree, Fraction(2)) for tree in trees))
         function = (
@@ -58,7 +59,9 @@ class Integrand:
         ]
         given = read.by_known_name(bounds, "bounds")
         signed = read.known_names(problem["nonnegative"], "nonnegative")
-        point = (x if isinstance(x, Fraction) else rounded([x], {})[0] for x in read.place)
+        point = (
+            x if isinstance(x, Fraction) else _rounded("constants_of", [x])[0] for x in read.place
+        )
         centres = [None if problem["at"] is None else x for x in point]
         ranges = [
             _range(name, given.get(name), centre, name in signed, reach)
@@ -102,6 +105,14 @@ class Integrand:
     def _draw(self, rng: np.random.Generator, size: int) -> Array:
         points = rng.uniform(self._low, self._high, (size, len(self.names)))
         return np.clip(points, np.nextafter(self._low, np.inf), np.nextafter(self._high, -np.inf))
+
+
+def _rounded(function: str, job: object) -> list[Fraction]:
+    """The floats that a function of ``rbbm.singular.values`` gives, as rationals."""
+    values = worker.run("rbbm.singular.values", function, job, None).report
+    if not all(map(math.isfinite, values)):
+        raise ValueError("a value at the point is undefined, or beyond the range of float64")
+    return list(map(Fraction, values))
 
 
 def _divides(node: Node) -> bool:

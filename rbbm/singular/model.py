@@ -1,16 +1,18 @@
 """A statistical model, as the arguments of ``learning_coefficient`` that describe it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from rbbm.algebra.design import Design
+from rbbm.algebra.limits import MAX_VARIABLES, require
 from rbbm.algebra.syntax import quoted
 from rbbm.algebra.text import by_name, listed
 from rbbm.singular.arguments import problem_text
 from rbbm.singular.domain import Domain, confined
 from rbbm.singular.families import ClosedForm
+from rbbm.singular.result import Move
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -24,8 +26,9 @@ class Model:
     f : str, list of str or dict
         Of the size of the Kullback information, near every true parameter. It is written out only
         when it is asked for, so a model too large for that can still use its closed form.
-    variables : tuple of str
-        The parameters.
+    variables : sequence of str
+        The parameters, as a tuple. A model with a closed form and more than 100,000 of them has a
+        sequence that makes each name when it is asked for.
     bounds : dict or None
         The (low, high) of each. ``None`` is an open end.
     constraints : tuple of str
@@ -34,6 +37,9 @@ class Model:
         Its formula, or ``None`` if it is uniform.
     at : dict or None
         The true parameter, if the learning coefficient is local.
+    moved : dict
+        For a network, each number that is not taken as it was given, by name. Its value is the
+        pair ``(given, used)``.
 
     Examples
     --------
@@ -45,11 +51,12 @@ class Model:
 
     description: str
     _formulas: Callable[[], str | list[str] | Design]
-    variables: tuple[str, ...]
+    variables: Sequence[str]
     bounds: dict[str, Any] | None
     constraints: tuple[str, ...] = ()
     prior: str | None = None
     at: dict[str, str] | None = None
+    moved: dict[str, Move] = field(default_factory=dict, kw_only=True)
     # Every kind of true parameter occurs within this distance of 0. Sampling stops there.
     _reach: int | None = field(default=None, kw_only=True)
     _closed_form: ClosedForm | None = field(default=None, kw_only=True)
@@ -76,6 +83,47 @@ class Model:
         return self._formulas()
 
 
+class LargeModel(Model):
+    """A model whose closed form needs only its sizes. The rest is written out at its first use."""
+
+    _write_out: Callable[[], Model]
+
+    def __init__(
+        self,
+        description: str,
+        variables: Sequence[str],
+        closed_form: ClosedForm,
+        write_out: Callable[[], Model],
+    ) -> None:
+        # The class is frozen, so its fields cannot be assigned in the usual way.
+        vars(self).update(description=description, variables=variables, moved={})
+        vars(self).update(_closed_form=closed_form, _write_out=write_out)
+
+    @cached_property
+    def _written(self) -> Model:
+        return self._write_out()
+
+    @property
+    def bounds(self) -> dict[str, Any] | None:
+        return self._written.bounds
+
+    @property
+    def constraints(self) -> tuple[str, ...]:
+        return self._written.constraints
+
+    @property
+    def prior(self) -> str | None:
+        return self._written.prior
+
+    @cached_property
+    def f(self) -> str | list[str] | Design:
+        return self._written.f
+
+    def _own_closed_form(self) -> ClosedForm | None:
+        """Only bounds that have been written out can have been edited."""
+        return self._written._own_closed_form() if "_written" in vars(self) else self._closed_form
+
+
 def problem_of(f: object, **given: Any) -> dict[str, Any]:
     """The problem as text, with a model's own arguments standing in for those that are not given.
 
@@ -84,6 +132,7 @@ def problem_of(f: object, **given: Any) -> dict[str, Any]:
     """
     if not isinstance(f, Model):
         return problem_text(f, **given)
+    require(len(f.variables), MAX_VARIABLES, "the number of variables")
     own = {name: getattr(f, name) for name in given if hasattr(f, name)}
     merged = given | own | {name: x for name, x in given.items() if x is not None}
     constraints = dict.fromkeys([*f._as_built[0], *f.constraints])

@@ -5,13 +5,22 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 from rbbm._text import visible
+from rbbm.algebra.syntax import quoted
 from rbbm.singular.certificate import RESOLUTION
 from rbbm.singular.pairs import Pair
 
 UNPROVEN_PRIOR = "the prior: it is taken to be integrable, which was neither proven nor refuted"
+_MOVES_SHOWN = 10
+
+
+class Move(NamedTuple):
+    """A number of a network: the float that was given, and the rational that took its place."""
+
+    given: float
+    used: Fraction
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,8 +35,8 @@ class LearningCoefficient:
         m, likewise.
     lower, upper : Fraction
         Proven bounds on λ. ``upper`` is the float infinity until a true parameter is found.
-    variables : tuple of str
-        The parameters.
+    variables : sequence of str
+        The parameters, as the model has them. For a formula it is a tuple.
     reason : str or None
         Why the result is not exact.
     route : {"resolution", "closed form"}
@@ -40,6 +49,9 @@ class LearningCoefficient:
         What the checker takes on another's word.
     lower_certificate : dict or None
         For any other result, the proof of ``lower``, if that is above 0.
+    moved : dict
+        For a network, each number that is not taken as it was given, by name. Its value is the
+        pair ``(given, used)``, and the result holds for the numbers that were used.
 
     Examples
     --------
@@ -55,7 +67,7 @@ class LearningCoefficient:
     multiplicity: int | None
     lower: Fraction
     upper: Fraction | float
-    variables: tuple[str, ...]
+    variables: Sequence[str]
     reason: str | None = None
     route: str = RESOLUTION
     point: dict[str, Any] | None = field(default=None, compare=False)
@@ -63,19 +75,21 @@ class LearningCoefficient:
     trusted: tuple[str, ...] = field(default=(), compare=False)
     _derivation: tuple[str, ...] = field(default=(), compare=False)
     lower_certificate: dict[str, Any] | None = field(default=None, compare=False, kw_only=True)
+    moved: dict[str, Move] = field(default_factory=dict, compare=False, kw_only=True)
 
     @property
     def exact(self) -> bool:
         return self.value is not None
 
     def __repr__(self) -> str:
+        moved = f", moved=<{len(self.moved)} of the given numbers>" if self.moved else ""
         if self.exact:
             route = f", route={self.route!r}" * (self.route != RESOLUTION)
             pair = f"value={self.value}, multiplicity={self.multiplicity}"
-            return f"LearningCoefficient({pair}{route})"
+            return f"LearningCoefficient({pair}{route}{moved})"
         return (
             f"LearningCoefficient(exact=False, lower={self.lower}, upper={self.upper}, "
-            f"reason={self.reason!r})"
+            f"reason={self.reason!r}{moved})"
         )
 
     def free_energy(self, n: float) -> float:
@@ -99,6 +113,8 @@ class LearningCoefficient:
     def explain(self, *, latex: bool = False) -> str:
         """The derivation in numbered steps: as text, or as a whole LaTeX document."""
         sentences = [*self._derivation, self._conclusion()]
+        if self.moved:
+            sentences.insert(0, self._moves())
         if latex:
             from rbbm.singular.latex import document
 
@@ -115,6 +131,15 @@ class LearningCoefficient:
                 break_on_hyphens=False,
             )
             for i, sentence in enumerate(sentences, 1)
+        )
+
+    def _moves(self) -> str:
+        steps = {name: float(used - Fraction(given)) for name, (given, used) in self.moved.items()}
+        largest = sorted(steps, key=lambda name: -abs(steps[name]))[:_MOVES_SHOWN]
+        shown = ", ".join(f"${quoted(name)}$ by {steps[name]:.2g}" for name in largest)
+        return (
+            f"To remove rounding error or within the tolerance, {len(steps)} of the given numbers "
+            f"are moved. The largest moves are: {shown}."
         )
 
     def _conclusion(self) -> str:
@@ -139,7 +164,7 @@ def exact_result(
         pair.multiplicity,
         pair.value,
         pair.value,
-        tuple(variables),
+        variables,
         route=certificate["route"],
         point=point,
         certificate=certificate,

@@ -1,8 +1,6 @@
 """Networks at given weights. Each expected pair is counted by hand, from the network's shape."""
 
-import os
 from fractions import Fraction
-from importlib import import_module
 from itertools import pairwise
 
 import numpy as np
@@ -10,11 +8,6 @@ import pytest
 
 import rbbm
 from rbbm import models
-
-
-@pytest.fixture(scope="module")
-def torch():
-    return (import_module if os.environ.get("CI") == "true" else pytest.importorskip)("torch")
 
 
 def pair(model):
@@ -131,6 +124,7 @@ def test_a_relu_on_its_kink():
         ((RELU, GRID, "gelu"), "activation must be"),
         ((RELU, GRID, "relu", "hinge"), "loss must be"),
         ((RELU, GRID, "relu", "cross_entropy"), "two or more classes"),
+        (([np.ones((0, 1))], GRID), "at least one input and one output"),
         (([np.ones(3)], GRID), "layer 1 must be a matrix"),
         (([np.ones((600, 1))], GRID), "parameters exceeds the limit"),
     ],

@@ -1,0 +1,209 @@
+"""A network as a list of formulas, and from that a model at given weights and inputs."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from fractions import Fraction
+from functools import partial
+from typing import Any
+
+import numpy as np
+from flint import fmpq
+from numpy.typing import ArrayLike
+
+from rbbm.algebra.design import Design
+from rbbm.algebra.limits import MAX_NODES, MAX_VARIABLES, require
+from rbbm.algebra.syntax import number_text, quoted
+from rbbm.models import point
+from rbbm.models.layers import IDENTITY, Formulas, Layer, Layers
+from rbbm.models.precision import finite_array, with_errors
+from rbbm.models.ranks import Rationals, rationals
+from rbbm.singular.model import Model
+from rbbm.singular.result import Move
+
+# The sigmoid is written in tanh, whose symmetry the resolver then knows.
+ACTIVATIONS = {
+    "identity": IDENTITY,
+    "relu": "relu({0})",
+    "sigmoid": "(1 + tanh({0}/2))/2",
+    "silu": "{0}*(1 + tanh({0}/2))/2",
+    "softplus": "softplus({0})",
+    **{name: name + "({0})" for name in ("abs", "cos", "exp", "sin", "tanh")},
+}
+LOSSES = "mse", "cross_entropy", "binary_cross_entropy"
+MAX_OPERATIONS = MAX_NODES // 100  # for one input
+
+_QUOTED_NAME = re.compile("`[^`]*`")
+
+
+def number(value: ArrayLike) -> Formulas:
+    """A plain number, as a formula."""
+    text = number_text(Fraction(finite_array(value, "a constant").item()))
+    return np.array(f"({text})", dtype=object)
+
+
+def _each(function: Callable[..., str], *arrays: Any) -> Formulas:
+    return np.asarray(np.frompyfunc(function, len(arrays), 1)(*arrays), dtype=object)
+
+
+def _fraction(x: fmpq) -> Fraction:
+    return Fraction(int(x.p), int(x.q))
+
+
+class Program:
+    """Collects a network's parameters, constants and operations, for a batch of one input.
+
+    Wherever a ``precision`` is taken, it is that of the format from which the floats were widened.
+    """
+
+    def __init__(self, inputs: ArrayLike, precision: int | None = None) -> None:
+        rows = finite_array(inputs, "inputs")
+        if rows.ndim == 0 or rows.size == 0:
+            raise ValueError("inputs must have a row for each input")
+        rows = rows[:, None] if rows.ndim == 1 else rows
+        rows, self._row_numbers = np.unique(rows, axis=0, return_index=True)
+        self._inputs = with_errors(rows, precision)
+        self.rows = self._inputs.values
+        self._size = 0
+        self.afford(self.rows[0].size)
+        names = [f"`input {j}`" for j in range(self.rows[0].size)]
+        self.input = np.array(names, dtype=object).reshape(1, *self.rows.shape[1:])
+        self.weights: dict[str, float] = {}
+        self.constants: dict[str, float] = {}
+        self._entries: dict[str, point.Entry] = {}
+        self._matrices: list[Formulas] = []
+        self._varying = set(names)
+        self.layers = Layers(self._entries, self._varying)
+        self._definitions: list[list[str]] = []
+
+    def afford(self, more: int) -> None:
+        """Refuse so many further operations, before any is written out, if they pass a limit."""
+        size = self._size + more
+        require(size, MAX_OPERATIONS, "the number of operations in the network")
+        require(len(self.rows) * size, MAX_NODES, "the number of operations over all the inputs")
+
+    def parameter(self, name: str, values: ArrayLike, precision: int | None = None) -> Formulas:
+        count = len(self.weights) + np.size(values)
+        require(count, MAX_VARIABLES, "the number of parameters")
+        return self._store(name, values, precision, self.weights)
+
+    def constant(self, name: str, values: ArrayLike, precision: int | None = None) -> Formulas:
+        require(np.size(values), MAX_OPERATIONS, f"the number of entries in {name}")
+        return self._store(f"constant {name}", values, precision, self.constants)
+
+    def _store(
+        self, name: str, values: ArrayLike, precision: int | None, table: dict[str, float]
+    ) -> Formulas:
+        array, errors, noise = with_errors(finite_array(values, name), precision)
+        names = np.empty(array.shape, dtype=object)
+        for index in np.ndindex(array.shape):
+            names[index] = entry = quoted("_".join([name, *map(str, index)]))
+            if entry in self._entries:
+                raise ValueError(f"two of the network's numbers would both be named {entry}")
+            table[entry] = float(array[index])
+            self._entries[entry] = table[entry], float(errors[index]), float(noise[index])
+        if names.ndim > 1 and names.size:
+            self._matrices.extend(names.reshape(-1, *names.shape[-2:]))
+        return names
+
+    def _define(self, formula: str) -> str:
+        self._size += 1 + formula.count("*")
+        self.afford(0)
+        name = f"`unit {len(self._definitions)}`"
+        self._definitions.append([name, formula])
+        if not self._varying.isdisjoint(_QUOTED_NAME.findall(formula)):
+            self._varying.add(name)
+        return name
+
+    def apply(self, template: str, *arrays: Formulas) -> Formulas:
+        """Entry by entry, with broadcasting."""
+        self.afford(np.broadcast(*arrays).size)
+        result = _each(lambda *xs: self._define(template.format(*xs)), *arrays)
+        self.layers.note_entrywise(template, arrays, result)
+        return result
+
+    def total(self, x: Formulas, axis: int, *, keepdims: bool = False) -> Formulas:
+        self.afford(x.size)
+        self._size += x.size
+        terms = _each(" + {}".format, x)
+        sums = _each(self._define, np.add.reduce(terms, axis=axis))
+        return np.expand_dims(sums, axis) if keepdims else sums
+
+    def product(self, x: Formulas, y: Formulas, bias: Formulas | None = None) -> Formulas:
+        """x @ y + bias, as NumPy reads that."""
+        left, right = (x[None] if x.ndim == 1 else x), (y[:, None] if y.ndim == 1 else y)
+        if left.shape[-1] != right.shape[-2]:
+            raise ValueError(f"a layer takes {right.shape[-2]} values, and gets {left.shape[-1]}")
+        if not left.size or not right.size:
+            raise ValueError("a layer needs at least one input and one output")
+        self.afford(np.broadcast(left[..., :, :, None], right[..., None, :, :]).size)
+        terms = " + " + left[..., :, :, None] + "*" + right[..., None, :, :]
+        sums = np.add.reduce(terms, axis=-2).squeeze((-2,) * (x.ndim == 1) + (-1,) * (y.ndim == 1))
+        result = _each(self._define, sums if bias is None else sums + " + " + bias)
+        self.layers.note_product(x, y, result)
+        if bias is not None:
+            self.layers.note_bias(bias, result)
+        return result
+
+    def design_as_given(self, outputs: Iterable[str]) -> Design:
+        """With the constants and the inputs as the floats that they are."""
+        constants = {name: fmpq(*x.as_integer_ratio()) for name, x in self.constants.items()}
+        return self._design(outputs, constants, rationals(self.rows))
+
+    def _design(
+        self, outputs: Iterable[str], constants: Mapping[str, fmpq], rows: Rationals
+    ) -> Design:
+        def value(name: re.Match[str]) -> str:
+            return f"({constants[name[0]]})" if name[0] in constants else name[0]
+
+        return Design(
+            inputs=self.input.ravel().tolist(),
+            rows=[list(map(str, row.flat)) for row in rows],
+            definitions=[[name, _QUOTED_NAME.sub(value, text)] for name, text in self._definitions],
+            outputs=[_QUOTED_NAME.sub(value, text) for text in outputs],
+        )
+
+    def model(self, output: Formulas, loss: str, tolerance: float, remark: str = "") -> Model:
+        """For the cross-entropy, the last axis of ``output`` holds the classes."""
+        if not self.weights:
+            raise ValueError("the network has no parameters")
+        outputs = self._generators(output, loss)
+        self.afford(len(outputs))
+        values = point.exact_weights(self._entries, [*self.weights], self._all_layers(), tolerance)
+        rows = point.exact_inputs(self._inputs)
+        at = {name: str(values[name]) for name in self.weights}
+        constants = {name: values[name] for name in self.constants}
+        return Model(
+            f"network of {len(at)} parameters, for inputs drawn from the {len(rows)} given{remark}",
+            partial(self._design, outputs, constants, rows),
+            tuple(at),
+            None,
+            at=at,
+            moved=self._moves(values, rows),
+        )
+
+    def _generators(self, output: Formulas, loss: str) -> list[str]:
+        """The functions whose changes the loss feels."""
+        if loss not in LOSSES:
+            raise ValueError(f"loss must be one of {', '.join(LOSSES)}, not {loss!r}")
+        if loss != "cross_entropy":
+            return list(output.flat)
+        if output.ndim < 2 or output.shape[-1] < 2:
+            raise ValueError("cross_entropy needs a logit for each of two or more classes")
+        distributions = output.reshape(-1, output.shape[-1])
+        return [f"{logit} - {logits[-1]}" for logits in distributions for logit in logits[:-1]]
+
+    def _all_layers(self) -> list[Layer]:
+        """A matrix that is used in another way, such as under a mask, counts as a layer too."""
+        used = {name for layer in self.layers.found for name in layer.weights.flat}
+        unused = [Layer(matrix) for matrix in self._matrices if used.isdisjoint(matrix.flat)]
+        return [*unused, *self.layers.found]
+
+    def _moves(self, values: Mapping[str, fmpq], rows: Rationals) -> dict[str, Move]:
+        moves = {}
+        for name, given in (self.weights | self.constants).items():
+            if (used := _fraction(values[name])) != given:
+                moves[name.strip("`")] = Move(given, used)
+        for index in map(tuple, np.argwhere(rows != rationals(self.rows))):
+            place = ", ".join(map(str, (self._row_numbers[index[0]], *index[1:])))
+            moves[f"inputs[{place}]"] = Move(float(self.rows[index]), _fraction(rows[index]))
+        return moves

@@ -1,0 +1,199 @@
+"""A PyTorch module at its present weights. PyTorch is imported only when it is used."""
+
+import copy
+import math
+import numbers
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from rbbm.algebra.limits import MAX_NODES, LimitError, require
+from rbbm.models.layers import Formulas
+from rbbm.models.precision import Array
+from rbbm.models.program import Program
+from rbbm.singular import worker
+from rbbm.singular.model import Model
+
+_CHECK_SECONDS = 60
+_NUDGE = 0.1  # far above the tolerance of the comparison, even in a product of several weights
+
+
+def from_torch(
+    module: Any,
+    inputs: Any,
+    loss: str = "mse",
+    *,
+    tolerance: float = 0,
+    class_axis: int | None = None,
+) -> Model:
+    """A PyTorch network at its present weights, which are taken as the truth.
+
+    The learning coefficient is local at those weights, and exact for inputs that are drawn from
+    the rows of ``inputs``. Parameters that are frozen count as constants, unless all are.
+
+    Rounding error is no rank. Where a matrix, a product of layers or the inputs have a low rank or
+    proportional rows within the rounding of their dtype, the numbers are moved so that this holds
+    exactly. The model and its result list each such number in ``moved``. Every other float is read
+    as the rational that it is. The module itself is not changed.
+
+    Parameters
+    ----------
+    module : torch.nn.Module
+        It takes one tensor and returns one, and torch.fx can trace it.
+    inputs : array_like
+        A row for each input. Repeated rows count once.
+    loss : {"mse", "cross_entropy", "binary_cross_entropy"}, default "mse"
+        With "cross_entropy" the outputs are logits. Each token has a softmax of its own, and only
+        the changes in the differences of its logits count. With the others every change counts.
+    tolerance : float, default 0
+        A weight this close to 0 becomes 0, and sizes this close become equal. These moves are
+        listed too. Weights that are only nearly degenerate give the generic λ, which shows only at
+        a huge n.
+    class_axis : int, optional
+        For "cross_entropy", the axis of the output that holds the classes. By default it is the
+        second of two. Of more axes it is the second or the last, whichever holds the outputs of the
+        last linear layer. It must be given where that does not decide it.
+
+    Returns
+    -------
+    Model
+
+    Raises
+    ------
+    ValueError
+        Naming the layer or the operation, if one is not supported.
+
+    Examples
+    --------
+    >>> import rbbm
+    >>> from torch import linspace, manual_seed, nn
+    >>> _ = manual_seed(0)
+    >>> module = nn.Sequential(nn.Linear(1, 2), nn.Tanh(), nn.Linear(2, 1))
+    >>> rbbm.learning_coefficient(from_torch(module, linspace(-2, 2, 20)[:, None]))
+    LearningCoefficient(value=7/2, multiplicity=1)
+    """
+    try:
+        import torch
+    except ImportError as error:
+        raise ImportError("from_torch needs PyTorch: pip install torch") from error
+    from rbbm.models import operations, tracing
+
+    _check(module, inputs)
+    if class_axis is not None and loss != "cross_entropy":
+        raise ValueError(f'class_axis is for the loss "cross_entropy", not for {loss!r}')
+    program = Program(*operations.floats_of(inputs)) if torch.is_tensor(inputs) else Program(inputs)
+    twin = _copied(module)
+    interpreter = operations.Interpreter(twin, program)
+    output = interpreter.run()
+
+    expected = tracing.outputs_of(twin, program.rows)
+    if not np.isfinite(expected).all():
+        raise ValueError("an output of the module is undefined, or beyond the range of float64")
+    _compare(program, output, program.weights, expected)
+    # A weight of 0 can hide a difference, so the two are compared away from 0 as well.
+    nudged = _nudge(interpreter.parameters)
+    _compare(program, output, nudged, tracing.outputs_of(twin, program.rows))
+
+    if loss != "cross_entropy":
+        return program.model(output, loss, tolerance)
+    logits = _as_in_the_batch(output, expected.shape)
+    axis = _class_axis(program, logits, class_axis, expected.shape)
+    remark = f", with the classes along axis {axis}" if logits.ndim > 2 else ""
+    return program.model(np.moveaxis(logits, axis, -1), loss, tolerance, remark)
+
+
+def _check(module: Any, inputs: Any) -> None:
+    """Refuse what cannot be traced, and what is too large to be copied."""
+    import torch
+
+    if not isinstance(module, torch.nn.Module):
+        raise TypeError(f"expected a torch.nn.Module, not {type(module).__name__}")
+    tensors = [*module.parameters(), *module.buffers()]
+    for name, part in module.named_modules():
+        if part._forward_hooks or part._forward_pre_hooks:
+            raise ValueError(f"{name or 'the module'} has a forward hook, which cannot be traced")
+        tensors += filter(torch.is_tensor, vars(part).values())
+    held = sum(tensor.numel() for tensor in tensors)
+    require(held, MAX_NODES, "the number of the module's parameters and constants")
+    if torch.is_tensor(inputs):
+        require(inputs.numel(), MAX_NODES, "the number of entries in inputs")
+        tensors.append(inputs)
+    if any(tensor.is_complex() for tensor in tensors):
+        raise ValueError("the module and its inputs must be real, and not complex")
+
+
+def _copied(module: Any) -> Any:
+    try:
+        return copy.deepcopy(module)
+    except (RuntimeError, TypeError) as error:
+        raise ValueError(f"the module cannot be copied for tracing: {error}") from None
+
+
+def _nudge(parameters: Mapping[Any, Formulas]) -> dict[str, float]:
+    """Move each of these tensors away from 0, and return their entries by name."""
+    import torch
+
+    weights: dict[str, float] = {}
+    rng = np.random.default_rng(0)
+    with torch.no_grad():
+        for tensor, names in parameters.items():
+            steps = torch.as_tensor(_NUDGE * rng.uniform(0.5, 1, names.shape)).to(tensor)
+            tensor.add_(torch.where(tensor < 0, -steps, steps))
+            weights.update(zip(names.flat, tensor.flatten().tolist(), strict=True))
+    return weights
+
+
+def _compare(
+    program: Program, output: Formulas, weights: Mapping[str, float], expected: Array
+) -> None:
+    """The trace is of one row, so it misses whatever mixes rows or changes a tensor in place."""
+    place = {name.strip("`"): Fraction(x) for name, x in weights.items()}
+    job = program.design_as_given(output.flat), place
+    found, stopped = worker.run("rbbm.singular.values", "outputs_of", job, _CHECK_SECONDS)
+    if stopped:
+        raise LimitError(f"the trace was not compared with the module: {stopped}")
+    # A nudge can leave the domain of a root, and nothing can be compared there.
+    defined = np.isfinite(expected).ravel()
+    same = expected.size == len(found) and np.allclose(
+        np.array(found)[defined], expected.ravel()[defined], rtol=1e-6, atol=1e-8
+    )
+    if not same:
+        raise ValueError(
+            "the module's outputs are not a function of each row by itself, as traced: it may mix "
+            "rows, change a tensor in place, or reach a parameter other than by its attribute"
+        )
+
+
+def _as_in_the_batch(output: Formulas, shape: tuple[int, ...]) -> Formulas:
+    """One row's logits, with the axes of the whole batch's. A ``squeeze`` can make them differ."""
+    if len(shape) < 2 or output.size % math.prod(shape[1:]):
+        raise ValueError(
+            "cross_entropy needs a logit for each of two or more classes, all from one input, "
+            f"and the module's output has the shape {shape}"
+        )
+    return output.reshape(-1, *shape[1:])
+
+
+def _class_axis(
+    program: Program, logits: Formulas, given: int | None, shape: tuple[int, ...]
+) -> int:
+    """PyTorch's losses take the classes second, and language models give them last."""
+    last = logits.ndim - 1
+    if given is not None:
+        is_whole = isinstance(given, numbers.Integral) and not isinstance(given, bool)
+        if not is_whole or not 0 < abs(given) <= last:
+            raise ValueError(
+                f"class_axis must be an axis after the first of the output's shape {shape}, "
+                f"not {given!r}"
+            )
+        return given % logits.ndim
+    axis = 1 if last == 1 else program.layers.output_axis(logits)
+    if axis is None or axis not in (1, last):
+        raise ValueError(
+            f"the module does not show which axis of its output, of shape {shape}, holds the "
+            "classes. Give class_axis=-1 for (batch, tokens, classes), or class_axis=1 for "
+            "(batch, classes, tokens)"
+        )
+    return axis

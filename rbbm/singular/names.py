@@ -1,0 +1,61 @@
+"""The names of a model's parameters, made only when they are asked for."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, overload
+
+from rbbm.algebra.limits import require
+
+
+class Block(NamedTuple):
+    """Rows of names such as b2_1, counted from 1. With no width, a row is one name such as b2."""
+
+    prefix: str
+    n_rows: int
+    width: int | None = None
+
+    @property
+    def size(self) -> int:
+        return self.n_rows * (self.width or 1)
+
+    def name(self, position: int) -> str:
+        if self.width is None:
+            return f"{self.prefix}{position + 1}"
+        row, column = divmod(position, self.width)
+        return f"{self.prefix}{row + 1}_{column + 1}"
+
+
+@dataclass(frozen=True, repr=False)
+class Names(Sequence[str]):
+    """The names of these blocks in order, as a sequence that holds none of them."""
+
+    blocks: tuple[Block, ...]
+
+    def __len__(self) -> int:
+        count = sum(block.size for block in self.blocks)
+        require(count, sys.maxsize, "the number of parameters")
+        return count
+
+    def __iter__(self) -> Iterator[str]:
+        for block in self.blocks:
+            yield from map(block.name, range(block.size))
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> tuple[str, ...]: ...
+
+    def __getitem__(self, index: int | slice) -> str | tuple[str, ...]:
+        if isinstance(index, slice):
+            return tuple(self[position] for position in range(len(self))[index])
+        position = range(len(self))[index]
+        for block in self.blocks:
+            if position < block.size:
+                break
+            position -= block.size
+        return block.name(position)
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} names, from {self[0]} to {self[-1]}>"
