@@ -1,5 +1,7 @@
 import json
 import re
+from fractions import Fraction
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -22,6 +24,30 @@ def rlct(command):
 def test_theorem_2(rlct):
     lines = "λ = 3/4, m = 1 (exact)", "F(n) = 3/4 log n + O(1)", "G(n) = 3/(4 n) + o(1/n)"
     assert rlct(*THEOREM_2) == (0, "\n".join(lines) + "\n")
+
+
+OPEN_CASES = json.loads((Path(__file__).parents[1] / "singular/open_cases.json").read_bytes())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", OPEN_CASES["cases"], ids=lambda case: case["id"])
+def test_the_bounds_of_a_hard_problem_hold_its_value(rlct, case):
+    arguments = case["f"] if isinstance(case["f"], list) else [case["f"]]
+    arguments = [*arguments, "--variables", ",".join(case["variables"])]
+    for name, ends in case.get("bounds", {}).items():
+        low, high = ("" if end is None else end for end in ends)
+        arguments += ["--bounds", f"{name}={low}:{high}"]
+    for name, value in case.get("at", {}).items():
+        arguments += ["--at", f"{name}={value}"]
+    for constraint in case.get("constraints", ()):
+        arguments += ["--constraint", constraint]
+    code, text = rlct(*arguments, "--timeout", 8, "--json")
+    result, value = json.loads(text), Fraction(case["lambda"])
+    assert code == 0
+    assert 0 < Fraction(result["lower"]) <= value
+    assert result["upper"] is None or value <= Fraction(result["upper"])
+    if result["exact"] and case["multiplicity"]:
+        assert result["multiplicity"] == case["multiplicity"]
 
 
 def test_prior_and_multiplicity(rlct):
