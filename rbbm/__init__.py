@@ -17,8 +17,12 @@ if TYPE_CHECKING:
     from rbbm.annealing.path import anneal as anneal
     from rbbm.annealing.targets import quadrature as quadrature
     from rbbm.annealing.theory import symmetry_breaking as symmetry_breaking
-    from rbbm.estimators import Mixture as Mixture
-    from rbbm.estimators import MixtureClustering as MixtureClustering
+    from rbbm.estimators.binomial import BinomialMixture as BinomialMixture
+    from rbbm.estimators.classifier import MixtureClassifier as MixtureClassifier
+    from rbbm.estimators.clustering import MixtureClustering as MixtureClustering
+    from rbbm.estimators.loading import load as load
+    from rbbm.estimators.mixture import Mixture as Mixture
+    from rbbm.estimators.sizes import select_components as select_components
     from rbbm.kernels.criterion import information as information
     from rbbm.kernels.criterion import nic as nic
     from rbbm.kernels.critical import critical_beta as critical_beta
@@ -26,15 +30,12 @@ if TYPE_CHECKING:
     from rbbm.kernels.mixture import log_density as log_density
     from rbbm.kernels.mixture import responsibilities as responsibilities
     from rbbm.kernels.mixture import scores as scores
-    from rbbm.loading import load as load
-    from rbbm.mixture.binomial import BinomialMixture as BinomialMixture
-    from rbbm.mixture.singular_bic import sbic as sbic
     from rbbm.newton.algorithm import make_nondegenerate as make_nondegenerate
     from rbbm.newton.diagram import NewtonDiagram as NewtonDiagram
     from rbbm.newton.fan import Fan as Fan
     from rbbm.newton.lattice import hilbert_basis as hilbert_basis
-    from rbbm.selection.choice import select_components as select_components
     from rbbm.selection.evidence import log_evidence as log_evidence
+    from rbbm.selection.singular_bic import sbic as sbic
     from rbbm.singular.coefficient import learning_coefficient as learning_coefficient
     from rbbm.singular.coefficient import verify as verify
     from rbbm.singular.energy import free_energy as free_energy
@@ -54,13 +55,14 @@ _HOMES: dict[str, str] = {
     "symmetry_breaking": "annealing.theory",
     "quadrature": "annealing.targets",
     "generalization_bias": "annealing.bias",
-    "Mixture": "estimators",
-    "MixtureClustering": "estimators",
-    "load": "loading",
-    "BinomialMixture": "mixture.binomial",
+    "Mixture": "estimators.mixture",
+    "MixtureClustering": "estimators.clustering",
+    "MixtureClassifier": "estimators.classifier",
+    "load": "estimators.loading",
+    "BinomialMixture": "estimators.binomial",
     "log_evidence": "selection.evidence",
-    "select_components": "selection.choice",
-    "sbic": "mixture.singular_bic",
+    "select_components": "estimators.sizes",
+    "sbic": "selection.singular_bic",
     "NewtonDiagram": "newton.diagram",
     "Fan": "newton.fan",
     "hilbert_basis": "newton.lattice",

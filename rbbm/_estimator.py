@@ -1,26 +1,11 @@
-"""What every estimator shares: a fit that is whole or absent, masks, names and warnings."""
+"""What every estimator shares: a fit that is whole or absent, and warnings."""
 
 import sys
 import warnings
 from collections.abc import Callable
 from functools import wraps
-from inspect import signature
 from types import FrameType
 from typing import Any, TypeVar, cast
-
-from rbbm.kernels.labelled import column_labels, masked_as_nan, matched_by_name, refuse_masked
-
-__all__ = [
-    "SURE",
-    "all_or_nothing",
-    "column_labels",
-    "masked_as_nan",
-    "matched_by_name",
-    "refuse_masked",
-    "require_fit",
-    "settings_of",
-    "warn_caller",
-]
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -46,11 +31,6 @@ def all_or_nothing(fit: Method) -> Method:
             raise
 
     return cast(Method, guarded)
-
-
-def settings_of(model: object) -> dict[str, Any]:
-    """The arguments of its constructor, as they stand."""
-    return {name: getattr(model, name) for name in sorted(signature(type(model)).parameters)}
 
 
 def require_fit(model: object, attribute: str) -> None:

@@ -8,14 +8,15 @@ from rbbm.annealing.path import AnnealingPath
 from rbbm.annealing.theory import SymmetryBreaking
 from rbbm.annealing.transitions import Transition
 from rbbm.clustering.hierarchy import Hierarchy
+from rbbm.diagnostics import Diagnostic, InputError
 from rbbm.kernels.criterion import Information
 from rbbm.kernels.mixture import EMStep
 from rbbm.mixture.candidates import Comparison
-from rbbm.mixture.coefficients import Coefficient
 from rbbm.newton.algorithm import Step, Transformation
 from rbbm.newton.chart import Chart
 from rbbm.newton.diagram import Face, Nondegeneracy
 from rbbm.sampling.evidence import Evidence
+from rbbm.selection.coefficients import Coefficient
 from rbbm.selection.result import Selection
 from rbbm.singular.certificate import CertificateError
 from rbbm.singular.energy import FreeEnergy
@@ -27,6 +28,7 @@ __all__ = [
     "Chart",
     "Coefficient",
     "Comparison",
+    "Diagnostic",
     "EMStep",
     "Evidence",
     "Face",
@@ -34,6 +36,7 @@ __all__ = [
     "GeneralizationBias",
     "Hierarchy",
     "Information",
+    "InputError",
     "LearningCoefficient",
     "Nondegeneracy",
     "Selection",

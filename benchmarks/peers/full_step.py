@@ -14,7 +14,7 @@ import rbbm
 from benchmarks.data import blobs
 from benchmarks.peers.timing import heading, in_turns, row
 from rbbm import _core
-from rbbm.families.table import table_of
+from rbbm.data.table import table_of
 from rbbm.mixture.likelihood import Likelihood, Point
 from rbbm.mixture.neighbourhoods import in_neighbourhoods
 from rbbm.mixture.sample import sample_of

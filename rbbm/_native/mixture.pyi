@@ -49,6 +49,9 @@ class Dispersed(Kernel):
 class Product(Kernel):
     def __init__(self, k: int, kernels: list[Kernel]) -> None: ...
 
+class Labels(Kernel):
+    def __init__(self, k: int, n_classes: int, most: int) -> None: ...
+
 class Passes:
     def __init__(
         self,

@@ -13,7 +13,7 @@ import numpy as np
 
 from rbbm.kernels import passes
 from rbbm.kernels.checks import Array, Spheres
-from rbbm.kernels.gather import Table, grouped, tallied
+from rbbm.kernels.gather import Tally, grouped, tallied
 from rbbm.kernels.rows import Rows, Source
 
 MAX_CELL_DIMENSION = 3
@@ -73,7 +73,7 @@ class Cells:
         excess = ((found - expected) ** 2 / expected).sum() - len(found)
         return float(excess - 3 * math.sqrt(2 * len(found))) / (2 * n)
 
-    def points(self) -> Table:
+    def points(self) -> Tally:
         """Points and their shares: a pair on each axis along which a cell's samples spread."""
         raw = self.moments / self.moments[:, :1, :1]
         variances, axes = np.linalg.eigh(raw[:, 1:, 1:] - raw[:, 1:, :1] * raw[:, :1, 1:])
@@ -86,7 +86,7 @@ class Cells:
         return np.vstack([means[ranks == 0], *pairs]), np.r_[shares[ranks == 0], halves, halves]
 
 
-def _entries(side: float, X: Array, weights: Array) -> Table:
+def _entries(side: float, X: Array, weights: Array) -> Tally:
     """The key of each sample, and its terms in the upper triangle of the moments."""
     scaled = X / side
     keys = np.floor(scaled)

@@ -11,7 +11,7 @@ import typer
 
 from rbbm import __version__
 from rbbm._text import visible
-from rbbm.cli import files, output
+from rbbm.cli import files, output, terms
 from rbbm.cli.anneal import anneal
 from rbbm.cli.fit import fit
 from rbbm.cli.info import info
@@ -33,7 +33,7 @@ app = typer.Typer(
 _of_a_table = partial(app.command, context_settings={"allow_extra_args": True})
 _of_a_table(short_help="Find the groups in a table, and label its rows.")(fit)
 _of_a_table(short_help="Label the rows of a table with a saved model.")(predict)
-_of_a_table(short_help="Choose the number of binomial or spherical Gaussian components.")(select)
+_of_a_table(short_help="Print the table of sizes of a mixture, and choose one.")(select)
 _of_a_table(
     short_help="Follow a Gaussian mixture as its kernels narrow, and choose their width by the "
     "network information criterion (NIC)."
@@ -100,5 +100,5 @@ def main() -> None:
         except _UsageError as error:
             message = f"{error.format_message().rstrip('.')}; see --help"
         except (ValueError, OSError, MemoryError) as error:
-            message = str(error) or "out of memory"
+            message = terms.text_of(error) or "out of memory"
     sys.exit("error: " + visible(message.strip().replace("\n", " ")))

@@ -108,7 +108,7 @@ def anneal(
 
 
 def _scaling(
-    data: table.Table, standardize: bool
+    data: table.NumericTable, standardize: bool
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """What to subtract from each column, and what to divide it by."""
     varies = np.ptp(data.values, axis=0) > 0

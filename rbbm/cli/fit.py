@@ -1,13 +1,14 @@
 """``rbbm fit``: a mixture for a table, with its size and form chosen."""
 
-from functools import partial
-from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 import typer
 
-from rbbm.cli import files, options, output
+from rbbm.cli import files, options, output, terms
 from rbbm.cli.tables.table import TextFormat
+
+_N_REFITS = 20  # For the stability of groups.
 
 
 def _size(text: str | None) -> Any:
@@ -21,13 +22,8 @@ def _size(text: str | None) -> Any:
 def fit(
     context: typer.Context,
     file: options.FileArgument,
-    columns: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAMES", help="Those to fit, as x,y. Default: the measurements."),
-    ] = None,
-    ignore: Annotated[
-        list[str] | None, typer.Option(metavar="NAMES", help="Columns to leave out.")
-    ] = None,
+    columns: options.Fitted = None,
+    ignore: options.Ignore = None,
     known: options.Known = None,
     groups: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Their number. Default: chosen.")
@@ -45,42 +41,19 @@ def fit(
     criterion: Annotated[
         str, typer.Option(metavar="NAME", help="bic, icl, nic, bootstrap, sbic, evidence or wbic.")
     ] = "auto",
-    family: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="[COLUMNS=]NAME",
-            help="gaussian, student-t, poisson, negative-binomial, binomial, beta-binomial, "
-            "multinomial or categorical. Repeat it for a mixed table. Default: by the cells.",
-        ),
-    ] = None,
-    covariance: Annotated[
-        str | None,
-        typer.Option(
-            metavar="MODEL", help="full, tied, diag, spherical or a code, as VEV. Default: chosen."
-        ),
-    ] = None,
-    noise: Annotated[
-        bool, typer.Option("--noise", help="Add a uniform component for stray rows, labelled -1.")
-    ] = False,
+    family: options.Family = None,
+    covariance: options.Covariance = None,
+    noise: options.Noise = False,
     trials: options.Trials = None,
-    failures: Annotated[
-        str | None, typer.Option(metavar="NAMES", help="The columns of failures, for --trials.")
-    ] = None,
+    failures: options.Failures = None,
     exposure: options.Exposure = None,
     stderr: options.Stderr = None,
-    weights: Annotated[
-        str | None,
-        typer.Option(metavar="COLUMN", help="How often each row occurs, as in a histogram."),
-    ] = None,
-    survey_weights: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="A survey's design weights, on any scale.")
-    ] = None,
+    weights: options.Weights = None,
+    survey_weights: options.SurveyWeights = None,
     subject: options.Subject = None,
     sample: options.Sample = None,
     pool: options.Pool = False,
-    save: Annotated[
-        Path | None, typer.Option(metavar="MODEL", help="Write the model, for rbbm predict.")
-    ] = None,
+    save: options.Save = None,
     labels: options.Probabilities = None,
     threshold: options.Threshold = None,
     level: options.Level = None,
@@ -93,9 +66,7 @@ def fit(
         bool, typer.Option("--stability", help="Add how well each group recurs in 20 more fits.")
     ] = False,
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="For what these resample.")] = 0,
-    whole: Annotated[
-        bool, typer.Option("--all", help="Print every column and every candidate.")
-    ] = False,
+    whole: options.Whole = False,
     as_json: options.AsJson = False,
     progress: options.Progress = None,
     separator: options.Separator = None,
@@ -110,8 +81,7 @@ def fit(
     wanted, size = options.named_columns(columns, context.args), _size(components)
     if size and max_components:
         raise ValueError("give --components or --max-components, not both")
-    if weights and survey_weights:
-        raise ValueError("give --weights or --survey-weights, not both")
+    weighted_by = options.one_weight(weights, survey_weights)
     if groups and by == "components":
         raise ValueError("--groups does not go with --by components")
     grouped = by == "groups" or groups or not size
@@ -123,62 +93,65 @@ def fit(
     files.check_targets(plot, labels, file, third=save)
     form = TextFormat(separator, decimal, header, encoding)
 
-    from rbbm.cli.mixtures import document, report, terms
-    from rbbm.cli.mixtures.labelling import Labelling, mixture_of
+    from rbbm._progress import progress_bar
+    from rbbm.cli.mixtures import document, report
+    from rbbm.cli.mixtures.labelling import Labelling
     from rbbm.cli.mixtures.typeset import joined
     from rbbm.cli.tables.plan import Request, plan_of
     from rbbm.cli.tables.sheet import read_sheet
-    from rbbm.clustering.model import ClusteringModel
-    from rbbm.mixture.model import MixtureModel
+    from rbbm.clustering.fitting import fit_groups
+    from rbbm.clustering.stability import stability as stability_of
+    from rbbm.estimators.saved import Options
+    from rbbm.fitting import Settings, encode_for, fit_mixture
 
-    sheet = read_sheet(file, form)
+    sheet, shown = read_sheet(file, form), options.shows_progress(progress)
     roles = options.given(trials=trials, failures=failures, exposure=exposure, stderr=stderr)
-    settings = options.given(covariance=covariance, noise=noise or None)
+    of_family = options.given(covariance=covariance, noise=noise or None)
     request = Request(
         wanted,
         ignore or [],
         family or [],
         roles,
-        settings,
-        weights or survey_weights,
+        of_family,
+        weighted_by,
         known,
         subject,
         sample,
         pool,
     )
-    with terms.reworded() as cautions:
+    clustering, errors, recurrence = None, None, None
+    with terms.recorded_warnings() as cautions:
         plan = plan_of(sheet, request)
         rows = plan.rows()
-        repeats = rows.weights(plan.weights)
-        weighting: dict[str, Any] = {
-            "survey_weight" if survey_weights else "sample_weight": repeats
-        }
-        kind = partial(ClusteringModel, groups) if grouped else partial(MixtureModel)
-        model: MixtureModel | ClusteringModel = kind(
-            n_components=size,
-            criterion=criterion.lower(),
-            max_components=max_components,
-            random_state=seed,
-            progress=options.shows_progress(progress),
-        )
-        if family or settings or not plan.is_of_measurements:
-            model.family = plan.family(settings)
-        with rows.located():
-            model.fit(rows.frame, **weighting)
-        errors = mixture_of(model).summary() if summary else None
-        recurrence = None
-        if stability and isinstance(model, ClusteringModel):
-            recurrence = model.stability(rows.frame, **weighting)
-    model = mixture_of(model) if by == "components" else model
-    if survey_weights and repeats is not None:
-        repeats = repeats / repeats[repeats > 0].mean()
-    result = Labelling(
-        model, rows, repeats, threshold=threshold, level=level, is_survey=bool(survey_weights)
-    )
+        is_default = plan.is_of_measurements and not (family or of_family)
+        model_family = None if is_default else plan.family(of_family)
+        settings = Settings(model_family, size, criterion.lower(), max_components)
+        dataset = rows.dataset(plan.weights, bool(survey_weights))
+        with rows.located(), progress_bar(shown, "Fitting") as step:
+            if grouped:
+                clustering, encoded = fit_groups(dataset, settings, groups, step)
+                fitted = clustering.fit
+            else:
+                encoded = encode_for(dataset, settings)
+                fitted = fit_mixture(encoded, settings, step)
+        terms.warn_of((clustering or fitted).diagnostics)
+    with progress_bar(shown and (summary or stability), "Resampling") as step:
+        if summary:
+            errors = fitted.summary(0.95, "auto", 500, np.random.default_rng(seed), step)
+        if stability and clustering:
+            rng, found = np.random.default_rng(seed), (clustering.labels, clustering.groups.size)
+            recurrence = stability_of(dataset, *found, settings, groups, _N_REFITS, rng, step)
+
+    used_settings = clustering.settings if clustering else settings
+    clustering = None if by == "components" else clustering
+    found_groups = clustering.groups if clustering else None
+    result = Labelling.of(fitted, found_groups, rows, dataset, encoded.values, threshold, level)
     agreements = list(filter(None, map(result.agreement, plan.known)))
     used = [*plan.reading.used, *filter(None, [plan.weights])]
-    if save:
-        document.save(model, plan.reading, save)
+    if save and clustering:
+        document.save_groups(clustering, settings, groups, Options(seed), plan.reading, save)
+    elif save:
+        document.save_mixture(fitted, used_settings, Options(seed), plan.reading, save)
     if labels:
         result.write(labels)
     if plot:
@@ -191,11 +164,11 @@ def fit(
         return
     print(
         joined(
-            report.answer(result, whole),
+            report.answer(result, whole, is_chosen=used_settings.n_components is None),
             report.stability(recurrence),
             report.intervals(errors, whole),
             report.data(result, sheet.summary(used, reasons=plan.left_out), plan.notes),
             report.agreement(agreements, result.unit),
-            report.candidates(result.mixture, whole),
+            report.candidates(fitted, whole),
         )
     )

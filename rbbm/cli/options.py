@@ -14,6 +14,42 @@ Columns = Annotated[
     list[str] | None,
     typer.Option(metavar="NAMES", help="Names or positions, as x,y. Default: all numeric."),
 ]
+Fitted = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAMES", help="Those to fit, as x,y. Default: the measurements."),
+]
+Ignore = Annotated[list[str] | None, typer.Option(metavar="NAMES", help="Columns to leave out.")]
+Family = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="[COLUMNS=]NAME",
+        help="gaussian, student-t, poisson, negative-binomial, binomial, beta-binomial, "
+        "multinomial or categorical. Repeat it for a mixed table. Default: by the cells.",
+    ),
+]
+Covariance = Annotated[
+    str | None,
+    typer.Option(
+        metavar="MODEL", help="full, tied, diag, spherical or a code, as VEV. Default: chosen."
+    ),
+]
+Noise = Annotated[
+    bool, typer.Option("--noise", help="Add a uniform component for stray rows, labelled -1.")
+]
+Failures = Annotated[
+    str | None, typer.Option(metavar="NAMES", help="The columns of failures, for --trials.")
+]
+Weights = Annotated[
+    str | None,
+    typer.Option(metavar="COLUMN", help="How often each row occurs, as in a histogram."),
+]
+SurveyWeights = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="A survey's design weights, on any scale.")
+]
+Save = Annotated[
+    Path | None, typer.Option(metavar="MODEL", help="Write the model, for rbbm predict.")
+]
+Whole = Annotated[bool, typer.Option("--all", help="Print every column and every candidate.")]
 Separator = Annotated[
     str | None, typer.Option(metavar="CHARACTER", help="Between cells, or tab. Default: guessed.")
 ]
@@ -109,6 +145,13 @@ def named_panels(option: str | None, plot: Path | None) -> list[str]:
     if option and not plot:
         raise ValueError("--panels goes with --plot FILE")
     return (option or "").replace(",", " ").split()
+
+
+def one_weight(weights: str | None, survey_weights: str | None) -> str | None:
+    """The column that either option names."""
+    if weights and survey_weights:
+        raise ValueError("give --weights or --survey-weights, not both")
+    return weights or survey_weights
 
 
 def given(**options: Any) -> dict[str, Any]:

@@ -14,11 +14,11 @@ from rbbm.cli.tables.table import TextFormat
 if TYPE_CHECKING:
     from rbbm.cli.tables.reading import Reading
     from rbbm.cli.tables.sheet import Sheet
-    from rbbm.mixture.model import MixtureModel
+    from rbbm.mixture.prediction import Predictor
 
 
 def _reading(
-    mixture: "MixtureModel", sheet: "Sheet", saved: "Reading | None", given: Collection[str]
+    mixture: "Predictor", sheet: "Sheet", saved: "Reading | None", given: Collection[str]
 ) -> "Reading":
     """That of the fit, without the roles that are ``given`` anew."""
     from rbbm.cli.tables.reading import Reading
@@ -26,12 +26,12 @@ def _reading(
     if saved:
         kept = (key for key in saved.roles if key.replace("failures", "trials") not in given)
         return replace(saved, roles={key: saved.roles[key] for key in kept})
-    fitted = mixture.family_.columns if mixture._named else mixture._names
-    return Reading([str(n) for n in mixture._names if n in fitted or str(n) in sheet.frame])
+    fitted = mixture.family.columns if mixture.named else mixture.names
+    return Reading([str(n) for n in mixture.names if n in fitted or str(n) in sheet.frame])
 
 
 def _renamed(
-    mixture: "MixtureModel",
+    mixture: "Predictor",
     sheet: "Sheet",
     orders: list[list[str]],
     wanted: list[str],
@@ -40,23 +40,26 @@ def _renamed(
     """The file's name for each of the model's columns, in whichever of the ``orders`` fits."""
     from rbbm.cli.tables.plan import known_labels, names_of
 
-    if mixture._named and not wanted:
+    if mixture.named and not wanted:
         return {}
     spare = [*beside, *sheet.identifiers, *known_labels(sheet, [])]
     names = names_of(sheet, wanted) or [n for n in sheet.frame.columns if n not in spare]
     for own in (own for own in orders if len(own) == len(names)):
         return dict(zip(own, names, strict=True))
-    listed = f" ({', '.join(orders[0])})" if mixture._named else ""
+    listed = f" ({', '.join(orders[0])})" if mixture.named else ""
     raise sheet.error(
         f"the model takes {len(orders[0])} column(s){listed}, not the {len(names)} of "
         f"{', '.join(names)}: name them in order with --columns"
     )
 
 
-def _categories(mixture: "MixtureModel", reading: "Reading") -> dict[str, list[Any]]:
+def _categories(mixture: "Predictor", reading: "Reading") -> dict[str, list[Any]]:
     """Of each column of answers: in a long table, those of all its samples."""
-    parts = getattr(mixture.family_, "parts", [mixture.family_])
-    known = {str(n): own for part in parts for n, own in getattr(part, "categories", {}).items()}
+    from rbbm.families.categorical import Categorical
+    from rbbm.families.product import parts_of
+
+    parts = [part for part in parts_of(mixture.family) if isinstance(part, Categorical)]
+    known = {str(name): own for part in parts for name, own in part.categories.items()}
     return {
         name: [answer for wide in reading.widened([name]) for answer in known[wide]]
         for name in reading.columns
@@ -118,15 +121,15 @@ def predict(
     form = TextFormat(separator, decimal, header, encoding)
     roles = options.given(trials=trials, exposure=exposure, stderr=stderr)
 
-    from rbbm.cli.mixtures import document, report, terms
-    from rbbm.cli.mixtures.labelling import Labelling, mixture_of
+    from rbbm.cli.mixtures import document, report
+    from rbbm.cli.mixtures.labelling import Labelling
     from rbbm.cli.mixtures.typeset import joined
     from rbbm.cli.tables.plan import known_labels, names_of, one_column
     from rbbm.cli.tables.sheet import read_sheet
 
-    fitted, reading = document.opened(model)
-    mixture = mixture_of(fitted)
-    if by == "groups" and fitted is mixture:
+    fit, groups, reading = document.opened(model)
+    mixture = fit.predictor
+    if by == "groups" and groups is None:
         raise ValueError(f"{model} has only components: fit again with --by groups")
     sheet = read_sheet(file, form)
     beside, used = _known(sheet, roles)
@@ -140,30 +143,26 @@ def predict(
         raise ValueError("--subject and --sample are for a model that rbbm fit made with them")
     saved, reading = reading, _reading(mixture, sheet, reading, roles)
     orders = [reading.columns, reading.values]
-    if mixture._named and not saved:
-        own = [str(name) for name in mixture._names if name in mixture.family_.columns]
-        orders = [own, list(map(str, mixture._names))]
+    if mixture.named and not saved:
+        own = [str(name) for name in mixture.names if name in mixture.family.columns]
+        orders = [own, list(map(str, mixture.names))]
     renamed = _renamed(mixture, sheet, orders, wanted, used)
     if not saved:
         reading = replace(reading, columns=list(dict.fromkeys([*renamed, *reading.columns])))
     rows = reading.rows(sheet, _categories(mixture, reading), renamed)
-    spelt = {str(name): name for name in mixture._names}
+    spelt = {str(name): name for name in mixture.names}
     rows.frame.columns = [spelt.get(name, name) for name in rows.frame.columns]
     read = names_of(sheet, [renamed.get(name, name) for name in reading.used])
     used = list(dict.fromkeys(read + used))
-    result = Labelling(
-        mixture if by == "components" else fitted,
-        rows,
-        known=beside,
-        threshold=threshold,
-        level=level,
+    groups = None if by == "components" else groups
+    result = Labelling.of(
+        fit, groups, rows, mixture.prepare(rows.frame, beside), None, threshold, level
     )
-    with terms.reworded():
-        column = one_column(sheet, "known", known)
-        compared = [column] if column else known_labels(sheet, used)
-        if not result.has_data.any():
-            raise sheet.error("no row has any data in the model's columns")
-        agreements = list(filter(None, map(result.agreement, compared)))
+    column = one_column(sheet, "known", known)
+    compared = [column] if column else known_labels(sheet, used)
+    if not result.has_data.any():
+        raise sheet.error("no row has any data in the model's columns")
+    agreements = list(filter(None, map(result.agreement, compared)))
     if labels:
         result.write(labels)
     if plot:

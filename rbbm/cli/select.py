@@ -1,64 +1,95 @@
-"""``rbbm select``: how many components a table of counts or measurements has."""
+"""``rbbm select``: the table of sizes of a mixture."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import typer
 
-from rbbm.cli import files, options, output
-from rbbm.cli.tables import table
+from rbbm.cli import files, options, output, terms
+from rbbm.cli.tables.table import TextFormat
 
 if TYPE_CHECKING:
-    from rbbm.cli.tables.roles import Input
-    from rbbm.sampling.evidence import Evidence
-    from rbbm.selection.result import Selection
+    from rbbm.cli.tables.plan import Plan, Request
+    from rbbm.cli.tables.sheet import Sheet
 
-# In version 2 a test chose, and so "best" need not have the highest "posterior".
-_FORMAT_VERSIONS = {"auto": 2, "bootstrap": 2}
-_TITLES = {"bic": "BIC", "sbic": "sBIC", "wbic": "WBIC", "evidence": "log evidence"}
-_NOTES = {
-    "upper bound": "sBIC rests on some values of lambda that are only upper bounds.",
-    "approximate": "sBIC rests on some approximate values: a fit has a probability of 0 or 1.",
-}
+_SINGULAR = {"sbic", "wbic", "evidence"}
+
+
+def _with_counts(request: "Request", sheet: "Sheet", successes: str | None) -> "Request":
+    """Columns named successes and trials are counts, unless the options say otherwise."""
+    names = {name.casefold() for name in sheet.frame.columns}
+    out_of = {"trials", "failures"} & set(request.roles)
+    is_open = not (request.columns or request.families or request.options)
+    if successes is None and is_open and "successes" in names and (out_of or "trials" in names):
+        successes = "successes"
+    if successes is None:
+        return request
+    if request.columns:
+        raise ValueError("give --successes or --columns, not both")
+    roles = request.roles if out_of else {**request.roles, "trials": "trials"}
+    return replace(request, columns=[successes], roles=roles)
+
+
+def _roles(plan: "Plan", is_spheres: bool) -> dict[str, Any]:
+    """What each column is taken for."""
+    reading = plan.reading
+    are_counts = not is_spheres and {"trials", "failures"} & set(reading.roles)
+    found: dict[str, Any] = {"successes" if are_counts else "values": reading.columns}
+    for role, sources in reading.roles.items():
+        own = list(dict.fromkeys(sources.values()))
+        is_number = isinstance(own[0], float)
+        found[role] = (int(own[0]) if float(own[0]).is_integer() else own[0]) if is_number else own
+    if plan.weights:
+        found["weights"] = plan.weights
+    if reading.subject:
+        found |= {"subject": reading.subject, "samples": reading.samples}
+    return found
 
 
 def select(
     context: typer.Context,
     file: options.FileArgument,
-    successes: Annotated[
-        str | None,
-        typer.Option(metavar="NAMES", help="A column for each sample, as a,b. Default: successes."),
-    ] = None,
-    trials: Annotated[
-        str | None,
-        typer.Option(metavar="NAMES|N", help="Their trials, or a number. Default: trials."),
-    ] = None,
-    failures: Annotated[
-        str | None, typer.Option(metavar="NAMES", help="Their failures, in place of --trials.")
-    ] = None,
-    weights: Annotated[
-        str | None, typer.Option(metavar="NAME", help="How often each row occurs, in a histogram.")
-    ] = None,
-    subject: options.Subject = None,
-    sample: options.Sample = None,
-    pool: options.Pool = False,
-    beta: Annotated[
-        float | None,
-        typer.Option(metavar="B", help="Fit Gaussians of variance 1/(2B) to --columns instead."),
-    ] = None,
-    columns: options.Columns = None,
+    columns: options.Fitted = None,
+    ignore: options.Ignore = None,
+    known: options.Known = None,
     max_components: Annotated[
         int, typer.Option(metavar="K", min=1, help="The largest mixture to try.")
     ] = 8,
     criteria: Annotated[
         str | None,
         typer.Option(
+            "--criteria",
+            "--criterion",
             metavar="NAMES",
-            help="Some of auto,bootstrap,sbic,bic,wbic,evidence; the first chooses. The last two "
-            "take longest: by default only --json and --particles bring them.",
+            help="Some of auto,bootstrap,bic,icl,nic,sbic,wbic,evidence; the first chooses. The "
+            "last three add a second table.",
         ),
     ] = None,
+    resamples: Annotated[
+        int, typer.Option(metavar="N", min=0, help="The most replicates for each p-value, or 0.")
+    ] = 99,
+    family: options.Family = None,
+    covariance: options.Covariance = None,
+    noise: options.Noise = False,
+    beta: Annotated[
+        float | None,
+        typer.Option(metavar="B", help="Fit spherical Gaussians of the known variance 1/(2B)."),
+    ] = None,
+    successes: Annotated[
+        str | None,
+        typer.Option(metavar="NAMES", help="The columns of counts. Default: one named successes."),
+    ] = None,
+    trials: options.Trials = None,
+    failures: options.Failures = None,
+    exposure: options.Exposure = None,
+    stderr: options.Stderr = None,
+    weights: options.Weights = None,
+    survey_weights: options.SurveyWeights = None,
+    subject: options.Subject = None,
+    sample: options.Sample = None,
+    pool: options.Pool = False,
     particles: Annotated[
         int | None,
         typer.Option(metavar="N", min=512, help="n_particles of the sampler. Default: up to 2048."),
@@ -68,171 +99,100 @@ def select(
         Path | None, typer.Option(metavar="FILE", help="Draw the criteria, and the fit.")
     ] = None,
     labels: options.Labels = None,
+    save: options.Save = None,
+    whole: options.Whole = False,
     as_json: options.AsJson = False,
     progress: options.Progress = None,
     drop_incomplete: options.DropIncomplete = False,
     separator: options.Separator = None,
     decimal: options.Decimal = None,
     header: options.Header = None,
-    encoding: options.Encoding = table.TextFormat.encoding,
+    encoding: options.Encoding = TextFormat.encoding,
 ) -> None:
-    """Choose the size of a mixture by a bootstrap test, or by BIC, sBIC, WBIC or the evidence.
+    """Fit a mixture of each size, and print the table of sizes and the chosen mixture.
 
-    BIC is the Bayesian information criterion. sBIC and WBIC are its singular and its widely
-    applicable forms.
+    The table has the information criteria AIC, BIC, SABIC and CAIC, the entropy, and a bootstrap
+    test of each size. Columns and families are chosen as by rbbm fit.
 
     Example: rbbm select litters.csv --successes dead --trials size --plot fit.png
     """
-    from rbbm.cli.tables.roles import Reader
-    from rbbm.cli.tables.sheet import read_sheet
-
     wanted = options.named_columns(columns, context.args)
-    files.check_targets(plot, labels, file)
-    form = table.TextFormat(separator, decimal, header, encoding)
-    reader = Reader(read_sheet(file, form), drop_incomplete, weights, subject, sample, pool)
-    if beta is None and not wanted:
-        data = reader.counts(successes, trials, failures)
-    elif beta is not None and not (successes or trials or failures):
-        data = reader.measurements(wanted)
-    else:
-        raise ValueError("counts take --successes and --trials; Gaussians, --beta and --columns")
+    files.check_targets(plot, labels, file, third=save)
+    form = TextFormat(separator, decimal, header, encoding)
+    roles = options.given(trials=trials, failures=failures, exposure=exposure, stderr=stderr)
+    of_family = options.given(covariance=covariance, noise=noise or None)
+    if beta is not None and (successes or roles or family or of_family):
+        raise ValueError("--beta goes with --columns, and not with counts or a family")
 
-    from rbbm.selection.choice import select_components
+    from rbbm.cli.mixtures import document, report, sizes
+    from rbbm.cli.mixtures.labelling import Labelling
+    from rbbm.cli.mixtures.typeset import joined, paragraph
+    from rbbm.cli.tables.plan import Request, plan_of
+    from rbbm.cli.tables.scales import warn_if_scales_differ
+    from rbbm.cli.tables.sheet import read_sheet
+    from rbbm.estimators.saved import Options
+    from rbbm.families.gaussian import Gaussian
+    from rbbm.fitting import Layout, Settings, fit_of_size, fit_sizes
+    from rbbm.kernels.checks import check_positive
+    from rbbm.selection import sizes as comparison
+    from rbbm.selection.result import Selection
 
-    if criteria is None and not (as_json or particles):
-        criteria = "auto"
-    result = select_components(
-        data.X,
-        trials=data.trials,
-        beta=beta,
-        max_components=max_components,
-        sample_weight=data.weights,
-        criteria=None if criteria is None else criteria.lower().replace(",", " ").split(),
-        n_particles=particles,
-        random_state=seed,
-        progress=options.shows_progress(progress),
+    sheet, weighted_by = read_sheet(file, form), options.one_weight(weights, survey_weights)
+    families = ["gaussian"] if beta is not None else family or []
+    request = Request(
+        wanted, ignore or [], families, roles, of_family, weighted_by, known, subject, sample, pool
     )
+    plan = plan_of(sheet, _with_counts(request, sheet, successes))
+    rows = plan.rows().complete(plan.reading.used) if drop_incomplete else plan.rows()
+    dataset, settings = (
+        rows.dataset(plan.weights, bool(survey_weights)),
+        Settings(plan.family(of_family)),
+    )
+    if beta is not None:
+        settings = Settings(Gaussian(stderr=(2 * check_positive(beta, "--beta")) ** -0.5))
+        advice = "rescale them, or use --columns"
+        warn_if_scales_differ([*map(str, rows.frame)], rows.frame.dropna().to_numpy(float), advice)
+
+    # For binomials and spheres, a program that reads the JSON gets every criterion.
+    is_classic = beta is not None or set(plan.families.values()) == {"binomial"}
+    default = "auto,wbic,evidence" if (is_classic and as_json) or particles else "auto"
+    asked = comparison.checked_criteria((criteria or default).lower().replace(",", " ").split())
+    shown = options.shows_progress(progress)
+    wish = comparison.Request(max_components, asked, criteria is None, particles, shown)
+    with rows.located():
+        found, decision, encoded = fit_sizes(dataset, settings, wish, np.random.default_rng(seed))
+    terms.warn_of(decision.diagnostics)
+    result = Selection._of(found, decision)
+    table = result.report(resamples)
+    fits = [fit_of_size(Layout.of(dataset), found, k) for k in result.n_components]
+    chosen = Labelling.of(fits[result.best - 1], None, rows, dataset, encoded.values)
+
+    if save:
+        sized = settings._replace(n_components=result.best)
+        document.save_mixture(chosen.fit, sized, Options(seed), plan.reading, save)
     if labels:
-        rows = (data.X,) if data.trials is None else (data.X, data.trials)
-        data.table.write_labels(labels, "component", result.model().predict(*rows))
+        rows.sheet.write_beside(labels, chosen.table()[["component"]])
     if plot:
         from rbbm.plot.criteria import selection
 
-        files.save_figure(selection(result, names=data.names), plot)
+        names = plan.reading.samples if len(plan.reading.columns) == 1 else []
+        files.save_figure(
+            selection(result, names=names or list(map(str, chosen.fit.family.columns))), plot
+        )
+    used = [*plan.reading.used, *filter(None, [plan.weights])]
     if as_json:
-        source = data.table.fields() | {"roles": data.roles, "seed": seed}
-        version = _FORMAT_VERSIONS.get(result.criterion, 1)
-        output.print_json("select", version, source | _fields(result))
-    else:
-        print(
-            _source_text(data, result), _table_text(result), _model_text(data, result), sep="\n\n"
+        fields = sheet.fields(used, rows.n_incomplete) | {"roles": _roles(plan, beta is not None)}
+        fields |= {"seed": seed} | sizes.fields(result, table, fits, beta)
+        output.print_json("select", sizes.FORMAT_VERSION, document.plain(fields))
+        return
+    agreements = list(filter(None, map(chosen.agreement, plan.known)))
+    print(
+        joined(
+            sizes.table_text(result, table),
+            sizes.singular_text(result) if _SINGULAR & set(asked) else "",
+            paragraph(f"The choice is by {sizes.chooser(result)}."),
+            report.answer(chosen, whole, is_chosen=False),
+            report.data(chosen, sheet.summary(used, rows.n_incomplete, plan.left_out), plan.notes),
+            report.agreement(agreements, chosen.unit),
         )
-
-
-def _parameters(result: "Selection", k: int) -> dict[str, object]:
-    """The arguments of the model's ``from_parameters``."""
-    model = result.model(k)
-    names = ["probabilities"] if result.family == "binomial" else ["means", "beta"]
-    return {name: np.array(getattr(model, f"{name}_")).tolist() for name in (*names, "weights")}
-
-
-def _estimate(estimate: "Evidence") -> dict[str, object]:
-    names = "value", "stderr", "method", "converged", "reason"
-    fields = {name: getattr(estimate, name) for name in names}
-    if prior := estimate.mean_prior:
-        fields["mean_prior"] = [prior[0].tolist(), prior[1]]
-    return fields
-
-
-def _fields(result: "Selection") -> dict[str, object]:
-    measures = "log_likelihood", "bic", "sbic", "posterior", "identifiable"
-    return {
-        "family": result.family,
-        "n_samples": result.n_samples,
-        "criterion": result.criterion,
-        "best": result.best,
-        "model": _parameters(result, result.best),
-        "candidates": [
-            {"n_components": i + 1}
-            | {name: getattr(result, name)[i].item() for name in measures}
-            | {"p_value": None if np.isnan(result.p_value[i]) else result.p_value[i].item()}
-            | {"wbic": None, "evidence": None}
-            | {name: _estimate(estimates[i]) for name, estimates in result.estimates.items()}
-            | {
-                "coefficients": [entry._asdict() | {"value": str(entry.value)} for entry in row],
-                "converged": result.model(i + 1).converged_,
-                "model": _parameters(result, i + 1),
-            }
-            for i, row in enumerate(result.coefficients)
-        ],
-    }
-
-
-def _estimate_text(estimate: "Evidence") -> str:
-    error = f"+- {estimate.stderr:.3f}" if estimate.method == "sampling" else f"({estimate.method})"
-    return f"{estimate.value:.3f} {error + '?' * (not estimate.converged):12}"
-
-
-def _source_text(data: "Input", result: "Selection") -> str:
-    roles = "; ".join(
-        f"{role}: {', '.join(names) if isinstance(names, list) else names}"
-        for role, names in data.roles.items()
     )
-    return f"{data.table.summary()}\nn = {result.n_samples:,}; {roles}"
-
-
-def _table_text(result: "Selection") -> str:
-    shown = [row[: result.best][-1] for row in result.coefficients]
-    columns = {
-        "components": [
-            f"{k}{' ' if known else '*'}"
-            for k, known in zip(result.n_components, result.identifiable, strict=True)
-        ],
-        "log-likelihood": [f"{value:.3f}" for value in result.log_likelihood],
-        "BIC": [f"{value:.3f}" for value in result.bic],
-        "lambda": [str(entry.value) for entry in shown],
-        "m": [str(entry.multiplicity) for entry in shown],
-        "standing": [str(entry.standing) for entry in shown],
-        "sBIC": [f"{value:.3f}" for value in result.sbic],
-    }
-    for name, estimates in result.estimates.items():
-        columns[f"{_TITLES[name]}{'':13}"] = list(map(_estimate_text, estimates))
-    columns["posterior"] = [f"{value:.3f}" for value in result.posterior]
-    chooser = f"The choice and the posterior are by {_TITLES.get(result.criterion)}."
-    if result.criterion not in _TITLES:
-        columns["p"] = ["" if np.isnan(p) else f"{p:.3f}" for p in result.p_value]
-        weigher = _TITLES["evidence" if "evidence" in result.estimates else "bic"]
-        chooser = (
-            f"The posterior is by {weigher}.\nThe choice is by a bootstrap test of each size "
-            "against the one before, with p where there was doubt."
-        )
-    columns[""] = ["<- chosen" * bool(k == result.best) for k in result.n_components]
-    standings = {entry.standing for row in result.coefficients for entry in row}
-    notes = [
-        f"Larger is better. {chooser}",
-        f"Lambda is shown for a truth of {result.best}, or of the row's own size if that is less.",
-        *(note for standing, note in _NOTES.items() if standing in standings),
-    ]
-    if result.estimates and (prior := next(iter(result.estimates.values()))[0].mean_prior):
-        centre = ", ".join(f"{value:.6g}" for value in prior[0])
-        notes.append(f"Each mean has a normal prior at {centre}, of deviation {prior[1]:.6g}.")
-    if not result.estimates:
-        notes.append("--criteria auto,wbic,evidence adds WBIC and the evidence.")
-    if not result.identifiable.all():
-        notes.append("* The trials are too few to identify this many components.")
-    if not all(estimate.converged for found in result.estimates.values() for estimate in found):
-        notes.append("? This value did not converge, and its error cannot be trusted.")
-    if result.best == len(shown) > 1 and result.identifiable[-1]:
-        notes.append("The largest mixture won: raise --max-components.")
-    rows = [list(columns), *map(list, zip(*columns.values(), strict=True))]
-    return "\n".join([output.aligned(rows), "", *notes])
-
-
-def _model_text(data: "Input", result: "Selection") -> str:
-    model, kind = result.model(), "means" if data.trials is None else "probabilities"
-    rows = [["component", "weight", *data.names]] + [
-        [str(c), f"{model.weights_[c]:.4f}", *(f"{value:.6g}" for value in centre)]
-        for c, centre in enumerate(getattr(model, f"{kind}_"))
-    ]
-    title = f"Chosen model: {result.best} component{'s' * (result.best > 1)}, with these {kind}."
-    return f"{title}\n{output.aligned(rows)}"

@@ -10,12 +10,12 @@ from scipy.special import chdtrc, log_ndtr, ndtr
 from rbbm.clustering.clouds import Clouds
 from rbbm.clustering.merging import groups_of
 from rbbm.clustering.points import drawn_rows, points_of, untied
+from rbbm.data.dataset import prepare
+from rbbm.data.table import table_of
 from rbbm.families.gaussian import Gaussian
-from rbbm.families.table import table_of
 from rbbm.families.units import Units, units_of
+from rbbm.fitting import Settings, encode_for, fit_mixture
 from rbbm.kernels.checks import Array
-from rbbm.kernels.weights import Weights
-from rbbm.mixture.fitting import Settings, fitted
 from rbbm.mixture.sample import Sample
 
 _LEVEL = 0.02  # the chance that a column of noise passes any one of the tests
@@ -76,11 +76,13 @@ def _is_plain(column: Array) -> bool:
 def _has_groups(column: Array) -> bool:
     if len(np.unique(column := column[~np.isnan(column)])) < 2:
         return False
-    settings = Settings(Gaussian(), None, _MOST_COMPONENTS, "auto", 1)
-    fit = fitted(settings, column, Weights(), {}, lambda *_: None).kept
-    family = fit.likelihood.family
-    assert family.elliptical
-    points = points_of(family.elliptical, fit.point, fit.likelihood.sample)
+    settings = Settings(max_components=_MOST_COMPONENTS)
+    encoded = encode_for(prepare(column, n_threads=1), settings)
+    fit = fit_mixture(encoded, settings)
+    family = fit.family
+    assert isinstance(family, Gaussian)
+    assert isinstance(encoded.rows, Sample)
+    points = points_of(family, fit.estimate, encoded.rows)
     return len(set(groups_of(points, family.n_parameters)) - {-1}) > 1
 
 
@@ -128,11 +130,11 @@ def _nearly_derived(x: Array) -> list[int]:
     return [j for j in new if _are_slips(found[j](x), found[j](bulk))]
 
 
-def useless_columns(sample: Sample) -> dict[str, list[int]]:
-    """Some columns of its values, by what can be said of them."""
-    if sample.n < _FEWEST_ROWS or not 2 < sample.values.shape[1] <= _MOST_COLUMNS:
+def useless_columns(rows: Array, repeats: Array) -> dict[str, list[int]]:
+    """Some columns of these distinct rows, by what can be said of them."""
+    if repeats.sum() < _FEWEST_ROWS or not 2 < rows.shape[1] <= _MOST_COLUMNS:
         return {}
-    x = sample.values[drawn_rows(sample.repeats, np.random.default_rng(0), _MOST_TESTED)]
+    x = rows[drawn_rows(repeats, np.random.default_rng(0), _MOST_TESTED)]
     found = {
         "depend on no other and show no groups": _noise_columns(x),
         "are linear functions of those before them in all but a few rows": _nearly_derived(x),

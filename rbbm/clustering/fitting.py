@@ -1,139 +1,173 @@
-"""From a table to its groups: which mixture to fit, and what to make of its components."""
+"""From a data set to its groups: which mixture to fit, and what to make of its components."""
 
-from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import partial
-from textwrap import shorten
-from typing import NamedTuple
 
 import numpy as np
 
-from rbbm.clustering.columns import useless_columns
+from rbbm._progress import Report, silent
 from rbbm.clustering.groups import Groups
 from rbbm.clustering.hierarchy import Labels, hierarchy_of
 from rbbm.clustering.merging import groups_of
 from rbbm.clustering.points import Points, points_of
 from rbbm.clustering.refinement import refined
-from rbbm.clustering.rows import Rows
-from rbbm.clustering.strays import has_isolated_rows
+from rbbm.clustering.screening import Screening, screened
 from rbbm.clustering.valleys import NEAR, Moments
-from rbbm.families.base import Family
+from rbbm.data.dataset import Dataset, WeightedRows
+from rbbm.diagnostics import Diagnostic, InputError, Kind, error
+from rbbm.families import optional
 from rbbm.families.gaussian import Elliptical, Gaussian
-from rbbm.families.table import Table
+from rbbm.fitting import Settings, encode_for, fit_mixture
 from rbbm.kernels.blas import serial_blas
-from rbbm.kernels.checks import Array
-from rbbm.mixture.likelihood import Point
-from rbbm.mixture.prediction import Predictor
-from rbbm.mixture.sample import collapsed, sample_of
+from rbbm.kernels.checks import Array, check_count
+from rbbm.mixture.encoding import Encoded
+from rbbm.mixture.estimate import Estimate
+from rbbm.mixture.result import MixtureFit
+from rbbm.mixture.sample import Sample, collapsed
 
-_MOST_LISTED = 120  # characters of the names of columns
-_MOST_NOISE = 0.1  # a heavier uniform component has taken a group's rows
-_MOST_COLUMNS = 400  # in which components are joined, since each test costs their cube
-_FEW_POINTS = 20  # from which the shape of a rare component is not to be judged
-
-
-@dataclass(frozen=True, repr=False)
-class _Screened(Gaussian):
-    """A Gaussian for the columns that are ``used``, so that those need not be copied."""
-
-    used: tuple[Hashable, ...] = ()
-
-    def fitted_to(self, table: Table, weights: Array) -> Family:
-        return Gaussian(noise=self.noise).fitted_to(table.select(self.used), weights)
+_MOST_NOISE = 0.1  # A heavier uniform component has taken a group's rows.
+_MOST_COLUMNS = 400  # In more, components are not joined, since each test costs their cube.
+_FEW_POINTS = 20  # The shape of a rare component is not to be judged from fewer.
 
 
-class Screening(NamedTuple):
-    remarks: list[str]
-    families: list[Gaussian]  # to be tried in turn, until one ``is_sound``
+@dataclass(frozen=True, eq=False)
+class Clustering:
+    """The groups of a data set, and the mixture that they are made of."""
+
+    groups: Groups
+    labels: Labels
+    fit: MixtureFit
+    settings: Settings  # Those of the mixture, which may differ from what the user gave.
+    diagnostics: tuple[Diagnostic, ...]
 
 
-@serial_blas
-def screened(rows: Rows) -> Screening:
-    """The default Gaussian leaves out useless columns, and gives isolated rows to a uniform.
-
-    Else those rows would widen a component, or make all components' volumes and shapes vary.
-    """
-    names = rows.table.names
-    sample = sample_of(Gaussian("VVI"), rows.table, rows.weights)
-    assert sample.family.elliptical
-    varying = [names[j] for j in sample.family.elliptical.units.kept]
-    useless = useless_columns(sample) if len(set(names)) == len(names) else {}
-    remarks = [
-        f"the mixture leaves out {len(own)} column(s) that {reason}: "
-        f"{shorten(', '.join(repr(varying[j]) for j in own), _MOST_LISTED)}. "
-        "To keep them, name the family"
-        for reason, own in useless.items()
-    ]
-    gone = [j for own in useless.values() for j in own]
-    options = [True] * has_isolated_rows(np.delete(sample.values, gone, axis=1)) + [False]
-    left_out = {varying[j] for j in gone}
-    used = tuple(name for name in names if name not in left_out)
-    families = [_Screened(noise=on, used=used) if gone else Gaussian(noise=on) for on in options]
-    return Screening(remarks, families)
+def _checked_sizes(settings: Settings, n_clusters: int | None) -> list[Diagnostic]:
+    if n_clusters is None:
+        return []
+    wanted, most = check_count(n_clusters, "n_clusters"), settings.max_components
+    if most and check_count(most, "max_components") < wanted:
+        raise error(
+            "{n_clusters} is {wanted}, which is more than {max_components}, {most}",
+            wanted=wanted,
+            most=most,
+        )
+    if (k := settings.n_components) and check_count(k, "n_components") < wanted:
+        text = f"{wanted} groups need {wanted} components, so the fit has those, not {k}"
+        return [Diagnostic(Kind.SIZE_RAISED, text)]
+    return []
 
 
-def is_sound(mixture: Predictor, rows: Rows) -> bool:
-    """Whether a uniform component that nobody asked for holds some rows, and only a few."""
-    weight = mixture.point.weights[len(mixture.point.theta) :].sum()
-    return bool(rows.share / len(rows.table) <= 2 * weight <= 2 * _MOST_NOISE)
+def _with_enough_components(
+    encoded: Encoded, settings: Settings, n_clusters: int | None, report: Report
+) -> tuple[MixtureFit, Settings]:
+    """The fit, and the settings that gave it."""
+    if n_clusters and not isinstance(settings.model_family, Elliptical):
+        # In these families each component is a group.
+        settings = settings._replace(n_components=settings.n_components or n_clusters)
+    fit = fit_mixture(encoded, settings, report)
+    if n_clusters and fit.k < n_clusters:
+        settings = settings._replace(n_components=n_clusters)
+        fit = fit_mixture(encoded, settings, report)
+    return fit, settings
 
 
-def mixture_for(
-    fit: Callable[[Family, int | None], Predictor],
-    families: list[Family],
-    n_components: int | None,
-    wanted: int | None,
-    rows: Rows,
-) -> Predictor:
-    """The last result of ``fit``, which takes a family and a size. It has the ``wanted`` groups."""
-    if wanted and not families[0].elliptical:
-        n_components = n_components or wanted
-    for family in families:
-        mixture = fit(family, n_components)
-        if wanted and len(mixture.point.theta) < wanted:
-            mixture = fit(family, wanted)
-        if is_sound(mixture, rows):
-            break
-    return mixture
+def _without_noise(encoded: Encoded, settings: Settings, screening: Screening) -> Encoded:
+    """The uniform component has only added a last column to the values."""
+    if not (isinstance(sample := encoded.rows, Sample) and isinstance(sample.family, Gaussian)):
+        return encode_for(encoded.dataset, settings, screening.columns)
+    family = replace(sample.family, noise=False)
+    sample = replace(sample, family=family, values=sample.values[:, :-1].copy())
+    values = None if encoded.values is None else encoded.values[:, :-1].copy()
+    return Encoded(encoded.dataset, sample, values)
 
 
-def _rare_groups(shape: Elliptical, point: Point, points: Points, n: float) -> Labels:
-    """The components that are apart from all others and have many of the n rows, but few points."""
-    k, d = len(point.theta), shape.d
-    own = Moments(point.weights[:k] * n, point.theta[:, :d], shape.matrices(point.theta))
-    rare = (own.mass >= max(_FEW_POINTS, 2 * d)) & (
-        points.responsibilities.sum(axis=0) < _FEW_POINTS
+def fit_groups(
+    dataset: Dataset, settings: Settings, n_clusters: int | None, report: Report = silent
+) -> tuple[Clustering, Encoded]:
+    """Fit a mixture, and join its components. The encoded rows come back too, for a report."""
+    diagnostics, rows, screening = (
+        _checked_sizes(settings, n_clusters),
+        dataset.sample(),
+        Screening(),
     )
-    return np.flatnonzero(rare & (own.distances().min(axis=1) > NEAR) if rare.any() else rare)
+    if settings.family is None and settings.n_components is None and not dataset.known:
+        screening = screened(rows)
+
+    # Isolated rows get a uniform component, which stays if it holds some rows and only a few.
+    tried = settings
+    if screening.has_isolated_rows:
+        tried = settings._replace(family=Gaussian(noise=True))
+    encoded = encode_for(dataset, tried, screening.columns)
+    fit, used = _with_enough_components(encoded, tried, n_clusters, report)
+    if screening.has_isolated_rows and not 0.5 / dataset.n_rows <= fit.noise_weight <= _MOST_NOISE:
+        encoded = _without_noise(encoded, settings, screening)
+        fit, used = _with_enough_components(encoded, settings, n_clusters, report)
+
+    values = fit.predictor.values(rows.table) if encoded.values is None else encoded.values
+    groups, labels = group(fit, dataset, rows, values, settings, n_clusters)
+    diagnostics += [*screening.diagnostics, *fit.diagnostics]
+    return Clustering(groups, labels, fit, used, tuple(diagnostics)), encoded
+
+
+def _rare_groups(family: Elliptical, estimate: Estimate, points: Points, n: float) -> Labels:
+    """The components that are apart from all others and have many of the n rows, but few points."""
+    k, d = estimate.k, family.d
+    own = Moments(estimate.weights[:k] * n, estimate.theta[:, :d], family.matrices(estimate.theta))
+    has_few_points = points.responsibilities.sum(axis=0) < _FEW_POINTS
+    rare = (own.mass >= max(_FEW_POINTS, 2 * d)) & has_few_points
+    if rare.any():
+        rare &= own.distances().min(axis=1) > NEAR
+    return np.flatnonzero(rare)
 
 
 @serial_blas
-def grouped(
-    mixture: Predictor, rows: Rows, wanted: int | None, may_refine: bool, labels_noise: bool
-) -> Groups:
-    """The groups of a mixture's components, as the rows show them."""
-    family, k = mixture.family, len(mixture.point.theta)
-    values = mixture.values(rows.table)
-    sample = collapsed(family, values, rows.weights)
+def group(
+    fit: MixtureFit,
+    dataset: Dataset,
+    rows: WeightedRows,
+    values: Array,
+    settings: Settings,
+    n_clusters: int | None,
+) -> tuple[Groups, Labels]:
+    """The groups of a mixture's components, and the label of each row of the data set.
+
+    They are judged on ``rows``, which are all of the data set or a sample, encoded as ``values``.
+    """
+    mixture, family, k, asked = fit.predictor, fit.family, fit.k, settings.model_family
+    sample = collapsed(family, values, rows)
     if not sample.n:
-        raise ValueError("no row has any data")
-    r = mixture.responsibilities(sample.values)[:, :k]
-    parts, points, skewed = np.arange(k), None, None
-    if k > 1 and (shape := family.elliptical) and shape.d <= _MOST_COLUMNS:
-        rows.meaning.require_size("the joining of components")
-        points = points_of(shape, mixture.point, sample)
-        parts = groups_of(points, family.n_parameters)
-        rare = _rare_groups(shape, mixture.point, points, sample.n / rows.share)
-        parts[rare], may_refine = k + rare, may_refine and not len(rare)
-    hierarchy_for = partial(hierarchy_of, r, sample.positions, sample.repeats)
-    hierarchy = hierarchy_for(parts)
-    size = wanted or len(set(parts) - {-1})
-    joined, n_parameters = hierarchy.cut(size), family.n_parameters(k)
-    if points and may_refine and (better := refined(points, joined, n_parameters, wanted)):
+        raise InputError("no row has any data")
+    # A model that the user has named is not replaced by a refined one.
+    may_refine = isinstance(asked, Elliptical) and not (asked.covariance or asked.noise)
+    may_refine = may_refine and not settings.n_components
+
+    joined, points, skewed = np.arange(k), None, None
+    if k > 1 and isinstance(family, Elliptical) and family.d <= _MOST_COLUMNS:
+        dataset.meaning.require_size("the joining of components")
+        points = points_of(family, fit.estimate, sample)
+        joined = groups_of(points, family.n_parameters)
+        rare = _rare_groups(family, fit.estimate, points, sample.n * dataset.n_rows / len(values))
+        joined[rare], may_refine = k + rare, may_refine and not len(rare)
+
+    responsibilities = mixture.responsibilities(sample.values)[:, :k]
+    hierarchy_for = partial(hierarchy_of, responsibilities, sample.positions, sample.repeats)
+    hierarchy = hierarchy_for(joined)
+    size = n_clusters or len(set(joined) - {-1})
+    cut = hierarchy.cut(size)
+    if (
+        points
+        and may_refine
+        and (better := refined(points, cut, family.n_parameters(k), n_clusters))
+    ):
         hierarchy, skewed = hierarchy_for(better.groups), better.model
         size = len(skewed.weights)
-    groups = Groups(mixture, hierarchy, int(size), skewed, labels_noise)
-    logs = -groups.scores_of(mixture, groups.completing.values(rows.table))
-    counted = rows.weights.values * family.observed(values).any(axis=1)
-    median = np.quantile(logs, 0.5, method="inverted_cdf", weights=counted)
-    return replace(groups, typical=float(median))
+
+    groups = Groups(mixture, hierarchy, int(size), skewed, optional.has_noise(asked))
+    counted = rows.weights * family.observed(values).any(axis=1)
+    median = np.quantile(
+        -groups.outlier_scores(values), 0.5, method="inverted_cdf", weights=counted
+    )
+    groups = replace(groups, typical=float(median))
+    if dataset.is_small:
+        return groups, groups.labels(values)
+    return groups, np.asarray(groups.each_row(Groups.labels, dataset, dtype=np.intp))

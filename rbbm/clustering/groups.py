@@ -1,16 +1,21 @@
 """What fitted groups say of rows, of which there may be any number."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from rbbm.clustering.hierarchy import Hierarchy, Labels, summed_by_group
 from rbbm.clustering.skewed import Skewed
-from rbbm.clustering.strays import Completing, are_far
+from rbbm.clustering.strays import are_far, completed
+from rbbm.data.dataset import Dataset
+from rbbm.families import optional
+from rbbm.families.gaussian import Elliptical
 from rbbm.kernels.checks import Array
-from rbbm.mixture.prediction import Known, Predictor
+from rbbm.mixture.prediction import Predictor
 
 _MOST_STRAY = 0.999  # of a row's probability, so that the nearest group is still the likeliest
 
@@ -32,7 +37,7 @@ class Groups:
 
     @cached_property
     def weights(self) -> Array:
-        k, all_weights = len(self.of_components), self.mixture.point.weights
+        k, all_weights = len(self.of_components), self.mixture.estimate.weights
         summed = np.bincount(self.of_components + 1, all_weights[:k])[1:]
         weights = self.skewed.weights if self.skewed else summed
         return weights / float(weights.sum() + all_weights[k:].sum() * self.labels_noise)
@@ -47,55 +52,61 @@ class Groups:
     @cached_property
     def _background(self) -> NDArray[np.bool_]:
         """Of the components, and of any noise."""
-        noise = [not self.labels_noise] * self.mixture.family.has_noise
-        return np.array([*(self.of_components < 0), *noise])
+        background = self.of_components < 0
+        if optional.has_noise(self.mixture.family):
+            return np.append(background, not self.labels_noise)
+        return background
 
-    def _foreground(self, mixture: Predictor) -> Predictor:
-        roots = np.where(self._background, 0, mixture.point.roots)
-        return replace(mixture, point=mixture.point._replace(roots=roots))
+    @cached_property
+    def _foreground(self) -> Predictor:
+        """The mixture without its background."""
+        estimate = self.mixture.estimate
+        roots = np.where(self._background, 0, estimate.roots)
+        return replace(self.mixture, estimate=estimate._replace(roots=roots))
 
-    def _in_background(self, mixture: Predictor, values: Array) -> Array:
-        return np.asarray(mixture.responsibilities(values) @ self._background)
+    def _in_background(self, values: Array) -> Array:
+        return np.asarray(self.mixture.responsibilities(values) @ self._background)
 
-    def probabilities_of(self, mixture: Predictor, values: Array) -> Array:
+    @property
+    def n_labels(self) -> int:
+        """The groups, and any noise that has a label."""
+        return self.size + self.labels_noise
+
+    def probabilities(self, values: Array) -> Array:
         """To be background says nothing about a row's group."""
-        if self.skewed and (shape := mixture.family.elliptical):
-            shares = self.skewed.responsibilities(shape, values, mixture.n_threads)
+        if self.skewed and isinstance(family := self.mixture.family, Elliptical):
+            shares = self.skewed.responsibilities(family, values, self.mixture.n_threads)
         else:
-            r = self._foreground(mixture).responsibilities(values)
-            shares = summed_by_group(r, self.of_components)[:, : self.size + self.labels_noise]
+            responsibilities = self._foreground.responsibilities(values)
+            shares = summed_by_group(responsibilities, self.of_components)[:, : self.n_labels]
         if self._background.any():
-            own, stray = shares[:, : self.size], self._in_background(mixture, values)
+            own, stray = shares[:, : self.size], self._in_background(values)
             own += stray.clip(max=_MOST_STRAY)[:, None] * (own.mean(axis=1, keepdims=True) - own)
         return shares
 
-    def probabilities(self, X: ArrayLike, known: Known) -> Array:
-        columns = (self.size + self.labels_noise,)
-        return self.mixture.each_row(self.probabilities_of, X, known, columns)
+    def labels(self, values: Array) -> Labels:
+        labels = self.probabilities(values).argmax(axis=1)
+        return np.where(labels < self.size, labels, -1)
 
-    def labels(self, X: ArrayLike, known: Known) -> Labels:
-        def work(mixture: Predictor, values: Array) -> Labels:
-            labels = self.probabilities_of(mixture, values).argmax(axis=1)
-            return np.where(labels < self.size, labels, -1)
-
-        return self.mixture.each_row(work, X, known, dtype=np.intp)
-
-    @property
-    def completing(self) -> Completing:
-        return Completing(**vars(self.mixture))
-
-    def scores_of(self, mixture: Predictor, values: Array) -> Array:
+    def outlier_scores(self, values: Array) -> Array:
         """The background is left out, or it would make the stray rows look usual."""
-        return self.typical - self._foreground(mixture).log_density(values)
+        return self.typical - self._foreground.log_density(completed(self.mixture, values))
 
-    def outlier_scores(self, X: ArrayLike, known: Known) -> Array:
-        return self.completing.each_row(self.scores_of, X, known)
-
-    def are_stray(self, X: ArrayLike, known: Known) -> NDArray[np.bool_]:
+    def are_stray(self, values: Array) -> NDArray[np.bool_]:
         """Which rows of measurements are background, or far from all components."""
+        values = completed(self.mixture, values)
+        return are_far(self._foreground, values) | (self._in_background(values) > 0.5)
 
-        def work(mixture: Predictor, values: Array) -> NDArray[np.bool_]:
-            far = are_far(self._foreground(mixture), values)
-            return far | (self._in_background(mixture, values) > 0.5)
+    def each_row(
+        self,
+        work: Callable[["Groups", Array], NDArray[Any]],
+        dataset: Dataset,
+        columns: tuple[int, ...] = (),
+        dtype: DTypeLike = float,
+    ) -> NDArray[Any]:
+        """One of the methods above on a whole data set, as ``Predictor.each_row``."""
 
-        return self.completing.each_row(work, X, known, dtype=bool)
+        def on_block(mixture: Predictor, values: Array) -> NDArray[Any]:
+            return work(replace(self, mixture=mixture), values)
+
+        return self.mixture.each_row(on_block, dataset, columns, dtype)

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from rbbm.families.gaussian import Elliptical
 from rbbm.kernels.checks import Array
 from rbbm.kernels.ties import spikes
-from rbbm.mixture.likelihood import Point, per_row
+from rbbm.mixture.estimate import Estimate
+from rbbm.mixture.likelihood import per_row
 from rbbm.mixture.moves import evenly_drawn
 from rbbm.mixture.sample import Sample
 
@@ -59,17 +60,17 @@ def _complete(x: Array, r: Array, means: Array, matrices: Array, rng: np.random.
         r[row] = total[-1] * (np.arange(len(total)) == c)
 
 
-def points_of(family: Elliptical, point: Point, sample: Sample) -> Points:
+def points_of(family: Elliptical, estimate: Estimate, sample: Sample) -> Points:
     """Rows that are more likely noise than not are left out."""
-    rng, k, d = np.random.default_rng(0), len(point.theta), family.d
+    rng, k, d = np.random.default_rng(0), estimate.k, family.d
     values = sample.values[drawn_rows(sample.repeats, rng)]
-    r = per_row("responsibilities", family, values, point, 1)[:, :k]
+    r = per_row("responsibilities", family, values, estimate, 1)[:, :k]
     own = r.sum(axis=1) > 0.5
     values, r = values[own], r[own]
     x = values[:, :d]
     for column, step in zip(x.T, np.sqrt(12 * family.units.floor), strict=True):
         column[:] = untied(column, step, rng)
-    _complete(x, r, point.theta[:, :d], family.matrices(point.theta), rng)
-    logs = per_row("log_density", family, values, point, 1) - family.log_base(values)
+    _complete(x, r, estimate.theta[:, :d], family.matrices(estimate.theta), rng)
+    logs = per_row("log_density", family, values, estimate, 1) - family.log_base(values)
     deviations = np.sqrt(family.units.variance)
     return Points(x / deviations, r, logs + np.log(deviations).sum())

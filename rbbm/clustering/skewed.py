@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammaln, xlogy
 
+from rbbm.families.base import with_learnt
 from rbbm.families.gaussian import Elliptical
 from rbbm.families.student import StudentT
 from rbbm.kernels.checks import Array
-from rbbm.mixture.likelihood import Point, per_row
+from rbbm.mixture.estimate import Estimate
+from rbbm.mixture.likelihood import per_row
 
 _DEGREES = np.array([3.0, 5, 10, 30, 200])[:, None, None]
 _STRENGTHS = 2.0 ** np.arange(12)  # a prior's degrees of freedom, beyond the number of columns
@@ -59,8 +61,10 @@ class Skewed(NamedTuple):
         theta = np.column_stack(
             [self.means, self.scales.reshape(k, -1), np.full(k, np.log(self.df))]
         )
-        student = StudentT("VVV", df=self.df).having(family.learnt)
-        return per_row("responsibilities", student, y, Point(self.weights**0.5, theta), n_threads)
+        student = with_learnt(StudentT("VVV", df=self.df), family.learnt)
+        return per_row(
+            "responsibilities", student, y, Estimate(self.weights**0.5, theta), n_threads
+        )
 
 
 class Fit(NamedTuple):

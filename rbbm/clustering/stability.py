@@ -1,10 +1,23 @@
-"""How well each group comes back when the rows are resampled (Hennig 2007)."""
+"""How well each group comes back when the rows are resampled.
+
+References
+----------
+Hennig, C. (2007). Cluster-wise assessment of cluster stability. Computational Statistics and Data
+Analysis 52, 258–271.
+Hubert, L. and Arabie, P. (1985). Comparing partitions. Journal of Classification 2, 193–218.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rbbm._progress import Report
+from rbbm.clustering.fitting import fit_groups
 from rbbm.clustering.hierarchy import Labels
-from rbbm.kernels.checks import Array
+from rbbm.data.dataset import Dataset
+from rbbm.fitting import Settings
+from rbbm.kernels.checks import Array, check_weights
 from rbbm.kernels.weights import Weights
 
 _KEPT = 1 - np.exp(-1)  # the share of the rows that a bootstrap sample holds
@@ -23,6 +36,29 @@ def best_jaccard(labels: Labels, n_groups: int, others: Labels, weights: Array) 
     np.add.at(both, (labels, others), weights)
     either = both.sum(axis=1, keepdims=True) + both.sum(axis=0) - both
     return np.asarray((both / np.where(either > 0, either, 1))[:-1, :-1].max(axis=1, initial=0))
+
+
+def stability(
+    dataset: Dataset,
+    labels: Labels,
+    n_groups: int,
+    settings: Settings,
+    n_clusters: int | None,
+    n_resamples: int,
+    rng: np.random.Generator,
+    report: Report,
+) -> Array:
+    """Each group's mean Jaccard index with the most similar group of a fit to each resample."""
+    dataset.meaning.require_size("resampling")
+    given, weights, indices = dataset.weights, np.ones(len(labels)), []
+    if given.values is not None:
+        weights = check_weights(given.values, len(labels), given.name)
+    for done in range(n_resamples):
+        resample = replace(dataset, weights=thinned(weights, given.is_survey, rng))
+        others = fit_groups(resample, settings, n_clusters)[0].labels
+        indices.append(best_jaccard(labels, n_groups, others, weights))
+        report(f"{done + 1} of {n_resamples}")
+    return np.asarray(np.mean(indices, axis=0))
 
 
 def adjusted_rand_index(counts: ArrayLike) -> float:

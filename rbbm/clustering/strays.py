@@ -1,12 +1,10 @@
 """Rows that are like no others."""
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtri
 
-from rbbm.families.table import Table
+from rbbm.families.gaussian import Elliptical
 from rbbm.kernels.checks import Array
 from rbbm.mixture.prediction import Predictor
 
@@ -37,24 +35,19 @@ def has_isolated_rows(x: Array) -> bool:
     return bool(isolated.sum() >= max(2, _SCATTER * n))
 
 
-class Completing(Predictor):
-    """It fills in missing measurements, since densities of different cells do not compare."""
-
-    def values(self, table: Table) -> Array:
-        family, values = self.family, super().values(table)
-        if not family.elliptical or (seen := family.observed(values)).all():
-            return values
-        own = family.read(table)
-        guesses = family.expected(own, self.point.theta, self.responsibilities(values))
-        cells = np.where(seen & ~np.isnan(x := own.numbers()), x, np.transpose(guesses))
-        return family.encode(replace(own, columns=list(cells.T)))
+def completed(mixture: Predictor, values: Array) -> Array:
+    """With missing measurements filled in, since densities of different cells do not compare."""
+    family = mixture.family
+    if not isinstance(family, Elliptical) or family.observed(values).all():
+        return values
+    return family.completed(values, mixture.estimate.theta, mixture.responsibilities(values))
 
 
 def are_far(mixture: Predictor, values: Array) -> NDArray[np.bool_]:
     """Whether each complete row is far from every one of a mixture's ellipsoids."""
-    shape, point = mixture.family.elliptical, mixture.point
-    assert shape
-    centres = point.theta[point.roots[: len(point.theta)] != 0, : shape.d]
-    beside = np.zeros((len(centres), values.shape[1] - shape.d))
+    family, estimate = mixture.family, mixture.estimate
+    assert isinstance(family, Elliptical)
+    centres = estimate.theta[estimate.roots[: estimate.k] != 0, : family.d]
+    beside = np.zeros((len(centres), values.shape[1] - family.d))
     peaks = mixture.log_density(np.hstack([centres, beside]))
-    return np.asarray(mixture.log_density(values) < peaks.min() - chdtri(shape.d, _FAR) / 2)
+    return np.asarray(mixture.log_density(values) < peaks.min() - chdtri(family.d, _FAR) / 2)

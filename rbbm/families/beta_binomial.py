@@ -1,19 +1,21 @@
 """Successes that vary more than the binomial law allows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from rbbm.data.table import Columns, Flags, Table
 from rbbm.families import counts
 from rbbm.families.base import Source
 from rbbm.families.dimension import Design
 from rbbm.families.dispersed import Dispersed, concentration_cap
 from rbbm.families.effects import Pair, Probability
-from rbbm.families.entries import LIMITS, SHARE
-from rbbm.families.table import Columns, Flags, Table
+from rbbm.families.entries import LIMITS, SHARE, Entry, by_shape
+from rbbm.families.protocols import Itemised, LimitedByTrials
 from rbbm.kernels.checks import Array
 
 
@@ -21,8 +23,13 @@ def _logits(values: Array) -> Array:
     return np.log((values[:, ::2] + counts.PSEUDOCOUNT) / (values[:, 1::2] + counts.PSEUDOCOUNT))
 
 
+def learnt_of_successes(values: Array) -> dict[str, Any]:
+    """The pooled logit, from which a fit starts, and the cap of the concentration."""
+    return {"location": _logits(values.sum(axis=0)[None])[0]} | concentration_cap(values.max())
+
+
 @dataclass(frozen=True, repr=False)
-class BetaBinomial(Dispersed):
+class BetaBinomial(Dispersed, Itemised, LimitedByTrials):
     """Independent successes out of N trials, of the mean Np and variance Np(1 − p)(1 + (N − 1)ρ).
 
     Its parameters are "probability" p and "dispersion" ρ, each (k, d). The components share each
@@ -44,7 +51,6 @@ class BetaBinomial(Dispersed):
     """
 
     name, roles, out_of_trials = "beta-binomial", ("trials",), True
-    limits: ClassVar = {**LIMITS, "dispersion": SHARE}
 
     trials: Source = None
 
@@ -52,13 +58,11 @@ class BetaBinomial(Dispersed):
     def effect(self) -> Probability:
         return Probability()
 
-    def learn(self, table: Table, weights: Array) -> dict[str, Any]:
-        values = self.encode(table)
-        return {"location": _logits(values.sum(axis=0)[None])[0]} | concentration_cap(values.max())
+    def _learn(self, table: Table, weights: Array) -> dict[str, Any]:
+        return learnt_of_successes(counts.successes_and_failures(table))
 
     def encode(self, table: Table) -> Array:
-        hits, trials = counts.successes_and_trials(table)
-        return counts.paired(hits, trials - hits)
+        return counts.successes_and_failures(table)
 
     def observed(self, values: Array) -> Flags:
         return values[:, ::2] + values[:, 1::2] > 0
@@ -98,8 +102,7 @@ class BetaBinomial(Dispersed):
     def design(self, values: Array) -> Design:
         """Each column spends one of its moments on the dispersion."""
         trials = values[:, ::2] + values[:, 1::2]
-        return Design(trials - (trials > 1), np.full(trials.shape[1], 2))
+        return Design(trials - (trials > 1), np.full(trials.shape[1], 2), dispersed=True)
 
-    def unidentified(self, values: Array, k: int) -> str | None:
-        reason = f"the trials are too few to identify {k} components and their dispersion"
-        return super().unidentified(values, k) and reason
+    def entries(self, theta: Array) -> Iterator[Entry]:
+        return by_shape(self.parameters(theta), self.columns, {**LIMITS, "dispersion": SHARE})

@@ -6,18 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rbbm.data.table import Columns, Table
 from rbbm.families.base import Source
-from rbbm.families.beta_binomial import BetaBinomial
-from rbbm.families.counts import paired, successes_and_trials, whole_trials
+from rbbm.families.beta_binomial import BetaBinomial, learnt_of_successes
+from rbbm.families.counts import successes_and_failures, whole_trials
 from rbbm.families.effects import Probability
 from rbbm.families.line import Line, of_probabilities
 from rbbm.families.proportions import Proportions
-from rbbm.families.table import Columns, Table
+from rbbm.families.protocols import FixedVariance, HasEffect, OneParameter
 from rbbm.kernels.checks import Array
 
 
 @dataclass(frozen=True, repr=False)
-class Binomial(Proportions):
+class Binomial(Proportions, FixedVariance, HasEffect, OneParameter):
     """f(x) = Π_j Binomial(x_j | N_j, p_j), for x_j successes out of N_j trials in each column.
 
     Its parameter is "probability", (k, d).
@@ -45,15 +46,14 @@ class Binomial(Proportions):
     def effect(self) -> Probability:
         return Probability()
 
-    def learn(self, table: Table, weights: Array) -> dict[str, Any]:
+    def _learn(self, table: Table, weights: Array) -> dict[str, Any]:
         return {"outcomes": [2] * len(table.names)}
 
     def encode(self, table: Table) -> Array:
-        hits, trials = successes_and_trials(table)
-        return paired(hits, trials - hits)
+        return successes_and_failures(table)
 
-    def line(self, values: Array) -> Line | None:
-        return of_probabilities(values) if len(self.columns) == 1 else None
+    def line(self, values: Array) -> Line:
+        return of_probabilities(values)
 
     def parameters(self, theta: Array) -> dict[str, Array]:
         return {"probability": self.probabilities(theta)[:, ::2]}
@@ -67,5 +67,5 @@ class Binomial(Proportions):
         shares = responsibilities @ self.probabilities(theta)[:, ::2]
         return list((shares * table.beside("trials")).T)
 
-    def wider(self) -> BetaBinomial:
-        return BetaBinomial(self.trials)
+    def wider(self, values: Array) -> BetaBinomial:
+        return BetaBinomial(self.trials, learnt={**self.learnt, **learnt_of_successes(values)})

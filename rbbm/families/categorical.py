@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rbbm.families.base import Family, Trait
-from rbbm.families.entries import SHARE, Entry
+from rbbm.data.table import Columns, Flags, Table
+from rbbm.diagnostics import InputError
+from rbbm.families.base import Family, with_learnt
+from rbbm.families.entries import SHARE, Entry, Trait
 from rbbm.families.proportions import Proportions
-from rbbm.families.table import Columns, Flags, Table
+from rbbm.families.protocols import HasCategories, Itemised, Profiled
 from rbbm.kernels.checks import Array
 
 _MAX_CATEGORIES = 200  # more are measurements or names, not answers
@@ -37,7 +39,7 @@ def _coded(table: Table, column: int) -> tuple[NDArray[np.intp], list[Any]]:
 
 
 @dataclass(frozen=True, repr=False)
-class Categorical(Proportions):
+class Categorical(Proportions, HasCategories, Itemised, Profiled):
     """Latent classes, in which the columns' answers are independent. Answers are text or codes.
 
     Its parameter is "probability", (k, d, the most categories), with zeros past a column's last
@@ -72,16 +74,17 @@ class Categorical(Proportions):
             [answer for answer in _coded(unweighted, j)[1] if answer not in known]
             for j, known in enumerate(fitted.learnt["categories"])
         ]
-        return fitted.having({**fitted.learnt, "passed_over": passed_over})
+        return with_learnt(fitted, {**fitted.learnt, "passed_over": passed_over})
 
-    def learn(self, table: Table, weights: Array) -> dict[str, Any]:
+    def _learn(self, table: Table, weights: Array) -> dict[str, Any]:
         found = []
         for j, name in enumerate(table.names):
             answers = set(_coded(table, j)[1]) or {""}
             if len(answers) > _MAX_CATEGORIES:
-                raise ValueError(
+                raise InputError(
                     f"column {name!r} has {len(answers):,} different answers, and the limit is "
-                    f"{_MAX_CATEGORIES}: leave it out, or give it another family"
+                    f"{_MAX_CATEGORIES}: leave it out, or give it another family",
+                    name,
                 )
             found.append(sorted(answers, key=lambda answer: (isinstance(answer, str), answer)))
         return {"categories": found, "outcomes": list(map(len, found))}

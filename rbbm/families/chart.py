@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from rbbm.families.table import Flags
+from rbbm.data.table import Flags
 from rbbm.kernels.checks import Array
 
 _STEP = 1e-4  # of central differences, in units of one row's standard error

@@ -22,6 +22,16 @@ class ConjugateForm(NamedTuple):
     prior: tuple[Array, Array]
     log_base: Array  # (m,)
     normal: bool = False
+    origin: Array | float = 0.0  # A mean in the data's units is ``origin + unit * μ``.
+    unit: float = 1.0
+
+    @property
+    def mean_prior(self) -> tuple[Array, float] | None:
+        """The centre and the standard deviation of a normal prior, in the data's units."""
+        if not self.normal:
+            return None
+        variance = 0.5 / float(self.prior[1][0])
+        return self.origin + self.unit * self.prior[0] * variance, self.unit * variance**0.5
 
     @property
     def saturated(self) -> Array:
@@ -64,6 +74,6 @@ def joined(forms: list[ConjugateForm]) -> ConjugateForm | None:
     """Of independent sets of columns."""
     if any(form.normal for form in forms):
         return None
-    first, second, priors, bases, _ = zip(*forms, strict=True)
+    first, second, priors, bases, *_ = zip(*forms, strict=True)
     shapes, base = np.hstack(priors), np.sum(bases, axis=0)
     return ConjugateForm(np.hstack(first), np.hstack(second), (shapes[0], shapes[1]), base)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betaln, gammaln, xlogy
 
-from rbbm.families.table import Table
+from rbbm.data.table import Table
 from rbbm.kernels.checks import Array
 
 # The terms of a log-probability cancel, which leaves an error of up to 1e-14 times the count.
@@ -56,6 +56,12 @@ def successes_and_trials(table: Table, complete: bool = False) -> tuple[Array, A
     if fault := first_fault(hits, trials):
         table.fail(*fault)
     return hits, trials
+
+
+def successes_and_failures(table: Table) -> Array:
+    """A pair of columns for each of the table's. It is (0, 0) for a missing cell."""
+    hits, trials = successes_and_trials(table)
+    return paired(hits, trials - hits)
 
 
 def whole_trials(table: Table) -> NDArray[np.int64]:

@@ -11,8 +11,9 @@ from functools import cached_property
 
 import numpy as np
 
+from rbbm.data.table import Flags
+from rbbm.diagnostics import error
 from rbbm.families.chart import diagonal_matrices
-from rbbm.families.table import Flags
 from rbbm.kernels.checks import Array
 
 CODES = (
@@ -27,9 +28,11 @@ _LONGEST_STEP = 20  # of a log variance
 def checked_code(covariance: object) -> str:
     code = _SYNONYMS.get(str(covariance).lower(), str(covariance).upper())
     if code not in (*CODES, "E", "V"):
-        raise ValueError(
-            f"covariance must be None, full, tied, diag, spherical, one of {', '.join(CODES)}, or "
-            f"for one column E or V; not {covariance!r}"
+        raise error(
+            "{covariance} must be full, tied, diag, spherical, one of {codes}, or for one column E "
+            "or V; not {given!r}",
+            codes=", ".join(CODES),
+            given=covariance,
         )
     return code
 

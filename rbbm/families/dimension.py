@@ -15,6 +15,7 @@ _Integers = NDArray[np.int64]
 class Design(NamedTuple):
     trials: Array  # (m, d)
     outcomes: _Integers  # (d,): how many a trial of each column can have
+    dispersed: bool = False  # Whether each column has given up a trial for its dispersion.
 
 
 def n_parameters(n_components: int, n_features: int) -> int:
@@ -26,6 +27,8 @@ def too_few_trials(design: Design, k: int) -> str | None:
     free = int((design.outcomes - 1).sum())
     if k == 1 or (known := dimension(design.trials, k, design.outcomes)) == n_parameters(k, free):
         return None
+    if design.dispersed:
+        return f"the trials are too few to identify {k} components and their dispersion"
     need = f" ({2 * k - 1} are needed in some row, but the most is {known})" * (free == 1)
     what = "trials" if design.trials.max() > 1 or (design.outcomes == 2).all() else "questions"
     return (

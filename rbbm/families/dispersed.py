@@ -10,10 +10,11 @@ from typing import ClassVar
 import numpy as np
 
 from rbbm._native import mixture as native
+from rbbm.data.table import Flags
 from rbbm.families.base import Family
 from rbbm.families.chart import Chart, Sums, diagonal_matrices
 from rbbm.families.effects import Pair
-from rbbm.families.table import Flags
+from rbbm.families.protocols import Discrete, HasEffect, Positioned, Redrawn
 from rbbm.kernels.checks import Array
 
 _LEAST_CAP = 1e6
@@ -25,7 +26,7 @@ def concentration_cap(largest_count: float) -> dict[str, float]:
     return {"cap": float(np.log(max(_LEAST_CAP, _CAP_PER_COUNT * largest_count)))}
 
 
-class Dispersed(Family):
+class Dispersed(Family, Discrete, HasEffect, Positioned, Redrawn):
     out_of_trials: ClassVar[bool]
 
     def kernel(self, k: int) -> native.Kernel:
@@ -48,7 +49,7 @@ class Dispersed(Family):
         return np.repeat([False, True], len(self.columns))
 
     def positions(self, values: Array) -> Array:
-        return super().positions(values)[:, : len(self.columns)]
+        return self.start(values, np.tile(self.initial, (len(values), 1)))[:, : len(self.columns)]
 
     def chart(self, theta: Array) -> Chart:
         cap, k = np.where(self.shared, self.learnt["cap"], np.inf), len(theta)

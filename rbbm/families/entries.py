@@ -7,12 +7,36 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rbbm.kernels.checks import Array
+
 Limits = tuple[float, float]
 REAL, POSITIVE, SHARE = (-math.inf, math.inf), (0, math.inf), (0, 1)
 LIMITS: Mapping[str, Limits] = {
     "probability": SHARE,
     **dict.fromkeys(("rate", "covariance", "scale", "dispersion", "df"), POSITIVE),
 }
+
+
+class Trait(NamedTuple):
+    """What a parameter says of one column: a line of a table, or a place in a figure."""
+
+    column: Hashable  # None where it is about no one column.
+    parameter: str
+    values: Array  # (k,)
+    spread: tuple[str, Array] | None = None  # By name, how the column varies about the values.
+    category: str | None = None
+
+
+def by_column(parameters: Mapping[str, NDArray[Any]], columns: Sequence[Hashable]) -> list[Trait]:
+    """Of parameters that are all (k, d). A "dispersion" goes with the others as their spread."""
+    dispersion = parameters.get("dispersion")
+    traits = []
+    for j, column in enumerate(columns):
+        spread = None if dispersion is None else ("dispersion", dispersion[:, j])
+        for name, value in parameters.items():
+            if name != "dispersion":
+                traits.append(Trait(column, name, value[:, j], spread))
+    return traits
 
 
 class Entry(NamedTuple):

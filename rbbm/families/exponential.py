@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rbbm._native import mixture as native
-from rbbm.families.base import Family
+from rbbm.data.table import Columns, Flags, Table
+from rbbm.families.base import Family, with_learnt
 from rbbm.families.chart import Chart, Sums
 from rbbm.families.counts import PSEUDOCOUNT
-from rbbm.families.table import Columns, Flags, Table
+from rbbm.families.protocols import Positioned, Unbounded
 from rbbm.kernels.checks import Array
 
 _STEP = 1e-4  # of central differences in theta, which suits second derivatives
@@ -19,7 +20,7 @@ _MOST_CANCELLATION = 1e10  # the size of a term of the log density, where a comp
 _NARROWEST = 1e4  # the room that is left for components narrower than the whole
 
 
-class ExponentialFamily(Family):
+class ExponentialFamily(Family, Positioned, Unbounded):
     """Independent columns, each with the log density T(x)·η(θ) − A(θ) + log h(x).
 
     A subclass gives four functions of one column: ``statistics``, ``natural``,
@@ -49,8 +50,6 @@ class ExponentialFamily(Family):
     >>> rbbm.Mixture(Waiting(), 1).fit([1.0, 2.0, 9.0]).parameters_["rate"].round(4)
     array([[0.25]])
     """
-
-    bounded = discrete = False
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name", cls.__name__.lower())
@@ -88,14 +87,13 @@ class ExponentialFamily(Family):
         """The mean of x for each row of θ."""
         raise NotImplementedError(f"{type(self).__name__} needs mean() to impute")
 
-    @property
-    def settings(self) -> dict[str, Any]:
+    def _state(self) -> dict[str, Any]:
         return dict(vars(self))  # a subclass need not be a dataclass
 
     @classmethod
-    def restored(cls, settings: Mapping[str, Any]) -> Self:
+    def _from_state(cls, state: Mapping[str, Any]) -> Self:
         family = cls.__new__(cls)
-        family.__dict__.update(settings)
+        family.__dict__.update(state)
         return family
 
     # A cell's values are T(x), 1 and log h(x), or zeros if it is missing.
@@ -117,9 +115,9 @@ class ExponentialFamily(Family):
         with np.errstate(all="ignore"):
             return np.array(self.estimate(cells[:, :-2] / cells[:, [-2]])).reshape(len(sums), -1)
 
-    def learn(self, table: Table, weights: Array) -> dict[str, Any]:
+    def _learn(self, table: Table, weights: Array) -> dict[str, Any]:
         learnt = {"pooled": np.average(values := self.encode(table), axis=0, weights=weights)}
-        trial = self.having(learnt | {"columns": table.names})
+        trial = with_learnt(self, learnt | {"columns": table.names})
         table.refuse_empty(trial.observed(values))
         with np.errstate(all="ignore"):
             terms = trial._eta(trial._cells(trial.initial[None])).ravel() * learnt["pooled"]

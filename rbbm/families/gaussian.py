@@ -1,6 +1,6 @@
 """Measurements, as Gaussians with any of the 14 covariance models."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -9,11 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rbbm._native import mixture as native
+from rbbm.data.table import Columns, Flags, Table
+from rbbm.diagnostics import Diagnostic, Kind, Message, error
 from rbbm.families import covariance as models
-from rbbm.families.base import Family, Source, Trait
+from rbbm.families.base import Family, Source
 from rbbm.families.chart import Chart, Sums, diagonal_matrices, differenced_curvature
+from rbbm.families.entries import Trait
 from rbbm.families.known_errors import KnownErrors
-from rbbm.families.table import Columns, Flags, Table
+from rbbm.families.protocols import Ellipsoidal, Ellipsoids, Positioned, Profiled
 from rbbm.families.units import Units, levels_of, tied_share, units_of
 from rbbm.kernels.checks import Array
 
@@ -27,14 +30,12 @@ _RIDGE = 1e-6  # of a column's variance
 
 
 @dataclass(frozen=True, repr=False)
-class Elliptical(Family):
+class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
     """What Gaussians and Student's t have in common.
 
     The values are the columns in their ``Units``, and theta is the mean and then the covariance,
     or its diagonal where the model has no axes.
     """
-
-    bounded = discrete = False
 
     covariance: str | None = None
     standardize: bool = field(default=False, kw_only=True)
@@ -58,25 +59,16 @@ class Elliptical(Family):
         code = self.covariance or "VVI"
         return f"{code[0]}II" if self.d == 1 else code
 
-    @property
-    def description(self) -> dict[str, str]:
-        return {"family": self.name, "covariance": str(self.covariance)}
-
-    @property
-    def elliptical(self) -> "Elliptical":
-        return self
-
-    @property
-    def has_noise(self) -> bool:
-        return self.noise
-
-    def learn(self, table: Table, weights: Array) -> dict[str, Any]:
+    def _learn(self, table: Table, weights: Array) -> dict[str, Any]:
         code, d = self.covariance, len(table.names)
         if code in ("E", "V") and d > 1:
-            raise ValueError(f"covariance={code!r} is for one column, and X has {d}")
+            raise error("{this_covariance} is for one column, and {X} has {d}", code=code, d=d)
         if code and code[-1] != "I" and d > _MAX_CORRELATED:
-            raise ValueError(
-                f"covariance={code!r} takes at most {_MAX_CORRELATED} columns, not {d}"
+            raise error(
+                "{this_covariance} takes at most {most} columns, not {d}",
+                code=code,
+                most=_MAX_CORRELATED,
+                d=d,
             )
         correlated = d <= _MAX_CORRELATED and not (code or "").endswith("I")
         scaled = self.standardize or code not in models.DEPEND_ON_UNITS
@@ -103,7 +95,10 @@ class Elliptical(Family):
         return [each.pop(code) for code in leaders], list(each.values())
 
     def encode(self, table: Table) -> Array:
-        z = self.units.encoded(table)
+        return self._with_noise(self.units.encoded(table))
+
+    def _with_noise(self, z: Array) -> Array:
+        """A uniform component gets a last column for its log density."""
         if not self.noise:
             return z
         return np.column_stack([z, -(~np.isnan(z) @ np.log(np.diff(self.units.span, axis=0)[0]))])
@@ -139,6 +134,10 @@ class Elliptical(Family):
 
     def regularised(self, on: bool = True) -> "Elliptical":
         return replace(self, learnt={**self.learnt, "ridge": on})
+
+    @property
+    def is_regularised(self) -> bool:
+        return bool(self.learnt.get("ridge"))
 
     @property
     def initial(self) -> Array:
@@ -239,7 +238,7 @@ class Elliptical(Family):
             for j, name in enumerate(self.columns)
         ]
 
-    def ellipsoids(self, theta: Array) -> tuple[tuple[Hashable, ...], Array, Array]:
+    def ellipsoids(self, theta: Array) -> Ellipsoids:
         """Of very many columns, those in which the components lie farthest apart."""
         units, means, scatter = self.units, theta[:, : self.d], self._scatter(theta)
         some = np.arange(self.d)
@@ -269,7 +268,12 @@ class Elliptical(Family):
         return list((self.units.centre + self.units.stretched(z)).T)
 
     def expected(self, table: Table, theta: Array, responsibilities: Array) -> Columns:
-        z, means, scatter = self.units.encoded(table), theta[:, : self.d], self._scatter(theta)
+        z = self.completed(self.encode(table), theta, responsibilities)[:, : self.d]
+        return list((self.units.centre + self.units.stretched(z)).T)
+
+    def completed(self, values: Array, theta: Array, responsibilities: Array) -> Array:
+        """The values with the conditional mean in each missing cell."""
+        z, means, scatter = values[:, : self.d].copy(), theta[:, : self.d], self._scatter(theta)
         patterns, which = np.unique(np.isnan(z), axis=0, return_inverse=True)
         for i, gone in enumerate(patterns):
             rows, seen = np.flatnonzero(which.ravel() == i), ~gone
@@ -280,26 +284,31 @@ class Elliptical(Family):
             r, noise = np.split(responsibilities[rows], [len(theta)], axis=1)
             stray = noise.sum(axis=1, keepdims=True) * self.units.span.mean(axis=0)[gone]
             z[np.ix_(rows, gone)] = np.einsum("nk,knm->nm", r, each) + stray
-        return list((self.units.centre + self.units.stretched(z)).T)
+        return self._with_noise(z)
 
-    def remarks(self, values: Array, repeats: Array, theta: Array) -> Iterator[str]:
-        for column, row in zip(self.units.left_out, self.units.derived, strict=True):
-            what = "a linear function of the columns before it" if row.any() else "constant"
-            yield f"column {self.columns[column]!r} is {what}, so the fit leaves it out"
+    def diagnostics(self, values: Array, repeats: Array, theta: Array) -> Iterator[Diagnostic]:
+        for j, loadings in zip(self.units.left_out, self.units.derived, strict=True):
+            what = "a linear function of the columns before it" if loadings.any() else "constant"
+            text = f"column {self.columns[j]!r} is {what}, so the fit leaves it out"
+            yield Diagnostic(Kind.COLUMN_LEFT_OUT, text, (self.columns[j],))
+        names = [self.columns[j] for j in self.units.kept]
         if self.learnt["missing"] and self.code[2] != "I":
             seen = ~np.isnan(values[:, : self.d])
-            for pair in self.units.kept[np.argwhere(~(seen.T @ seen))[:1]]:
-                yield (
-                    f"no row has both {self.columns[pair[0]]!r} and {self.columns[pair[1]]!r}, so "
-                    "the data do not determine their covariance"
+            for i, j in np.argwhere(~(seen.T @ seen))[:1]:
+                text = (
+                    f"no row has both {names[i]!r} and {names[j]!r}, so the data do not determine "
+                    "their covariance"
                 )
-        ties = [self._tie(j, values[:, j], repeats, theta) for j in range(self.d)]
-        if listed := ", ".join(list(filter(None, ties))[:_MOST_LISTED]):
-            yield (
-                f"tied values draw components of their own: {listed}. If one is a limit of "
+                yield Diagnostic(Kind.NOT_IDENTIFIED, text, (names[i], names[j]))
+        ties = {name: self._tie(j, values[:, j], repeats, theta) for j, name in enumerate(names)}
+        if tied := {name: tie for name, tie in ties.items() if tie}:
+            message = Message(
+                "tied values draw components of their own: {listed}. If one is a limit of "
                 "measurement or a code, make it a missing cell; give a column of categories or "
-                "counts its own family"
+                "counts its own {family}",
+                listed=", ".join(list(tied.values())[:_MOST_LISTED]),
             )
+            yield Diagnostic(Kind.TIED_VALUES, message, tuple(tied))
 
     def _tie(self, j: int, column: Array, repeats: Array, theta: Array) -> str | None:
         """The value that stands out most, if it is common or a narrow component lies on it."""
@@ -344,6 +353,11 @@ class Gaussian(Elliptical):
         The frame's column of known standard errors, or one for each column of data. Each method
         takes them as ``stderr=`` too. Components are then points, with no covariance.
 
+    References
+    ----------
+    Celeux, G. and Govaert, G. (1995). Gaussian parsimonious clustering models. Pattern Recognition
+    28, 781–793.
+
     Examples
     --------
     >>> import numpy as np, rbbm
@@ -362,5 +376,5 @@ class Gaussian(Elliptical):
         if self.stderr is None and "stderr" not in table.known:
             return super().fitted_to(table, weights)
         if self.covariance or self.noise:
-            raise ValueError("with stderr, components are points: leave out covariance and noise")
+            raise error("with {stderr}, components are points: leave out {covariance} and {noise}")
         return KnownErrors(self.stderr).fitted_to(table, weights)

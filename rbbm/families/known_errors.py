@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rbbm.data.table import Columns, Table
 from rbbm.families.base import Source
 from rbbm.families.conjugate import ConjugateForm, of_measurements
 from rbbm.families.counts import paired
 from rbbm.families.effects import Mean
 from rbbm.families.line import Line, of_means
 from rbbm.families.ratios import Ratios
-from rbbm.families.table import Columns, Table
 from rbbm.kernels.checks import Array
 
 # Of a value from the centre, in standard errors. The log density expands its square, which then
@@ -29,7 +29,7 @@ class KnownErrors(Ratios):
     A component is a point, with no variance of its own. Its parameter is "mean", (k, d).
     """
 
-    name, roles, discrete = "gaussian with known errors", ("stderr",), False
+    name, roles = "gaussian with known errors", ("stderr",)
 
     stderr: Source = None
 
@@ -48,7 +48,7 @@ class KnownErrors(Ratios):
         table.refuse(extreme, errors, "the standard error, {}, cannot be squared in float64")
         return x, errors
 
-    def learn(self, table: Table, weights: Array) -> dict[str, Any]:
+    def _learn(self, table: Table, weights: Array) -> dict[str, Any]:
         x, errors = self._checked(table)
         table.refuse_empty(~np.isnan(x))
         return {"centre": np.nanmedian(x, axis=0), "scale": np.nanmedian(errors, axis=0)}
@@ -79,14 +79,21 @@ class KnownErrors(Ratios):
     def _means(self, theta: Array) -> Array:
         return np.asarray(self.learnt["centre"] + theta * self.learnt["scale"])
 
-    def line(self, values: Array) -> Line | None:
-        return of_means(values) if len(self.columns) == 1 else None
+    def measurements(self, values: Array) -> Array:
+        """The rows in the data's units again, with NaN for a missing cell."""
+        return self._means(self.start(values, np.full_like(values[:, ::2], np.nan)))
+
+    def line(self, values: Array) -> Line:
+        return of_means(values)
 
     def conjugate(self, values: Array, repeats: Array) -> ConjugateForm | None:
-        if len(self.columns) > 1:
+        """Only if each row has the same error in all its columns."""
+        precision, scale = values[:, 1::2], self.learnt["scale"]
+        if (precision != precision[:, :1]).any() or (scale != scale[0]).any():
             return None
-        first, precision = values[:, :1], values[:, 1:]
-        return of_measurements(first / precision, precision, repeats, self.log_base(values))
+        x = values[:, ::2] / precision
+        form = of_measurements(x, precision[:, :1], repeats, self.log_base(values))
+        return form._replace(origin=self.learnt["centre"], unit=float(scale[0]))
 
     def parameters(self, theta: Array) -> dict[str, Array]:
         return {"mean": self._means(theta)}

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rbbm._native import mixture as native
+from rbbm.data.table import Columns, Flags, Table
 from rbbm.families.base import Source
 from rbbm.families.chart import Chart, differenced_curvature
 from rbbm.families.conjugate import ConjugateForm
 from rbbm.families.counts import checked_counts, log_coefficients, whole_trials
 from rbbm.families.proportions import Proportions
-from rbbm.families.table import Columns, Flags, Table
 from rbbm.kernels.checks import Array
 
 
@@ -41,7 +41,7 @@ class Multinomial(Proportions):
 
     trials: Source = None
 
-    def learn(self, table: Table, weights: Array) -> dict[str, Any]:
+    def _learn(self, table: Table, weights: Array) -> dict[str, Any]:
         if len(table.names) < 2:
             raise ValueError("a multinomial needs a column for each of at least 2 outcomes")
         totals = checked_counts(table).sum(axis=1)

@@ -6,12 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rbbm.data.table import Columns, Flags, Table
 from rbbm.families import counts
 from rbbm.families.base import Source
 from rbbm.families.dispersed import Dispersed, concentration_cap
 from rbbm.families.effects import Pair, Rate
-from rbbm.families.table import Columns, Flags, Table
 from rbbm.kernels.checks import Array
+
+
+def learnt_of_events(values: Array) -> dict[str, Any]:
+    """The pooled log rate, from which a fit starts, and the cap of the concentration."""
+    location = np.log(counts.rates(values.sum(axis=0)[None], np.ones(1))[0])
+    return {"location": location} | concentration_cap(values[:, ::2].max())
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,11 +50,9 @@ class NegativeBinomial(Dispersed):
     def effect(self) -> Rate:
         return Rate(unit=1 / self.learnt["unit"])
 
-    def learn(self, table: Table, weights: Array) -> dict[str, Any]:
+    def _learn(self, table: Table, weights: Array) -> dict[str, Any]:
         learnt = counts.learn_exposure(table)
-        values = counts.events_and_exposure(table, learnt)
-        location = np.log(counts.rates(values.sum(axis=0)[None], np.ones(1))[0])
-        return learnt | {"location": location} | concentration_cap(values[:, ::2].max())
+        return learnt | learnt_of_events(counts.events_and_exposure(table, learnt))
 
     def encode(self, table: Table) -> Array:
         return counts.events_and_exposure(table, self.learnt)

@@ -8,20 +8,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rbbm._native.mixture import EDGE
+from rbbm.data.table import Columns, Table
 from rbbm.families import counts
 from rbbm.families.base import Source
 from rbbm.families.chart import Chart
 from rbbm.families.conjugate import ConjugateForm, of_events
 from rbbm.families.effects import Rate
 from rbbm.families.line import Line, of_rates
-from rbbm.families.negative_binomial import NegativeBinomial
+from rbbm.families.negative_binomial import NegativeBinomial, learnt_of_events
+from rbbm.families.protocols import Discrete, FixedVariance
 from rbbm.families.ratios import Ratios
-from rbbm.families.table import Columns, Table
 from rbbm.kernels.checks import Array
 
 
 @dataclass(frozen=True, repr=False)
-class Poisson(Ratios):
+class Poisson(Ratios, Discrete, FixedVariance):
     """f(x) = Π_j Poisson(x_j | λ_j e_j), with the exposure e. Its parameter is "rate", (k, d).
 
     Parameters
@@ -47,7 +48,7 @@ class Poisson(Ratios):
     def effect(self) -> Rate:
         return Rate(unit=1 / self.learnt["unit"])
 
-    def learn(self, table: Table, weights: Array) -> dict[str, Any]:
+    def _learn(self, table: Table, weights: Array) -> dict[str, Any]:
         return counts.learn_exposure(table)
 
     def encode(self, table: Table) -> Array:
@@ -69,8 +70,8 @@ class Poisson(Ratios):
     def exposures(self, sums: Array) -> dict[str, Array]:
         return {"rate": sums[:, 1::2] * self.learnt["unit"]}
 
-    def line(self, values: Array) -> Line | None:
-        return of_rates(values) if len(self.columns) == 1 else None
+    def line(self, values: Array) -> Line:
+        return of_rates(values)
 
     def parameters(self, theta: Array) -> dict[str, Array]:
         return {"rate": theta**2 / self.learnt["unit"]}
@@ -99,5 +100,5 @@ class Poisson(Ratios):
     def conjugate(self, values: Array, repeats: Array) -> ConjugateForm | None:
         return of_events(values[:, ::2], values[:, 1::2], repeats)
 
-    def wider(self) -> NegativeBinomial:
-        return NegativeBinomial(self.exposure)
+    def wider(self, values: Array) -> NegativeBinomial:
+        return NegativeBinomial(self.exposure, learnt={**self.learnt, **learnt_of_events(values)})

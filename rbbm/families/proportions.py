@@ -12,16 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rbbm._native import mixture as native
+from rbbm.data.table import Flags
 from rbbm.families.base import Family
 from rbbm.families.chart import Chart, Sums, tangent_basis
 from rbbm.families.conjugate import ConjugateForm, of_proportions
 from rbbm.families.counts import FEW_EVENTS, PSEUDOCOUNT, log_coefficients
 from rbbm.families.dimension import Design
-from rbbm.families.table import Flags
+from rbbm.families.protocols import Conjugate, Discrete, LimitedByTrials, Redrawn, RevealsMoments
 from rbbm.kernels.checks import Array
 
 
-class Proportions(Family):
+class Proportions(Family, Conjugate, Discrete, LimitedByTrials, Redrawn, RevealsMoments):
     """``learnt["outcomes"]`` has the number of outcomes in each group."""
 
     @cached_property

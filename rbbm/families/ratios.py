@@ -5,13 +5,21 @@ from abc import abstractmethod
 import numpy as np
 
 from rbbm._native import mixture as native
+from rbbm.data.table import Flags
 from rbbm.families.base import Family
 from rbbm.families.chart import Chart, Sums, diagonal_matrices
-from rbbm.families.table import Flags
+from rbbm.families.protocols import (
+    Conjugate,
+    Discrete,
+    HasEffect,
+    OneParameter,
+    Redrawn,
+    RevealsMoments,
+)
 from rbbm.kernels.checks import Array
 
 
-class Ratios(Family):
+class Ratios(Family, Conjugate, HasEffect, OneParameter, Redrawn, RevealsMoments):
     """A cell's values are a pair (a, b), which is (0, 0) if it is missing."""
 
     @abstractmethod
@@ -25,7 +33,9 @@ class Ratios(Family):
         return np.where(self.observed(values).all(axis=1), np.inf, 0)
 
     def kernel(self, k: int) -> native.Kernel:
-        return native.Ratios(k, 2 * len(self.columns), len(self.columns), self.discrete)
+        return native.Ratios(
+            k, 2 * len(self.columns), len(self.columns), isinstance(self, Discrete)
+        )
 
     @property
     def initial(self) -> Array:

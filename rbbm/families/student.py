@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 from scipy.special import polygamma
 
-from rbbm.families.base import Trait
+from rbbm.data.table import Flags
 from rbbm.families.covariance import shared_coordinates
+from rbbm.families.entries import Trait
 from rbbm.families.gaussian import Elliptical
-from rbbm.families.table import Flags
 from rbbm.kernels.checks import Array, check_positive
 
 _DEGREES = 1.0, 200.0  # from Cauchy's tails, to those that no sample tells from a Gaussian's

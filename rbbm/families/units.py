@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rbbm.families.table import Table
+from rbbm.data.table import Table
+from rbbm.diagnostics import error
 from rbbm.kernels.checks import Array
 from rbbm.kernels.ties import LEAST_TIE, spikes
 
@@ -106,17 +107,34 @@ def _independent(rows: Array, variance: Array, floor: Array, noise: Array) -> ND
     return np.array(kept)
 
 
-def units_of(table: Table, weights: Array, standardize: bool, correlated: bool) -> dict[str, Any]:
-    """The fields of ``Units``. Only a model of ``correlated`` columns minds a dependent one."""
+def measurements(table: Table, weights: Array) -> Array:
+    """The cells as numbers whose squares are finite, with some in every column."""
     x = table.finite_numbers()
     table.refuse(np.abs(x) > 1e150, x, "{} is too large to be squared in float64")
     table.refuse_empty(~np.isnan(x) & (weights > 0)[:, None])
+    return x
+
+
+def varying_columns(x: Array, weights: Array) -> NDArray[np.intp]:
+    """Those that differ by more than the noise of floating point."""
+    return np.flatnonzero([_column_summary(column, weights)[1] for column in x.T])
+
+
+def units_of(table: Table, weights: Array, standardize: bool, correlated: bool) -> dict[str, Any]:
+    """The fields of ``Units``. Only a model of ``correlated`` columns minds a dependent one."""
+    x = measurements(table, weights)
     centre, deviation, gap, tied, *span = np.transpose([_column_summary(c, weights) for c in x.T])
     if not len(kept := np.flatnonzero(deviation)):
         count = int((weights > 0).sum())
-        raise ValueError(f"X is constant in {list(table.names)}, over its {count} sample(s)")
+        raise error(
+            "{X} is constant in {names}, over its {count} sample(s)",
+            names=list(table.names),
+            count=count,
+        )
     for j in kept[deviation[kept] < 1e-150]:
-        raise ValueError(f"column {table.names[j]!r} varies too little to be squared in float64")
+        raise error(
+            "column {column!r} varies too little to be squared in float64", column=table.names[j]
+        )
     scale = deviation if standardize else np.full_like(deviation, deviation.max())
     z = (x - centre)[:, kept] / scale[kept]
     variance = (deviation / np.maximum(scale, 1e-300)) ** 2

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rbbm import _core
+from rbbm.diagnostics import error
 from rbbm.kernels.frames import as_pandas, is_dask, is_pandas, refuse_dates
 from rbbm.kernels.labelled import refuse_masked
 
@@ -44,8 +45,8 @@ def check_numbers(values: ArrayLike, name: str) -> Numbers:
         array = np.asarray(values)
         if array.dtype == object:
             array = array.astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be a dense array of real numbers: {error}") from None
+    except (TypeError, ValueError) as fault:
+        raise ValueError(f"{name} must be a dense array of real numbers: {fault}") from None
     check_real(array, name)
     return array
 
@@ -101,7 +102,7 @@ def check_count(count: object, name: str) -> int:
 
 def check_level(level: object) -> float:
     if not (isinstance(level, Real) and 0 < float(level) < 1):
-        raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
+        raise error("{level} must be between 0 and 1, such as 0.95, not {given!r}", given=level)
     return float(level)
 
 

@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable
 from functools import partial, reduce
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rbbm import _core
 from rbbm.kernels import passes
 from rbbm.kernels.checks import Array, Spheres
 from rbbm.kernels.rows import Block, Rows, Source
 
-Table = tuple[Array, Array]
+Tally = tuple[Array, Array]
 """Rows (m, d), and a row of values for each."""
 
 # Not a seed that anyone would choose: data drawn from the same stream would decide its own lots.
@@ -25,11 +26,11 @@ def _weights(block: Block) -> Array:
     return np.ones(len(block.X)) if block.weights is None else block.weights
 
 
-def _stacked(*tables: Table) -> Table:
+def _stacked(*tables: Tally) -> Tally:
     return np.concatenate([rows for rows, _ in tables]), np.concatenate([v for _, v in tables])
 
 
-def grouped(tables: Iterable[Table | None], capacity: int) -> Table | None:
+def grouped(tables: Iterable[Tally | None], capacity: int) -> Tally | None:
     """The values summed by distinct row; None if there are over ``capacity``, or a table is."""
     tally = None
     for table in tables:
@@ -43,11 +44,11 @@ def grouped(tables: Iterable[Table | None], capacity: int) -> Table | None:
 
 
 def tallied(
-    source: Source, entries: Callable[[Array, Array], Table], capacity: int
-) -> Table | None:
+    source: Source, entries: Callable[[Array, Array], Tally], capacity: int
+) -> Tally | None:
     """``grouped`` over ``entries(X, weights)`` for the rows of positive weight, sorted by key."""
 
-    def on_block(block: Block) -> Table:
+    def on_block(block: Block) -> Tally:
         if block.weights is None:
             return entries(block.X, _weights(block))
         return entries(block.X[block.weights > 0], block.weights[block.weights > 0])
@@ -67,22 +68,27 @@ def lots(first_row: int, n_rows: int) -> Array:
     return np.random.Generator(np.random.PCG64(_SEED).advance(first_row)).random(n_rows)
 
 
-def sampled(source: Source, size: float) -> Table:
+def drawn(first_row: int, chances: Array) -> NDArray[np.intp]:
+    """Which of the rows from ``first_row`` on are in a sample that takes each with its chance."""
+    return np.flatnonzero(lots(first_row, len(chances)) < chances)
+
+
+def sampled(source: Source, size: float) -> Tally:
     """About ``size`` rows, drawn in proportion to their weights, and how many draws each is worth.
 
     A row that is heavy enough is always taken.
     """
     unit = source.total / size
 
-    def on_block(block: Block) -> Table:
+    def on_block(block: Block) -> Tally:
         chances = _weights(block) / unit
-        drawn = np.flatnonzero(lots(block.first_row, len(chances)) < chances)
-        return block.X[drawn], np.maximum(chances[drawn], 1)
+        rows = drawn(block.first_row, chances)
+        return block.X[rows], np.maximum(chances[rows], 1)
 
     return source.reduce(lambda part: _stacked(*part.blocks(on_block, _LIGHT_WORK // 4)), _stacked)
 
 
-def lowest(size: int, *tables: Table) -> Table:
+def lowest(size: int, *tables: Tally) -> Tally:
     """The rows whose first values are the least, and of equal ones the earliest."""
     rows, values = _stacked(*tables) if len(tables) > 1 else tables[0]
     if len(rows) <= size:
@@ -92,16 +98,16 @@ def lowest(size: int, *tables: Table) -> Table:
     return rows[kept], values[kept]
 
 
-def least_likely(source: Source, mixture: Spheres, size: int) -> Table:
+def least_likely(source: Source, mixture: Spheres, size: int) -> Tally:
     """The ``size`` rows that the mixture explains worst, and their weights."""
 
-    def on_block(block: Block) -> Table:
+    def on_block(block: Block) -> Tally:
         log_density, weights = np.empty(len(block.X)), _weights(block)
         passes.evaluate("log_density", block, mixture, log_density)
         log_density[weights == 0] = np.inf
         return lowest(size, (block.X, np.column_stack([log_density, weights])))
 
-    def on_part(part: Rows) -> Table:
+    def on_part(part: Rows) -> Tally:
         cost = max(passes.row_cost(mixture, part.shape[1]), _LIGHT_WORK // 2)
         return reduce(partial(lowest, size), part.blocks(on_block, cost))
 

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rbbm.diagnostics import Message, error
 from rbbm.kernels.checks import Array
 
 _ROUNDING = 1e-9  # A count that was computed, as a share times a total, is whole to this precision.
@@ -25,13 +26,14 @@ class Meaning(Enum):
     FRACTIONS = auto()  # Repeats that are not whole. They give a maximum, but no n.
     DESIGN = auto()  # A survey's, on any scale. n is Kish's effective size, (Σw)² / Σw².
 
-    def require_size(self, task: str) -> None:
+    def require_size(self, task: Message | str) -> None:
         """Refuse a ``task`` that depends on n, if that is not known."""
         if self is Meaning.FRACTIONS:
-            raise ValueError(
-                f"{task} depends on the number of rows, but sample_weight counts repeats and is "
-                "not whole. Give the counts themselves as sample_weight, or a survey's design "
-                "weights as survey_weight"
+            raise error(
+                "{task} depends on the number of rows, but {sample_weight} counts repeats and is "
+                "not whole. Give the counts themselves as {sample_weight}, or a survey's design "
+                "weights as {survey_weight}",
+                task=task,
             )
 
 
@@ -46,7 +48,7 @@ class Weights(NamedTuple):
         if survey_weight is None:
             return cls(sample_weight)
         if sample_weight is not None:
-            raise ValueError("give sample_weight or survey_weight, not both")
+            raise error("give {sample_weight} or {survey_weight}, not both")
         return cls(survey_weight, is_survey=True)
 
     @property

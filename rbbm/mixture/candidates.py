@@ -5,15 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import or_
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from rbbm.diagnostics import Diagnostic
+from rbbm.families import optional
 from rbbm.families.base import Family
 from rbbm.kernels.blas import serial_blas
 from rbbm.kernels.weights import Meaning
+from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.information import nic
-from rbbm.mixture.likelihood import Likelihood, Point
+from rbbm.mixture.likelihood import Likelihood
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,7 +30,7 @@ class Candidate:
     """One family at one size. Each criterion is on the scale of the log-likelihood."""
 
     likelihood: Likelihood
-    point: Point
+    estimate: Estimate
     is_maximum: bool = True  # and not a regularised fit
 
     @property
@@ -36,11 +39,11 @@ class Candidate:
 
     @property
     def k(self) -> int:
-        return len(self.point.theta)
+        return self.estimate.k
 
     @property
     def log_likelihood(self) -> float:
-        return self.point.height + self.likelihood.sample.constant
+        return self.estimate.log_likelihood + self.likelihood.sample.constant
 
     @cached_property
     def bic(self) -> float:
@@ -60,12 +63,12 @@ class Candidate:
     @cached_property
     def icl(self) -> float:
         """The BIC, with each row's likeliest component taken for known."""
-        logs = np.log(self.likelihood.per_row("certainty", self.point))
+        logs = np.log(self.likelihood.per_row("certainty", self.estimate))
         return self.bic + float((self.likelihood.sample.repeats * logs).sum())
 
     @cached_property
     def nic(self) -> float:
-        return nic(self.likelihood, self.point) if self.is_maximum else math.nan
+        return nic(self.likelihood, self.estimate) if self.is_maximum else math.nan
 
     def score(self, criterion: str) -> float:
         """Larger is better."""
@@ -73,17 +76,26 @@ class Candidate:
             return float(getattr(self, criterion, self.bic))
         return self.log_likelihood - self.nic if math.isfinite(self.nic) else -math.inf
 
-    def row(self, chosen: bool = True) -> dict[str, Any]:
-        sizes = {"n_components": self.k, "n_parameters": self.family.n_parameters(self.k)}
-        affordable = chosen or sizes["n_parameters"] <= _MOST_FOR_ANY_NIC or "nic" in vars(self)
+    def outline(self) -> dict[str, Any]:
+        """The part of its ``row`` that takes no pass over the data."""
         sample = self.likelihood.sample
-        measures = {"log_likelihood": float(self.log_likelihood * sample.unit)}
-        for name in "bic", "icl":  # These depend on n, which fractional repeats do not give.
-            is_known = sample.meaning is not Meaning.FRACTIONS
-            measures[name] = float(getattr(self, name)) if is_known else math.nan
-        measures["nic"] = float(self.nic) if affordable else math.nan
-        converged = bool(self.point.converged and self.is_maximum)
-        return self.family.description | sizes | measures | {"converged": converged}
+        has_size = sample.meaning is not Meaning.FRACTIONS
+        return optional.description(self.family) | {
+            "n_components": self.k,
+            "n_parameters": self.family.n_parameters(self.k),
+            "log_likelihood": float(self.log_likelihood * sample.unit),
+            "bic": float(self.bic) if has_size else math.nan,
+        }
+
+    def row(self, chosen: bool = True) -> dict[str, Any]:
+        """Its line in the table of candidates."""
+        row = self.outline()
+        affordable = chosen or row["n_parameters"] <= _MOST_FOR_ANY_NIC or "nic" in vars(self)
+        return row | {
+            "icl": math.nan if math.isnan(row["bic"]) else float(self.icl),
+            "nic": float(self.nic) if affordable else math.nan,
+            "converged": bool(self.estimate.converged and self.is_maximum),
+        }
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +124,11 @@ class Comparison:
     def __repr__(self) -> str:
         return f"Comparison({len(self._known)} candidates, by {self.criterion})"
 
+    @property
+    def _chosen(self) -> dict[str, Any]:
+        """At least the ``outline`` of the first row."""
+        return self._candidates[0].outline() if self._candidates else self._known[0]
+
     @cached_property
     @serial_blas
     def _rows(self) -> tuple[dict[str, Any], ...]:
@@ -131,3 +148,12 @@ class Comparison:
         import pandas as pd
 
         return pd.DataFrame(list(self._rows))
+
+
+class Choice(NamedTuple):
+    """The candidate that was chosen, and whatever other than the data decided that."""
+
+    best: Candidate
+    comparison: Comparison
+    diagnostics: Sequence[Diagnostic] = ()
+    n_spare: int = 0  # Components that were asked for, and would not raise the likelihood.

@@ -5,8 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from rbbm._native.mixture import ROUNDING, Status
+from rbbm.families import optional
+from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.information import expand
-from rbbm.mixture.likelihood import Likelihood, Point
+from rbbm.mixture.likelihood import Likelihood
 
 _MAX_NEWTON_PARAMETERS = 600  # beyond this, the eigenvalues cost more than EM's steps
 _MAX_NEWTON_STEPS = 300
@@ -17,61 +19,63 @@ _LEAST_DAMPING = 1e-10
 _HOPE = 50  # a start is dropped if it trails by this many times the gain that it still expects
 
 
-def rounding(height: float) -> float:
+def rounding(log_likelihood: float) -> float:
     """Two heights closer than this cannot be told apart."""
-    return ROUNDING * (1 + abs(height))
+    return ROUNDING * (1 + abs(log_likelihood))
 
 
-def ranked(points: Iterable[Point], tol: float) -> list[Point]:
+def ranked(estimates: Iterable[Estimate], tol: float) -> list[Estimate]:
     """The highest first, and only one of those whose heights agree to ``tol``."""
-    kept: list[Point] = []
-    for point in sorted(points, key=lambda point: -point.height):
-        if not kept or kept[-1].height - point.height > tol + rounding(point.height):
-            kept.append(point)
+    kept: list[Estimate] = []
+    for estimate in sorted(estimates, key=lambda estimate: -estimate.log_likelihood):
+        if not kept or kept[-1].log_likelihood - estimate.log_likelihood > tol + rounding(
+            estimate.log_likelihood
+        ):
+            kept.append(estimate)
     return kept
 
 
 def _suits_newton(likelihood: Likelihood, k: int) -> bool:
-    family = likelihood.family
-    return 0 < family.n_parameters(k) <= _MAX_NEWTON_PARAMETERS and not family.is_regularised
+    is_small = 0 < likelihood.family.n_parameters(k) <= _MAX_NEWTON_PARAMETERS
+    return is_small and not likelihood.is_regularised
 
 
-def climb(likelihood: Likelihood, starts: list[Point], tol: float) -> list[Point]:
+def climb(likelihood: Likelihood, starts: list[Estimate], tol: float) -> list[Estimate]:
     """The distinct maxima, ranked. EM gets as long as Newton's method would take."""
     if not starts:
         return []
-    k = len(starts[0].theta)
+    k = starts[0].k
     p, rows = likelihood.family.n_parameters(k), len(likelihood.sample.repeats)
     if not _suits_newton(likelihood, k):
         return ranked(likelihood.em(starts, _MAX_EM_STEPS, tol), 10 * tol)
     ratio = 2 + (_NEWTON_OVERHEAD + rows * p**2 + 20 * p**3) / likelihood.cost(k)
     n_steps = min(int(_USUAL_NEWTON_STEPS * ratio), _MAX_EM_STEPS)
-    peaks: list[Point] = []
-    for point in ranked(likelihood.em(starts, n_steps, tol), 10 * tol):
-        rival = max((peak.height for peak in peaks), default=-np.inf)
-        peaks.append(point if point.converged else newton(likelihood, point, tol, rival))
+    peaks: list[Estimate] = []
+    for estimate in ranked(likelihood.em(starts, n_steps, tol), 10 * tol):
+        rival = max((peak.log_likelihood for peak in peaks), default=-np.inf)
+        peaks.append(estimate if estimate.converged else newton(likelihood, estimate, tol, rival))
     return ranked(peaks, 10 * tol)
 
 
 def newton(
     likelihood: Likelihood,
-    point: Point,
+    estimate: Estimate,
     tol: float,
     rival: float = -np.inf,
     max_steps: int = _MAX_NEWTON_STEPS,
-) -> Point:
+) -> Estimate:
     """Damped steps, until it expects to gain less than ``tol`` or cannot pass ``rival``.
 
     Curvatures count by their size, so a step goes uphill where the likelihood is not concave.
     """
-    if not _suits_newton(likelihood, len(point.theta)):
-        return point
-    damping, least, has_moved = 0.01, rounding(point.height), True
+    if not _suits_newton(likelihood, estimate.k):
+        return estimate
+    damping, least, has_moved = 0.01, rounding(estimate.log_likelihood), True
     for _ in range(max_steps):
         if has_moved:
-            here = expand(likelihood, point)
+            here = expand(likelihood, estimate)
             if not np.isfinite(here.H).all():
-                return point
+                return estimate
             values, vectors = np.linalg.eigh(here.H)
             slopes = here.gradient @ vectors
             # At a saddle the slope vanishes, and only the curvature shows the way up.
@@ -80,29 +84,29 @@ def newton(
         lengths = slopes / (np.abs(values) + damping)
         promised = (lengths * (slopes - values * lengths / 2)).sum()
         if remaining < tol + least or (promised < least and damping > 1):
-            return point._replace(converged=True)
-        if _HOPE * remaining < rival - point.height:
+            return estimate._replace(converged=True)
+        if _HOPE * remaining < rival - estimate.log_likelihood:
             break
         trial = here.moved(vectors @ lengths)
         valid = likelihood.status(trial) == Status.VALID
-        height = likelihood.sums(*trial[:2])[0] if valid else -np.inf
-        agreement = (height - point.height) / max(promised, least)
+        log_likelihood = likelihood.sums(trial).log_likelihood if valid else -np.inf
+        agreement = (log_likelihood - estimate.log_likelihood) / max(promised, least)
         if has_moved := agreement > 0:
-            point = trial._replace(height=height)
+            estimate = trial._replace(log_likelihood=log_likelihood)
             damping *= 2 if agreement < 0.2 else 0.7 if agreement < 0.6 else 0.15
         else:
             damping = max(6 * damping, np.abs(values).min() / 2)
         damping = max(damping, _LEAST_DAMPING)
-    return point._replace(converged=False)
+    return estimate._replace(converged=False)
 
 
-def tidied(likelihood: Likelihood, point: Point) -> Point:
+def tidied(likelihood: Likelihood, estimate: Estimate) -> Estimate:
     """With each parameter that only approaches a bound set to it, and the components sorted."""
-    for theta in likelihood.family.on_boundary(point.theta, likelihood.sums(*point[:2])[2]):
-        height = likelihood.sums(point.roots, theta)[0]
-        if height >= point.height - rounding(point.height):
-            point = point._replace(theta=theta, height=height)
+    for theta in optional.on_boundary(
+        likelihood.family, estimate.theta, likelihood.sums(estimate).statistics
+    ):
+        log_likelihood = likelihood.sums(Estimate(estimate.roots, theta)).log_likelihood
+        if log_likelihood >= estimate.log_likelihood - rounding(estimate.log_likelihood):
+            estimate = estimate._replace(theta=theta, log_likelihood=log_likelihood)
             break
-    order = np.lexsort(point.theta.T[::-1])
-    roots = np.append(point.roots[order], point.roots[len(order) :])
-    return point._replace(roots=roots, theta=point.theta[order])
+    return estimate.reordered(np.lexsort(estimate.theta.T[::-1]))

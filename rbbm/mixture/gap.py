@@ -25,9 +25,11 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from rbbm.families import optional
 from rbbm.families.line import Line
 from rbbm.kernels.checks import Array
-from rbbm.mixture.likelihood import Likelihood, Point
+from rbbm.mixture.estimate import Estimate
+from rbbm.mixture.likelihood import Likelihood
 
 _EPS = float(np.finfo(float).eps)
 _EXPONENT_ERROR = 16 * _EPS  # over the size of its terms: those of T, η, c and a product of three
@@ -54,10 +56,10 @@ class Gap(NamedTuple):
 class _GradientFunction:
     """Rows of like size share a block, so that a large one spoils no other's allowance."""
 
-    def __init__(self, likelihood: Likelihood, point: Point) -> None:
+    def __init__(self, likelihood: Likelihood, estimate: Estimate) -> None:
         sample = likelihood.sample
         logs = np.log(sample.repeats / sample.n), sample.log_base
-        log_p = likelihood.per_row("log_density", point)
+        log_p = likelihood.per_row("log_density", estimate)
         rows = np.column_stack([sample.values, sum(logs) - log_p])
         sizes = np.column_stack([np.abs(sample.values), sum(map(np.abs, (*logs, log_p)))])
         scales = np.frexp(sample.values[:, 1])[1] // 8
@@ -132,11 +134,14 @@ def _peaks(points: Array, logs: Array) -> tuple[Array, Array]:
     return points[highest], logs[highest]
 
 
-def proven_gap(likelihood: Likelihood, point: Point) -> Gap | None:
+def proven_gap(likelihood: Likelihood, estimate: Estimate) -> Gap | None:
     """None, unless the family has one parameter and a proof for it."""
-    if (line := likelihood.family.line(likelihood.sample.values)) is None:
+    if (line := optional.line(likelihood.family, likelihood.sample.values)) is None:
         return None
-    G, edges = _GradientFunction(likelihood, point), np.linspace(*line.span, _PIECES**2 + 1)[None]
+    G, edges = (
+        _GradientFunction(likelihood, estimate),
+        np.linspace(*line.span, _PIECES**2 + 1)[None],
+    )
     bound, best, covered = 0.0, 0.0, [np.empty((2, 0, _COARSE + 1))]
     while edges.size:
         low, high = edges[:, :-1].ravel(), edges[:, 1:].ravel()

@@ -25,9 +25,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import softmax
 
+from rbbm.data.distinct import distinct_rows
 from rbbm.families.effects import Effect, Pair
 from rbbm.kernels.checks import Array
-from rbbm.mixture.sample import distinct_rows
 
 # The weak prior. Its scales are multiples of the standard deviation of the rows' own estimates.
 _DEGREES_OF_FREEDOM = 5

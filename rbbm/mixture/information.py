@@ -5,6 +5,14 @@ outer products of the rows' scores, in which design weights are squared.
 
 The first coordinates move the square roots of the weights on
 their sphere, so a weight of 0 is an ordinary maximum. The others are those of the family's chart.
+
+References
+----------
+Louis, T. A. (1982). Finding the observed information matrix when using the EM algorithm. Journal of
+the Royal Statistical Society B 44, 226–233.
+Murata, N., Yoshizawa, S. and Amari, S. (1994). Network information criterion: determining the
+number of hidden units for an artificial neural network model. IEEE Transactions on Neural
+Networks 5, 865–872.
 """
 
 from collections.abc import Callable
@@ -17,7 +25,8 @@ from scipy.linalg import lapack
 from rbbm._native.mixture import EDGE
 from rbbm.families.chart import tangent_basis
 from rbbm.kernels.checks import Array
-from rbbm.mixture.likelihood import Likelihood, Point
+from rbbm.mixture.estimate import Estimate
+from rbbm.mixture.likelihood import Likelihood
 
 MAX_PARAMETERS = 2048  # H and D then take a second, and 200 MB while they are made
 _NO_INFORMATION = 1e-150
@@ -30,22 +39,22 @@ class Expansion(NamedTuple):
     gradient: Array
     H: Array
     D: Array
-    moved: Callable[[Array], Point]
+    moved: Callable[[Array], Estimate]
 
 
 def _part(matrix: Array, kept: NDArray[np.bool_]) -> Array:
     return matrix if kept.all() else matrix[np.ix_(kept, kept)]
 
 
-def expand(likelihood: Likelihood, point: Point) -> Expansion:
-    chart, shared = likelihood.family.chart(point.theta), likelihood.family.shared
-    roots = np.maximum(np.sqrt(point.weights), EDGE)
-    point, size, k = Point(roots, chart.theta), len(roots), len(chart.theta)
+def expand(likelihood: Likelihood, estimate: Estimate) -> Expansion:
+    chart, shared = likelihood.family.chart(estimate.theta), likelihood.family.shared
+    roots = np.maximum(np.sqrt(estimate.weights), EDGE)
+    estimate, size, k = Estimate(roots, chart.theta), len(roots), len(chart.theta)
     new = np.ones((k, len(shared)), bool)
     new[1:, shared] = False
     places = size - 1 + new.cumsum().reshape(new.shape)
     places[:, shared] = places[0, shared]
-    mass, moments, outer, own, *by_design = likelihood.second_order(point, chart, places)
+    mass, moments, outer, own, *by_design = likelihood.second_order(estimate, chart, places)
     D = by_design[0] if by_design else outer
 
     # So far the coordinates of the weights are their logarithms, with no constraint.
@@ -72,11 +81,11 @@ def expand(likelihood: Likelihood, point: Point) -> Expansion:
     free = np.ones(len(unit), bool)
     free[places[0] - 1] = ~np.asarray(chart.held)
 
-    def moved(along: Array) -> Point:
+    def moved(along: Array) -> Estimate:
         step = np.zeros(len(unit))
         step[free] = along * unit[free]
         turned = np.maximum(np.abs(roots + basis @ step[: size - 1]), EDGE)
-        return Point(turned, chart.moved(step[places - 1]).theta)
+        return Estimate(turned, chart.moved(step[places - 1]).theta)
 
     for matrix in H, D:
         matrix *= unit
@@ -84,11 +93,11 @@ def expand(likelihood: Likelihood, point: Point) -> Expansion:
     return Expansion((gradient * unit)[free], _part(H, free), _part(D, free), moved)
 
 
-def nic(likelihood: Likelihood, point: Point) -> float:
+def nic(likelihood: Likelihood, estimate: Estimate) -> float:
     """Tr H⁻¹D. It is infinite where H is singular, and NaN past ``MAX_PARAMETERS``."""
-    if likelihood.family.n_parameters(len(point.theta)) > MAX_PARAMETERS:
+    if likelihood.family.n_parameters(estimate.k) > MAX_PARAMETERS:
         return np.nan
-    here = expand(likelihood, point)
+    here = expand(likelihood, estimate)
     used = (here.H.diagonal() != 0) | (here.D.diagonal() != 0)  # no row bears on the others
     H, D = _part(here.H, used), _part(here.D, used)
     if not len(H):

@@ -6,6 +6,7 @@ gains less than it costs.
 
 import numpy as np
 
+from rbbm.families import optional
 from rbbm.kernels.checks import Array
 from rbbm.mixture.sample import Sample
 
@@ -37,5 +38,5 @@ def islands(sample: Sample, most: int) -> Array | None:
     large = np.bincount(own := squares.argmin(axis=1), minlength=len(centres)) >= _FEWEST_ROWS
     if (k := int(large.sum())) < 2:
         return None
-    labels, noise = squares[:, large].argmin(axis=1), sample.family.has_noise
+    labels, noise = squares[:, large].argmin(axis=1), optional.has_noise(sample.family)
     return np.eye(k + noise)[np.where(large[own] | (not noise), labels, k)]

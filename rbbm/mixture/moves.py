@@ -1,7 +1,5 @@
 """Starts from which to look for a better mixture: changes to one, and random ones."""
 
-import math
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,8 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rbbm._native import mixture as native
+from rbbm.families import optional
 from rbbm.kernels.checks import Array
-from rbbm.mixture.likelihood import Likelihood, Point
+from rbbm.mixture.estimate import Estimate
+from rbbm.mixture.likelihood import Likelihood
 
 Indices = NDArray[np.intp]
 
@@ -37,12 +37,12 @@ class Moves:
     """The starts that one mixture suggests."""
 
     likelihood: Likelihood
-    point: Point
+    estimate: Estimate
     rng: np.random.Generator
 
     @cached_property
     def _explained(self) -> tuple[Array, Array, Indices]:
-        return self.likelihood.explained(self.point)
+        return self.likelihood.explained(self.estimate)
 
     @property
     def responsibilities(self) -> Array:
@@ -61,7 +61,7 @@ class Moves:
     def _at_rows(self, rows: Indices) -> Array:
         """Components at these rows, which are otherwise like those that hold them."""
         values = self.likelihood.sample.values[rows]
-        return self.likelihood.family.start(values, self.point.theta[self._holders[rows]])
+        return self.likelihood.family.start(values, self.estimate.theta[self._holders[rows]])
 
     def sketch(self, size: int) -> tuple[Likelihood, float]:
         """A weighted sample of the rows, and the surprise that each draw stands for.
@@ -82,7 +82,7 @@ class Moves:
         drawn, _ = evenly_drawn(self.likelihood.sample.repeats * self.surprise, count, self.rng)
         return np.array([self.surprise.argmax(), *dict.fromkeys(self.rng.permutation(drawn))])
 
-    def splits(self, most: int, n_cuts: int = 0) -> list[tuple[int, Point]]:
+    def splits(self, most: int, n_cuts: int = 0) -> list[tuple[int, Estimate]]:
         """The most promising ways to cut a component in two: which one, and its halves, whose
         height is their gain on its own rows.
 
@@ -90,15 +90,15 @@ class Moves:
         its unlikely rows, and that many times between two of its rows, in the metric of the rows'
         spread within components: that finds groups that lie side by side along a short axis.
         """
-        family, sample, theta = self.likelihood.family, self.likelihood.sample, self.point.theta
+        family, sample, theta = self.likelihood.family, self.likelihood.sample, self.estimate.theta
         positions = np.ascontiguousarray(sample.positions)
         gains, pairs = native.Halving(
             family.kernel(2),
             sample.values,
             sample.repeats,
-            self.point.noise,
+            self.estimate.noise,
             self.responsibilities,
-            _SPLIT_SHARE if family.bounded else 1,
+            _SPLIT_SHARE if optional.is_bounded(family) else 1,
             self.likelihood.negligible,
         ).halves(
             theta,
@@ -112,7 +112,9 @@ class Moves:
         return [
             (
                 at[0],
-                Point(pairs[at][:2], pairs[at][2 + self.point.noise :].reshape(2, -1), gains[at]),
+                Estimate(
+                    pairs[at][:2], pairs[at][2 + self.estimate.noise :].reshape(2, -1), gains[at]
+                ),
             )
             for at in (divmod(i, gains.shape[1]) for i in order)
             if gains[at] > -np.inf
@@ -128,93 +130,81 @@ class Moves:
         spread.flat[:: len(spread) + 1] += _LEAST_SPREAD * spread.trace() + 1e-300
         return positions @ np.linalg.inv(spread)
 
-    def reductions(self, most: int, first: int = 0) -> list[Point]:
+    def reductions(self, most: int, first: int = 0) -> list[Estimate]:
         """Without one of the components from ``first`` on: those whose rows others suit best."""
-        k = len(self.point.theta)
+        k = self.estimate.k
         if k - first <= most:
-            return removals(self.point)[first:]
+            return self.estimate.removals()[first:]
         own = self.responsibilities[np.arange(len(self._holders)), self._holders]
         rests = self.likelihood.sample.repeats * np.log(np.maximum(1 - own, _LEAST_REST))
         order = first + np.argsort(-np.bincount(self._holders, rests, k)[first:], kind="stable")
-        roots, theta = self.point[:2]
-        return [Point(np.delete(roots, c), np.delete(theta, c, 0)) for c in order[:most]]
+        return [self.estimate.without(c) for c in order[:most]]
 
-    def adopted_by(self, other: Likelihood) -> list[Point]:
+    def adopted_by(self, other: Likelihood) -> list[Estimate]:
         """The same grouping of the rows, as a start for a variant of the family."""
-        rows = np.zeros(len(self.point.theta), np.intp)  # one that each holds, to start near it
+        rows = np.zeros(self.estimate.k, np.intp)  # one that each holds, to start near it
         rows[self._holders] = np.arange(len(self._holders))
-        start = other.started(self.point.roots, rows, self.responsibilities)
+        start = other.started(self.estimate.roots, rows, self.responsibilities)
         return [start] if start else []
 
-    def births(self, count: int) -> list[Point]:
+    def births(self, count: int) -> list[Estimate]:
         """A light component at each of the highest peaks above 1 of the gradient function.
 
         That is G(θ) = ⟨f(x | θ)/p(x)⟩, and the mixture is the best of any size if and only if
         G ≤ 1 everywhere. For a component of negligible weight, an EM step multiplies the weight by
         G and moves θ up G.
         """
-        if not self.likelihood.family.bounded:  # then G has a pole at every row
+        if not self.likelihood.is_bounded:  # then G has a pole at every row
             return []
         probes = self._at_rows(self._misfits(_PROBES))
         for _ in range(_PROBE_STEPS):
-            if not (after := self.likelihood.stepped(self.point.joined(probes, _PROBE_ROOT**2), 1)):
+            if not (
+                after := self.likelihood.stepped(self.estimate.joined(probes, _PROBE_ROOT**2), 1)
+            ):
                 return []
             probes, gains = after.theta[: len(probes)], after.roots[: len(probes)] / _PROBE_ROOT
         order = np.argsort(-gains, kind="stable")
         apart = np.r_[True, -np.diff(gains[order]) > 0.1 * (gains[order][1:] - 1)]
         peaks = order[apart & (gains[order] > 1)][:count]
-        return [self.point.joined(probes[[i]], 0.3 / self.likelihood.sample.n) for i in peaks]
+        return [self.estimate.joined(probes[[i]], 0.3 / self.likelihood.sample.n) for i in peaks]
 
-    def insertions(self, count: int) -> list[Point]:
+    def insertions(self, count: int) -> list[Estimate]:
         """A component of some weight at a misfit, for which the others must make way."""
-        weight = 0.5 / len(self.point.theta)
-        return [self.point.joined(row[None], weight) for row in self._at_rows(self._misfits(count))]
+        weight = 0.5 / self.estimate.k
+        return [
+            self.estimate.joined(row[None], weight) for row in self._at_rows(self._misfits(count))
+        ]
 
-    def scattered(self, k: int, count: int) -> list[Point]:
+    def scattered(self, k: int, count: int) -> list[Estimate]:
         """Mixtures of k components of equal weights, at rows drawn at random."""
         if not count:
             return []
         chances = np.sqrt(self.likelihood.sample.repeats)
         rows = self.rng.choice(len(chances), count * k, p=chances / chances.sum())
-        thetas = self._at_rows(rows).reshape(count, k, self.point.theta.shape[1])
-        return [Point(np.ones(k + self.point.noise), theta) for theta in thetas]
+        thetas = self._at_rows(rows).reshape(count, k, self.estimate.theta.shape[1])
+        return [Estimate(np.ones(k + self.estimate.noise), theta) for theta in thetas]
 
-    def shaken(self, count: int) -> list[Point]:
+    def shaken(self, count: int) -> list[Estimate]:
         """Each component refitted to its rows under random weights, ever more uneven."""
         r, starts = self.responsibilities, []
         for spread in np.geomspace(*_SHAKES, count):
             given = (r + _LEAK) * np.exp(spread * self.rng.normal(size=r.shape))
-            given *= self.point.weights / (self.likelihood.sample.repeats @ given)
-            starts.append(self.likelihood.stepped(self.point, 1, given * self.likelihood.sample.n))
+            given *= self.estimate.weights / (self.likelihood.sample.repeats @ given)
+            starts.append(
+                self.likelihood.stepped(self.estimate, 1, given * self.likelihood.sample.n)
+            )
         return [start for start in starts if start]
 
-    def transfers(self) -> list[Point]:
+    def transfers(self) -> list[Estimate]:
         """The mixture in which each component in turn takes the rows that it nearly holds.
 
         A row that is far from every component pulls its own close enough to stay with it, so EM
         cannot move it. A step with a weight raised by e^t moves the rows that it loses by under t.
         """
-        roots, theta = self.point[:2]
+        roots, theta = self.estimate[:2]
         return [
-            Point(roots * np.exp(margin / 2 * own), theta)
+            Estimate(roots * np.exp(margin / 2 * own), theta)
             for margin in _MARGINS
             if margin < self.surprise.max()
             for own in np.eye(len(theta), len(roots))
         ]
-
-
-def split(point: Point, splits: Iterable[tuple[int, Point]]) -> Point:
-    """The mixture in which each of these components has given way to its two halves."""
-    roots, theta = point.roots, point.theta
-    for done, (c, halves) in enumerate(splits):
-        roots, theta = np.concatenate([[0], roots]), np.concatenate([halves.theta[:1], theta])
-        own = done + 1 + c
-        roots[0], roots[own] = roots[own] * halves.roots / math.hypot(*halves.roots)
-        theta[own] = halves.theta[1]
-    return Point(roots, theta)
-
-
-def removals(point: Point) -> list[Point]:
-    """The mixture without each of its components in turn."""
-    others = ~np.eye(len(point.theta), len(point.roots), dtype=bool)
-    return [Point(point.roots[kept], point.theta[kept[: len(others)]]) for kept in others]

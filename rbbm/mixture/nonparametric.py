@@ -3,19 +3,28 @@
 Each round adds support points at the peaks of the gradient function G, and takes constrained
 Newton steps in the weights, which set those of needless points to 0 (Wang 2007). Points that have
 come together are then merged, and the climb of any mixture moves them all.
+
+References
+----------
+Kiefer, J. and Wolfowitz, J. (1956). Consistency of the maximum likelihood estimator in the presence
+of infinitely many incidental parameters. Annals of Mathematical Statistics 27, 887–906.
+Wang, Y. (2007). On fast computation of the non-parametric maximum likelihood estimate of a mixing
+distribution. Journal of the Royal Statistical Society B 69, 185–198.
 """
 
 import numpy as np
 import scipy
 
 from rbbm._progress import Report
+from rbbm.diagnostics import Diagnostic, Kind, error
+from rbbm.families import optional
 from rbbm.families.base import Family
 from rbbm.kernels.checks import Array
-from rbbm.mixture.candidates import Candidate, Comparison
-from rbbm.mixture.choice import Choice
+from rbbm.mixture.candidates import Candidate, Choice, Comparison
 from rbbm.mixture.climb import newton, rounding, tidied
+from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.gap import Gap, proven_gap
-from rbbm.mixture.likelihood import Likelihood, Point
+from rbbm.mixture.likelihood import Likelihood
 from rbbm.mixture.moves import Moves, evenly_drawn
 
 _USUAL_MOST = 1000  # support points: a step in the weights costs their square for each row
@@ -36,166 +45,179 @@ _SKETCH_ROWS = 4096
 
 
 def _refuse_without_maximum(family: Family) -> None:
-    if not family.bounded:
-        raise ValueError(
-            f"n_components='any' needs a bounded density, and in the {family.name} family a "
-            "component can close in on one row. Give a number of components, or None to choose "
-            "it; or, for measurements with known errors, give stderr"
+    if not optional.is_bounded(family):
+        raise error(
+            "{any_size} needs a bounded density, and in the {name} family a component can close in "
+            "on one row. Give a number of components, or {no_size} to choose it; or, for "
+            "measurements with known errors, give {stderr}",
+            name=family.name,
         )
     if family.shared.any():
-        raise ValueError(
-            f"n_components='any' cannot tell the dispersion of the {family.name} family from "
-            "further components. Take poisson or binomial, whose mixtures include all of these"
+        raise error(
+            "{any_size} cannot tell the dispersion of the {name} family from further components. "
+            "Take poisson or binomial, whose mixtures include all of these",
+            name=family.name,
         )
 
 
-def _evaluated(likelihood: Likelihood, weights: Array, theta: Array) -> Point:
+def _evaluated(likelihood: Likelihood, weights: Array, theta: Array) -> Estimate:
     roots, theta = np.sqrt(weights[weights > 0]), theta[weights > 0]
-    return Point(roots, theta, likelihood.sums(roots, theta)[0])
+    return Estimate(roots, theta, likelihood.sums(Estimate(roots, theta)).log_likelihood)
 
 
-def _overlaps(likelihood: Likelihood, point: Point) -> tuple[Array, Array]:
+def _overlaps(likelihood: Likelihood, estimate: Estimate) -> tuple[Array, Array]:
     """Σ r rᵀ of the responsibilities, as cosines and the roots of its diagonal."""
-    chart = likelihood.family.chart(point.theta)
-    nowhere = np.full((len(point.theta), len(likelihood.family.shared)), -1, np.intp)
-    products = likelihood.score_sums(point._replace(theta=chart.theta), chart.directions, nowhere)
+    chart = likelihood.family.chart(estimate.theta)
+    nowhere = np.full((estimate.k, len(likelihood.family.shared)), -1, np.intp)
+    products = likelihood.score_sums(
+        estimate._replace(theta=chart.theta), chart.directions, nowhere
+    )
     lengths = np.sqrt(products[1].diagonal()) + 1e-150
     return products[1] / np.outer(lengths, lengths), lengths
 
 
-def _reweighted(likelihood: Likelihood, point: Point) -> Point:
+def _reweighted(likelihood: Likelihood, estimate: Estimate) -> Estimate:
     """A Newton step on Σ log p − n Σ w over w ≥ 0, at whose maximum the weights sum to one."""
-    weights, n = point.weights, likelihood.sample.n
-    cosines, lengths = _overlaps(likelihood, point)
-    slopes = (likelihood.sums(*point[:2])[1] - n * weights) / lengths
+    weights, n = estimate.weights, likelihood.sample.n
+    cosines, lengths = _overlaps(likelihood, estimate)
+    slopes = (likelihood.sums(estimate).masses - n * weights) / lengths
     factor = np.linalg.cholesky(cosines + _RIDGE * np.eye(len(weights)))
     target = factor.T @ lengths + np.linalg.solve(factor, slopes)
     aim = scipy.optimize.nnls(factor.T, target, maxiter=100 * len(weights))[0] / lengths * weights
     for share in 0.5 ** np.arange(_HALVINGS):
         blend = (1 - share) * weights * (weights > 2 * _NEGLIGIBLE) + share * aim
-        trial = _evaluated(likelihood, blend, point.theta)
-        if trial.height >= point.height - rounding(point.height):
+        trial = _evaluated(likelihood, blend, estimate.theta)
+        if trial.log_likelihood >= estimate.log_likelihood - rounding(estimate.log_likelihood):
             return trial
-    return _evaluated(likelihood, weights * (weights > 2 * _NEGLIGIBLE), point.theta)
+    return _evaluated(likelihood, weights * (weights > 2 * _NEGLIGIBLE), estimate.theta)
 
 
-def _weighted(likelihood: Likelihood, point: Point) -> Point:
+def _weighted(likelihood: Likelihood, estimate: Estimate) -> Estimate:
     for _ in range(_WEIGHT_STEPS):
-        last, point = point, _reweighted(likelihood, point)
-        if point.height - last.height < rounding(point.height):
+        last, estimate = estimate, _reweighted(likelihood, estimate)
+        if estimate.log_likelihood - last.log_likelihood < rounding(estimate.log_likelihood):
             break
-    return point
+    return estimate
 
 
-def _climbed(likelihood: Likelihood, point: Point, tol: float, in_full: bool) -> Point:
-    point = next(iter(likelihood.em([point], _EM_STEPS, tol)), point)
-    return newton(likelihood, point, tol) if in_full else point
+def _climbed(likelihood: Likelihood, estimate: Estimate, tol: float, in_full: bool) -> Estimate:
+    estimate = next(iter(likelihood.em([estimate], _EM_STEPS, tol)), estimate)
+    return newton(likelihood, estimate, tol) if in_full else estimate
 
 
-def _merged(likelihood: Likelihood, point: Point, tol: float, in_full: bool) -> Point:
+def _merged(likelihood: Likelihood, estimate: Estimate, tol: float, in_full: bool) -> Estimate:
     """Climbed, after the boldest merging of neighbours that then loses nothing."""
-    cosines, weights, sizes = _overlaps(likelihood, point)[0], point.weights, {len(point.theta)}
+    cosines, weights, sizes = _overlaps(likelihood, estimate)[0], estimate.weights, {estimate.k}
     for twins in _TWINS:
         size, groups = scipy.sparse.csgraph.connected_components(cosines > 1 - twins)
         if size not in sizes:
             sizes.add(size)
             shares = (groups == np.arange(size)[:, None]) * weights
-            theta = shares @ likelihood.family.chart(point.theta).theta / shares.sum(1)[:, None]
+            theta = shares @ likelihood.family.chart(estimate.theta).theta / shares.sum(1)[:, None]
             trial = _climbed(likelihood, _evaluated(likelihood, shares.sum(1), theta), tol, in_full)
-            if trial.height >= point.height - tol - 2 * rounding(point.height):
+            if trial.log_likelihood >= estimate.log_likelihood - tol - 2 * rounding(
+                estimate.log_likelihood
+            ):
                 return trial
-    return _climbed(likelihood, point, tol, in_full)
+    return _climbed(likelihood, estimate, tol, in_full)
 
 
-def _probed(likelihood: Likelihood, point: Point, rng: np.random.Generator, steps: int) -> Gap:
+def _probed(
+    likelihood: Likelihood, estimate: Estimate, rng: np.random.Generator, steps: int
+) -> Gap:
     """Peaks of G, from rows. For a point of negligible weight, an EM step multiplies the weight by
     G and moves the point up G.
     """
-    sample, family, count = likelihood.sample, likelihood.family, _PROBES + 2 * len(point.theta)
-    moves, rows = Moves(likelihood, point, rng), np.arange(len(sample.repeats))
+    sample, family, count = likelihood.sample, likelihood.family, _PROBES + 2 * estimate.k
+    moves, rows = Moves(likelihood, estimate, rng), np.arange(len(sample.repeats))
     if len(rows) > 2 * count:
         drawn = evenly_drawn(sample.repeats * moves.surprise, count, rng)[0]
         rows = np.union1d(drawn, np.argsort(-moves.surprise, kind="stable")[: count // 2])
-    probes = family.start(sample.values[rows], point.theta[moves.responsibilities[rows].argmax(1)])
-    probes = np.vstack([probes, point.theta])
+    probes = family.start(
+        sample.values[rows], estimate.theta[moves.responsibilities[rows].argmax(1)]
+    )
+    probes = np.vstack([probes, estimate.theta])
     for _ in range(steps):
-        after = likelihood.stepped(point.joined(probes, _NEGLIGIBLE), 1)
+        after = likelihood.stepped(estimate.joined(probes, _NEGLIGIBLE), 1)
         probes = after.theta[: len(probes)] if after else probes
-    mass = likelihood.sums(*point.joined(probes, _NEGLIGIBLE)[:2])[1][: len(probes)]
+    mass = likelihood.sums(estimate.joined(probes, _NEGLIGIBLE)).masses[: len(probes)]
     logs = np.log(np.maximum(mass / (sample.n * _NEGLIGIBLE), 1))
     return Gap(float(logs.max()), False, probes[logs > 0], logs[logs > 0])
 
 
-def _covered(likelihood: Likelihood, point: Point, peaks: Array) -> Point:
+def _covered(likelihood: Likelihood, estimate: Estimate, peaks: Array) -> Estimate:
     """EM serves the rows that have no density, which a Newton step could only double."""
-    light = point.joined(peaks, 1 / (likelihood.sample.n + len(peaks)))
+    light = estimate.joined(peaks, 1 / (likelihood.sample.n + len(peaks)))
     after = _climbed(likelihood, light, _CLIMB_TOL, False)
     after = _evaluated(likelihood, after.weights * (after.weights > _NEGLIGIBLE), after.theta)
     return _merged(likelihood, after, _TOTAL_GAP, False)
 
 
-def _grown(likelihood: Likelihood, point: Point, gap: Gap, most: int) -> Point:
-    start = point.joined(gap.peaks, _NEGLIGIBLE)
+def _grown(likelihood: Likelihood, estimate: Estimate, gap: Gap, most: int) -> Estimate:
+    start = estimate.joined(gap.peaks, _NEGLIGIBLE)
     if gap.heights.max(initial=0) > _FAR:
-        start = max(start, _covered(likelihood, point, gap.peaks), key=lambda p: p.height)
+        start = max(
+            start, _covered(likelihood, estimate, gap.peaks), key=lambda p: p.log_likelihood
+        )
     if (start.weights > 2 * _NEGLIGIBLE).sum() > _SURPLUS * most + _PROBES:
         raise _too_many(most)
     return _weighted(likelihood, start)
 
 
 def _too_many(most: int) -> ValueError:
-    return ValueError(
-        f"n_components='any' needs more than {most:,} support points, as when the rows' errors are "
-        "small beside the distances between them. Raise max_components, or give a number of "
-        "components"
+    return error(
+        "{any_size} needs more than {most:,} support points, as when the rows' errors are small "
+        "beside the distances between them. Raise {max_components}, or give a number of components",
+        most=most,
     )
 
 
-def _first(likelihood: Likelihood, most: int, rng: np.random.Generator, report: Report) -> Point:
+def _first(likelihood: Likelihood, most: int, rng: np.random.Generator, report: Report) -> Estimate:
     """One component; or for many rows, the maximum on a sketch that favours the unusual ones."""
     sample = likelihood.sample
-    point = likelihood.em([Point(np.ones(1), likelihood.family.initial[None])], _EM_STEPS, 0)[0]
+    estimate = likelihood.em([likelihood.smallest], _EM_STEPS, 0)[0]
     if len(sample.repeats) <= 2 * _SKETCH_ROWS:
-        return point
-    sketch, _ = Moves(likelihood, point, rng).sketch(_SKETCH_ROWS)
-    point = _maximum(sketch, most, report, rough=True)
-    return _evaluated(likelihood, point.weights, point.theta)
+        return estimate
+    sketch, _ = Moves(likelihood, estimate, rng).sketch(_SKETCH_ROWS)
+    estimate = _maximum(sketch, most, report, rough=True)
+    return _evaluated(likelihood, estimate.weights, estimate.theta)
 
 
-def _maximum(likelihood: Likelihood, most: int, report: Report, rough: bool = False) -> Point:
+def _maximum(likelihood: Likelihood, most: int, report: Report, rough: bool = False) -> Estimate:
     """The mixture at which G ≤ 1 everywhere, as far as the search for its peaks can tell."""
     rng, n = np.random.default_rng(0), likelihood.sample.n
     aim = _NEAR / 100 if rough else max(_TOTAL_GAP / n, _LEAST_GAP)
-    point, highest, gain = _first(likelihood, most, rng, report), np.inf, np.inf
+    estimate, highest, gain = _first(likelihood, most, rng, report), np.inf, np.inf
     for _ in range(_MAX_ROUNDS):
         steps = _PROBE_STEPS if highest > _FAR else _LAST_PROBE_STEPS
-        gap = proven_gap(likelihood, point) if highest <= _FAR else None
-        gap = gap or _probed(likelihood, point, rng, steps)
+        gap = proven_gap(likelihood, estimate) if highest <= _FAR else None
+        gap = gap or _probed(likelihood, estimate, rng, steps)
         settled, highest = highest <= _FAR, gap.heights.max(initial=0)
-        if settled and (highest <= aim or gain <= rounding(point.height)):
+        if settled and (highest <= aim or gain <= rounding(estimate.log_likelihood)):
             break
-        last, point = point, _grown(likelihood, point, gap, most)
+        last, estimate = estimate, _grown(likelihood, estimate, gap, most)
         in_full = not rough and highest < _NEAR
-        point = _weighted(likelihood, _merged(likelihood, point, _CLIMB_TOL, in_full))
-        gain = point.height - last.height if settled else np.inf
-        report(f"{len(point.theta)} support points, gap {highest:.1g}")
-    return point._replace(converged=bool(highest <= max(aim, _CONVERGED_GAP)))
+        estimate = _weighted(likelihood, _merged(likelihood, estimate, _CLIMB_TOL, in_full))
+        gain = estimate.log_likelihood - last.log_likelihood if settled else np.inf
+        report(f"{estimate.k} support points, gap {highest:.1g}")
+    return estimate._replace(converged=bool(highest <= max(aim, _CONVERGED_GAP)))
 
 
-def _without_twins(likelihood: Likelihood, point: Point) -> Point:
-    while len((fewer := _merged(likelihood, point, _CLIMB_TOL, True)).theta) < len(point.theta):
-        point = _weighted(likelihood, fewer)._replace(converged=point.converged)
-    return tidied(likelihood, point)
+def _without_twins(likelihood: Likelihood, estimate: Estimate) -> Estimate:
+    while len((fewer := _merged(likelihood, estimate, _CLIMB_TOL, True)).theta) < estimate.k:
+        estimate = _weighted(likelihood, fewer)._replace(converged=estimate.converged)
+    return tidied(likelihood, estimate)
 
 
 def of_any_size(likelihood: Likelihood, most: int | None, report: Report) -> tuple[Choice, Gap]:
     """The maximum, and its gap: proven in one column, and otherwise an estimate."""
     _refuse_without_maximum(likelihood.family)
-    point = _without_twins(likelihood, _maximum(likelihood, most := most or _USUAL_MOST, report))
-    if len(point.theta) > most:
+    estimate = _without_twins(likelihood, _maximum(likelihood, most := most or _USUAL_MOST, report))
+    if estimate.k > most:
         raise _too_many(most)
-    gap = proven_gap(likelihood, point)
-    gap = gap or _probed(likelihood, point, np.random.default_rng(1), _LAST_PROBE_STEPS)
-    best, reason = Candidate(likelihood, point), likelihood.sample.unidentified(len(point.theta))
-    remarks = [f"other mixtures may be as likely as this one: {reason}"] if reason else []
-    return Choice(best, Comparison("log_likelihood", (best.row(),)), remarks), gap
+    gap = proven_gap(likelihood, estimate)
+    gap = gap or _probed(likelihood, estimate, np.random.default_rng(1), _LAST_PROBE_STEPS)
+    best, reason = Candidate(likelihood, estimate), likelihood.sample.unidentified(estimate.k)
+    text = f"other mixtures may be as likely as this one: {reason}"
+    diagnostics = [Diagnostic(Kind.NOT_IDENTIFIED, text)] if reason else []
+    return Choice(best, Comparison("log_likelihood", ({},), [best]), diagnostics), gap

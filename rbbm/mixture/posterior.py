@@ -11,15 +11,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import ndtri, softmax
 
+from rbbm.data.distinct import distinct_rows
+from rbbm.diagnostics import InputError
+from rbbm.families import optional
 from rbbm.families.base import Family
 from rbbm.families.dispersed import Dispersed
 from rbbm.families.effects import Effect, Pair
 from rbbm.kernels.checks import Array
 from rbbm.kernels.threads import in_blocks
+from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.hierarchical import Draws, draw_priors
-from rbbm.mixture.likelihood import Point
 from rbbm.mixture.prediction import Predictor
-from rbbm.mixture.sample import distinct_rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,17 +37,17 @@ _MOST_SIMULATED = 100_000
 
 
 def effect_of(family: Family) -> Effect:
-    if family.effect is None:
-        raise ValueError(
+    if (effect := optional.effect(family)) is None:
+        raise InputError(
             f"a row has no effect of its own to estimate in the {family.name} family: fit a "
             "gaussian with stderr, a poisson, a binomial, a negative-binomial or a beta-binomial"
         )
-    return family.effect
+    return effect
 
 
 def plug_in_means(fit: Predictor, values: Array) -> Array:
     """The posterior means if the fit is the prior, (n, d), or NaN where it rules a row out."""
-    family, theta, shares = fit.family, fit.point.theta, fit.shares(values)
+    family, theta, shares = fit.family, fit.estimate.theta, fit.shares(values)
     effect = effect_of(family)
     if not isinstance(family, Dispersed):
         return np.asarray(shares @ family.parameters(theta)[effect.name])
@@ -55,14 +57,14 @@ def plug_in_means(fit: Predictor, values: Array) -> Array:
     return np.asarray(effect.unit * means)
 
 
-def priors_of(family: Family, point: Point, values: Array, repeats: Array) -> Draws:
+def priors_of(family: Family, estimate: Estimate, values: Array, repeats: Array) -> Draws:
     """Draws of the prior, given the rows that the mixture was fitted to."""
-    effect, used = effect_of(family), point.weights > 0
-    means = (family.parameters(point.theta[used])[effect.name] - effect.origin) / effect.unit
-    return draw_priors(effect, Pair.of(values), repeats, point.weights[used], means)
+    effect, used = effect_of(family), estimate.weights > 0
+    means = (family.parameters(estimate.theta[used])[effect.name] - effect.origin) / effect.unit
+    return draw_priors(effect, Pair.of(values), repeats, estimate.weights[used], means)
 
 
-def priors_without_rows(family: Family, point: Point, values: Array, n: float) -> Draws:
+def priors_without_rows(family: Family, estimate: Estimate, values: Array, n: float) -> Draws:
     """For a saved fit of n rows that has no draws, where the ``values`` asked about stand in.
 
     If they are fewer, the rest are simulated from the fit, with their errors, trials or exposures.
@@ -76,10 +78,10 @@ def priors_without_rows(family: Family, point: Point, values: Array, n: float) -
     rng, lacking = np.random.default_rng(0), max(min(round(n), _MOST_SIMULATED) - len(values), 0)
     if lacking:
         like = values[rng.integers(len(values), size=lacking)]
-        labels = rng.choice(len(point.theta), lacking, p=point.weights)
-        values = np.vstack([values, family.redrawn(like, point.theta, labels, rng)])
+        labels = rng.choice(estimate.k, lacking, p=estimate.weights)
+        values = np.vstack([values, optional.redrawn(family, like, estimate.theta, labels, rng)])
     rows, repeats = distinct_rows(values, np.ones(len(values)))
-    return priors_of(family, point, values[rows], repeats)
+    return priors_of(family, estimate, values[rows], repeats)
 
 
 def _components(effect: Effect, draws: Draws, cells: Pair) -> tuple[Array, Pair]:

@@ -12,8 +12,9 @@ from rbbm._native.mixture import Status
 from rbbm.families.base import Family
 from rbbm.kernels.checks import Array
 from rbbm.mixture.climb import climb, newton, ranked, rounding, tidied
-from rbbm.mixture.likelihood import Likelihood, Point
-from rbbm.mixture.moves import Moves, split
+from rbbm.mixture.estimate import Estimate
+from rbbm.mixture.likelihood import Likelihood
+from rbbm.mixture.moves import Moves
 from rbbm.mixture.sample import Sample
 
 _FINAL_TOL = 1e-12  # of the total log-likelihood, as are the other tolerances
@@ -60,7 +61,7 @@ FOLLOWING = Effort(1, 0, 0, scatterings=0, heats=2, finalists=1, swaps=False, to
 _NARROW = Effort(1, 1, insertions=2, scatterings=6, heats=6, finalists=2, swaps=True, tol=1e-6)
 _ON_A_LINE = Effort(2, 1, insertions=4, scatterings=6, heats=8, finalists=3, swaps=True, tol=1e-7)
 
-Lent = Sequence[tuple[Family, Point]]
+Lent = Sequence[tuple[Family, Estimate]]
 """Fits of other variants of the family."""
 
 Sketches = dict[int, tuple[Sample, float]]
@@ -79,11 +80,11 @@ class _Race:
     @cached_property
     def _rough(self) -> Likelihood:
         """With a bounded likelihood, small differences between starts matter."""
-        bounded = self.likelihood.family.bounded
+        bounded = self.likelihood.is_bounded
         return self.likelihood if bounded else replace(self.likelihood, negligible=_NEGLIGIBLE)
 
-    def _moves(self, point: Point) -> Moves:
-        return Moves(self._rough, point, self.rng)
+    def _moves(self, estimate: Estimate) -> Moves:
+        return Moves(self._rough, estimate, self.rng)
 
     def _afforded(self, starts: int, k: int) -> int:
         return min(starts, -(-starts * CHEAP_STEP // self.likelihood.cost(k)))
@@ -93,36 +94,40 @@ class _Race:
         most = 2 * self.effort.heats
         return most if self.effort.is_exhaustive else max(self._afforded(most, k), 2)
 
-    def _additions(self, moves: Moves) -> list[Point]:
-        k, cuts = len(moves.point.theta), self.effort.cuts
+    def _additions(self, moves: Moves) -> list[Estimate]:
+        k, cuts = len(moves.estimate.theta), self.effort.cuts
         splits = moves.splits(self._entrants(k), self._afforded(cuts * -(-4 // k), k))
         insertions = self._afforded(self.effort.insertions, k)
         others = moves.births(4) + moves.insertions(insertions) if cuts else []
-        return [split(moves.point, [one]) for one in splits] + others
+        return [moves.estimate.split([one]) for one in splits] + others
 
-    def _leaders(self, points: list[Point], most: int, tol: float) -> list[Point]:
-        sound = (point for point in ranked(points, tol) if not self.likelihood.degenerate(point))
+    def _leaders(self, estimates: list[Estimate], most: int, tol: float) -> list[Estimate]:
+        sound = (
+            estimate
+            for estimate in ranked(estimates, tol)
+            if not self.likelihood.degenerate(estimate)
+        )
         return list(islice(sound, most))
 
-    def _qualified(self, starts: list[Point], most: int) -> list[Point]:
+    def _qualified(self, starts: list[Estimate], most: int) -> list[Estimate]:
         if len(starts) <= most:
             return starts
         return self._leaders(self._rough.em(starts, _QUALIFYING_STEPS, 0, ahead=True), most, 0)
 
-    def first_step(self, starts: list[Point]) -> list[Point]:
+    def first_step(self, starts: list[Estimate]) -> list[Estimate]:
         return self._leaders(self._rough.em(starts, 1, 0), len(starts), 0)
 
-    def finals(self, starts: list[Point]) -> list[Point]:
+    def finals(self, starts: list[Estimate]) -> list[Estimate]:
         tol = self.effort.tol
         if self.effort.is_precise:
             return self._leaders(climb(self.likelihood, starts, tol), len(starts), 0)
         found = self._rough.em(starts, _ROUGH_STEPS, tol, False, self.rival, _FINAL_HOPE)
         return self._leaders(found, len(starts), 10 * tol)
 
-    def _run(self, starts: list[Point]) -> list[Point]:
+    def _run(self, starts: list[Estimate]) -> list[Estimate]:
         """Where all the finalists degenerate, the next ones get their turn."""
         size, tol = self.effort.finalists, self.effort.tol
-        is_dear = bool(starts) and self.likelihood.cost(len(starts[0].theta)) > CHEAP_STEP
+        is_dear = bool(starts) and self.likelihood.cost(starts[0].k) > CHEAP_STEP
         hope = min(self.effort.hope, _FINAL_HOPE if is_dear else np.inf)
         heats = self._rough.em(starts, _HEAT_STEPS, tol, True, self.rival, hope)
         sound = (p for p in ranked(heats, _SAME_PATH) if not self.likelihood.degenerate(p))
@@ -131,18 +136,18 @@ class _Race:
                 return peaks
         return []
 
-    def peaks(self, k: int, known: dict[int, list[Point]], lent: Lent) -> list[Point]:
+    def peaks(self, k: int, known: dict[int, list[Estimate]], lent: Lent) -> list[Estimate]:
         """The best mixtures of k components that the ``known`` ones, by size, lead to."""
         effort = self.effort
-        parents = [self._moves(point) for point in known.get(k - 1, [])[: effort.parents]]
+        parents = [self._moves(estimate) for estimate in known.get(k - 1, [])[: effort.parents]]
         changes = [start for moves in parents for start in self._additions(moves)]
-        for point in known.get(k + 1, [])[:1]:
-            changes += self._moves(point).reductions(self._entrants(k))
+        for estimate in known.get(k + 1, [])[:1]:
+            changes += self._moves(estimate).reductions(self._entrants(k))
         heats = max(self._afforded(effort.heats, k), effort.finalists + 1)
         starts = self._qualified(changes, heats) + known.get(k, [])[: effort.parents]
         adopted = []
-        for family, point in lent:
-            lender = Moves(replace(self._rough, family=family), point, self.rng)
+        for family, estimate in lent:
+            lender = Moves(replace(self._rough, family=family), estimate, self.rng)
             adopted += lender.adopted_by(self._rough)
         starts = adopted + starts
         if nearest := [fits[0] for size, fits in sorted(known.items()) if size < k and fits]:
@@ -150,16 +155,16 @@ class _Race:
             starts += moves.scattered(k, self._afforded(effort.scatterings, k))
         peaks = self._run(starts)
         while peaks and effort.swaps:
-            last = peaks[0].height
+            last = peaks[0].log_likelihood
             race = replace(self, rival=last)
             peaks = ranked(peaks + race._run(self._rearranged(peaks[0])), 10 * effort.tol)
-            if peaks[0].height < last + 100 * effort.tol + rounding(last):
+            if peaks[0].log_likelihood < last + 100 * effort.tol + rounding(last):
                 break
         return peaks
 
-    def _rearranged(self, point: Point) -> list[Point]:
+    def _rearranged(self, estimate: Estimate) -> list[Estimate]:
         """Free a component where it does least and spend it where it does most; or move rows."""
-        moves, k, heats = self._moves(point), len(point.theta), self.effort.heats
+        moves, k, heats = self._moves(estimate), estimate.k, self.effort.heats
         grown = self._qualified(self._additions(moves), max(2, self._afforded(heats, k) // 2))
         # A point one step past its last pass may have no density.
         grown = [larger for larger in grown if self.likelihood.status(larger) != Status.INVALID]
@@ -176,22 +181,21 @@ class Search:
     def __init__(self, likelihood: Likelihood, sketches: Sketches | None = None) -> None:
         self.likelihood, self._rng = likelihood, np.random.default_rng(0)
         self._sketches = {} if sketches is None else sketches
-        family = likelihood.family
-        self._start = Point(np.array([1.0, 0.3][: 1 + family.has_noise]), family.initial[None])
-        self.fits: dict[int, list[Point]] = {}
+        self._start = likelihood.smallest
+        self.fits: dict[int, list[Estimate]] = {}
 
     def _search_cost(self, k: int) -> float:
         rows = len(self.likelihood.sample.repeats)
         return self.likelihood.cost(k) * min(1, 2 * _SKETCH_ROWS * max(8, k) / rows)
 
-    def best(self, k: int) -> Point | None:
-        if k == 1 and k not in self.fits:
-            self.fits[1] = climb(self.likelihood, [self._start], THOROUGH.tol)
+    def best(self, k: int) -> Estimate | None:
+        if k == self._start.k and k not in self.fits:
+            self.fits[k] = climb(self.likelihood, [self._start], THOROUGH.tol)
         return next(iter(self.fits.get(k, [])), None)
 
     def improve(
         self, k: int, effort: Effort, lent: Lent = (), rival: float = -np.inf
-    ) -> Point | None:
+    ) -> Estimate | None:
         """Search at one size. Returns its best fit, unless every one degenerates.
 
         The further a fit falls short of the ``rival`` height, the less precisely it is climbed.
@@ -205,18 +209,18 @@ class Search:
             effort = _ON_A_LINE  # where many rows can be grouped in few ways
         if not effort.is_precise:
             effort = effort._replace(tol=max(effort.tol, _TOL_PER_ROW * sample.n))
-        if k > 1:
+        if k > self._start.k:
             found = self._peaks(k, effort, lent, rival) + self.fits.get(k, [])
             self.fits[k] = ranked(found, 10 * effort.tol if effort.is_precise else 0)
         return self.best(k)
 
-    def seed(self, given: Array) -> Point | None:
+    def seed(self, given: Array) -> Estimate | None:
         """Take up the fit to these responsibilities, unless it is degenerate."""
         likelihood = self.likelihood
-        k = given.shape[1] - likelihood.family.has_noise
-        point = likelihood.started(np.ones(given.shape[1]), given[:, :k].argmax(axis=0), given)
+        k = given.shape[1] - likelihood.has_noise
+        estimate = likelihood.started(np.ones(given.shape[1]), given[:, :k].argmax(axis=0), given)
         tol = _TOL_PER_ROW * likelihood.sample.n
-        for found in likelihood.em([point] if point else [], _QUALIFYING_STEPS, tol):
+        for found in likelihood.em([estimate] if estimate else [], _QUALIFYING_STEPS, tol):
             if not likelihood.degenerate(found):
                 self.fits[k] = ranked([found, *self.fits.get(k, [])], 0)
                 return found
@@ -224,21 +228,23 @@ class Search:
 
     def leap(self, start: int, k: int) -> None:
         """A rough fit of k components, by splitting several of a smaller fit's at once."""
-        if point := self.best(start):
+        if estimate := self.best(start):
             rough = replace(self.likelihood, negligible=_NEGLIGIBLE)
-            splits = Moves(rough, point, self._rng).splits(k - start)
+            splits = Moves(rough, estimate, self._rng).splits(k - start)
             if len(splits) == k - start:
                 tol = _TOL_PER_ROW * rough.sample.n
-                self.fits[k] = rough.em([split(point, splits)], _HEAT_STEPS, tol)
+                self.fits[k] = rough.em([estimate.split(splits)], _HEAT_STEPS, tol)
 
-    def _peaks(self, k: int, effort: Effort, lent: Lent, rival: float) -> list[Point]:
+    def _peaks(self, k: int, effort: Effort, lent: Lent, rival: float) -> list[Estimate]:
         """Many rows are searched through a sketch, and in full only for what it cannot resolve."""
         likelihood, sample = self.likelihood, self.likelihood.sample
         whole, size = _Race(likelihood, effort, self._rng, rival), _SKETCH_ROWS * max(8, k)
         known = dict(self.fits)
         guide = self.best(k - 1) or self.best(k) or self.best(k + 1) or self._start
-        if k == 2 or effort.scatterings:  # groups far apart can look flat as a whole
-            known[1] = [self.best(1) or self._start]
+        if (
+            k == self._start.k + 1 or effort.scatterings
+        ):  # groups far apart can look flat as a whole
+            known[self._start.k] = [self.best(self._start.k) or self._start]
         if len(sample.repeats) <= 2 * size:
             return whole.peaks(k, known, lent)
         if effort.swaps or k not in self._sketches:
@@ -250,34 +256,42 @@ class Search:
         doubt = _SKETCH_NOISE * step / 2
         if rival > -np.inf and not effort.swaps:
             found = whole.first_step(found[:1])
-            if found and found[0].height < rival - doubt:
+            if found and found[0].log_likelihood < rival - doubt:
                 return found
-        close = [point for point in found if found[0].height - point.height < doubt]
+        close = [
+            estimate
+            for estimate in found
+            if found[0].log_likelihood - estimate.log_likelihood < doubt
+        ]
         peaks = whole.finals(close[: -(-effort.finalists // 2)])
-        if effort.swaps and not (peaks and peaks[0].height > guide.height + doubt):
+        if effort.swaps and not (peaks and peaks[0].log_likelihood > guide.log_likelihood + doubt):
             narrow = _NARROW if effort.is_precise else BRISK._replace(tol=effort.tol)
             peaks += replace(whole, effort=narrow._replace(scatterings=0)).peaks(
                 k, known | {k: peaks}, ()
             )
         return peaks
 
-    def finished(self, point: Point) -> Point:
+    def finished(self, estimate: Estimate) -> Estimate:
         """At its very maximum, and ``tidied``."""
         likelihood = self.likelihood
-        for better in climb(likelihood, [point], THOROUGH.tol / 100)[:1]:
+        for better in climb(likelihood, [estimate], THOROUGH.tol / 100)[:1]:
             better = newton(likelihood, better, _FINAL_TOL)
-            point = point._replace(converged=False) if likelihood.degenerate(better) else better
-        return tidied(likelihood, point)
+            estimate = (
+                estimate._replace(converged=False) if likelihood.degenerate(better) else better
+            )
+        return tidied(likelihood, estimate)
 
 
-def adds_nothing(larger: Point, smaller: Point) -> bool:
-    return larger.height <= smaller.height + THOROUGH.tol + rounding(smaller.height)
+def adds_nothing(larger: Estimate, smaller: Estimate) -> bool:
+    return larger.log_likelihood <= smaller.log_likelihood + THOROUGH.tol + rounding(
+        smaller.log_likelihood
+    )
 
 
-def best_fits(likelihood: Likelihood) -> Iterator[Point]:
+def best_fits(likelihood: Likelihood) -> Iterator[Estimate]:
     """The fits of 1, 2, ... components, for as long as one more raises the likelihood."""
     search, last = Search(likelihood), None
-    for k in count(1):
+    for k in count(likelihood.smallest.k):
         if (found := search.improve(k, THOROUGH)) is None:
             return
         found = search.finished(found)

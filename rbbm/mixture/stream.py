@@ -9,14 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rbbm._native import mixture as native
+from rbbm.data.dataset import Dataset, WeightedRows, added, block_rows
+from rbbm.data.distinct import distinct_rows
 from rbbm.families.base import Family
 from rbbm.families.chart import Chart
 from rbbm.kernels import gather
 from rbbm.kernels.checks import Array
-from rbbm.kernels.weights import Meaning, WeightSums
-from rbbm.mixture.blocks import Blocks, Part, added, block_rows
-from rbbm.mixture.likelihood import Likelihood, Point
-from rbbm.mixture.sample import Sample, distinct_rows
+from rbbm.kernels.weights import Meaning
+from rbbm.mixture.estimate import Estimate
+from rbbm.mixture.likelihood import Likelihood
+from rbbm.mixture.sample import Sample
 
 _MOST_MISFITS = 2048
 
@@ -34,7 +36,7 @@ class Drawn(NamedTuple):
         return Drawn(*(np.concatenate([a, b[rest]]) for a, b in zip(self, other, strict=True)))
 
 
-def _encoded(family: Family, unit: float, has_empty_rows: bool, part: Part) -> Drawn:
+def _encoded(family: Family, unit: float, has_empty_rows: bool, part: WeightedRows) -> Drawn:
     values = np.ascontiguousarray(family.encode(family.read(part.table)))
     rows = Drawn(values, part.weights / unit, part.places)
     if has_empty_rows:  # which would only slow EM
@@ -52,17 +54,16 @@ class Stream:
     meaning: Meaning
     unit: float
     drawn: Drawn  # at random, and the extreme rows
-    part: Part  # the same rows as they were given
-    _blocks: Blocks
-    _encode: Callable[[Part], Drawn]
+    _dataset: Dataset
+    _encode: Callable[[WeightedRows], Drawn]
 
     @property
     def n_threads(self) -> int | None:
-        return self._blocks.source.n_threads
+        return self._dataset.n_threads
 
     def _reduce(self, work: Callable[[Drawn], Any], fold: Any, row_cost: int) -> Any:
         encode, size = self._encode, block_rows(self.drawn.values.shape[1], row_cost)
-        return self._blocks.reduce(lambda part: work(encode(part)), fold, size)
+        return self._dataset.reduce(lambda part: work(encode(part)), fold, size)
 
     def total(self, work: Callable[[Sample], list[Any]], row_cost: int) -> list[Any]:
         """One pass: each entry of ``work``, added over the blocks in their order.
@@ -77,12 +78,12 @@ class Stream:
 
         return list(self._reduce(on_block, added, row_cost))
 
-    def misfits(self, family: Family, point: Point, row_cost: int) -> Drawn:
+    def misfits(self, family: Family, estimate: Estimate, row_cost: int) -> Drawn:
         """The rows that a mixture explains worst."""
         size = min(_MOST_MISFITS, len(self.drawn.repeats) // 4)
 
-        def on_block(rows: Drawn) -> gather.Table:
-            logs = Likelihood(family, Sample(family, *rows[:2]), 1).per_row("log_density", point)
+        def on_block(rows: Drawn) -> gather.Tally:
+            logs = Likelihood(family, Sample(family, *rows[:2]), 1).per_row("log_density", estimate)
             logs[rows.repeats == 0] = np.inf
             return gather.lowest(size, (rows.values, np.column_stack([logs, *rows[1:]])))
 
@@ -97,24 +98,28 @@ class Stream:
         return Sample(self.family, drawn.values[rows], scaled, self.meaning, self.unit)
 
 
-def stream_of(
-    blocks: Blocks, family: Family, values: Array, part: Part, sums: WeightSums, meaning: Meaning
-) -> Stream:
-    """One pass checks every cell. ``values`` are those of the random ``part``."""
-    unit = sums.total / sums.size(meaning)
+def stream_of(dataset: Dataset, family: Family, values: Array, drawn: WeightedRows) -> Stream:
+    """One pass checks every cell. ``values`` are those of the ``drawn`` rows."""
+    unit = dataset.source.total / dataset.n
 
-    def on_block(block: Part) -> list[Any]:
+    def on_block(block: WeightedRows) -> list[Any]:
         rows = _encoded(family, unit, True, block)
         constant = rows.repeats @ family.log_base(rows.values)
         return [rows.repeats.sum(), constant, int((rows.repeats == 0).sum())]
 
-    n, constant, n_empty = blocks.reduce(on_block, added, block_rows(values.shape[1]))
-    part.table.select(family.columns).refuse_empty(seen := family.observed(values))
+    n, constant, n_empty = dataset.reduce(on_block, added, block_rows(values.shape[1]))
+    drawn.table.select(family.columns).refuse_empty(seen := family.observed(values))
     used = seen.any(axis=1)
-    drawn = Drawn(values[used], part.weights[used] / unit, part.places[used])
-    encode = partial(_encoded, family, unit, n_empty > 0)
-    reported = unit if meaning is Meaning.FRACTIONS else 1
-    return Stream(family, float(n), float(constant), meaning, reported, drawn, part, blocks, encode)
+    return Stream(
+        family,
+        float(n),
+        float(constant),
+        dataset.meaning,
+        unit if dataset.meaning is Meaning.FRACTIONS else 1,
+        Drawn(values[used], drawn.weights[used] / unit, drawn.places[used]),
+        dataset,
+        partial(_encoded, family, unit, n_empty > 0),
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,30 +132,32 @@ class Streamed(Likelihood):
     def row_cost(self, k: int) -> int:
         return self.cost(k) // len(self.sample.repeats)
 
-    def sums(self, roots: Array, theta: Array, given: Array | None = None) -> list[Any]:
+    def _sums(self, roots: Array, theta: Array, given: Array | None = None) -> list[Any]:
         assert given is None
-        return sums_of_each([(self, Point(roots, theta))])[0]
+        return sums_of_each([(self, Estimate(roots, theta))])[0]
 
-    def second_order(self, point: Point, chart: Chart, places: Any) -> list[Array]:
+    def second_order(self, estimate: Estimate, chart: Chart, places: Any) -> list[Array]:
         """The last one is kept, since a climb, the NIC and the sandwich all end at one point."""
-        family, k = self.family, len(point.theta)
+        family, k = self.family, estimate.k
 
         def work(rows: Sample) -> list[Array]:
-            return Likelihood(family, rows, 1).second_order(point, chart, places)
+            return Likelihood(family, rows, 1).second_order(estimate, chart, places)
 
-        if (key := point.roots.tobytes() + point.theta.tobytes()) not in self._last:
+        if (key := estimate.roots.tobytes() + estimate.theta.tobytes()) not in self._last:
             self._last.clear()
             cost = 2 * self.row_cost(k) + family.n_parameters(k) ** 2
             self._last[key] = self.stream.total(work, cost)
         return [sums.copy() for sums in self._last[key]]
 
-    def _climb(self, point: Point, given: Array | None = None) -> native.Climb:
-        return native.Climb(self._passes(point, slice(1), None), partial(self.sums, given=given))
+    def _climb(self, estimate: Estimate, given: Array | None = None) -> native.Climb:
+        return native.Climb(
+            self._passes(estimate, slice(1), None), partial(self._sums, given=given)
+        )
 
-    def maximised(self, point: Point, sums: list[Any]) -> Point | None:
+    def maximised(self, estimate: Estimate, sums: list[Any]) -> Estimate | None:
         """The M step from the point's ``sums``. None if that leaves the family."""
-        climb = native.Climb(self._passes(point, slice(1), None), lambda *_: sums)
-        after = (parts := climb.steps(*point[:2], 1)) and Point(*parts)
+        climb = native.Climb(self._passes(estimate, slice(1), None), lambda *_: sums)
+        after = (parts := climb.steps(*estimate[:2], 1)) and Estimate(*parts)
         is_sound = (
             after and self.status(after) == native.Status.VALID and not self.degenerate(after)
         )
@@ -158,18 +165,20 @@ class Streamed(Likelihood):
 
 
 def of_each(
-    fits: Sequence[tuple[Streamed, Point]], work: Callable[[Likelihood, Point], list[Any]]
+    fits: Sequence[tuple[Streamed, Estimate]], work: Callable[[Likelihood, Estimate], list[Any]]
 ) -> list[Any]:
     """The sums of ``work`` for each mixture in turn, from one reading of their stream."""
-    light = [(likelihood.family, point) for likelihood, point in fits]
+    light = [(likelihood.family, estimate) for likelihood, estimate in fits]
 
     def on_block(rows: Sample) -> list[Any]:
-        return [x for family, point in light for x in work(Likelihood(family, rows, 1), point)]
+        return [
+            x for family, estimate in light for x in work(Likelihood(family, rows, 1), estimate)
+        ]
 
-    cost = sum(likelihood.row_cost(len(point.theta)) for likelihood, point in fits)
+    cost = sum(likelihood.row_cost(estimate.k) for likelihood, estimate in fits)
     return fits[0][0].stream.total(on_block, cost)
 
 
-def sums_of_each(fits: Sequence[tuple[Streamed, Point]]) -> list[list[Any]]:
-    flat = of_each(fits, lambda likelihood, point: likelihood.sums(*point[:2]))
+def sums_of_each(fits: Sequence[tuple[Streamed, Estimate]]) -> list[list[Any]]:
+    flat = of_each(fits, lambda likelihood, estimate: list(likelihood.sums(estimate)))
     return [flat[start : start + 3] for start in range(0, len(flat), 3)]

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit, stdtrit
 
+from rbbm.data.table import Flags
+from rbbm.families import optional
 from rbbm.families.base import Family
 from rbbm.families.entries import REAL, SHARE, Entry
-from rbbm.families.table import Flags
 from rbbm.kernels.checks import Array
-from rbbm.mixture.likelihood import Point
+from rbbm.mixture.estimate import Estimate
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,43 +34,43 @@ class Lines:
     """The lines of a summary: every weight, and then every component's value of each entry."""
 
     family: Family
-    point: Point
+    estimate: Estimate
 
     @cached_property
     def _entries(self) -> list[Entry]:
-        return list(self.family.entries(self.point.theta))
+        return list(optional.entries(self.family, self.estimate.theta))
 
     @cached_property
     def entries(self) -> list[Entry]:
-        weights = [Entry("weight", (), SHARE)] * len(self.point.roots)
-        return weights + [entry for entry in self._entries for _ in self.point.theta]
+        weights = [Entry("weight", (), SHARE)] * len(self.estimate.roots)
+        return weights + [entry for entry in self._entries for _ in self.estimate.theta]
 
     @cached_property
     def components(self) -> NDArray[np.intp]:
         """Noise is −1."""
-        own = np.arange(len(self.point.theta))
+        own = np.arange(self.estimate.k)
         return np.concatenate(
-            [own, np.full(int(self.point.noise), -1), *[own] * len(self._entries)]
+            [own, np.full(int(self.estimate.noise), -1), *[own] * len(self._entries)]
         )
 
     @cached_property
     def _places(self) -> NDArray[np.intp]:
         """Of the entries, among all the numbers of ``family.parameters`` in a row."""
-        start = len(self.point.roots)
+        start = len(self.estimate.roots)
         numbering: dict[str, Any] = {}
-        for name, value in self.family.parameters(self.point.theta).items():
+        for name, value in self.family.parameters(self.estimate.theta).items():
             numbering[name] = start + np.arange(value.size).reshape(value.shape)
             start += value.size
         own = (numbering[entry.parameter][:, *entry.place] for entry in self._entries)
-        return np.concatenate([np.arange(len(self.point.roots)), *own])
+        return np.concatenate([np.arange(len(self.estimate.roots)), *own])
 
-    def values(self, point: Point) -> Array:
-        own = (value.ravel() for value in self.family.parameters(point.theta).values())
-        return np.asarray(np.concatenate([point.weights, *own])[self._places])
+    def values(self, estimate: Estimate) -> Array:
+        own = (value.ravel() for value in self.family.parameters(estimate.theta).values())
+        return np.asarray(np.concatenate([estimate.weights, *own])[self._places])
 
     @cached_property
     def estimates(self) -> Array:
-        return self.values(self.point)
+        return self.values(self.estimate)
 
     @cached_property
     def limits(self) -> Array:
@@ -82,7 +83,7 @@ class Lines:
     def of_components(self, flags: Flags) -> Flags:
         """Which lines are parameters, not weights, of the flagged components."""
         own = flags[self.components]
-        return np.asarray(own & (np.arange(len(own)) >= len(self.point.roots)))
+        return np.asarray(own & (np.arange(len(own)) >= len(self.estimate.roots)))
 
     def name(self, line: int) -> str:
         entry = self.entries[line]

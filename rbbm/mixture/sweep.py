@@ -7,9 +7,11 @@ from functools import cached_property
 from itertools import product
 
 from rbbm._progress import Report
+from rbbm.families import optional
 from rbbm.mixture.candidates import Candidate
+from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.islands import islands
-from rbbm.mixture.likelihood import Likelihood, Point
+from rbbm.mixture.likelihood import Likelihood
 from rbbm.mixture.neighbourhoods import in_neighbourhoods
 from rbbm.mixture.search import (
     BRISK,
@@ -34,12 +36,18 @@ _LEAP = 6  # components for each that is split at once; with fewer, good splits 
 _CONTENDERS = 2  # the best candidates, which are searched thoroughly
 
 
-def _candidate(likelihood: Likelihood, point: Point) -> Candidate:
+def _candidate(likelihood: Likelihood, estimate: Estimate) -> Candidate:
     """A regularised fit is judged by its plain likelihood."""
-    if not likelihood.family.is_regularised:
-        return Candidate(likelihood, point)
-    plain = replace(likelihood, family=likelihood.family.regularised(False) or likelihood.family)
-    return Candidate(plain, point._replace(height=plain.sums(*point[:2])[0]), is_maximum=False)
+    if not likelihood.is_regularised:
+        return Candidate(likelihood, estimate)
+    plain = replace(
+        likelihood, family=optional.regularised(likelihood.family, False) or likelihood.family
+    )
+    return Candidate(
+        plain,
+        estimate._replace(log_likelihood=plain.sums(estimate).log_likelihood),
+        is_maximum=False,
+    )
 
 
 class Sweep:
@@ -49,27 +57,27 @@ class Sweep:
         self, likelihood: Likelihood, sizes: range, criterion: str, report: Report
     ) -> None:
         self.sizes, self._criterion, self._report = sizes, criterion, report
-        self._fixed = len(sizes) == 1
-        whole = likelihood.family if self._fixed else likelihood.family.for_choice()
-        if not likelihood.family.bounded:
+        self._fixed, self._least = len(sizes) == 1, likelihood.smallest.k
+        whole = likelihood.family if self._fixed else optional.for_choice(likelihood.family)
+        if not likelihood.is_bounded:
             likelihood = replace(likelihood, sample=in_neighbourhoods(likelihood.sample))
         sketches: Sketches = {}
         self._leaders, self._followers = (
             [Search(replace(likelihood, family=family), sketches) for family in families]
-            for families in whole.variants()
+            for families in optional.variants(whole)
         )
         self._found: dict[tuple[Search, int], Candidate] = {}
         self._efforts: dict[tuple[Search, int], Effort] = {}
         # Flat likelihoods need precision, and a bounded one has no spurious maxima to fear.
-        self._pace = THOROUGH if likelihood.family.bounded else BRISK
-        self._last = THOROUGH if likelihood.family.bounded or self._fixed else CLOSE
+        self._pace = THOROUGH if likelihood.is_bounded else BRISK
+        self._last = THOROUGH if likelihood.is_bounded or self._fixed else CLOSE
         self._scores: dict[tuple[Search, int], float] = {}
 
     @cached_property
     def _regularised(self) -> Search | None:
         """Its fits lead past a size at which every fit degenerates."""
         likelihood = self._leaders[0].likelihood
-        family = not likelihood.family.is_regularised and likelihood.family.regularised()
+        family = not likelihood.is_regularised and optional.regularised(likelihood.family)
         return Search(replace(likelihood, family=family)) if family else None
 
     def _score(self, search: Search, k: int) -> float:
@@ -77,10 +85,15 @@ class Sweep:
 
     def _rival(self, search: Search, k: int) -> float:
         """The height that a fit needs to take the lead, where that follows from its size."""
-        family, sample = search.likelihood.family, search.likelihood.sample
-        if self._fixed or family.bounded or family.is_regularised or self._criterion == "nic":
+        likelihood, sample = search.likelihood, search.likelihood.sample
+        if (
+            self._fixed
+            or likelihood.is_bounded
+            or likelihood.is_regularised
+            or self._criterion == "nic"
+        ):
             return -math.inf
-        penalty = family.n_parameters(k) / 2 * math.log(sample.n)
+        penalty = likelihood.family.n_parameters(k) / 2 * math.log(sample.n)
         return max(self._scores.values(), default=-math.inf) + penalty - sample.constant
 
     def _hopeless(self) -> float:
@@ -100,39 +113,49 @@ class Sweep:
         others = [key for key in self._found if key[1] == k and key[0] is not search]
         others.sort(key=lambda key: -self._score(*key))
         lenders = [self._found[key] for key in others[: _LENDERS * (1 + 2 * effort.swaps)]]
-        lent = [(lender.family, lender.point) for lender in lenders]
-        point = search.improve(
+        lent = [(lender.family, lender.estimate) for lender in lenders]
+        estimate = search.improve(
             k, effort, lent, -math.inf if effort.swaps else self._rival(search, k)
         )
         others_lead = k < self.sizes[0] and any(
             other.best(k - 1) for other in self._leaders if other is not search
         )
-        if point is None and not (lenders or others_lead) and self._regularised:
-            for size in range(2, k + 1):
+        if estimate is None and not (lenders or others_lead) and self._regularised:
+            for size in range(self._least + 1, k + 1):
                 guide = self._regularised.best(size) or self._regularised.improve(size, BRISK)
-            if k > 1 and guide:
-                point = search.improve(k, effort, [(self._regularised.likelihood.family, guide)])
+            if k > self._least and guide:
+                estimate = search.improve(k, effort, [(self._regularised.likelihood.family, guide)])
         self._efforts[search, k] = effort
-        if point and k > 1 and effort is not THOROUGH:
-            point = point._replace(converged=False)  # A quick search may have missed the maximum.
-        if point and self._counts(search, point):
-            found = self._found[search, k] = _candidate(search.likelihood, point)
+        if estimate and k > self._least and effort is not THOROUGH:
+            estimate = estimate._replace(
+                converged=False
+            )  # A quick search may have missed the maximum.
+        if estimate and self._counts(search, estimate):
+            found = self._found[search, k] = _candidate(search.likelihood, estimate)
             self._scores[search, k] = found.score(self._criterion)
         else:
             self._found.pop((search, k), None)
             self._scores.pop((search, k), None)
-        self._report(f"{' '.join(search.likelihood.family.description.values())}, {k} components")
+        self._report(
+            f"{' '.join(optional.description(search.likelihood.family).values())}, {k} components"
+        )
 
-    def _counts(self, search: Search, point: Point) -> bool:
+    def _counts(self, search: Search, estimate: Estimate) -> bool:
         """Whether a fit is a candidate. With an unbounded likelihood, enough components of a row
         or two each would win on any data.
         """
-        family, smaller = search.likelihood.family, search.best(len(point.theta) - 1)
-        if smaller and adds_nothing(point, smaller) and not (family.is_regularised and self._fixed):
+        smaller = search.best(estimate.k - 1)
+        if (
+            smaller
+            and adds_nothing(estimate, smaller)
+            and not (search.likelihood.is_regularised and self._fixed)
+        ):
             return False
-        rows = search.likelihood.sample.n * point.weights[: len(point.theta)]
+        rows = search.likelihood.sample.n * estimate.weights[: estimate.k]
         few = rows < _FEW_ROWS
-        return family.bounded or self._fixed or few.sum() <= min(_MOST_OUTLIERS, (~few).sum())
+        if search.likelihood.is_bounded or self._fixed or estimate.k == self._least:
+            return True
+        return bool(few.sum() <= min(_MOST_OUTLIERS, (~few).sum()))
 
     def _goes_on(self, search: Search, walked: range, patience: int) -> bool:
         """Whether to try the next size after those ``walked``, which run up or down.
@@ -169,30 +192,36 @@ class Sweep:
         return k + stride if any(search.best(k + stride) for search in searches) else k
 
     def _lead(self) -> None:
-        active, k = self._leaders, 1
+        active, k = self._leaders, self._least
         while active:
             for search in active:
                 is_passing = k < self.sizes[0] and search.likelihood.cost(k) > CHEAP_STEP
                 self._try(search, k, BRISK if is_passing else self._pace)
             k = self._leaps(active, k)
             k, patience = k + 1, _PATIENCE + k // 8
-            active = [search for search in active if self._goes_on(search, range(1, k), patience)]
+            active = [
+                search
+                for search in active
+                if self._goes_on(search, range(self._least, k), patience)
+            ]
             if k > _ALL_LEAD and active and not self._fixed:
                 active = [max(active, key=lambda search: self._score(search, k - 1))]
 
     def _try_islands(self) -> None:
         """In the leaders, and in the variant that has fewest parameters."""
         likelihood = self._leaders[0].likelihood
-        if self._fixed or likelihood.family.bounded or not self._scores:
+        if self._fixed or likelihood.is_bounded or not self._scores:
             return
         if (given := islands(likelihood.sample, self.sizes[-1])) is None:
             return
-        k = given.shape[1] - likelihood.family.has_noise
-        if k == self._leader()[1] or likelihood.sample.unidentified(k):
+        k = given.shape[1] - likelihood.has_noise
+        if k <= self._least or k == self._leader()[1] or likelihood.sample.unidentified(k):
             return
         followers = sorted(self._followers, key=lambda s: s.likelihood.family.n_parameters(k))
         for search in followers[:1] + self._leaders:
-            if (point := search.seed(given)) and point.height > self._rival(search, k):
+            if (estimate := search.seed(given)) and estimate.log_likelihood > self._rival(
+                search, k
+            ):
                 self._try(search, k, FOLLOWING)
 
     def _walkers(self, searches: list[Search], k: int) -> list[Search]:

@@ -1,6 +1,12 @@
-"""Standard errors and intervals: by the sandwich, and by the bootstrap where that fails."""
+"""Standard errors and intervals: by the sandwich, and by the bootstrap where that fails.
 
-import math
+References
+----------
+White, H. (1982). Maximum likelihood estimation of misspecified models. Econometrica 50, 1–25.
+Binder, D. A. (1983). On the variances of asymptotically normal estimators from complex surveys.
+International Statistical Review 51, 279–292.
+"""
+
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,15 +14,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rbbm._progress import Report
+from rbbm.families import optional
 from rbbm.families.entries import POSITIVE, SHARE
-from rbbm.kernels.checks import Array, check_count, check_level
+from rbbm.kernels.checks import Array
 from rbbm.kernels.weights import Meaning
 from rbbm.mixture.climb import climb
+from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.information import MAX_PARAMETERS, expand
-from rbbm.mixture.likelihood import Likelihood, Point, per_row
+from rbbm.mixture.likelihood import Likelihood, per_row
 from rbbm.mixture.summary import Errors, Lines
 
-_METHODS = "auto", "sandwich", "bootstrap"
 _STEP = 1e-2  # of central differences, in standard errors as they would be with the labels known
 _TINY_STEP = 1e-5  # of forward differences, in true standard errors
 _BLOCK_ROWS = 2048
@@ -36,17 +43,17 @@ _TOL = 1e-7  # of the log-likelihood, as in a fit's own search
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class FittedRows:
     """A fit with its rows. Components that were asked for and not needed have the weight 0."""
 
     likelihood: Likelihood
-    point: Point
+    estimate: Estimate
     is_maximum: bool
     of_any_size: bool
 
     @cached_property
     def lines(self) -> Lines:
-        return Lines(self.likelihood.family, self.point)
+        return Lines(self.likelihood.family, self.estimate)
 
     @property
     def observed_repeats(self) -> Array:
@@ -55,12 +62,12 @@ class Fit:
 
     @property
     def _rows(self) -> Array:
-        return self.likelihood.sample.n * self.point.weights
+        return self.likelihood.sample.n * self.estimate.weights
 
     @cached_property
     def _rows_behind(self) -> Array:
         """Of each line: its component's, or all for a weight and for what the components share."""
-        k, size = len(self.point.theta), len(self.point.roots)
+        k, size = self.estimate.k, len(self.estimate.roots)
         values = self.lines.estimates[size:].reshape(-1, k)
         shared = np.isclose(values, values[:, :1], 1e-9, 0).all(axis=1, keepdims=True)
         shared &= self._rows[:k].all()  # a spare component is a copy of another
@@ -82,11 +89,11 @@ class Fit:
                 "the support points of a maximum over all sizes stand for a distribution, and are "
                 "no parameters by themselves: for their errors, fit a given number of components"
             )
-        return self.likelihood.sample.unidentified(len(self.point.theta))
+        return self.likelihood.sample.unidentified(self.estimate.k)
 
     def _qualified(self, errors: Errors) -> Errors:
         """Both methods learn a spread from a component's own rows, so it must have some."""
-        rows, notes = self._rows[: len(self.point.theta)], [errors.reason]
+        rows, notes = self._rows[: self.estimate.k], [errors.reason]
         if len(few := np.flatnonzero((rows >= _NO_SPREAD) & (rows < _FEW_ROWS))):
             notes.append(
                 f"component(s) {few.tolist()} hold under {_FEW_ROWS} rows, so their intervals may "
@@ -97,7 +104,7 @@ class Fit:
         blank = np.where(self._rows_behind < _NO_SPREAD, np.nan, 0)
         if (rows == 0).any():
             notes.append("the weights get none, since a spare component could share any of them")
-            blank[: len(self.point.roots)] = np.nan
+            blank[: len(self.estimate.roots)] = np.nan
         bounds = None if errors.bounds is None else errors.bounds + blank
         return errors._replace(reason="; ".join(notes), stderr=errors.stderr + blank, bounds=bounds)
 
@@ -105,7 +112,7 @@ class Fit:
         """The lines whose estimates lie on a limit of their range, and are free to leave it."""
         x, (low, high) = self.lines.estimates, self.lines.limits
         on = (x == low) | ((high == 1) & (np.minimum(x, 1 - x) < _AT_LIMIT))
-        on[: len(self.point.roots)] &= len(self.point.roots) > 1
+        on[: len(self.estimate.roots)] &= len(self.estimate.roots) > 1
         return np.flatnonzero(on & (low < high))
 
     def sandwich(self, forced: bool = False) -> Errors:
@@ -120,9 +127,9 @@ class Fit:
 
         if reason := self._hopeless():
             return self._none(reason)
-        if family.is_regularised:
+        if optional.is_regularised(family):
             return failed("the variances are held off zero, and H does not allow for that")
-        if (count := family.n_parameters(len(self.point.theta))) > MAX_PARAMETERS:
+        if (count := family.n_parameters(self.estimate.k)) > MAX_PARAMETERS:
             return failed(
                 f"H takes at most {MAX_PARAMETERS:,} parameters, and the fit has {count:,}"
             )
@@ -130,8 +137,8 @@ class Fit:
             return failed(
                 f"{lines.name(line)} lies on the boundary, at {lines.estimates[line]:.0f}"
             )
-        here = expand(self.likelihood, self.point)
-        if len(here.H) < count - family.has_noise:  # the volume of noise is no coordinate
+        here = expand(self.likelihood, self.estimate)
+        if len(here.H) < count - optional.has_noise(family):  # the volume of noise is no coordinate
             return failed("a dispersion or the degrees of freedom lie on the boundary")
         values, vectors = np.linalg.eigh(np.nan_to_num(here.H))
         if not values.min(initial=1) > _SINGULAR:
@@ -146,7 +153,7 @@ class Fit:
         influence = (vectors / values) @ (vectors.T @ slopes)
         variances = (influence * (here.D @ influence)).sum(axis=0).clip(0)
         modelled = (influence * slopes).sum(axis=0)
-        lifted = family.bounded & (variances < _LEAST_OF_MODEL * modelled)
+        lifted = optional.is_bounded(family) & (variances < _LEAST_OF_MODEL * modelled)
         stderr = units * np.sqrt(np.where(lifted, modelled, variances))
         weak = values < min(_WEAK, _LEAST_INFORMATION / self.likelihood.sample.n)
         axes = (vectors[:, weak] / np.sqrt(values[weak])).T
@@ -160,7 +167,7 @@ class Fit:
             reason += "; some errors are those of H⁻¹ alone, since the rows show too little spread"
         return self._qualified(Errors("sandwich", reason, stderr, rows=self._rows_behind))
 
-    def _least_share(self, moved: list[Point]) -> float:
+    def _least_share(self, moved: list[Estimate]) -> float:
         """Of the information that known labels would give, along axes on which H is the identity.
 
         Correlated columns make H weak too, and do no harm. What the labels add is 4 Σ ∂√r ∂√rᵀ.
@@ -172,8 +179,8 @@ class Fit:
         for start in range(0, len(sample.repeats), _BLOCK_ROWS):
             rows = slice(start, start + _BLOCK_ROWS)
             each = [
-                per_row("responsibilities", family, sample.values[rows], point, 1)
-                for point in (self.point, *moved)
+                per_row("responsibilities", family, sample.values[rows], estimate, 1)
+                for estimate in (self.estimate, *moved)
             ]
             roots = np.sqrt(each * sample.repeats[rows, None]).reshape(len(each), -1)
             slopes = 2 * (roots[1:] - roots[0]) / _TINY_STEP
@@ -192,15 +199,15 @@ class Fit:
             return f"{self.lines.name(line)} lies within half a standard error of the boundary"
         return None
 
-    def _start(self) -> Point:
+    def _start(self) -> Estimate:
         """The fit, lifted off any boundary: EM could not leave one, and a resample may want to."""
         if not len(self._at_limit()):
-            return self.point
-        given = self.likelihood.per_row("responsibilities", self.point)
-        given += _BLEND * (1 / len(self.point.roots) - given)
-        return self.likelihood.stepped(self.point, 1, given) or self.point
+            return self.estimate
+        given = self.likelihood.per_row("responsibilities", self.estimate)
+        given += _BLEND * (1 / len(self.estimate.roots) - given)
+        return self.likelihood.stepped(self.estimate, 1, given) or self.estimate
 
-    def _resampled(self, start: Point, rng: np.random.Generator) -> Array | None:
+    def _resampled(self, start: Estimate, rng: np.random.Generator) -> Array | None:
         """Each observed row is equally likely to be drawn, and keeps its design weight."""
         sample, n = self.likelihood.sample, self.likelihood.sample.n
         weights = np.ones(len(sample.repeats))
@@ -210,11 +217,13 @@ class Fit:
         repeats = weights * rng.multinomial(max(round(n_rows.sum()), 1), n_rows / n_rows.sum())
         drawn = sample.with_rows(sample.values[repeats > 0], repeats[repeats > 0])
         likelihood = replace(self.likelihood, sample=drawn)
-        for point in climb(likelihood, [start], _TOL):
-            rounded = likelihood.family.on_boundary(point.theta, likelihood.sums(*point[:2])[2])
-            point = point._replace(theta=next(rounded, point.theta))
-            empty = self.lines.of_components(n * point.weights < _EMPTY)
-            return np.where(empty, np.nan, self.lines.values(point))
+        for estimate in climb(likelihood, [start], _TOL):
+            rounded = optional.on_boundary(
+                likelihood.family, estimate.theta, likelihood.sums(estimate).statistics
+            )
+            estimate = estimate._replace(theta=next(rounded, estimate.theta))
+            empty = self.lines.of_components(n * estimate.weights < _EMPTY)
+            return np.where(empty, np.nan, self.lines.values(estimate))
         return None
 
     def _for_no_events(self, bounds: Array, level: float) -> Array:
@@ -222,7 +231,7 @@ class Fit:
         as the exact one for no event in the component's expected trials or exposure.
         """
         family, events = self.likelihood.family, -np.log((1 - level) / 2)
-        exposures = family.exposures(self.likelihood.sums(*self.point[:2])[2])
+        exposures = optional.exposures(family, self.likelihood.sums(self.estimate).statistics)
         for i, (entry, c) in enumerate(zip(self.lines.entries, self.lines.components, strict=True)):
             if (own := exposures.get(entry.parameter)) is not None:
                 rate = events / max(own[c, entry.place[0] % own.shape[1]], 1e-300)
@@ -263,36 +272,26 @@ class Fit:
         )
 
 
-Kept = Fit | Errors
-"""What an estimator keeps for its summary: the rows, or once it is saved, the sandwich alone."""
+class SampleOfStream(FittedRows):
+    """A sample stands in for streamed rows. Its repeats are scaled to the size of all of those."""
 
+    @property
+    def observed_repeats(self) -> Array:
+        sample = self.likelihood.sample
+        return sample.repeats * min(1, len(sample.repeats) / sample.n)
 
-def without_rows(kept: Kept, forced: bool = False) -> Errors:
-    return kept.sandwich(forced) if isinstance(kept, Fit) else kept
-
-
-def errors(
-    kept: Kept, level: float, method: str, count: int, rng: np.random.Generator, report: Report
-) -> Errors:
-    if method not in _METHODS:
-        raise ValueError(f"method must be one of {_METHODS}, not {method!r}")
-    level = check_level(level)
-    if isinstance(kept, Fit):
-        kept.likelihood.sample.meaning.require_size("a standard error")
-    count, reason = check_count(count, "n_resamples"), "it was asked for"
-    if method != "bootstrap":
-        found = without_rows(kept, method == "sandwich")
-        if found.method != "bootstrap":
-            return found
-        if method == "sandwich":
-            raise ValueError(f"the sandwich fails, since {found.reason}: use the bootstrap")
-        reason = found.reason
-    if not isinstance(kept, Fit):
-        raise ValueError(
-            f"this summary needs the bootstrap, since {reason}; but a saved model holds no rows to "
-            "resample. Fit it to the data again, and call summary() on that"
+    def bootstrap(
+        self, reason: str, count: int, level: float, rng: np.random.Generator, report: Report
+    ) -> Errors:
+        """The sample's own maximum varies as that of all the rows would, about another centre."""
+        maxima = climb(self.likelihood, [self.estimate], _TOL)
+        near = FittedRows(
+            self.likelihood, next(iter(maxima), self.estimate), self.is_maximum, False
         )
-    if (count + 1) * (1 - level) < 2 - 1e-9:
-        least = math.ceil(2 / (1 - level) - 1 - 1e-9)
-        raise ValueError(f"at the level {level}, n_resamples must be at least {least}, not {count}")
-    return kept.bootstrap(reason, count, level, rng, report)
+        rows = len(self.likelihood.sample.repeats)
+        reason += f"; the resamples have the data's size, but are drawn from {rows:,} of its rows"
+        found = near.bootstrap(reason, count, level, rng, report)
+        if found.bounds is None:
+            return found
+        shifted = found.bounds + self.lines.estimates - near.lines.estimates
+        return found._replace(bounds=shifted.clip(*self.lines.limits))

@@ -1,15 +1,17 @@
 """The criteria against the number of components, and the chosen mixture over the data."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import special, stats
 
-from rbbm.kernels.checks import Array
-from rbbm.mixture.binomial import BinomialMixture
+from rbbm.families.binomial import Binomial
+from rbbm.families.known_errors import KnownErrors
+from rbbm.kernels.checks import Array, check_count
+from rbbm.mixture.candidates import Candidate
 from rbbm.plot.figures import literal, new_figure
 
 if TYPE_CHECKING:
@@ -20,13 +22,43 @@ _MOST_DOTS = 20_000
 _VISIBLE_RANGE = 25  # below its best, a criterion has lost by a factor of e to this power
 
 
+class _Drawn(NamedTuple):
+    """A mixture of binomials or of known errors, with its distinct rows."""
+
+    estimates: Array  # (m, d): each row's own values or proportions.
+    beside: Array  # (m, d): its trials, or its standard errors.
+    are_counts: bool
+    repeats: Array
+    labels: Array
+    centres: Array  # (k, d)
+    weights: Array
+
+    @classmethod
+    def of(cls, fit: Candidate) -> "_Drawn":
+        family, sample = fit.family, fit.likelihood.sample
+        first, second = sample.values[:, ::2], sample.values[:, 1::2]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            if isinstance(family, KnownErrors):
+                estimates = family.measurements(sample.values)
+                beside = family.learnt["scale"] / np.sqrt(second)
+            else:
+                estimates, beside = first / (first + second), first + second
+        (centres,) = family.parameters(fit.estimate.theta).values()
+        labels = fit.likelihood.per_row("labels", fit.estimate)
+        are_counts = isinstance(family, Binomial)
+        return cls(
+            estimates, beside, are_counts, sample.repeats, labels, centres, fit.estimate.weights
+        )
+
+
 def selection(
     result: "Selection", *, n_components: int | None = None, names: Sequence[str] | None = None
 ) -> Figure:
     """The criteria, beside the best mixture or that of ``n_components``.
 
     One column of data is drawn as a histogram, under the counts that the mixture expects. Of
-    several, the first two are drawn.
+    several, the first two are drawn. That is for binomials and known errors: for the other families
+    there are the criteria alone, and ``plot.mixture`` draws the fit.
 
     Parameters
     ----------
@@ -48,13 +80,19 @@ def selection(
     >>> selection(result).axes[1].get_title()
     '2 components'
     """
-    figure = new_figure(11, 4.4)
+    k = check_count(n_components or result.best, "n_components")
+    if k > len(result.n_components):
+        raise ValueError(f"only 1 to {len(result.n_components)} components were fitted, not {k}")
+    fit = result._sizes.fits[k - 1]
+    if not isinstance(fit.family, Binomial | KnownErrors):
+        _criteria((figure := new_figure(6, 4.4)).add_subplot(), result)
+        return figure
+    figure, drawn = new_figure(11, 4.4), _Drawn.of(fit)
     left, right = figure.add_subplot(1, 2, 1), figure.add_subplot(1, 2, 2)
     _criteria(left, result)
-    k, d = n_components or result.best, result._rows.X.shape[1]
-    (_histogram if d == 1 else _scatter)(right, result, k)
+    counts, d = drawn.are_counts, drawn.estimates.shape[1]
+    (_histogram if d == 1 else _scatter)(right, drawn)
     right.set_title(f"{k} component{'s' * (k > 1)}")
-    counts = result._rows.trials is not None
     names = names or [("successes" if counts else "x") + f" {j}" * (d > 1) for j in range(d)]
     for axis, name in zip((right.xaxis, right.yaxis), names, strict=False):
         axis.set_label_text(literal(f"{name} / trials" if counts else name))
@@ -85,23 +123,22 @@ def _criteria(ax: Axes, result: "Selection") -> None:
     ax.legend(fontsize="small")
 
 
-def _histogram(ax: Axes, result: "Selection", k: int) -> None:
-    rows, model = result._rows, result.model(k)
-    n_bins = int(np.clip(3 * result.n_samples**0.5, 15, 60))
-    if isinstance(model, BinomialMixture):
-        assert rows.trials is not None
-        values = rows.X[:, 0] / rows.trials[:, 0]
-        edges = _proportion_bins(values, rows.trials.max(), n_bins)
-        below = _binomial_cdf(edges, rows.trials[:, 0], rows.repeats, model.probabilities_.ravel())
+def _histogram(ax: Axes, drawn: _Drawn) -> None:
+    values, beside, n = drawn.estimates[:, 0], drawn.beside[:, 0], drawn.repeats.sum()
+    n_bins = int(np.clip(3 * n**0.5, 15, 60))
+    designs, shares = _designs(beside, drawn.repeats)
+    if drawn.are_counts:
+        edges = _proportion_bins(values, beside.max(), n_bins)
+        below = stats.binom.cdf(edges[:, None] * designs, designs, drawn.centres[:, :, None])
     else:
-        values, sigma = rows.X[:, 0], (2 * model.beta_) ** -0.5
-        edges = np.linspace(values.min() - 2 * sigma, values.max() + 2 * sigma, n_bins + 1)
-        below = special.ndtr((edges - model.means_) / sigma)
-    expected = result.n_samples * model.weights_[:, None] * np.diff(below)
+        margin = 2 * np.median(beside)
+        edges = np.linspace(values.min() - margin, values.max() + margin, n_bins + 1)
+        below = special.ndtr((edges[:, None] - drawn.centres[:, :, None]) / designs)
+    expected = n * drawn.weights[:, None] * np.diff(below @ shares)
     centres = (edges[1:] + edges[:-1]) / 2
-    observed = np.histogram(values, edges, weights=rows.repeats)[0]
+    observed = np.histogram(values, edges, weights=drawn.repeats)[0]
     ax.stairs(observed, edges, fill=True, color="lightgrey", label="observed")
-    ax.plot(centres, expected[model.weights_ > 0].T, linewidth=1)
+    ax.plot(centres, expected.T, linewidth=1)
     ax.plot(centres, expected.sum(axis=0), "k.-", ms=3, linewidth=1, label="expected")
     ax.set_ylabel("rows")
     ax.legend(fontsize="small")
@@ -116,32 +153,20 @@ def _proportion_bins(values: Array, most_trials: float, n_bins: int) -> Array:
     return edges
 
 
-def _binomial_cdf(edges: Array, trials: Array, repeats: Array, probabilities: Array) -> Array:
-    """The share of rows whose proportion each component puts below each edge, (k, edges)."""
-    levels, which = np.unique(trials, return_inverse=True)
+def _designs(beside: Array, repeats: Array) -> tuple[Array, Array]:
+    """The distinct trials or errors, or quantiles of very many, and their shares of the rows."""
+    levels, which = np.unique(beside, return_inverse=True)
     shares = np.bincount(which, repeats) / repeats.sum()
-    if len(levels) > _MOST_DESIGNS:
-        marks = (np.arange(_MOST_DESIGNS) + 0.5) / _MOST_DESIGNS
-        levels = levels[np.searchsorted(np.cumsum(shares), marks)]
-        shares = np.full(_MOST_DESIGNS, 1 / _MOST_DESIGNS)
-    below = stats.binom.cdf(edges[:, None] * levels, levels, probabilities[:, None, None])
-    return np.asarray(below @ shares)
+    if len(levels) <= _MOST_DESIGNS:
+        return levels, shares
+    marks = (np.arange(_MOST_DESIGNS) + 0.5) / _MOST_DESIGNS
+    return levels[np.searchsorted(np.cumsum(shares), marks)], np.full(len(marks), 1 / len(marks))
 
 
-def _scatter(ax: Axes, result: "Selection", k: int) -> None:
-    rows, model = result._rows, result.model(k)
-    shown = slice(None, None, 1 + len(rows.X) // _MOST_DOTS)
-    dots = rows.X[shown]
-    # The fitted model may expect named columns.
-    if isinstance(model, BinomialMixture):
-        assert rows.trials is not None
-        centres, trials = model.probabilities_, rows.trials[shown]
-        labels = model.from_parameters(centres, model.weights_).predict(dots, trials)
-        dots = dots / np.where(trials > 0, trials, np.nan)
-    else:
-        centres = model.means_
-        labels = model.from_parameters(centres, model.beta_, model.weights_).predict(dots)
-    sizes = 8 + 80 * (rows.repeats[shown] - 1) / rows.repeats.max()
-    colours = [f"C{label}" for label in labels]
-    ax.scatter(dots[:, 0], dots[:, 1], sizes, colours, alpha=0.5, linewidths=0)
-    ax.plot(*centres[model.weights_ > 0, :2].T, "k+", ms=10)
+def _scatter(ax: Axes, drawn: _Drawn) -> None:
+    shown = slice(None, None, 1 + len(drawn.estimates) // _MOST_DOTS)
+    sizes = 8 + 80 * (drawn.repeats[shown] - 1).clip(0) / drawn.repeats.max()
+    colours = [f"C{label}" for label in drawn.labels[shown]]
+    across, up = drawn.estimates[shown, :2].T
+    ax.scatter(across, up, sizes, colours, alpha=0.5, linewidths=0)
+    ax.plot(*drawn.centres[:, :2].T, "k+", ms=10)

@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from rbbm.families.table import Table
+from rbbm.data.table import Table
+from rbbm.families import optional
 from rbbm.kernels.checks import Array
 from rbbm.plot import style
 from rbbm.plot.view import View
@@ -71,7 +72,7 @@ def _simulated(ax: Axes, view: View, repeats: Array) -> None:
     x = view.estimates(table)[:, 0]
     repeats = np.where(np.isnan(x), 0, repeats)
     rows = rng.choice(len(x), _DRAWS, p=repeats / repeats.sum())
-    labels = rng.choice(k, _DRAWS, p=view.mixture.weights_)
+    labels = rng.choice(k, _DRAWS, p=view.fit.weights)
     known = {role: table.beside(role)[rows] for role in table.known}
     blank = Table([np.zeros(_DRAWS)], table.names, None, known)
     drawn = Table(view.family.draw(blank, view.theta, labels, rng), table.names, None, known)
@@ -98,10 +99,10 @@ def histogram(ax: Axes, view: View) -> None:
         return
     x, repeats = view.table.numbers()[view.repeats > 0, 0], view.repeats[view.repeats > 0]
     alike = all(np.ptp(view.table.beside(role)) == 0 for role in view.table.known)
-    whole = view.family.discrete or (not view.table.known and (x == np.floor(x)).all())
+    whole = optional.is_discrete(view.family) or (not view.table.known and (x == np.floor(x)).all())
     if alike and whole and np.ptp(x) < _MOST_VALUES:
         _counted(ax, view, x, repeats)
-    elif alike and not view.family.discrete:
+    elif alike and not optional.is_discrete(view.family):
         _density(ax, view, view.family.columns[0])
     else:
         _simulated(ax, view, view.repeats)
@@ -109,7 +110,7 @@ def histogram(ax: Axes, view: View) -> None:
 
 def prior(ax: Axes, view: View) -> None:
     """The weight at each support point."""
-    trait, weights = view.traits[0], view.mixture.weights_
+    trait, weights = view.traits[0], view.fit.weights
     ax.vlines(trait.values, 0, weights, color=style.colour(0), linewidth=1.5)
     ax.plot(trait.values, weights, "o", color=style.colour(0), markersize=4)
     ax.set_ylim(bottom=0)

@@ -1,25 +1,26 @@
 """The figure of a mixture or of its groups: which panels suit it, and where they go."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from rbbm._estimator import require_fit
-from rbbm.clustering.model import ClusteringModel
+from rbbm.families import optional
 from rbbm.families.dispersed import Dispersed
+from rbbm.families.gaussian import Elliptical
 from rbbm.kernels.weights import Weights
-from rbbm.mixture.model import Known, MixtureModel
-from rbbm.mixture.sample import RowWeights
 from rbbm.plot import histograms, rows, structure, style
 from rbbm.plot.figures import new_figure
-from rbbm.plot.view import View
+from rbbm.plot.view import Names, View
+
+if TYPE_CHECKING:
+    from rbbm.estimators.clustering import MixtureClustering
+    from rbbm.estimators.mixture import Mixture
 
 Draw = Callable[[Axes, View], None]
-Names = Mapping[Hashable, str] | Sequence[str] | None
 
 _WIDTH, _HEIGHT = 4.4, 3.6  # of a panel, in inches
 _LEGEND_COLUMNS = 2.5  # for each panel of the figure's width
@@ -27,7 +28,7 @@ _FEW_TRAITS = 5  # which fit a panel of the usual width
 
 
 def _possible(view: View) -> dict[str, list[Draw]]:
-    one = view.has_estimates and len(view.traits) == 1 and view.family.effect is not None
+    one = view.has_estimates and len(view.traits) == 1 and optional.effect(view.family) is not None
     sets = structure.profile_sets(view)
     each: dict[str, list[Draw]] = {
         "rows": [rows.plane] * rows.has_plane(view),
@@ -44,12 +45,14 @@ def _possible(view: View) -> dict[str, list[Draw]]:
 
 def _usual(view: View, possible: Mapping[str, object]) -> list[str]:
     placed = len(view.ellipsoids[0]) if view.ellipsoids else 0
-    in_full = view.family.elliptical or (not placed and {"rows", "histogram"} & set(possible))
+    in_full = isinstance(view.family, Elliptical) or (
+        not placed and {"rows", "histogram"} & set(possible)
+    )
     wanted = {
         "profiles": not in_full,
         "prior": view.is_prior,
         "uncertainty": not view.is_prior,
-        "hierarchy": view.family.elliptical or len(view.weights) < len(view.theta),
+        "hierarchy": isinstance(view.family, Elliptical) or len(view.weights) < len(view.theta),
     }
     return [name for name in possible if wanted.get(name, True)]
 
@@ -73,7 +76,7 @@ def _legend(figure: Figure, view: View, across: int) -> None:
         return
     names = [f"{view.unit} {label} ({weight:.0%})" for label, weight in weights.items()]
     if view.probabilities.shape[1] > len(weights):
-        weights[-1] = view.mixture.noise_weight_
+        weights[-1] = view.fit.noise_weight
         names.append(f"noise ({weights[-1]:.0%})")
     figure.legend(
         list(map(style.key, weights)),
@@ -86,7 +89,7 @@ def _legend(figure: Figure, view: View, across: int) -> None:
     )
 
 
-def _figure(view: View, panels: str | Sequence[str] | None) -> Figure:
+def figure_of(view: View, panels: str | Sequence[str] | None) -> Figure:
     possible = _possible(view)
     names = [panels] if isinstance(panels, str) else list(panels or _usual(view, possible))
     for name in (name for name in names if name not in possible):
@@ -106,40 +109,15 @@ def _figure(view: View, panels: str | Sequence[str] | None) -> Figure:
     return figure
 
 
-def _view(
-    model: MixtureModel,
-    groups: ClusteringModel | None,
-    X: ArrayLike,
-    weights: Weights,
-    names: Names,
-    known: Mapping[str, Known],
-) -> View:
-    table = model._table(X, known)
-    own = model.family_.read(table)
-    values = model.family_.encode(own)
-    repeats = model.family_.observed(values).any(axis=1).astype(float)
-    given = RowWeights.of(weights, table).values
-    repeats *= given / given[given > 0].mean() if weights.is_survey else given
-    if not np.any(repeats):
-        raise ValueError("no row has any data")
-    if names is not None and not isinstance(names, Mapping):
-        if isinstance(names, str) or len(names) != len(table.names):
-            raise ValueError(f"names must be a list of {len(table.names)}, one for each column")
-        names = dict(zip(table.names, names, strict=True))
-    return View(
-        model, groups, own, repeats, model._per_row("responsibilities", values), names or {}
-    )
-
-
 def mixture(
-    model: MixtureModel,
+    model: "Mixture",
     X: ArrayLike,
     *,
     sample_weight: ArrayLike | None = None,
     survey_weight: ArrayLike | None = None,
     panels: str | Sequence[str] | None = None,
     names: Names = None,
-    **known: Known,
+    **known: ArrayLike | None,
 ) -> Figure:
     """A fitted ``Mixture`` with the rows X, in the panels that suit its family.
 
@@ -168,23 +146,27 @@ def mixture(
     >>> len(figure.axes)
     1
     """
-    if isinstance(model, ClusteringModel):
+    from rbbm.estimators.clustering import MixtureClustering
+    from rbbm.estimators.mixture import Mixture
+
+    if isinstance(model, MixtureClustering):
         raise TypeError("give its mixture_, or draw a MixtureClustering with rbbm.plot.clusters")
-    if not isinstance(model, MixtureModel):
+    if not isinstance(model, Mixture):
         raise TypeError(f"model must be a Mixture, not {type(model).__name__}")
-    weights = Weights.given(sample_weight, survey_weight)
-    return _figure(_view(model, None, X, weights, names, known), panels)
+    dataset = model._predictor.prepare(X, known, Weights.given(sample_weight, survey_weight))
+    values = model._predictor.values(dataset.whole.table)
+    return figure_of(View.of(model._fit, None, dataset, values, names), panels)
 
 
 def clusters(
-    groups: ClusteringModel,
+    groups: "MixtureClustering",
     X: ArrayLike,
     *,
     sample_weight: ArrayLike | None = None,
     survey_weight: ArrayLike | None = None,
     panels: str | Sequence[str] | None = None,
     names: Names = None,
-    **known: Known,
+    **known: ArrayLike | None,
 ) -> Figure:
     """A fitted ``MixtureClustering`` with the rows X, coloured by group.
 
@@ -206,8 +188,11 @@ def clusters(
     >>> figure.axes[0].get_title()
     'Hierarchy'
     """
-    if not isinstance(groups, ClusteringModel):
+    from rbbm.estimators.clustering import MixtureClustering
+
+    if not isinstance(groups, MixtureClustering):
         raise TypeError(f"groups must be a MixtureClustering, not {type(groups).__name__}")
-    require_fit(groups, "mixture_")
-    weights = Weights.given(sample_weight, survey_weight)
-    return _figure(_view(groups.mixture_, groups, X, weights, names, known), panels)
+    found = groups._groups()
+    dataset = found.mixture.prepare(X, known, Weights.given(sample_weight, survey_weight))
+    values = found.mixture.values(dataset.whole.table)
+    return figure_of(View.of(groups.mixture_._fit, found, dataset, values, names), panels)

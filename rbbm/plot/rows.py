@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from rbbm._estimator import SURE
+from rbbm.families.gaussian import Elliptical
 from rbbm.kernels.checks import Array
 from rbbm.mixture import posterior
 from rbbm.plot import style
@@ -41,14 +42,18 @@ def has_plane(view: View) -> bool:
 
 def _in_full(view: View) -> Map:
     """In all the columns. Refined groups are ellipsoids only once those are transformed."""
-    parts = view.mixture.weights_, view.of_components
+    parts = view.fit.weights, view.of_components
     if not view.ellipsoids:
         centres = np.column_stack([trait.values for trait in view.traits])
         names = [view.estimate_name(trait.column) for trait in view.traits]
         return Map(view.estimates(view.table), centres, None, names, *parts)
     columns, centres, matrices = view.ellipsoids
     x, names = view.completed(columns), list(map(view.name, columns))
-    if view.groups and (own := view.groups._found.skewed) and (family := view.family.elliptical):
+    if (
+        view.groups
+        and (own := view.groups.skewed)
+        and isinstance(family := view.family, Elliptical)
+    ):
         units = family.units
         y = own.transformed(family, (x - units.centre[units.kept]) / units.scale)
         return Map(
@@ -154,11 +159,11 @@ def uncertainty(ax: Axes, view: View) -> None:
 
 def shrinkage(ax: Axes, view: View) -> None:
     """Each row's posterior mean against its own estimate."""
-    values, rows = view.family.encode(view.table), _drawn(view)
-    means = posterior.plug_in_means(view.mixture._predictor(), values)
+    values, rows = view.values, _drawn(view)
+    means = posterior.plug_in_means(view.fit.predictor, values)
     both = np.column_stack([view.estimates(view.table)[:, 0], means[:, 0]])
-    if bars := len(rows) <= _MOST_BARS and view.mixture._has_size:
-        found = view.mixture._posterior(values[rows]).to_numpy()
+    if bars := len(rows) <= _MOST_BARS and view.fit.has_size:
+        found = view.fit.posterior(values[rows]).to_numpy()
         both[rows, 1] = found[:, 0]
         ax.errorbar(
             both[rows, 0],

@@ -8,12 +8,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from rbbm.families.base import Trait
+from rbbm.families.entries import Trait
 from rbbm.kernels.checks import Array
-from rbbm.mixture.integrals import COLUMNS
 from rbbm.plot import style
 from rbbm.plot.figures import literal
 from rbbm.plot.view import View
+from rbbm.selection.integrals import COLUMNS
 
 _MOST_TICKS = 70
 _MOST_LEVEL_TICKS = 15  # under a tree, past which they are turned
@@ -34,7 +34,7 @@ def profile_sets(view: View) -> list[list[Trait]]:
 
 def _heights(view: View, trait: Trait) -> Array:
     """For each label. A measurement is standardised, since each has its own unit."""
-    values, weights = trait.values, view.mixture.weights_ + 1e-300
+    values, weights = trait.values, view.fit.weights + 1e-300
     if trait.spread and trait.spread[0] != "dispersion":
         values = values - np.average(values, weights=weights)
         values = values / (
@@ -92,12 +92,12 @@ def _score(row: Mapping[str, Any], criterion: str) -> float:
 
 
 def has_sizes(view: View) -> bool:
-    return len({row["n_components"] for row in view.mixture.selection_._rows}) > 1
+    return len({row["n_components"] for row in view.fit.comparison._rows}) > 1
 
 
 def criterion(ax: Axes, view: View) -> None:
     """A line for each form that was tried. A test has no curve, so the BIC's is drawn."""
-    rows, name = view.mixture.selection_._rows, view.mixture.selection_.criterion
+    rows, name = view.fit.comparison._rows, view.fit.comparison.criterion
     name = COLUMNS.get(name, name)
     name = name if name in rows[0] else "bic"
     forms: dict[str, dict[int, float]] = {}
@@ -140,14 +140,14 @@ def criterion(ax: Axes, view: View) -> None:
 def hierarchy(ax: Axes, view: View) -> None:
     """The joins within a group have its colour, and those that were not made are dashed."""
     assert view.groups
-    tree, k = view.groups.hierarchy_, len(view.theta)
+    tree, k = view.groups.hierarchy, len(view.theta)
     leaves = [[c] for c in range(k)]
     for a, b in tree.merges:
         leaves.append(leaves[a] + leaves[b])
     order = leaves[-1]
     x, y = np.argsort(order).astype(float).tolist(), [0.0] * k
     for step, ((a, b), height) in enumerate(zip(tree.merges, tree.heights, strict=True)):
-        made = step < (view.of_components >= 0).sum() - view.groups.n_clusters_
+        made = step < (view.of_components >= 0).sum() - view.groups.size
         colour = style.colour(int(view.of_components[leaves[a][0]])) if made else style.GREY
         corners = [x[a], x[a], x[b], x[b]], [y[a], height, height, y[b]]
         ax.plot(*corners, "-" if made else "--", color=colour, linewidth=1.6 if made else 0.9)

@@ -8,12 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rbbm.clustering.model import ClusteringModel
-from rbbm.families.base import Family, Trait
-from rbbm.families.table import Table
+from rbbm.clustering.groups import Groups
+from rbbm.data.dataset import Dataset
+from rbbm.data.table import Table
+from rbbm.families import optional
+from rbbm.families.base import Family
+from rbbm.families.entries import Trait
 from rbbm.kernels.checks import Array
-from rbbm.mixture.model import MixtureModel
+from rbbm.mixture.result import MixtureFit
 from rbbm.plot.figures import literal
+
+Names = Mapping[Hashable, str] | Sequence[str] | None
 
 _DIVISORS = "trials", "exposure"
 
@@ -22,20 +27,39 @@ _DIVISORS = "trials", "exposure"
 class View:
     """``repeats`` is 0 for a row with no data, which is not drawn."""
 
-    mixture: MixtureModel
-    groups: ClusteringModel | None
-    table: Table  # as the family has read it
+    fit: MixtureFit
+    groups: Groups | None
+    table: Table  # As the family has read it,
+    values: Array  # and as it has encoded it.
     repeats: Array
-    responsibilities: Array
     names: Mapping[Hashable, str]
+
+    @classmethod
+    def of(
+        cls, fit: MixtureFit, groups: Groups | None, dataset: Dataset, values: Array, names: Names
+    ) -> "View":
+        repeats = fit.family.observed(values).any(axis=1) * dataset.whole.counts
+        if not repeats.any():
+            raise ValueError("no row has any data")
+        if names is not None and not isinstance(names, Mapping):
+            if isinstance(names, str) or len(names) != len(dataset.names):
+                raise ValueError(
+                    f"names must be a list of {len(dataset.names)}, one for each column"
+                )
+            names = dict(zip(dataset.names, names, strict=True))
+        return cls(fit, groups, fit.family.read(dataset.whole.table), values, repeats, names or {})
+
+    @cached_property
+    def responsibilities(self) -> Array:
+        return self.fit.predictor.responsibilities(self.values)
 
     @property
     def family(self) -> Family:
-        return self.mixture.family_
+        return self.fit.family
 
     @property
     def theta(self) -> Array:
-        return self.mixture._point.theta
+        return self.fit.estimate.theta
 
     @property
     def unit(self) -> str:
@@ -44,24 +68,21 @@ class View:
     @property
     def is_prior(self) -> bool:
         """Whether the components only carry a distribution, and are no kinds of row."""
-        return self.mixture.n_components == "any"
+        return self.fit.is_any_size
 
     @cached_property
     def of_components(self) -> NDArray[np.intp]:
         """The label of each."""
-        return self.groups.component_labels_ if self.groups else np.arange(len(self.theta))
+        return self.groups.of_components if self.groups else np.arange(len(self.theta))
 
     @cached_property
     def weights(self) -> Array:
         """Of each label."""
-        return (self.groups or self.mixture).weights_
+        return (self.groups or self.fit).weights
 
     @cached_property
     def probabilities(self) -> Array:
-        if self.groups:
-            found = self.groups._groups()
-            return found.probabilities_of(found.mixture, self.family.encode(self.table))
-        return self.responsibilities
+        return self.groups.probabilities(self.values) if self.groups else self.responsibilities
 
     @cached_property
     def labels(self) -> NDArray[np.intp]:
@@ -70,14 +91,16 @@ class View:
 
     @cached_property
     def traits(self) -> list[Trait]:
-        return [trait for trait in self.family.profile(self.theta) if trait.column is not None]
+        return [
+            trait for trait in optional.profile(self.family, self.theta) if trait.column is not None
+        ]
 
     @cached_property
     def ellipsoids(self) -> tuple[tuple[Hashable, ...], Array, Array] | None:
-        return self.family.ellipsoids(self.theta)
+        return optional.ellipsoids(self.family, self.theta)
 
     def name(self, column: Hashable) -> str:
-        plain = column if self.mixture._named else f"column {column}"
+        plain = column if self.fit.predictor.named else f"column {column}"
         return literal(self.names.get(column, plain))
 
     def completed(self, columns: Sequence[Hashable]) -> Array:
@@ -126,5 +149,5 @@ class View:
         first = {role: self.table.beside(role)[:1] for role in self.table.known}
         table = replace(self.table, columns=columns, index=None, known=first)
         values: Any = self.family.encode(self.family.read(table))
-        density = np.exp(self.mixture._per_row("log_density", values))
-        return np.asarray(self.mixture._per_row("responsibilities", values) * density[:, None])
+        density = np.exp(self.fit.predictor.log_density(values))
+        return np.asarray(self.fit.predictor.responsibilities(values) * density[:, None])

@@ -1,1 +1,1 @@
-"""Criteria for the number of components: the evidence, WBIC and the singular BIC."""
+"""The choice among fitted mixtures: every criterion, the evidence, and the table of sizes."""

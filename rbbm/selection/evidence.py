@@ -9,7 +9,7 @@ from rbbm._random import RandomState
 from rbbm.kernels.threads import check_threads
 from rbbm.sampling.evidence import Evidence, Method, computed_evidence, sampled
 from rbbm.sampling.tempering import check_particles, warn_unconverged
-from rbbm.selection.conjugate import MeanPrior, conjugate
+from rbbm.selection.problems import MeanPrior, conjugate
 
 
 def log_evidence(

@@ -1,55 +1,74 @@
-"""The fields of a ``Selection`` that rest on the sampler, as work that can wait."""
+"""The evidence and WBIC of a sample, for the families that have a conjugate prior.
 
+References
+----------
+Watanabe, S. (2013). A widely applicable Bayesian information criterion. Journal of Machine Learning
+Research 14, 867–897.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import softmax
 
-from rbbm._progress import progress_bar
-from rbbm.kernels.blas import serial_blas
+from rbbm.diagnostics import Message, error
+from rbbm.families import optional
+from rbbm.families.conjugate import ConjugateForm
 from rbbm.kernels.checks import Array
+from rbbm.kernels.weights import Meaning
+from rbbm.mixture.likelihood import Likelihood
+from rbbm.sampling.conjugate import Conjugate
 from rbbm.sampling.evidence import Evidence, default_particles, integrals
-from rbbm.sampling.tempering import warn_unconverged
-from rbbm.selection.candidates import Observations
-from rbbm.selection.conjugate import conjugate
 
-FIELDS = {"wbic": "wbic", "evidence": "log_evidence"}
+COLUMNS = {"wbic": "wbic", "evidence": "log_evidence"}
+"""The name of each of the two criteria in a table."""
+
+
+def problem_of(form: ConjugateForm, repeats: Array, k: int, concentration: float = 1) -> Conjugate:
+    """What the sampler takes. The weights have a symmetric Dirichlet prior."""
+    return Conjugate(
+        np.hstack([form.first, form.second]),
+        -form.saturated,  # This keeps the energy small, and so its rounding error.
+        repeats,
+        float(repeats @ (form.log_base + form.saturated)),
+        np.concatenate(form.prior),
+        concentration,
+        k,
+        binomial=not form.normal,
+        mean_prior=form.mean_prior,
+    )
 
 
 @dataclass(frozen=True, eq=False)
-class Integration:
-    rows: Observations
-    names: list[str]  # some of FIELDS
-    seeds: list[int]  # one for each size
-    n_particles: int | None
+class Integrals:
+    """The criteria of these ``names``, at any size. The weights have a uniform prior."""
+
+    form: ConjugateForm
+    repeats: Array
+    names: Sequence[str]
+    n_particles: int
     n_threads: int | None
-    progress: bool
-    weigher: str | Array  # the scores that give the posterior, or the name of a criterion here
-    repeated: NDArray[np.bool_]  # sizes that take no share of the posterior
 
-    def _estimates(self) -> dict[str, tuple[Evidence, ...]]:
-        rows, each = self.rows, []
-        n_particles = self.n_particles or default_particles(rows.X.size)
-        with progress_bar(self.progress, "Integrating", len(self.seeds)) as report:
-            for k, seed in enumerate(self.seeds, 1):
-                problem = conjugate(rows.X, k, rows.trials, rows.beta, rows.repeats)
-                each.append(integrals(problem, self.names, n_particles, seed, self.n_threads))
-                report(f"{k} component{'s' * (k > 1)}")
-        return {name: tuple(found[name] for found in each) for name in self.names}
+    @classmethod
+    def of(
+        cls, likelihood: Likelihood, names: Sequence[str], n_particles: int | None = None
+    ) -> "Integrals":
+        sample, family = likelihood.sample, likelihood.family
+        if (form := optional.conjugate(family, sample.values, sample.repeats)) is None:
+            raise error(
+                "{this_criterion} has no conjugate prior for these {data} data. It serves "
+                "binomial, Poisson and categorical columns and tables of those, a multinomial with "
+                "no missing cell, and known errors that are equal along each row: use another "
+                "criterion",
+                name=names[0],
+                data=optional.description(family)["family"],
+            )
+        sample.meaning.require_size(Message("{this_criterion}", name=names[0]))
+        if sample.meaning is Meaning.DESIGN:
+            raise error("{this_criterion} takes no {survey_weight}: use another", name=names[0])
+        n_particles = n_particles or default_particles(form.first.size)
+        return cls(form, sample.repeats, names, n_particles, likelihood.n_threads)
 
-    @serial_blas
-    def fields(self) -> dict[str, Any]:
-        estimates = self._estimates() if self.names else {}
-        fields: dict[str, Any] = {"estimates": estimates}
-        for name, field in FIELDS.items():
-            results = estimates.get(name, ())
-            if doubts := {k: r.reason for k, r in enumerate(results, 1) if r.reason}:
-                sizes = ", ".join(map(str, doubts))
-                what = f"the {name.replace('wbic', 'WBIC')} of {sizes} components"
-                warn_unconverged(what, "; ".join(dict.fromkeys(doubts.values())))
-            pairs = [(r.value, r.stderr) for r in results] or [(np.nan,) * 2] * len(self.repeated)
-            fields[field], fields[f"{field}_stderr"] = np.transpose(pairs)
-        scores = fields[FIELDS[self.weigher]] if isinstance(self.weigher, str) else self.weigher
-        return fields | {"posterior": softmax(np.where(self.repeated, -np.inf, scores))}
+    def at(self, k: int, seed: int) -> dict[str, Evidence]:
+        problem = problem_of(self.form, self.repeats, k)
+        return integrals(problem, list(self.names), self.n_particles, seed, self.n_threads)

@@ -1,19 +1,25 @@
 """The criteria for each number of components."""
 
-from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 
-from rbbm.annealing.estimator import RBBM
+from rbbm._progress import progress_bar
+from rbbm.diagnostics import Diagnostic, InputError
+from rbbm.families import optional
+from rbbm.families.known_errors import KnownErrors
 from rbbm.kernels.checks import Array, check_count
-from rbbm.mixture.binomial import BinomialMixture
-from rbbm.mixture.coefficients import Coefficient
-from rbbm.mixture.stepwise import PLANS
 from rbbm.sampling.evidence import Evidence
-from rbbm.selection.candidates import Observations
-from rbbm.selection.integrals import Integration
+from rbbm.sampling.tempering import warn_unconverged
+from rbbm.selection.coefficients import Coefficient
+from rbbm.selection.report import table_of_sizes
+from rbbm.selection.sizes import Decision, Sizes
+from rbbm.selection.stepwise import PLANS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,6 +56,8 @@ class Selection:
         False where the trials are too few.
     coefficients : tuple
         ``[i][j]`` has λ, m and their standing for i + 1 components when the truth has j + 1.
+    diagnostics : tuple of Diagnostic
+        What the call warned of.
 
     Examples
     --------
@@ -66,31 +74,72 @@ class Selection:
     log_likelihood: Array
     bic: Array
     sbic: Array
-    wbic: Array = field(init=False)
-    wbic_stderr: Array = field(init=False)
-    log_evidence: Array = field(init=False)
-    log_evidence_stderr: Array = field(init=False)
-    estimates: dict[str, tuple[Evidence, ...]] = field(init=False)
-    posterior: Array = field(init=False)
     p_value: Array
     identifiable: NDArray[np.bool_]
     coefficients: tuple[tuple[Coefficient, ...], ...]
-    _models: tuple[BinomialMixture | RBBM, ...] = field(repr=False)
-    _rows: Observations = field(repr=False)
-    _integrated: dict[str, Any] | Integration = field(repr=False)  # the fields that are not passed
+    diagnostics: tuple[Diagnostic, ...]
+    _sizes: Sizes = field(repr=False)
+    _estimator: Callable[[Sizes, int], Any] | None = field(repr=False)  # It serves ``model``.
 
-    def __post_init__(self) -> None:
-        if isinstance(self._integrated, dict):
-            vars(self).update(self._integrated)
+    @classmethod
+    def _of(
+        cls, sizes: Sizes, decision: Decision, estimator: Callable[[Sizes, int], Any] | None = None
+    ) -> "Selection":
+        numbers = np.arange(1, len(sizes.fits) + 1)
+        return cls(
+            best=decision.best,
+            criterion=decision.criterion,
+            n_samples=round(sizes.likelihood.sample.n),
+            n_components=numbers,
+            log_likelihood=sizes.log_likelihoods,
+            bic=sizes.scores("bic"),
+            sbic=sizes.scores("sbic"),
+            p_value=np.array([decision.p_values.get(k, np.nan) for k in numbers.tolist()]),
+            identifiable=np.array([reason is None for reason in sizes.unidentified]),
+            coefficients=sizes.coefficients,
+            diagnostics=tuple(decision.diagnostics),
+            _sizes=sizes,
+            _estimator=estimator,
+        )
 
-    if not TYPE_CHECKING:
+    @cached_property
+    def estimates(self) -> dict[str, tuple[Evidence, ...]]:
+        """The sampler runs when this, or a field that rests on it, is first read."""
+        for name, results in self._sizes.estimates.items():
+            if doubts := {k: each.reason for k, each in enumerate(results, 1) if each.reason}:
+                sizes = ", ".join(map(str, doubts))
+                what = f"the {name.replace('wbic', 'WBIC')} of {sizes} components"
+                warn_unconverged(what, "; ".join(dict.fromkeys(doubts.values())))
+        return self._sizes.estimates
 
-        def __getattr__(self, name):
-            """The sampler runs when one of its fields is first read."""
-            if name not in {own.name for own in fields(self) if not own.init}:
-                raise AttributeError(f"'Selection' object has no attribute {name!r}")
-            vars(self).update(self._integrated.fields())
-            return vars(self)[name]
+    def _sampled(self, criterion: str, attribute: str) -> Array:
+        if criterion not in self.estimates:
+            return np.full(len(self.n_components), np.nan)
+        return np.array([getattr(each, attribute) for each in self.estimates[criterion]])
+
+    @property
+    def wbic(self) -> Array:
+        return self._sampled("wbic", "value")
+
+    @property
+    def wbic_stderr(self) -> Array:
+        return self._sampled("wbic", "stderr")
+
+    @property
+    def log_evidence(self) -> Array:
+        return self._sampled("evidence", "value")
+
+    @property
+    def log_evidence_stderr(self) -> Array:
+        return self._sampled("evidence", "stderr")
+
+    @property
+    def posterior(self) -> Array:
+        criterion = self.criterion
+        if criterion in PLANS:
+            criterion = "evidence" if "evidence" in self.estimates else "bic"
+        scores = np.where(self._sizes.repeated, -np.inf, self._sizes.scores(criterion))
+        return np.asarray(softmax(scores))
 
     def __repr__(self) -> str:
         tested = self.criterion in PLANS
@@ -101,15 +150,45 @@ class Selection:
         )
 
     @property
-    def family(self) -> Literal["binomial", "gaussian"]:
-        return "gaussian" if self._rows.trials is None else "binomial"
+    def family(self) -> str:
+        """Its name, such as "binomial" or "gaussian"."""
+        family = self._sizes.likelihood.family
+        return (
+            "gaussian"
+            if isinstance(family, KnownErrors)
+            else optional.description(family)["family"]
+        )
 
-    def model(self, n_components: int | None = None) -> BinomialMixture | RBBM:
-        """The fitted estimator of this size, or of the best."""
+    def model(self, n_components: int | None = None) -> Any:
+        """The fitted estimator of this size, or of the best.
+
+        It is a ``Mixture`` if a family was named. Otherwise it is a ``BinomialMixture`` for
+        ``trials``, and an ``RBBM`` for ``beta``.
+        """
         k = self.best if n_components is None else check_count(n_components, "n_components")
-        if k > len(self._models):
-            raise ValueError(f"only 1 to {len(self._models)} components were fitted, not {k}")
-        return self._models[k - 1]
+        if k > len(self.n_components):
+            raise InputError(f"only 1 to {len(self.n_components)} components were fitted, not {k}")
+        assert self._estimator
+        return self._estimator(self._sizes, k)
+
+    def report(self, n_resamples: int = 99) -> "pd.DataFrame":
+        """The table of sizes that a paper prints. Its criteria are better where they are smaller.
+
+        It has a row for each size, with ``n_components``, ``n_parameters``, ``log_likelihood``,
+        ``AIC``, ``BIC``, the sample-size adjusted ``SABIC``, the consistent ``CAIC``, the relative
+        ``entropy``, the weight of the ``smallest`` component, and the ``p_value`` of the bootstrap
+        likelihood ratio test against one component fewer. For answers it also has ``G2``, Pearson's
+        ``chi2`` and their degrees of freedom ``df``, over the rows that are complete.
+
+        Parameters
+        ----------
+        n_resamples : int
+            The most replicates of each test, whose least p-value is 1 / (n_resamples + 1). They
+            take nearly all of the time, and 0 leaves the tests out.
+        """
+        count = 0 if n_resamples == 0 else check_count(n_resamples, "n_resamples")
+        with progress_bar(self._sizes.progress, "Testing", len(self.n_components)) as report:
+            return table_of_sizes(self._sizes.fits, count, report)
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each size. Its λ is for a truth of ``best`` components, or its own if fewer."""

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import special, stats
 
 from rbbm import families
-from rbbm.families.table import table_of
+from rbbm.data.table import table_of
 from rbbm.mixture.likelihood import Likelihood
 from rbbm.mixture.sample import sample_of
 

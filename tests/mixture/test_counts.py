@@ -4,7 +4,6 @@ from math import comb, log
 import numpy as np
 import pandas as pd
 import pytest
-
 from rbbm.selection.counts import collapse
 
 

@@ -5,7 +5,7 @@ from scipy import optimize, special, stats
 import rbbm
 from benchmarks.empirical_bayes import PRIORS, squared_errors
 from rbbm import families
-from rbbm.families.table import table_of
+from rbbm.data.table import table_of
 from rbbm.mixture import gap
 from rbbm.mixture.likelihood import Likelihood, Point
 from rbbm.mixture.sample import sample_of

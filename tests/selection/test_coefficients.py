@@ -3,13 +3,13 @@ from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 import pytest
+from rbbm.mixture.binomial import binomial_sample
+from rbbm.mixture.coefficients import Coefficients, _spare_class, _spare_gaussians
 
 import rbbm
 from rbbm import models
+from rbbm.data.table import table_of
 from rbbm.families import Gaussian
-from rbbm.families.table import table_of
-from rbbm.mixture.binomial import binomial_sample
-from rbbm.mixture.coefficients import Coefficients, _spare_class, _spare_gaussians
 from rbbm.mixture.likelihood import Likelihood
 from rbbm.mixture.sample import sample_of
 

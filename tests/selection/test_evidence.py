@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from rbbm.selection.conjugate import conjugate
 from scipy import special, stats
 from sklearn.exceptions import ConvergenceWarning
 
@@ -7,7 +8,6 @@ from rbbm import BinomialMixture, log_evidence
 from rbbm._progress import silent
 from rbbm.sampling.evidence import sampled
 from rbbm.sampling.posterior import posterior_of
-from rbbm.selection.conjugate import conjugate
 from tests.selection import oracle
 
 RNG = np.random.default_rng(0)

@@ -9,18 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import rbbm
 from rbbm.cli.files import replacing
 from rbbm.cli.mixtures.labelling import Agreement, Labelling
 from rbbm.cli.tables.reading import Reading
-from rbbm.clustering.model import ClusteringModel
-from rbbm.mixture import storage
+from rbbm.clustering.fitting import Clustering
+from rbbm.clustering.groups import Groups
+from rbbm.estimators import saved, storage
+from rbbm.families import optional
+from rbbm.fitting import Settings
+from rbbm.mixture.result import MixtureFit
 
 FORMAT_VERSION = 1
-_ATTRIBUTES = (
-    *("n_components", "weights", "noise_weight", "parameters", "log_likelihood"),
-    *("n_parameters", "nic", "gap", "gap_is_proven", "converged"),
-)
 
 
 def plain(value: Any) -> Any:
@@ -35,9 +34,9 @@ def plain(value: Any) -> Any:
 
 
 def of_rows(result: Labelling, used: Sequence[str], found: Sequence[Agreement]) -> dict[str, Any]:
-    sheet, number = result.rows.sheet, int if result.weights is None else float
+    sheet, number = result.rows.sheet, float if result.is_weighted else int
     return {
-        "columns": result.mixture.family_.columns,
+        "columns": result.fit.family.columns,
         "unused_columns": [name for name in sheet.frame.columns if name not in used],
         "n_rows": len(sheet.frame),
         "n_without_data": (~result.has_data[result.rows.of_line]).sum(),
@@ -53,29 +52,38 @@ def of_rows(result: Labelling, used: Sequence[str], found: Sequence[Agreement]) 
     }
 
 
-def _of_groups(groups: ClusteringModel) -> dict[str, Any]:
+def _of_groups(groups: Groups) -> dict[str, Any]:
     return {
-        "n_groups": groups.n_clusters_,
-        "weights": groups.weights_,
-        "refined": groups.refined_,
-        "of_components": groups.component_labels_,
-        "linkage": groups.hierarchy_.to_linkage(),
+        "n_groups": groups.size,
+        "weights": groups.weights,
+        "refined": groups.skewed is not None,
+        "of_components": groups.of_components,
+        "linkage": groups.hierarchy.to_linkage(),
     }
 
 
 def of_model(result: Labelling) -> dict[str, Any]:
-    mixture = result.mixture
+    fit = result.fit
     categories: dict[Any, list[str]] = {}
-    for trait in mixture.family_.profile(mixture._point.theta):
+    for trait in optional.profile(fit.family, fit.estimate.theta):
         if trait.category is not None:
             categories.setdefault(trait.column, []).append(trait.category)
     return {
         "groups": result.groups and _of_groups(result.groups),
-        **mixture.family_.description,
-        **{name: getattr(mixture, f"{name}_") for name in _ATTRIBUTES},
+        **optional.description(fit.family),
+        "n_components": fit.k,
+        "weights": fit.weights,
+        "noise_weight": fit.noise_weight,
+        "parameters": fit.parameters,
+        "log_likelihood": fit.log_likelihood,
+        "n_parameters": fit.n_parameters,
+        "nic": fit.nic,
+        "gap": fit.bound.gap,
+        "gap_is_proven": fit.bound.is_proven,
+        "converged": fit.converged,
         "categories": categories,
-        "criterion": mixture.selection_.criterion,
-        "candidates": mixture.selection_._rows,
+        "criterion": fit.comparison.criterion,
+        "candidates": fit.comparison._rows,
     }
 
 
@@ -83,17 +91,49 @@ def of_summary(summary: pd.DataFrame | None) -> dict[Any, Any] | None:
     return None if summary is None else {**summary.attrs, "lines": summary.to_dict("records")}
 
 
-def save(model: Any, reading: Reading, path: Path) -> None:
-    """The file of the model's own ``save``, and in it how the table was read."""
+def _save(kind: str, state: saved.State, reading: Reading, path: Path) -> None:
+    """The file of the estimator's own ``save``, and in it how the table was read."""
     with replacing(path) as scratch:
-        storage.write(scratch, model._FORMAT, model._state() | {"reading": asdict(reading)})
+        storage.write(scratch, kind, state | {"reading": asdict(reading)})
 
 
-def opened(path: Path) -> tuple[Any, Reading | None]:
+def save_mixture(
+    fit: MixtureFit, settings: Settings, options: saved.Options, reading: Reading, path: Path
+) -> None:
+    _save(
+        saved.MIXTURE, saved.mixture_state(fit, saved.arguments(settings, options)), reading, path
+    )
+
+
+def save_groups(
+    found: Clustering,
+    settings: Settings,
+    n_clusters: int | None,
+    options: saved.Options,
+    reading: Reading,
+    path: Path,
+) -> None:
+    _save(
+        saved.CLUSTERING,
+        saved.clustering_state(found, settings, n_clusters, options),
+        reading,
+        path,
+    )
+
+
+def opened(path: Path) -> tuple[MixtureFit, Groups | None, Reading | None]:
     """A model that was saved from Python has no reading."""
-    model = rbbm.load(path)
 
     def reading(state: Mapping[str, Any]) -> Reading | None:
         return Reading(**state["reading"]) if "reading" in state else None
 
-    return model, storage.read(path, {model._FORMAT: reading})
+    def of_mixture(state: Mapping[str, Any]) -> tuple[MixtureFit, None, Reading | None]:
+        return saved.mixture_from(state), None, reading(state)
+
+    def of_clustering(state: Mapping[str, Any]) -> tuple[MixtureFit, Groups, Reading | None]:
+        found = saved.clustering_from(state)
+        return found.fit, found.groups, reading(state)
+
+    readers = {saved.MIXTURE: of_mixture, saved.CLUSTERING: of_clustering}
+    model: tuple[MixtureFit, Groups | None, Reading | None] = storage.read(path, readers)
+    return model

@@ -1,7 +1,6 @@
 """What a fitted model says of each row of a file."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,19 +12,17 @@ from numpy.typing import NDArray
 from rbbm._estimator import SURE
 from rbbm.cli import options
 from rbbm.cli.files import save_figure
-from rbbm.cli.mixtures import terms
 from rbbm.cli.tables.long import key_text
-from rbbm.cli.tables.reading import Rows
-from rbbm.clustering.model import ClusteringModel
+from rbbm.cli.tables.reading import FileRows
+from rbbm.clustering.groups import Groups
 from rbbm.clustering.stability import adjusted_rand_index
+from rbbm.data.dataset import Dataset
+from rbbm.families import optional
+from rbbm.families.gaussian import Elliptical
 from rbbm.kernels.checks import Array
-from rbbm.mixture.model import MixtureModel
+from rbbm.mixture.result import MixtureFit
 
 _PRINT_DPI = 300
-
-
-def mixture_of(model: MixtureModel | ClusteringModel) -> MixtureModel:
-    return model.mixture_ if isinstance(model, ClusteringModel) else model
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,28 +36,35 @@ class Agreement:
 
 @dataclass(frozen=True, eq=False)
 class Labelling:
-    """``known`` is what the model's methods take beside the frame, such as trials."""
+    """The rows are labelled by their groups if there are any, and otherwise by their components."""
 
-    model: MixtureModel | ClusteringModel
-    rows: Rows
-    weights: Array | None = None
-    known: Mapping[str, Any] = field(default_factory=dict)
+    fit: MixtureFit
+    groups: Groups | None
+    rows: FileRows
+    dataset: Dataset
+    values: Array  # The encoded rows of the data set.
     threshold: float | None = None
     level: float | None = None
-    is_survey: bool = False  # Whether the weights are design weights, scaled to a mean of 1.
 
-    def __post_init__(self) -> None:
-        for option in options.given(threshold=self.threshold, level=self.level):
-            if not self.mixture.family_.effect:
+    @classmethod
+    def of(
+        cls,
+        fit: MixtureFit,
+        groups: Groups | None,
+        rows: FileRows,
+        dataset: Dataset,
+        values: Array | None = None,
+        threshold: float | None = None,
+        level: float | None = None,
+    ) -> "Labelling":
+        """The rows are encoded here, unless their ``values`` are at hand."""
+        for option in options.given(threshold=threshold, level=level):
+            if not optional.effect(fit.family):
                 raise ValueError(f"--{option} is for counts of events or successes, or --stderr")
-
-    @property
-    def groups(self) -> ClusteringModel | None:
-        return self.model if isinstance(self.model, ClusteringModel) else None
-
-    @property
-    def mixture(self) -> MixtureModel:
-        return mixture_of(self.model)
+        if values is None:
+            with rows.located():
+                values = fit.predictor.values(dataset.whole.table)
+        return cls(fit, groups, rows, dataset, values, threshold, level)
 
     @property
     def unit(self) -> str:
@@ -68,13 +72,16 @@ class Labelling:
 
     @property
     def size(self) -> int:
-        return self.groups.n_clusters_ if self.groups else self.mixture.n_components_
+        return self.groups.size if self.groups else self.fit.k
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.dataset.weights.values is not None
 
     @cached_property
     def seen(self) -> NDArray[np.bool_]:
         """Which cells tell the model anything."""
-        with self.rows.located():
-            return self.mixture.family_.observed(self.mixture._values(self.rows.frame, self.known))
+        return self.fit.family.observed(self.values)
 
     @cached_property
     def has_data(self) -> NDArray[np.bool_]:
@@ -83,18 +90,18 @@ class Labelling:
     @cached_property
     def repeats(self) -> Array:
         """How often each row counts: never, if it has no data."""
-        return np.asarray(self.has_data * (1.0 if self.weights is None else self.weights))
+        return np.asarray(self.has_data * self.dataset.whole.counts)
 
     @cached_property
     def probabilities(self) -> Array:
         """With a last column for any noise."""
-        with self.rows.located():
-            return self.model.predict_proba(self.rows.frame, **self.known)
+        if self.groups:
+            return self.groups.probabilities(self.values)
+        return self.fit.predictor.responsibilities(self.values)
 
     @cached_property
     def labels(self) -> NDArray[np.intp]:
-        with self.rows.located():
-            return self.model.predict(self.rows.frame, **self.known)
+        return (self.groups or self.fit.predictor).labels(self.values)
 
     @cached_property
     def counts(self) -> Array:
@@ -108,21 +115,18 @@ class Labelling:
     @cached_property
     def stray(self) -> NDArray[np.bool_]:
         """Which rows are like no group of measurements: background, or far from all components."""
-        groups, shape = self.groups, self.mixture.family_.elliptical
-        if not groups or not shape or groups._labels_noise:
+        groups = self.groups
+        if not groups or groups.labels_noise or not isinstance(self.fit.family, Elliptical):
             return np.zeros(len(self.labels), bool)
-        return groups._groups().are_stray(self.rows.frame, self.known) & (self.repeats > 0)
-
-    @property
-    def is_prior(self) -> bool:
-        """Whether the components only carry a distribution, and are no kinds of row."""
-        return self.mixture.n_components == "any"
+        return groups.are_stray(self.values) & (self.repeats > 0)
 
     @property
     def has_posterior(self) -> bool:
         """Whether the fit is one of empirical Bayes, in which each row has a value of its own."""
-        family, is_asked = self.mixture.family_, (self.threshold, self.level) != (None, None)
-        return bool(family.effect) and (is_asked or self.is_prior or "stderr" in family.roles)
+        family, is_asked = self.fit.family, (self.threshold, self.level) != (None, None)
+        return bool(optional.effect(family)) and (
+            is_asked or self.fit.is_any_size or "stderr" in family.roles
+        )
 
     def agreement(self, column: str) -> Agreement | None:
         """Over the rows that have both labels, each taken once."""
@@ -142,32 +146,19 @@ class Labelling:
         table = pd.DataFrame(self.probabilities, columns=names)
         table.insert(0, self.unit, pd.Series(self.labels, dtype="Int64"))
         if self.has_posterior:
-            with terms.reworded():
-                posterior = self.mixture.posterior(
-                    self.rows.frame,
-                    threshold=self.threshold or 0,
-                    level=0.95 if self.level is None else self.level,
-                    **self.known,
-                )
-            table = table.join(posterior.reset_index(drop=True))
+            level = 0.95 if self.level is None else self.level
+            table = table.join(self.fit.posterior(self.values, self.threshold or 0, level))
         table.loc[~self.has_data] = np.nan
         return table.iloc[self.rows.of_line]
 
     def draw(self, path: Path, panels: list[str]) -> None:
-        from rbbm import plot
+        from rbbm.plot.mixtures import figure_of
+        from rbbm.plot.view import View
 
         units = self.rows.sheet.units
         names: dict[Any, str] = {name: f"{name} ({unit})" for name, unit in units.items()}
-        draw: Any = plot.clusters if self.groups else plot.mixture
-        figure = draw(
-            self.model,
-            self.rows.frame,
-            sample_weight=self.weights,
-            panels=panels,
-            names=names,
-            **self.known,
-        )
-        save_figure(figure, path, _PRINT_DPI)
+        view = View.of(self.fit, self.groups, self.dataset, self.values, names)
+        save_figure(figure_of(view, panels), path, _PRINT_DPI)
 
     def write(self, path: Path) -> None:
         self.rows.sheet.write_beside(path, self.table())

@@ -23,9 +23,11 @@ from rbbm.cli.mixtures.typeset import (
     with_error,
 )
 from rbbm.cli.output import aligned
-from rbbm.families.base import Trait
+from rbbm.families import optional
+from rbbm.families.entries import Trait
+from rbbm.families.gaussian import Elliptical
 from rbbm.kernels.weights import Meaning, WeightSums
-from rbbm.mixture.model import MixtureModel
+from rbbm.mixture.result import MixtureFit
 
 _SHORT = 6  # candidates that are listed unless all are asked for
 _MOST_LINES = 56  # of the first table, unless all is asked for: about a page
@@ -58,17 +60,17 @@ def _covariance(code: str) -> str:
     return f"{_LETTERS[volume]} volume, {_LETTERS[shape]} shape, {turned}"
 
 
-def _form(mixture: MixtureModel) -> str:
-    description = mixture.family_.description
+def _form(fit: MixtureFit) -> str:
+    description = optional.description(fit.family)
     code = description.get("covariance", "")
     explained = f" ({_covariance(code)})" if len(code) in (1, 3) else ""
     return f"family {description['family']}" + f", covariance {code}{explained}" * bool(code)
 
 
-def _chosen(mixture: MixtureModel) -> str:
-    criterion = mixture.selection_.criterion
+def _chosen(fit: MixtureFit) -> str:
+    criterion = fit.comparison.criterion
     name = "a bootstrap test" if criterion in _TESTS else f"the {_heading(criterion)}"
-    return f", chosen by {name}" * (mixture.n_components is None)
+    return f", chosen by {name}"
 
 
 def _table(
@@ -83,7 +85,7 @@ def _table(
 
 
 def _noise(result: Labelling) -> str:
-    rows, weight = counted(result.counts[-1], "row"), result.mixture.noise_weight_
+    rows, weight = counted(result.counts[-1], "row"), result.fit.noise_weight
     text = f"\nNoise, with the label -1: {rows}, weight {weight:.3f}."
     return text if result.probabilities.shape[1] > result.size else ""
 
@@ -100,59 +102,60 @@ def _moments(result: Labelling) -> Iterator[Trait]:
 
 
 def _prior(result: Labelling, profile: Sequence[Trait], most_lines: float) -> str:
-    mixture = result.mixture
+    fit = result.fit
     head = f"The most likely mixture of any size has {counted(result.size, 'support point')}"
-    columns = _table("point", result, mixture.weights_, [])
+    columns = _table("point", result, fit.weights, [])
     moments = []
     for trait in (trait for trait in profile if trait.category is None):
-        mean = mixture.weights_ @ trait.values
-        sd = math.sqrt(mixture.weights_ @ (trait.values - mean) ** 2)
+        mean = fit.weights @ trait.values
+        sd = math.sqrt(fit.weights @ (trait.values - mean) ** 2)
         cell = trait_cells(trait._replace(values=np.array([mean]), spread=("sd", np.array([sd]))))
         moments.append(f"{trait.column} {cell[0]}")
-    bound = "proven" if mixture.gap_is_proven_ else "an estimate"
+    bound = "proven" if fit.bound.is_proven else "an estimate"
     sentences = [
         f"Mean (sd) of this prior: {', '.join(moments)}." * bool(moments),
-        f"The log-likelihood is {mixture.log_likelihood_:.3f}, and no mixture has one higher by "
-        f"more than {mixture.gap_:.1e} for each row ({bound}).",
+        f"The log-likelihood is {fit.log_likelihood:.3f}, and no mixture has one higher by "
+        f"more than {fit.bound.gap:.1e} for each row ({bound}).",
         "--labels FILE writes each row's posterior mean, sd and interval." * result.has_posterior,
     ]
     return joined(
-        paragraph(f"{head}: {_form(mixture)}."),
+        paragraph(f"{head}: {_form(fit)}."),
         described([columns[0], columns[2]], profile, most_lines),
         paragraph(" ".join(filter(None, sentences))),
     )
 
 
-def answer(result: Labelling, whole: bool) -> str:
+def answer(result: Labelling, whole: bool, is_chosen: bool) -> str:
     """The groups, if rows are labelled by those, and the components."""
-    mixture, groups = result.mixture, result.groups
+    fit, groups = result.fit, result.groups
     size, form = (
-        counted(mixture.n_components_, "component"),
-        f"{_chosen(mixture)}: {_form(mixture)}.",
+        counted(fit.k, "component"),
+        f"{_chosen(fit) if is_chosen else ''}: {_form(fit)}.",
     )
+    is_refined = bool(groups and groups.skewed)
     first, second = (math.inf, math.inf) if whole else (_MOST_LINES, _MOST_LINES / 4)
-    profile = mixture.family_.profile(mixture._point.theta)
-    if result.is_prior:
+    profile = optional.profile(fit.family, fit.estimate.theta)
+    if result.fit.is_any_size:
         return _prior(result, profile, first)
-    if not groups or (groups.n_clusters_ == mixture.n_components_ and not groups.refined_):
+    if not groups or (groups.size == fit.k and not is_refined):
         each = " each" * (result.size > 1)
         head = f"{counted(result.size, 'group')} of one component{each}" if groups else size
-        weights = (groups or mixture).weights_
+        weights = (groups or fit).weights
         table = described(_table(result.unit, result, weights, []), profile, first)
         return joined(paragraph(head + form), table + _noise(result), certainty(result))
-    members = [np.flatnonzero(groups.component_labels_ == group) for group in range(result.size)]
+    members = [np.flatnonzero(groups.of_components == group) for group in range(result.size)]
     listed = ["components", *(",".join(map(str, own)) for own in members)]
-    moments = list(_moments(result)) if mixture.family_.elliptical else []
-    made = "refined from" if groups.refined_ else "made of"
-    parts = replace(result, model=mixture)
-    belongs = ["group", *(str(g) if g >= 0 else "none" for g in groups.component_labels_)]
+    moments = list(_moments(result)) if isinstance(fit.family, Elliptical) else []
+    made = "refined from" if is_refined else "made of"
+    parts = replace(result, groups=None)
+    belongs = ["group", *(str(g) if g >= 0 else "none" for g in groups.of_components)]
     return joined(
-        paragraph(f"{counted(result.size, 'group')}, {made} {size}.{_REFINED * groups.refined_}"),
-        described(_table("group", result, groups.weights_, [listed]), moments, first)
+        paragraph(f"{counted(result.size, 'group')}, {made} {size}.{_REFINED * is_refined}"),
+        described(_table("group", result, groups.weights, [listed]), moments, first)
         + _noise(result),
         certainty(result),
         paragraph(f"The {size}{form}"),
-        described(_table("component", parts, mixture.weights_, [belongs]), profile, second),
+        described(_table("component", parts, fit.weights, [belongs]), profile, second),
     )
 
 
@@ -184,7 +187,7 @@ def _stray(result: Labelling) -> str:
 def certainty(result: Labelling) -> str:
     n = amount(result.repeats.sum())
     text = f"Uncertain: {amount(result.n_uncertain)} of {n} labels have a probability below {SURE}."
-    several = result.probabilities.shape[1] > 1 and not result.is_prior
+    several = result.probabilities.shape[1] > 1 and not result.fit.is_any_size
     return "\n".join(filter(None, [text * several, _stray(result)]))
 
 
@@ -204,9 +207,9 @@ def agreement(found: Sequence[Agreement], unit: str) -> str:
 
 
 def _weights(result: Labelling) -> str:
-    if result.weights is None:
+    if not result.is_weighted:
         return ""
-    if not result.is_survey:
+    if not result.dataset.weights.is_survey:
         return f"The weights make {counted(result.repeats.sum(), 'row')}."
     size = WeightSums.of(result.repeats).size(Meaning.DESIGN)
     return (
@@ -220,8 +223,12 @@ def data(result: Labelling, summary: str, notes: Sequence[str] = ()) -> str:
     long = len(rows.frame) < len(rows.of_line)
     noun = "subject" if long else "row"
     partial, empty = int((~seen.all(axis=1) & result.has_data).sum()), int((~result.has_data).sum())
-    family = result.mixture.family_
-    idle = [str(name) for name in rows.frame if family.elliptical and name not in family.columns]
+    family = result.fit.family
+    idle = [
+        str(name)
+        for name in rows.frame
+        if isinstance(family, Elliptical) and name not in family.columns
+    ]
     sentences = [
         f"Read {summary}.",
         f"They are about {counted(len(rows.frame), noun)}, which the tables count." * long,
@@ -250,10 +257,10 @@ def _mark(row: Mapping[str, Any], is_chosen: bool) -> str:
     return f"{short} <- chosen" if is_chosen else f"{short:11}"
 
 
-def candidates(mixture: MixtureModel, every: bool) -> str:
+def candidates(fit: MixtureFit, every: bool) -> str:
     """Unless ``every`` one is wanted, the best few: at least one at each size near the best."""
-    rows: list[Mapping[str, Any]] = list(mixture.selection_._rows)
-    if mixture.n_components == "any":
+    rows: list[Mapping[str, Any]] = list(fit.comparison._rows)
+    if fit.is_any_size:
         return ""
     shown = rows
     if not every and len(rows) > _SHORT:
@@ -275,7 +282,7 @@ def candidates(mixture: MixtureModel, every: bool) -> str:
         "completed likelihood) is better; the NIC (network information criterion) is the "
         "effective number of parameters."
     )
-    title += " The test chose, whatever the BIC." * (mixture.selection_.criterion in _TESTS)
+    title += " The test chose, whatever the BIC." * (fit.comparison.criterion in _TESTS)
     if not all(row["converged"] for row in shown):
         title += " A fit marked * may fall short of its maximum."
     return f"{paragraph(title)}\n{aligned(table)}"

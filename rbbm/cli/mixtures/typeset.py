@@ -9,7 +9,7 @@ from rich.cells import cell_len
 
 from rbbm._text import visible
 from rbbm.cli.output import aligned
-from rbbm.families.base import Trait
+from rbbm.families.entries import Trait
 
 _WIDTH = 100  # of a line, whatever the terminal, so that the text is the same everywhere
 _MOST_DECIMALS = 8

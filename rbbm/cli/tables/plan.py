@@ -11,10 +11,10 @@ import pandas as pd
 from rbbm.cli.tables import doubts
 from rbbm.cli.tables.doubts import is_whole
 from rbbm.cli.tables.long import check_long
-from rbbm.cli.tables.reading import Reading, Role, Rows
+from rbbm.cli.tables.reading import FileRows, Reading, Role
 from rbbm.cli.tables.sheet import Sheet
 from rbbm.families.base import Family
-from rbbm.families.product import family_of
+from rbbm.families.names import family_of
 
 _LABEL = re.compile(
     r"(.*[\W_])?(label|class|cluster)(e?s)?|target|group|species|(ground.?)?truth", re.IGNORECASE
@@ -62,7 +62,7 @@ class Plan:
         """Whether the estimators' own default applies."""
         return set(self.families.values()) == {"gaussian"} and not self.reading.roles
 
-    def rows(self) -> Rows:
+    def rows(self) -> FileRows:
         answers = [name for name, family in self.families.items() if family == "categorical"]
         return self.reading.rows(self.sheet, dict.fromkeys(answers))
 

@@ -1,11 +1,10 @@
 """From a file to the frame that a mixture takes. A saved model keeps the way, for new files."""
 
-import re
 import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -14,13 +13,16 @@ from numpy.typing import NDArray
 from rbbm.cli.tables.answers import as_answers
 from rbbm.cli.tables.long import crossed, key_text
 from rbbm.cli.tables.sheet import Sheet
+from rbbm.data.dataset import Dataset, prepare
+from rbbm.diagnostics import CellError
+from rbbm.kernels.weights import Weights
 
 Role = list[str] | float
 """Where something known beside the cells is: in these columns, or the same for all."""
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class FileRows:
     """``frame`` has a row for each of the sheet's or, in a long table, for each subject."""
 
     sheet: Sheet
@@ -28,14 +30,25 @@ class Rows:
     of_line: NDArray[np.intp]  # the row of the frame, for each of the sheet's
     # For a long table, the sheet's column and rows behind each column of the frame.
     origins: dict[str, tuple[str, pd.Series]] = field(default_factory=dict)
+    n_incomplete: int = 0  # The rows of the sheet whose cells were blanked, for lacking some.
+
+    def complete(self, used: Sequence[str]) -> "FileRows":
+        """With no data in the rows of the sheet that lack any of the ``used`` cells."""
+        lacking = self.sheet.take(used).isna().any(axis=1).to_numpy()
+        if self.origins:  # In a long table such a row is left out already, as a missing cell.
+            return replace(self, n_incomplete=int(lacking.sum()))
+        frame = self.frame.mask(np.broadcast_to(lacking[:, None], self.frame.shape))
+        return replace(self, frame=frame, n_incomplete=int(lacking.sum()))
 
     def beside(self, column: str) -> pd.Series:
         """Another column of the sheet, with the first value of each subject."""
         return self.sheet.take([column]).iloc[:, 0].groupby(self.of_line).first()
 
-    def weights(self, column: str | None) -> NDArray[np.float64] | None:
-        if column is None:
-            return None
+    def dataset(self, weights: str | None, is_survey: bool) -> Dataset:
+        """The frame, with the weights in this column of the sheet."""
+        return prepare(self.frame, Weights(self._weights(weights) if weights else None, is_survey))
+
+    def _weights(self, column: str) -> NDArray[np.float64]:
         sheet = self.sheet.as_numbers(self.sheet.positions([column]))
         weights = sheet.take([column]).to_numpy(float)[:, 0]
         for row in np.flatnonzero(~(weights >= 0))[:1]:
@@ -48,15 +61,13 @@ class Rows:
         """Makes an error about a cell name the file, and in a long table the cell's own line."""
         try:
             yield
-        except ValueError as error:
-            index, message = self.sheet.frame.index, str(error)
-            if not (found := re.match(rf"{index.name} (\d+), column ", message)):
-                raise
-            for name, (column, rows) in self.origins.items():
-                if message.startswith(head := f"{found[0]}{name!r}:"):
-                    line = index[rows[int(found[1])]]
-                    message = f"{index.name} {line}, column {column!r}:{message[len(head) :]}"
-            raise self.sheet.error(message) from None
+        except CellError as error:
+            if error.column not in self.origins:
+                raise self.sheet.error(str(error)) from None
+            column, rows = self.origins[str(error.column)]
+            line = self.sheet.frame.index[rows[cast(int, error.row)]]
+            place = f"{self.sheet.frame.index.name} {line}, column {column!r}"
+            raise self.sheet.error(f"{place}: {error.reason}") from None
 
 
 @dataclass(frozen=True)
@@ -106,7 +117,7 @@ class Reading:
 
     def rows(
         self, sheet: Sheet, categories: Mapping[str, Any], renamed: Mapping[str, str] | None = None
-    ) -> Rows:
+    ) -> FileRows:
         """``categories`` is as for ``as_answers``, and ``renamed`` has the sheet's own names."""
         own = {name: name for name in self.used} | dict(renamed or {})
         there = {name.lower() for name in sheet.frame.columns}
@@ -129,7 +140,7 @@ class Reading:
             frame[f"{hits}+{misses}"] = frame[hits] + other
         frame = frame.drop(columns=[name for name in set(counts) if name not in self.columns])
         if self.subject is None or self.sample is None:
-            return Rows(sheet, frame, np.arange(len(frame)))
+            return FileRows(sheet, frame, np.arange(len(frame)))
         rows, of_line = crossed(sheet, self.subject, self.sample)
         if others := [name for name in rows.columns if name not in self.samples]:
             if len(others) == rows.shape[1]:
@@ -143,4 +154,4 @@ class Reading:
         wide = {
             name: frame[c].reindex(own).set_axis(rows.index) for name, (c, own) in origins.items()
         }
-        return Rows(sheet, pd.DataFrame(wide), of_line, origins)
+        return FileRows(sheet, pd.DataFrame(wide), of_line, origins)

@@ -124,6 +124,18 @@ class Sheet(text.Parsed):
             + "".join(f"; {what}: {_listed(own)}" for what, own in lists.items() if own)
         )
 
+    def fields(self, used: Sequence[str], n_incomplete: int = 0) -> dict[str, object]:
+        """The summary, for JSON."""
+        return {
+            "columns": list(used),
+            "unused_columns": [name for name in self.frame.columns if name not in used],
+            "n_rows": len(self.frame) - n_incomplete,
+            "n_incomplete": n_incomplete,
+            "n_empty": len(self.empty),
+            "n_titles": self.n_titles,
+            "n_comments": self.n_comments,
+        }
+
     def write_beside(self, path: Path, table: pd.DataFrame) -> None:
         """A CSV file with a row for each of the sheet's, and for each gap in its only column."""
         if self.frame.shape[1] == 1:

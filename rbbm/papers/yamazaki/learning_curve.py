@@ -7,22 +7,21 @@ the predictive distribution. F(n) and G(n) are their means over data sets.
 
 import math
 from collections.abc import Sequence
-from itertools import islice
 
 import numpy as np
 import pandas as pd
 from scipy import special, stats
 
 from rbbm._progress import progress_bar, silent
+from rbbm.data.dataset import prepare
+from rbbm.fitting import Settings, encode_for, fit_mixture
 from rbbm.kernels.blas import serial_blas
 from rbbm.kernels.checks import Array
-from rbbm.mixture.binomial import binomial_sample
-from rbbm.mixture.likelihood import Likelihood
-from rbbm.mixture.search import best_fits
+from rbbm.kernels.weights import Weights
 from rbbm.papers.yamazaki.variational import variational_bound
 from rbbm.sampling.evidence import sampled
 from rbbm.sampling.quadrature import beta_rule
-from rbbm.selection.conjugate import conjugate
+from rbbm.selection.problems import conjugate
 
 TRIALS, TRUTH = 5, 0.3
 SIZES = 10, 30, 100, 300, 1000
@@ -84,9 +83,10 @@ def _approximations(histograms: Array, rng: np.random.Generator) -> dict[str, Ar
 
 
 def _bic(histogram: Array) -> float:
-    sample = binomial_sample(_OUTCOMES, TRIALS, histogram)
-    *_, fit = islice(best_fits(Likelihood(sample.family, sample, 1)), 2)
-    return fit.height + sample.constant - 3 / 2 * math.log(histogram.sum())
+    dataset = prepare(_OUTCOMES, Weights(histogram), {"trials": TRIALS}, n_threads=1)
+    settings = Settings("binomial", n_components=2)
+    fit = fit_mixture(encode_for(dataset, settings), settings)
+    return fit.log_likelihood - 3 / 2 * math.log(histogram.sum())
 
 
 @serial_blas

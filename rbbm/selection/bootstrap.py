@@ -1,6 +1,12 @@
 """The parametric bootstrap of the gain in log-likelihood from further components.
 
 That gain has no χ² law, since a spare component is not identified (McLachlan 1987).
+
+References
+----------
+McLachlan, G. J. (1987). On bootstrapping the likelihood ratio test statistic for the number of
+components in a normal mixture. Applied Statistics 36, 318–324.
+Besag, J. and Clifford, P. (1991). Sequential Monte Carlo p-values. Biometrika 78, 301–304.
 """
 
 import math
@@ -10,9 +16,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rbbm.mixture.likelihood import Likelihood, Point
+from rbbm.data.distinct import distinct_rows
+from rbbm.families import optional
+from rbbm.mixture.estimate import Estimate
+from rbbm.mixture.likelihood import Likelihood
 from rbbm.mixture.moves import evenly_drawn
-from rbbm.mixture.sample import distinct_rows
 from rbbm.mixture.search import Effort, Search
 
 _EFFORT = Effort(1, 1, insertions=3, scatterings=4, heats=6, finalists=2, swaps=False, tol=1e-3)
@@ -45,41 +53,46 @@ class Test(NamedTuple):
     p_value: float = math.nan
 
 
-def _n_on_boundary(likelihood: Likelihood, null: Point) -> float:
+def _n_on_boundary(likelihood: Likelihood, null: Estimate) -> float:
     """How many of a component's counts are 0, on average. Its parts have nothing to gain there."""
-    if not likelihood.family.discrete:
+    if not optional.is_discrete(likelihood.family):
         return 0.0
-    return float((np.abs(likelihood.sums(*null[:2])[2]) < _NO_COUNT).sum() / len(null.theta))
+    return float((np.abs(likelihood.sums(null).statistics) < _NO_COUNT).sum() / null.k)
 
 
-def _gain(likelihood: Likelihood, null: Point, extra: int, n_on_boundary: float) -> float:
+def _gain(likelihood: Likelihood, null: Estimate, extra: int, n_on_boundary: float) -> float:
     """A rare count that is 0 in a fit is 0 in all its replicates, and they lose further ones by
     chance. So in a wide and sparse table they gain less than the data do. Each count lost beyond
     the data's ``n_on_boundary`` is made up for.
     """
-    search, k = Search(likelihood), len(null.theta)
+    search, k = Search(likelihood), null.k
     if k > 1:
         search.fits[k] = likelihood.em([null], _REFIT_STEPS, _EFFORT.tol)
     if (smaller := search.best(k)) is None:
         return math.inf  # a replicate that cannot be fitted counts against the larger size
     larger = [search.improve(size, _EFFORT) for size in range(k + 1, k + extra + 1)]
-    gain = max(point.height for point in (smaller, *larger) if point) - smaller.height
+    gain = (
+        max(estimate.log_likelihood for estimate in (smaller, *larger) if estimate)
+        - smaller.log_likelihood
+    )
     lost = _n_on_boundary(likelihood, smaller) - n_on_boundary - _FEW_LOST
     return gain + extra * _GAIN_OF_A_COUNT * max(lost, 0)
 
 
-def _replicates(likelihood: Likelihood, null: Point, n: int, seed: int) -> Iterator[Likelihood]:
+def _replicates(likelihood: Likelihood, null: Estimate, n: int, seed: int) -> Iterator[Likelihood]:
     """Data sets of n rows from ``null``, with the sample's trials, exposures, errors and gaps."""
     sample, rng = likelihood.sample, np.random.default_rng(seed)
     while True:
         like = sample.values[evenly_drawn(sample.repeats, n, rng)[0]]
         labels = rng.choice(len(null.roots), n, p=null.weights)
-        values = likelihood.family.redrawn(like, null.theta, labels, rng)
+        values = optional.redrawn(likelihood.family, like, null.theta, labels, rng)
         rows, repeats = distinct_rows(values, np.ones(n))
         yield replace(likelihood, sample=sample.with_rows(values[rows], repeats))
 
 
-def likelihood_ratio_test(likelihood: Likelihood, null: Point, larger: Point, plan: Plan) -> Test:
+def likelihood_ratio_test(
+    likelihood: Likelihood, null: Estimate, larger: Estimate, plan: Plan
+) -> Test:
     """Whether ``larger`` gains more over ``null`` than it would by chance.
 
     A stronger search finds larger gains in noise, so the data's gain is found again by the very
@@ -87,10 +100,10 @@ def likelihood_ratio_test(likelihood: Likelihood, null: Point, larger: Point, pl
     are multiplied by log n / log m, which grows faster than they do: there the test errs towards
     fewer components, and as n grows it becomes a BIC with a measured penalty.
     """
-    sample, extra = likelihood.sample, len(larger.theta) - len(null.theta)
+    sample, extra = likelihood.sample, larger.k - null.k
     n = max(round(sample.n), 2)
     m = min(n, _MOST_ROWS, max(_MOST_DISTINCT, _MOST_DISTINCT * n // len(sample.repeats)))
-    gain = larger.height - null.height
+    gain = larger.log_likelihood - null.log_likelihood
     seed = round(1000 * abs(gain))  # a function of the data that their units and order leave alone
     n_on_boundary = _n_on_boundary(likelihood, null)
     if n <= 4 * m:  # beyond that, the factor outweighs what a search can add

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from rbbm.families.table import Table
+from rbbm.diagnostics import Diagnostic, Kind, Message
+from rbbm.families import optional
 from rbbm.mixture.candidates import Candidate
 from rbbm.mixture.moves import Moves
-from rbbm.mixture.sample import RowWeights, sample_of
 
 _STEPS, _TOL = 60, 0.02  # a rough fit can only understate the wider family's case
 # Leads in the BIC. A few overlapping components look much like one wide one, which has fewer
@@ -16,41 +16,44 @@ _LEAD, _LEAD_BY_PARSIMONY = 5.0, 9.2
 _HOPELESS = 20.0  # a size that trails a larger one by this has merged distinct groups
 
 
-def _best_wider(fits: list[Candidate], table: Table, weights: RowWeights) -> Candidate | None:
+def _best_wider(fits: list[Candidate]) -> Candidate | None:
     """The wider family's best by the BIC, from the groupings of these fits, the largest first."""
     narrow = fits[0].likelihood
-    if (family := narrow.family.wider()) is None:
+    if (family := optional.wider(narrow.family, narrow.sample.values)) is None:
         return None
-    sample = sample_of(family, table, weights)
-    sample = sample.with_rows(sample.values, sample.repeats * (narrow.sample.n / sample.n))
-    wide, best = replace(narrow, family=sample.family, sample=sample), None
+    sample = replace(narrow.sample, family=family)
+    wide, best = replace(narrow, family=family, sample=sample), None
     for fit in fits:
         if sample.unidentified(fit.k):
             continue
-        starts = Moves(narrow, fit.point, np.random.default_rng(0)).adopted_by(wide)
-        for found in (Candidate(wide, point) for point in wide.em(starts, _STEPS, _TOL)):
+        starts = Moves(narrow, fit.estimate, np.random.default_rng(0)).adopted_by(wide)
+        for found in (Candidate(wide, estimate) for estimate in wide.em(starts, _STEPS, _TOL)):
             if best and found.bic < best.bic - _HOPELESS:
                 return best
             best = found if best is None or found.bic > best.bic else best
     return best
 
 
-def overdispersion(fits: list[Candidate], table: Table, weights: RowWeights) -> str | None:
-    """A remark, if the wider family beats all these ``fits``, of which the chosen one is first."""
+def overdispersion(fits: list[Candidate]) -> list[Diagnostic]:
+    """One, if the wider family beats all these ``fits``, of which the chosen one is first."""
     chosen = fits[0]
-    if not chosen.family.bounded:
-        return None
+    if not chosen.likelihood.is_bounded:
+        return []
     smaller = sorted((fit for fit in fits if fit.k <= chosen.k), key=lambda fit: -fit.k)
-    if (wide := _best_wider(smaller, table, weights)) is None:
-        return None
+    if (wide := _best_wider(smaller)) is None:
+        return []
     lead = wide.bic - max(fit.bic for fit in fits)
     likelier = wide.log_likelihood > max(fit.log_likelihood for fit in fits)
     if lead < (_LEAD if likelier else _LEAD_BY_PARSIMONY):
-        return None
-    narrow, wider = (fit.family.description["family"] for fit in (chosen, wide))
+        return []
     doubt = f"Some of the {chosen.k} chosen may stand for extra variation, and not for groups. "
-    return (
-        f"the counts look overdispersed: {wide.k} {wider} component(s) fit better than any number "
-        f"of {narrow} ones that was tried, by {lead:,.1f} in the BIC. {doubt * (chosen.k > 1)}"
-        f"Try the {wider} family"
+    message = Message(
+        "the counts look overdispersed: {k} {name} component(s) fit better than any number of "
+        "{narrow} ones that was tried, by {lead:,.1f} in the BIC. {doubt}Try {this_family}",
+        k=wide.k,
+        name=optional.description(wide.family)["family"],
+        narrow=optional.description(chosen.family)["family"],
+        lead=lead,
+        doubt=doubt if chosen.k > 1 else "",
     )
+    return [Diagnostic(Kind.OVERDISPERSED, message)]

@@ -40,24 +40,29 @@ def sbic(
     -------
     array of shape (n_models,)
 
+    References
+    ----------
+    Drton, M. and Plummer, M. (2017). A Bayesian information criterion for singular models. Journal
+    of the Royal Statistical Society B 79, 323–380.
+
     Examples
     --------
     >>> sbic([-210.0, -203.0], 100, [[1 / 2], [3 / 4, 3 / 2]]).round(2)
     array([-212.3 , -209.11])
     """
-    heights = check_numbers(log_likelihoods, "log_likelihoods").astype(float)
-    if heights.ndim != 1:
-        raise ValueError(f"log_likelihoods must have one dimension, not shape {heights.shape}")
-    check_finite(heights, "log_likelihoods")
+    maxima = check_numbers(log_likelihoods, "log_likelihoods").astype(float)
+    if maxima.ndim != 1:
+        raise ValueError(f"log_likelihoods must have one dimension, not shape {maxima.shape}")
+    check_finite(maxima, "log_likelihoods")
     if (log_n := math.log(check_positive(n_samples, "n_samples"))) <= 0:
         raise ValueError(f"n_samples must be more than 1, not {n_samples}")
-    size, top = len(heights), heights.max()
+    size, top = len(maxima), maxima.max()
     lambdas = _rows(coefficients, size, "coefficients", 0)
     ones = np.ones((size, size))
     orders = _rows(ones if multiplicities is None else multiplicities, size, "multiplicities", 1)
     log_z = np.empty(size)
     for i in range(size):
-        log_l = heights[i] - top - lambdas[i] * log_n + (orders[i] - 1) * math.log(log_n)
+        log_l = maxima[i] - top - lambdas[i] * log_n + (orders[i] - 1) * math.log(log_n)
         log_z[i] = _log_root(log_z[:i], log_l) if i else log_l[0]
     return log_z + float(top)
 

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from rbbm._files import write_text
-from rbbm.families.base import BY_NAME, Family
+from rbbm.estimators.saved import VERSIONS
+from rbbm.families.base import BY_NAME, Family, from_state, state_of
 
-FORMAT_VERSION = 2  # Version 1 lacks some fields, which the readers do without.
 _DTYPES = {"f": np.float64, "i": np.int64, "b": np.bool_}
 
 
@@ -33,7 +33,7 @@ def _plain(value: Any) -> Any:
             layout = {"dtype": value.dtype.kind, "shape": list(value.shape)}
             return {"type": "array", **layout, "items": _plain(value.ravel().tolist())}
         case Family() if type(value) is BY_NAME.get(value.name):
-            return {"type": "family", "name": value.name, "fields": _plain(value.settings)}
+            return {"type": "family", "name": value.name, "fields": _plain(state_of(value))}
         case Mapping() if all(isinstance(key, str) and key != "type" for key in value):
             return {key: _plain(item) for key, item in value.items()}
         case Mapping():
@@ -54,7 +54,7 @@ def _restored(value: Any) -> Any:
         case {"type": "family", "name": name, "fields": options}:
             if name not in BY_NAME:
                 raise ValueError(f"its family, {name!r}, must be defined before it is loaded")
-            return BY_NAME[name].restored(_restored(options))
+            return from_state(BY_NAME[name], _restored(options))
         case {"type": "mapping", "items": items}:
             return dict(_restored(items))
         case dict():
@@ -68,7 +68,7 @@ def _digest(model: Any) -> str:
 
 def write(path: str | PathLike[str], kind: str, state: Mapping[str, Any]) -> None:
     model = _plain(state)
-    head = {"format": kind, "format_version": FORMAT_VERSION, "sha256": _digest(model)}
+    head = {"format": kind, "format_version": VERSIONS[kind], "sha256": _digest(model)}
     write_text(path, json.dumps(head | {"model": model}, allow_nan=False) + "\n")
 
 
@@ -77,7 +77,7 @@ def read(path: str | PathLike[str], kinds: Mapping[str, Any]) -> Any:
     try:
         match json.loads(Path(path).read_bytes()):
             case {"format": str(kind), "format_version": int(version), **rest} if kind in kinds:
-                if not 1 <= version <= FORMAT_VERSION:
+                if not 1 <= version <= VERSIONS[kind]:
                     raise ValueError(f"its format_version is {version!r}: it needs a later rbbm")
                 if rest["sha256"] != _digest(rest["model"]):
                     raise ValueError("it is damaged, since its checksum does not match")

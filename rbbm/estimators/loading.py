@@ -3,8 +3,10 @@
 from os import PathLike
 from typing import Any
 
-from rbbm.estimators import Mixture, MixtureClustering
-from rbbm.mixture import storage
+from rbbm.estimators import saved, storage
+from rbbm.estimators.classifier import MixtureClassifier
+from rbbm.estimators.clustering import MixtureClustering
+from rbbm.estimators.mixture import Mixture
 
 
 def load(path: str | PathLike[str]) -> Any:
@@ -19,7 +21,7 @@ def load(path: str | PathLike[str]) -> Any:
 
     Returns
     -------
-    Mixture or MixtureClustering
+    Mixture, MixtureClustering or MixtureClassifier
 
     Raises
     ------
@@ -33,5 +35,9 @@ def load(path: str | PathLike[str]) -> Any:
     >>> rbbm.load("model.json").parameters_["rate"].round(6)
     array([[3.]])
     """
-    kinds = Mixture, MixtureClustering
-    return storage.read(path, {kind._FORMAT: kind._from_state for kind in kinds})
+    readers = {
+        saved.MIXTURE: Mixture._from_state,
+        saved.CLUSTERING: MixtureClustering._from_state,
+        saved.CLASSIFIER: MixtureClassifier._from_state,
+    }
+    return storage.read(path, readers)

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rbbm._progress import Report
-from rbbm.mixture.bootstrap import Plan, Test, likelihood_ratio_test
-from rbbm.mixture.likelihood import Likelihood, Point
+from rbbm.diagnostics import Message
+from rbbm.mixture.estimate import Estimate
+from rbbm.mixture.likelihood import Likelihood
+from rbbm.selection.bootstrap import Plan, Test, likelihood_ratio_test
 
 # For one more component, and for two where one did not help. The first level is 4% by default, so
 # that both together stay under 5%.
@@ -30,16 +32,16 @@ class Fits:
     """The best mixtures of 1, 2, ... components, each found when it is first asked for."""
 
     def __init__(
-        self, likelihood: Likelihood, points: Iterable[Point], most: int, report: Report
+        self, likelihood: Likelihood, estimates: Iterable[Estimate], most: int, report: Report
     ) -> None:
         self.likelihood, self.most, self.report = likelihood, most, report
-        self.found: list[Point] = []
-        self._points = iter(points)
+        self.found: list[Estimate] = []
+        self._estimates = iter(estimates)
 
-    def of(self, k: int) -> Point | None:
+    def of(self, k: int) -> Estimate | None:
         """None past the cap, and where fewer components fit as well."""
-        while len(self.found) < min(k, self.most) and (point := next(self._points, None)):
-            self.found.append(point)
+        while len(self.found) < min(k, self.most) and (estimate := next(self._estimates, None)):
+            self.found.append(estimate)
             self.report(f"{len(self.found)} components")
         return self.found[k - 1] if k <= len(self.found) else None
 
@@ -47,7 +49,7 @@ class Fits:
 class Size(NamedTuple):
     k: int
     p_values: dict[int, float]  # of each size that was tested against the one before
-    beyond: str | None  # why no more were taken, if the data call for more
+    beyond: Message | str | None  # why no more were taken, if the data call for more
 
 
 @dataclass
@@ -55,13 +57,13 @@ class _Steps:
     fits: Fits
     plans: tuple[Plan, Plan]
     p_values: dict[int, float] = field(default_factory=dict)
-    misfit: str | None = None
+    misfit: Message | str | None = None
     n_slight: int = 0
 
     def _gain(self, k: int, larger: int) -> tuple[float, int]:
         """In log-likelihood, and in parameters."""
-        points, count = self.fits.found, self.fits.likelihood.family.n_parameters
-        gain = points[larger - 1].height - points[k - 1].height
+        estimates, count = self.fits.found, self.fits.likelihood.family.n_parameters
+        gain = estimates[larger - 1].log_likelihood - estimates[k - 1].log_likelihood
         return gain, count(larger) - count(k)
 
     def _is_small(self, k: int) -> bool:
@@ -90,14 +92,16 @@ class _Steps:
             share = min(1, math.sqrt(_FULL_LEVEL_ROWS / likelihood.sample.n))
             plan = plan._replace(exceedances=max(1, round(share * plan.exceedances)))
         self.fits.report(f"testing {k} against {larger} components")
-        points = self.fits.found[k - 1], self.fits.found[larger - 1]
-        test = likelihood_ratio_test(likelihood, *points, plan)
+        estimates = self.fits.found[k - 1], self.fits.found[larger - 1]
+        test = likelihood_ratio_test(likelihood, *estimates, plan)
         if plan.shortcuts and test.significant and gain < penalty:
             self.n_slight += 1
             if self.n_slight > _MOST_SLIGHT_STEPS:
-                self.misfit = (
+                self.misfit = Message(
                     "size after size gains more than chance and less than the BIC's penalty, so "
-                    'the family is slightly wrong and no size is true: criterion="icl" takes fewer'
+                    "the family is slightly wrong and no size is true: {this_criterion} takes "
+                    "fewer",
+                    name="icl",
                 )
                 return test._replace(significant=False)
         return test

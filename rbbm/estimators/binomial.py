@@ -1,62 +1,57 @@
-"""A mixture of binomials as a scikit-learn estimator."""
+"""``rbbm.BinomialMixture``: a front to the binomial family, which takes its trials as y."""
 
-from collections.abc import Iterable
-from dataclasses import replace
-from functools import partial
-from itertools import islice
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 from sklearn.base import BaseEstimator, DensityMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from rbbm._estimator import all_or_nothing, column_labels, matched_by_name, warn_caller
-from rbbm._progress import Report, progress_bar
+from rbbm._estimator import all_or_nothing
+from rbbm._progress import progress_bar
 from rbbm._random import RandomState, generator
+from rbbm.data.dataset import Dataset, block_rows, prepare
+from rbbm.data.table import Table, readable
+from rbbm.diagnostics import CellError, InputError, Kind
+from rbbm.estimators.base import warn_of
 from rbbm.families.binomial import Binomial
-from rbbm.families.counts import paired, successes_and_trials
-from rbbm.families.table import Table, table_of
-from rbbm.kernels.blas import serial_blas
-from rbbm.kernels.checks import Array, check_count, check_samples, check_shares, check_weights
+from rbbm.families.counts import successes_and_trials
+from rbbm.fitting import Settings, encode_for, fit_mixture
+from rbbm.kernels.checks import Array, check_count, check_samples, check_shares
 from rbbm.kernels.frames import as_pandas, is_pandas
+from rbbm.kernels.labelled import matched_by_name
 from rbbm.kernels.threads import check_threads
 from rbbm.kernels.weights import Weights
-from rbbm.mixture import limits
-from rbbm.mixture.blocks import Blocks, Part, added, block_rows, is_divisible, is_flat
-from rbbm.mixture.likelihood import Likelihood, Output, Point, per_row
-from rbbm.mixture.refinement import of_stream
-from rbbm.mixture.sample import RowWeights, Sample, sample_of
-from rbbm.mixture.search import best_fits
-from rbbm.mixture.stream import Stream
-from rbbm.mixture.survey import load, many_rows
-
-
-def _counts(table: Table) -> tuple[Array, Array]:
-    """The successes and the trials, of which none may be missing."""
-    try:
-        return successes_and_trials(table, complete=True)
-    except ValueError as error:
-        if str(error).endswith(("negative", "missing")) or ", inf," in str(error):
-            # In the words that scikit-learn's checks look for.
-            error.args = (f"{error}. Negative values in data, NaN and inf are no counts",)
-        raise
-
-
-def _whole_table(successes: ArrayLike, trials: ArrayLike | None) -> Table:
-    return replace(table_of(successes, "successes", trials=trials), index=None)  # by position
+from rbbm.mixture.estimate import Estimate
+from rbbm.mixture.prediction import Predictor
+from rbbm.mixture.result import MixtureFit
 
 
 def _by_position(given: Any) -> Any:
     return given.reset_index(drop=True) if is_pandas(given) else as_pandas(given)
 
 
-def binomial_sample(X: ArrayLike, trials: ArrayLike | None, weights: ArrayLike | None) -> Sample:
-    limits.check_columns(len((table := _whole_table(X, trials)).names))
-    _counts(table)
-    return sample_of(Binomial(), table, RowWeights.of(Weights(weights), table))
+def counts_dataset(
+    successes: ArrayLike, trials: Any, weights: Weights, n_threads: int | None
+) -> Dataset:
+    """Its rows are matched and named by their positions, whatever index a frame has."""
+    X, known = _by_position(readable(successes, "successes")), {"trials": _by_position(trials)}
+    return prepare(X, weights._replace(values=_by_position(weights.values)), known, n_threads)
+
+
+def _complete_trials(table: Table) -> Array:
+    """The trials of each cell. Unlike in ``Mixture``, no cell may be missing."""
+    try:
+        return successes_and_trials(table, complete=True)[1]
+    except CellError as fault:
+        cells = np.hstack([table.numbers(), table.beside("trials")])
+        if ((cells >= 0) & (cells < np.inf)).all():
+            raise
+        # These are the words that scikit-learn's checks look for.
+        reason = f"{fault.reason}. Negative values in data, NaN and inf are no counts"
+        raise CellError(fault.place, reason, fault.column, fault.row) from None
 
 
 def _range_of(trials: Iterable[Array]) -> Array:
@@ -66,46 +61,22 @@ def _range_of(trials: Iterable[Array]) -> Array:
     return np.array([rows.min(axis=0), rows.max(axis=0)]) if len(rows) else rows
 
 
-def _trials_of(sample: Sample) -> Array:
-    return np.asarray(sample.values[:, ::2] + sample.values[:, 1::2])
+def common_trials(dataset: Dataset) -> NDArray[np.int64] | None:
+    """Checks every cell. Returns the trials, (1, d), if all rows that count have the same."""
+    if dataset.is_small:
+        ends = _range_of([_complete_trials(dataset.whole.table)[dataset.whole.weights > 0]])
+    else:
+        size = block_rows(len(dataset.names))
+        ends = dataset.reduce(
+            lambda rows: _range_of([_complete_trials(rows.table)]), _range_of, size
+        )
+    return ends[:1].astype(np.int64) if len(ends) and (ends[0] == ends[1]).all() else None
 
 
-def _loaded(
-    successes: ArrayLike, trials: ArrayLike | None, weights: ArrayLike | None, n_threads: int | None
-) -> tuple[Sample | Stream, Array]:
-    """The checked rows, and some of their trials, among which are the least and the most."""
-    X, known = _by_position(successes), {"trials": _by_position(trials)}
-    if (blocks := many_rows(X, Weights(_by_position(weights)), known, n_threads)) is None:
-        return (sample := binomial_sample(successes, trials, weights)), _trials_of(sample)
-    size = block_rows(len(blocks.names))
-    ends = blocks.reduce(lambda part: _range_of([_counts(part.table)[1]]), _range_of, size)
-    data = load(Binomial(), X, Weights(_by_position(weights)), known, n_threads)
-    return data if isinstance(data, Stream) else data.sample, ends
-
-
-def _maximum(data: Sample | Stream, k: int, n_threads: int | None, report: Report) -> Point:
-    """Of k components, or of fewer if more add nothing."""
-    limits.check_numbers(data.family, k)
-    sample = data.sample(data.drawn, data.n) if isinstance(data, Stream) else data
-    if reason := sample.unidentified(k):
-        warn_caller(reason)
-    if isinstance(data, Stream):
-        return of_stream(data, k, None, "bic", report).best.point
-    for point in islice(best_fits(Likelihood(data.family, data, n_threads)), k):
-        report(f"{len(point.theta)} components")
-    return point
-
-
-def _per_row(output: Output, point: Point, n_threads: int | None, table: Table) -> NDArray[Any]:
-    hits, trials = _counts(table)
-    family = Binomial(learnt={"outcomes": [2] * len(table.names)})
-    return per_row(output, family, paired(hits, trials - hits), point, n_threads)
-
-
-def _score_sums(point: Point, n_threads: int | None, table: Table, weights: Array) -> list[Any]:
-    logs = _per_row("log_density", point, n_threads, table)
-    used = table.beside("trials").any(axis=1) & (weights > 0)
-    return [(logs[used] * weights[used]).sum(), weights[used].sum()]
+class _OfCompleteCounts(Predictor):
+    def values(self, table: Table) -> Array:
+        _complete_trials(table)
+        return super().values(table)
 
 
 class BinomialMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
@@ -192,7 +163,6 @@ class BinomialMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
         return next((given for given in (trials, self.trials, y) if given is not None), None)
 
     @all_or_nothing
-    @serial_blas
     def fit(
         self,
         successes: ArrayLike,
@@ -202,70 +172,67 @@ class BinomialMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
         trials: ArrayLike | None = None,
     ) -> Self:
         """Find the most likely mixture. Warns if the data cannot identify it."""
-        limits.check_components(k := check_count(self.n_components, "n_components"))
-        n_threads = check_threads(self.n_threads)
-        data, totals = _loaded(successes, self._trials(y, trials), sample_weight, n_threads)
-        with progress_bar(self.progress, "Fitting", k) as report:
-            point = _maximum(data, k, n_threads, report)
-        return self._set_fit(point, data, totals, successes)
+        settings = Settings(Binomial(), check_count(self.n_components, "n_components")).checked()
+        weights = Weights(sample_weight)
+        dataset = counts_dataset(successes, self._trials(y, trials), weights, self.n_threads)
+        common = common_trials(dataset)
+        with progress_bar(self.progress, "Fitting", self.n_components) as report:
+            fit = fit_mixture(encode_for(dataset, settings), settings, report)
+        warn_of(each for each in fit.diagnostics if each.kind is not Kind.SPARE_COMPONENTS)
+        return self._hold(fit, common, is_flat=dataset.X.ndim == 1)
 
-    def _set_fit(
-        self, point: Point, sample: Sample | Stream, trials: Array, successes: ArrayLike
-    ) -> Self:
-        validate_data(self, successes, skip_check_array=True)  # records the names of the columns
-        spare = self.n_components - len(point.theta)
-        table = sample.family.parameters(point.theta)["probability"]
-        table = np.pad(table, ((0, spare), (0, 0)), "edge")
-        self.probabilities_ = table[:, 0] if is_flat(successes) else table
-        self.weights_, self.n_features_in_ = np.pad(point.weights, (0, spare)), table.shape[1]
-        self.trials_: Any = trials[:1].astype(np.int64) if (trials == trials[0]).all() else None
-        self._labels = column_labels(successes)
-        self.log_likelihood_ = (point.height + sample.constant) * sample.unit
-        self.converged_ = point.converged
-        if not point.converged:
-            message = f"the fit of {self.n_components} components stopped short of its maximum"
-            warn_caller(message, ConvergenceWarning)
+    def _hold(self, fit: MixtureFit, common: NDArray[np.int64] | None, is_flat: bool) -> Self:
+        table, names = fit.parameters["probability"], fit.predictor.names
+        self.probabilities_, self.weights_ = table[:, 0] if is_flat else table, fit.weights
+        self.log_likelihood_, self.converged_ = fit.log_likelihood, fit.converged
+        self.trials_: Any = common
+        self._labels: Any = names if fit.predictor.named else None
+        self.n_features_in_ = len(names)
+        self.__dict__.pop("feature_names_in_", None)
+        if self._labels and all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.array(names, object)
         return self
 
-    def _rows(
+    def _predictor(self, names: tuple[Any, ...]) -> Predictor:
+        """From the public attributes, which ``from_parameters`` sets too."""
+        p, weights = _checked(self.probabilities_, self.weights_)
+        theta = np.sqrt(np.stack([p, 1 - p], axis=2)).reshape(len(p), -1)
+        family = Binomial(learnt={"columns": names, "outcomes": [2] * len(names)})
+        estimate, n_threads = Estimate(np.sqrt(weights), theta), check_threads(self.n_threads)
+        return _OfCompleteCounts(family, estimate, names, False, n_threads=n_threads)
+
+    def _dataset(
         self, successes: ArrayLike, trials: ArrayLike | None, weights: ArrayLike | None = None
-    ) -> Table | Blocks:
+    ) -> Dataset:
         check_is_fitted(self, "probabilities_")
-        if not is_flat(successes):
-            if is_divisible(successes) or np.asarray(successes).ndim == 2:
-                validate_data(self, successes, reset=False, skip_check_array=True)
-            successes = matched_by_name(successes, self._labels, "successes", "the fit")
+        if (X := readable(successes, "successes")).ndim == 2:
+            validate_data(self, X, reset=False, skip_check_array=True)
+            X = matched_by_name(X, self._labels, "successes", "the fit")
         elif (d := self.n_features_in_) > 1:
-            raise ValueError(f"Reshape your data: successes must have shape (n_rows, {d})")
+            raise InputError(f"Reshape your data: successes must have shape (n_rows, {d})")
         if trials is None and self.trials_ is None:
-            raise ValueError(
+            raise InputError(
                 "trials is needed, since the fit had no common number of them. In "
                 "cross-validation, give them as y, as in search.fit(successes, trials), or enable "
                 "scikit-learn's metadata routing"
             )
         trials = self.trials_ if trials is None else trials
-        X, known = _by_position(successes), {"trials": _by_position(trials)}
-        blocks = many_rows(X, Weights(_by_position(weights)), known, self.n_threads)
-        return blocks or _whole_table(successes, trials)
-
-    @property
-    def _point(self) -> Point:
-        p, weights = _checked(self.probabilities_, self.weights_)
-        return Point(np.sqrt(weights), np.sqrt(np.stack([p, 1 - p], axis=2)).reshape(len(p), -1))
+        return counts_dataset(X, trials, Weights(weights), self.n_threads)
 
     def _each_row(
-        self, output: Output, successes: ArrayLike, trials: ArrayLike | None
+        self,
+        work: Callable[[Predictor, Array], NDArray[Any]],
+        successes: ArrayLike,
+        trials: ArrayLike | None,
+        dtype: DTypeLike = float,
     ) -> NDArray[Any]:
-        rows, point = self._rows(successes, self._trials(None, trials)), self._point
-        if isinstance(rows, Table):
-            return _per_row(output, point, check_threads(self.n_threads), rows)
-        columns = point.roots.shape if output == "responsibilities" else ()
-        dtype, size = np.intp if output == "labels" else float, block_rows(point.theta.size)
-        return rows.per_row(partial(_per_row, output, point, 1), columns, dtype, size)
+        dataset = self._dataset(successes, self._trials(None, trials))
+        columns = self.weights_.shape if work is Predictor.responsibilities else ()
+        return self._predictor(dataset.names).each_row(work, dataset, columns, dtype)
 
     def predict(self, successes: ArrayLike, trials: ArrayLike | None = None) -> NDArray[np.intp]:
         """The most probable component of each row, shape (n_rows,)."""
-        return self._each_row("labels", successes, trials)
+        return self._each_row(Predictor.labels, successes, trials, np.intp)
 
     def fit_predict(
         self,
@@ -284,11 +251,11 @@ class BinomialMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
 
         A row that no component can produce goes to those that it contradicts in the fewest trials.
         """
-        return self._each_row("responsibilities", successes, trials)
+        return self._each_row(Predictor.responsibilities, successes, trials)
 
     def score_samples(self, successes: ArrayLike, trials: ArrayLike | None = None) -> Array:
         """log p(x) for each row, shape (n_rows,); −∞ for one that no component can produce."""
-        return self._each_row("log_density", successes, trials)
+        return self._each_row(Predictor.log_density, successes, trials)
 
     def score(
         self,
@@ -299,21 +266,8 @@ class BinomialMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
         trials: ArrayLike | None = None,
     ) -> float:
         """The mean log-likelihood of the rows that have trials."""
-        rows, point = self._rows(successes, self._trials(y, trials), sample_weight), self._point
-        if isinstance(rows, Table):
-            weights = np.ones(len(rows))
-            if sample_weight is not None:
-                weights = check_weights(sample_weight, len(rows), "sample_weight")
-            total, size = _score_sums(point, check_threads(self.n_threads), rows, weights)
-        else:
-
-            def on_block(part: Part) -> list[Any]:
-                return _score_sums(point, 1, part.table, part.weights)
-
-            total, size = rows.reduce(on_block, added, block_rows(point.theta.size))
-        if not size:
-            raise ValueError("no row has any trials")
-        return float(total / size)
+        dataset = self._dataset(successes, self._trials(y, trials), sample_weight)
+        return self._predictor(dataset.names).score(dataset)
 
     def sample(
         self, n_samples: int = 1, trials: ArrayLike | None = None, random_state: RandomState = None

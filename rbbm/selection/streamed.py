@@ -14,19 +14,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rbbm._progress import Report
+from rbbm.diagnostics import Diagnostic, InputError, Message
+from rbbm.families import optional
 from rbbm.families.base import Family
-from rbbm.kernels.weights import Meaning
-from rbbm.mixture import choice
-from rbbm.mixture.candidates import Candidate, Comparison
+from rbbm.mixture.candidates import Candidate, Choice, Comparison
 from rbbm.mixture.climb import newton, ranked, rounding, tidied
+from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.information import nic
-from rbbm.mixture.likelihood import Likelihood, Point
-from rbbm.mixture.moves import Moves, removals
-from rbbm.mixture.overdispersion import overdispersion
-from rbbm.mixture.sample import RowWeights
+from rbbm.mixture.likelihood import Likelihood
+from rbbm.mixture.moves import Moves
 from rbbm.mixture.search import BRISK, Search
 from rbbm.mixture.stream import Stream, Streamed, of_each, sums_of_each
 from rbbm.mixture.sweep import Sweep
+from rbbm.selection import choice
+from rbbm.selection.overdispersion import overdispersion
 
 CRITERIA = "auto", "bic", "icl", "nic"
 _ENTRANTS, _HEAT_PASSES, _FINALISTS = 12, 3, 2
@@ -45,7 +46,7 @@ _BLEND = 1e-3  # of each row, shared among all components, which lifts a start o
 
 
 @dataclass(frozen=True, eq=False)
-class _Fit(Candidate):
+class _StreamedCandidate(Candidate):
     """Each number is of all the rows. Unless it has been ``climbed``, its NIC is left out."""
 
     likelihood: Streamed
@@ -53,25 +54,25 @@ class _Fit(Candidate):
 
     @property
     def log_likelihood(self) -> float:
-        return self.point.height + self.likelihood.stream.constant
+        return self.estimate.log_likelihood + self.likelihood.stream.constant
 
     @cached_property
     def icl(self) -> float:
-        return self.bic + float(of_each([(self.likelihood, self.point)], _log_certainty)[0])
+        return self.bic + float(of_each([(self.likelihood, self.estimate)], _log_certainty)[0])
 
     @cached_property
     def nic(self) -> float:
-        return nic(self.likelihood, self.point) if self.climbed and self.is_maximum else math.nan
+        return nic(self.likelihood, self.estimate) if self.climbed and self.is_maximum else math.nan
 
 
-def _log_certainty(rows: Likelihood, point: Point) -> list[Any]:
-    return [rows.sample.repeats @ np.log(rows.per_row("certainty", point))]
+def _log_certainty(rows: Likelihood, estimate: Estimate) -> list[Any]:
+    return [rows.sample.repeats @ np.log(rows.per_row("certainty", estimate))]
 
 
-def _with_icl(fits: Sequence[_Fit]) -> None:
+def _with_icl(fits: Sequence[_StreamedCandidate]) -> None:
     """One reading of the rows serves them all."""
     if fits := [fit for fit in fits if "icl" not in vars(fit)]:
-        sums = of_each([(fit.likelihood, fit.point) for fit in fits], _log_certainty)
+        sums = of_each([(fit.likelihood, fit.estimate) for fit in fits], _log_certainty)
         for fit, logs in zip(fits, sums, strict=True):
             vars(fit)["icl"] = fit.bic + float(logs)
 
@@ -80,7 +81,7 @@ class _Entry(NamedTuple):
     """A point under the likelihood that is climbed, which may be a regularised one."""
 
     likelihood: Streamed
-    point: Point
+    estimate: Estimate
     hope: float = math.inf  # what it may still gain
 
 
@@ -90,11 +91,11 @@ class _Contest:
         self._is_fixed, self._drawn = is_fixed, stream.drawn
         self._sample = stream.sample(stream.drawn, stream.n)
         self._rng = np.random.default_rng(0)
-        self._fits: dict[tuple[Any, ...], _Fit] = {}
+        self._fits: dict[tuple[Any, ...], _StreamedCandidate] = {}
 
-    def _entry(self, family: Family, point: Point) -> _Entry:
+    def _entry(self, family: Family, estimate: Estimate) -> _Entry:
         likelihood = Streamed(family, self._sample, self._stream.n_threads, stream=self._stream)
-        return _Entry(likelihood, point._replace(converged=False))
+        return _Entry(likelihood, estimate._replace(converged=False))
 
     def _on_sample(self, family: Family) -> Likelihood:
         return Likelihood(family, self._sample, self._stream.n_threads)
@@ -102,28 +103,40 @@ class _Contest:
     def _loss(self, n_parameters: int) -> float:
         return _LOSS_BOUND * n_parameters * self._stream.n / (2 * len(self._stream.drawn.repeats))
 
-    def _score(self, fit: _Fit) -> float:
-        if self._is_fixed and fit.family.bounded:  # where a smaller size only stands in
+    def _score(self, fit: _StreamedCandidate) -> float:
+        if self._is_fixed and optional.is_bounded(
+            fit.family
+        ):  # where a smaller size only stands in
             return fit.log_likelihood
         if self._criterion == "nic" and not fit.climbed:
             return fit.log_likelihood - fit.family.n_parameters(fit.k)
         return fit.score(self._criterion)
 
-    def _judged(self, entries: Sequence[_Entry], climbed: bool = False) -> list[_Fit]:
+    def _judged(self, entries: Sequence[_Entry], climbed: bool = False) -> list[_StreamedCandidate]:
         """A regularised fit is judged by its plain likelihood."""
-        fits = [_Fit(entry.likelihood, entry.point, True, climbed) for entry in entries]
-        if ridged := [i for i, fit in enumerate(fits) if fit.family.is_regularised]:
-            families = (fits[i].family.regularised(False) or fits[i].family for i in ridged)
+        fits = [
+            _StreamedCandidate(entry.likelihood, entry.estimate, True, climbed) for entry in entries
+        ]
+        if ridged := [i for i, fit in enumerate(fits) if optional.is_regularised(fit.family)]:
+            families = (
+                optional.regularised(fits[i].family, False) or fits[i].family for i in ridged
+            )
             plain = [
-                self._entry(f, fits[i].point)[:2] for f, i in zip(families, ridged, strict=True)
+                self._entry(f, fits[i].estimate)[:2] for f, i in zip(families, ridged, strict=True)
             ]
             for i, (rows, _), sums in zip(ridged, plain, sums_of_each(plain), strict=True):
-                fits[i] = _Fit(rows, fits[i].point._replace(height=sums[0]), False)
+                fits[i] = _StreamedCandidate(
+                    rows, fits[i].estimate._replace(log_likelihood=sums[0]), False
+                )
         if self._criterion == "icl":
             _with_icl(fits)
         for fit in fits:
-            known = self._fits.setdefault(key := (*fit.family.description.values(), fit.k), fit)
-            if fit.point.height >= known.point.height - rounding(known.point.height):
+            known = self._fits.setdefault(
+                key := (*optional.description(fit.family).values(), fit.k), fit
+            )
+            if fit.estimate.log_likelihood >= known.estimate.log_likelihood - rounding(
+                known.estimate.log_likelihood
+            ):
                 self._fits[key] = fit
         return fits
 
@@ -136,11 +149,13 @@ class _Contest:
             self._report(f"{len(running)} candidates on all the rows")
             each = sums_of_each([entry[:2] for entry in running.values()])
             highest = max(sums[0] for sums in each)
-            for (i, (rows, point, _)), sums in zip(list(running.items()), each, strict=True):
-                loss = self._loss(rows.family.n_parameters(len(point.theta)))
-                gain = abs(sums[0] - done[i].point.height) if turn else loss
-                done[i] = _Entry(rows, point._replace(height=sums[0]), _STEP_BOUND * gain)
-                if (after := rows.maximised(point, sums)) is None:
+            for (i, (rows, estimate, _)), sums in zip(list(running.items()), each, strict=True):
+                loss = self._loss(rows.family.n_parameters(estimate.k))
+                gain = abs(sums[0] - done[i].estimate.log_likelihood) if turn else loss
+                done[i] = _Entry(
+                    rows, estimate._replace(log_likelihood=sums[0]), _STEP_BOUND * gain
+                )
+                if (after := rows.maximised(estimate, sums)) is None:
                     del running[i], done[i]
                 elif turn and sums[0] + done[i].hope + loss < highest:
                     del running[i]
@@ -149,29 +164,35 @@ class _Contest:
         return list(done.values())
 
     def _climbed(self, entry: _Entry, n_steps: int, rival: float = -math.inf) -> _Entry:
-        rows, point, _ = entry
-        self._report(f"{(k := len(point.theta))} components on all the rows")
+        rows, estimate, _ = entry
+        self._report(f"{(k := estimate.k)} components on all the rows")
         is_dear = rows.family.n_parameters(k) ** 2 > _DEAR_NEWTON * rows.row_cost(k)
-        if (is_dear or rows.family.is_regularised) and not point.converged:
-            point = next(iter(rows.em([point], _EM_PER_NEWTON * n_steps, _TOL)), point)
-        if not point.converged and not (is_dear and math.isfinite(rival)):
-            point = newton(rows, point, _TOL, rival, n_steps)
-        return entry if rows.degenerate(point) else _Entry(rows, point, 0)
+        if (is_dear or optional.is_regularised(rows.family)) and not estimate.converged:
+            estimate = next(iter(rows.em([estimate], _EM_PER_NEWTON * n_steps, _TOL)), estimate)
+        if not estimate.converged and not (is_dear and math.isfinite(rival)):
+            estimate = newton(rows, estimate, _TOL, rival, n_steps)
+        return entry if rows.degenerate(estimate) else _Entry(rows, estimate, 0)
 
     def start(self, whole: Family, found: Sequence[Candidate]) -> bool:
         """From the sample's fits of the variants of ``whole``, of which the first leads until
         another beats it. Returns whether any of them is sound on all the rows.
         """
-        self._variants = [family for families in whole.variants() for family in families]
+        self._variants = [family for families in optional.variants(whole) for family in families]
         entries = []
         for fit in found[:_ENTRANTS]:
-            family = next(f for f in self._variants if f.description == fit.family.description)
-            entries.append(self._entry(family, _lifted(self._on_sample(family), fit.point)))
+            family = next(
+                f
+                for f in self._variants
+                if optional.description(f) == optional.description(fit.family)
+            )
+            entries.append(self._entry(family, _lifted(self._on_sample(family), fit.estimate)))
         if not (field := self._heats(entries)):
             return False
         self._best = self._climbed(field[0], _FINAL_STEPS)
         self.best = self._judged([self._best], True)[0]
-        self._challenge(field[1:], self._best.point.height - field[0].point.height)
+        self._challenge(
+            field[1:], self._best.estimate.log_likelihood - field[0].estimate.log_likelihood
+        )
         return True
 
     def _challenge(self, field: Sequence[_Entry], hope: float, most: int = _FINALISTS) -> bool:
@@ -180,35 +201,35 @@ class _Contest:
         for score, entry in sorted(zip(scores, field, strict=True), key=lambda x: -x[0])[:most]:
             if (behind := self._score(self.best) + _LEAST_GAIN - score) > entry.hope + hope:
                 continue
-            entry = self._climbed(entry, _TRIAL_STEPS, entry.point.height + behind)
-            fit = self._judged([entry], entry.point.converged or self._criterion == "nic")[0]
+            entry = self._climbed(entry, _TRIAL_STEPS, entry.estimate.log_likelihood + behind)
+            fit = self._judged([entry], entry.estimate.converged or self._criterion == "nic")[0]
             if self._score(fit) > self._score(self.best) + _LEAST_GAIN:
                 self._best, self.best = entry, fit
         return self.best is not first
 
-    def _seeded(self) -> list[Point]:
+    def _seeded(self) -> list[Estimate]:
         """The best fit with a light component among the rows that it explains worst."""
-        (rows, point, _), stream = self._best, self._stream
-        misfits = stream.misfits(rows.family, point, rows.row_cost(self.best.k))
+        (rows, estimate, _), stream = self._best, self._stream
+        misfits = stream.misfits(rows.family, estimate, rows.row_cost(self.best.k))
         self._drawn = misfits.completed_by(self._drawn)
         self._sample = stream.sample(self._drawn, stream.n)
         near = self._on_sample(rows.family)
         worst = replace(near, sample=stream.sample(misfits, float(misfits.repeats.sum())))
-        seeds = Moves(worst, point, self._rng).insertions(_SEEDS)
-        starts = [point.joined(seed.theta[:1], _SEED_ROWS / stream.n) for seed in seeds]
+        seeds = Moves(worst, estimate, self._rng).insertions(_SEEDS)
+        starts = [estimate.joined(seed.theta[:1], _SEED_ROWS / stream.n) for seed in seeds]
         found = ranked(near.em(starts, _SAMPLE_STEPS, _SAMPLE_TOL), 100 * _SAMPLE_TOL)
-        return [point.joined(each.theta[:1], each.weights[0]) for each in found]
+        return [estimate.joined(each.theta[:1], each.weights[0]) for each in found]
 
-    def _adopted(self, family: Family) -> list[Point]:
+    def _adopted(self, family: Family) -> list[Estimate]:
         """The best fit's grouping in a variant of its family, at the maximum on the sample."""
-        moves = Moves(self._on_sample(self._best.likelihood.family), self._best.point, self._rng)
+        moves = Moves(self._on_sample(self._best.likelihood.family), self._best.estimate, self._rng)
         near = self._on_sample(family)
         return near.em(moves.adopted_by(near), _SAMPLE_STEPS, _SAMPLE_TOL)
 
     def _grow(self) -> bool:
         """Whether one more component takes the lead."""
         family, freest, k = self._best.likelihood.family, self._variants[0], self.best.k
-        entries = [self._entry(family, point) for point in self._seeded()]
+        entries = [self._entry(family, estimate) for estimate in self._seeded()]
         for variant in [family] if family == freest else [family, freest]:
             search = Search(self._on_sample(variant))
             search.fits[k] = self._adopted(variant)
@@ -219,21 +240,27 @@ class _Contest:
         """Whether a component does better among the misfits."""
         family, k, seeded = self._best.likelihood.family, self.best.k, self._seeded()
         near = self._on_sample(family)
-        level = max((point.height for point in self._adopted(family)), default=-math.inf)
-        starts = [start for point in seeded for start in removals(point)[1:]]
+        level = max(
+            (estimate.log_likelihood for estimate in self._adopted(family)), default=-math.inf
+        )
+        starts = [start for estimate in seeded for start in estimate.removals()[1:]]
         starts = ranked(near.em(starts, 2, 0), 0)[:_SEEDS]
         found = ranked(near.em(starts, _SAMPLE_STEPS, _SAMPLE_TOL), 100 * _SAMPLE_TOL)
         loss = self._loss(family.n_parameters(k))
-        close = [p for p in found if p.height > level - loss and abs(p.height - level) > 1]
+        close = [
+            p
+            for p in found
+            if p.log_likelihood > level - loss and abs(p.log_likelihood - level) > 1
+        ]
         return self._challenge(self._heats([self._entry(family, p) for p in close]), loss / k, 1)
 
     def _prune(self) -> bool:
         """Whether the fit does better without a component that later ones have made spare."""
         family, k = self._best.likelihood.family, self.best.k
         near = self._on_sample(family)
-        starts = ranked(near.em(removals(self._best.point), 2, 0), 0)[:_SEEDS]
+        starts = ranked(near.em(self._best.estimate.removals(), 2, 0), 0)[:_SEEDS]
         found = ranked(near.em(starts, _SAMPLE_STEPS, _SAMPLE_TOL), 100 * _SAMPLE_TOL)
-        entries = [self._entry(family, point) for point in found]
+        entries = [self._entry(family, estimate) for estimate in found]
         return self._challenge(self._heats(entries), self._loss(family.n_parameters(k - 1)))
 
     def _vary(self) -> None:
@@ -261,51 +288,57 @@ class _Contest:
             self._vary()
         return beyond
 
-    def finish(self) -> tuple[_Fit, Comparison]:
+    def finish(self) -> tuple[_StreamedCandidate, Comparison]:
         entry = self._climbed(self._best, _FINAL_STEPS)
         rows = replace(entry.likelihood, sample=self._sample)
-        best = self._judged([_Entry(rows, tidied(rows, entry.point))], True)[0]
-        same = best.family.description, best.k
+        best = self._judged([_Entry(rows, tidied(rows, entry.estimate))], True)[0]
+        same = optional.description(best.family), best.k
         others = [
             fit
             for fit in self._fits.values()
-            if (fit.family.description, fit.k) != same and (fit.k == best.k or not self._is_fixed)
+            if (optional.description(fit.family), fit.k) != same
+            and (fit.k == best.k or not self._is_fixed)
         ]
         _with_icl(fits := [best, *sorted(others, key=lambda fit: -self._score(fit))])
         return best, Comparison(self._criterion, tuple(fit.row(fit is best) for fit in fits))
 
 
-def _lifted(likelihood: Likelihood, point: Point) -> Point:
+def _lifted(likelihood: Likelihood, estimate: Estimate) -> Estimate:
     """Off any boundary: what a sample never shows, all the rows may."""
-    if not likelihood.family.discrete or point.theta.all():
-        return point
-    given = likelihood.per_row("responsibilities", point)
-    return likelihood.stepped(point, 1, given + _BLEND * (1 / len(point.roots) - given)) or point
+    if not optional.has_zeros(likelihood.family, estimate.theta):
+        return estimate
+    given = likelihood.per_row("responsibilities", estimate)
+    return (
+        likelihood.stepped(estimate, 1, given + _BLEND * (1 / len(estimate.roots) - given))
+        or estimate
+    )
 
 
 def of_stream(
     stream: Stream, k: int | None, most: int | None, criterion: str, report: Report
-) -> choice.Choice:
+) -> Choice:
     """The best of the family's variants with k components, or else with up to ``most``."""
     criterion, most = criterion.replace("auto", "bic"), k or most or choice.USUAL_MOST
     sample = stream.sample(stream.drawn, min(len(stream.drawn.repeats), stream.n))
     own = Likelihood(stream.family, sample, stream.n_threads)
-    found = Sweep(own, range(k or 1, most + 1), criterion, report).run()
-    if not found and stream.family.bounded:  # the sample has no use for k components
-        found = [choice.of_size(own, k or 1, criterion, report).best]
-    contest, remarks = _Contest(stream, criterion, bool(k), report), list[str]()
-    if not contest.start(stream.family if k else stream.family.for_choice(), found):
-        best, _, remarks, _ = choice.regularised_choice(own, most := k or 1, report, [])
-        if not contest.start(stream.family.regularised() or stream.family, found := [best]):
-            raise ValueError(f"every fit of {most} component(s) is degenerate: take fewer")
+    least = k or own.smallest.k
+    found = Sweep(own, range(least, most + 1), criterion, report).run()
+    if not found and own.is_bounded:  # The sample has no use for k components.
+        found = [choice.of_size(own, least, criterion, report).best]
+    contest, diagnostics = _Contest(stream, criterion, bool(k), report), list[Diagnostic]()
+    if not contest.start(stream.family if k else optional.for_choice(stream.family), found):
+        regularised = choice.regularised_choice(own, most := least, report)
+        found, diagnostics = [regularised.best], list(regularised.diagnostics)
+        if not contest.start(optional.regularised(stream.family) or stream.family, found):
+            raise InputError(f"every fit of {most} component(s) is degenerate: take fewer")
     beyond = contest.improve(most)
     best, comparison = contest.finish()
     if k:
-        remarks += filter(None, [sample.unidentified(k), choice.spare_remark(best.k, k)])
-    else:
-        weights = stream.part.weights * (sample.n / stream.part.weights.sum())
-        drawn = RowWeights(weights, Meaning.FRACTIONS, weights)
-        if wider := overdispersion(found, stream.part.table, drawn):
-            remarks.append(f"on a sample of {len(weights):,} rows, {wider}")
-        remarks += choice.size_remarks(best.k, sample, most, beyond)
-    return choice.Choice(best, comparison, remarks, k - best.k if k else 0)
+        diagnostics += choice.doubts_of_given_size(sample, k, best.k)
+        return Choice(best, comparison, diagnostics, k - best.k)
+    for doubt in overdispersion(found):
+        rows = len(stream.drawn.repeats)
+        message = Message("on a sample of {rows:,} rows, {doubt}", rows=rows, doubt=doubt.message)
+        diagnostics.append(replace(doubt, message=message))
+    diagnostics += choice.doubts_of_chosen_size(sample, best.k, most, beyond)
+    return Choice(best, comparison, diagnostics)

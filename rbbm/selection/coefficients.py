@@ -16,12 +16,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from rbbm.data.table import Flags
+from rbbm.families import optional
 from rbbm.families.dimension import dimension, n_parameters
 from rbbm.families.gaussian import Gaussian
-from rbbm.families.table import Flags
 from rbbm.kernels.checks import Array
-from rbbm.mixture.likelihood import Likelihood, Point
-from rbbm.mixture.singular_bic import sbic
+from rbbm.mixture.estimate import Estimate
+from rbbm.mixture.likelihood import Likelihood
+from rbbm.selection.singular_bic import sbic
 from rbbm.singular.families import mixture_pair
 from rbbm.singular.pairs import Pair
 
@@ -62,11 +64,6 @@ class Coefficient(NamedTuple):
     standing: Literal["exact", "upper bound", "approximate"]
 
 
-def gaussian_coefficient(i: int, j: int, n_features: int) -> Coefficient:
-    pair = mixture_pair(i, j, n_features, _UNIFORM)
-    return Coefficient(pair.value, pair.multiplicity, "exact")
-
-
 def _spare_pair(spare: int, free: int) -> Pair:
     """What components of so many parameters each add, by the mixture formula."""
     pair = mixture_pair(1 + spare, 1, free, _UNIFORM)
@@ -101,8 +98,8 @@ class Coefficients:
 
     def __init__(self, likelihood: Likelihood) -> None:
         self._family, self._sample = likelihood.family, likelihood.sample
-        self._design = self._family.design(self._sample.values)
-        self._moments = self._family.moments(self._sample.values)
+        self._design = optional.design(self._family, self._sample.values)
+        self._moments = optional.moments(self._family, self._sample.values)
         self._free = self._family.n_parameters(2) - self._family.n_parameters(1) - 1
         self._dimensions: dict[int, int] = {}
 
@@ -155,10 +152,10 @@ class Coefficients:
         known = _spare_class(longest, free, j) if spare else _spare_pair(0, self._free)
         return None if known is None else (known, True)
 
-    def triangle(self, fits: Sequence[Point]) -> list[tuple[Coefficient, ...]]:
+    def triangle(self, fits: Sequence[Estimate]) -> list[tuple[Coefficient, ...]]:
         """Entry [i][j] is for i + 1 components, when ``fits[j]`` stands for the truth."""
         sizes = range(1, len(fits) + 1)
-        on_edge = [self._family.discrete and not fit.theta.all() for fit in fits]
+        on_edge = [optional.has_zeros(self._family, fit.theta) for fit in fits]
         return [tuple(self.of(i, j, on_edge[j - 1]) for j in sizes[:i]) for i in sizes]
 
 

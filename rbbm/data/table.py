@@ -9,8 +9,16 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
+from rbbm.diagnostics import CellError, InputError, error
 from rbbm.kernels.checks import Array
-from rbbm.kernels.frames import as_pandas, is_dask, is_pandas, is_sparse, like
+from rbbm.kernels.frames import (
+    as_pandas,
+    frame_labels,
+    is_dask,
+    is_dask_frame,
+    is_pandas,
+    is_sparse,
+)
 from rbbm.kernels.labelled import column_labels, masked_as_nan
 
 Flags = NDArray[np.bool_]
@@ -44,7 +52,7 @@ class Table:
         counts, columns = Counter(self.names), dict(zip(self.names, self.columns, strict=True))
         for name in (name for name in names if counts[name] != 1):
             found = f"are {counts[name]} columns named" if counts[name] else "is no column"
-            raise ValueError(f"there {found} {name!r}: the columns are {list(self.names)}")
+            raise InputError(f"there {found} {name!r}: the columns are {list(self.names)}", name)
         return replace(self, columns=[columns[name] for name in names], names=tuple(names))
 
     def take(self, rows: NDArray[Any]) -> "Table":
@@ -67,12 +75,12 @@ class Table:
         return Table(columns, first.names, index, known)
 
     def fail(self, row: int, column: int, reason: str) -> NoReturn:
-        where = f"row {row}"
-        if self.index is not None:
-            where = f"{self.index.name or 'row'} {self.index[row]}"
+        """Refuse the cell at these positions."""
+        label = int(row) if self.index is None else self.index[row]
+        place = f"row {label}" if self.index is None else f"{self.index.name or 'row'} {label}"
         if self.names != (0,):
-            where += f", column {self.names[column]!r}"
-        raise ValueError(f"{where}: {reason}")
+            place += f", column {self.names[column]!r}"
+        raise CellError(place, reason, self.names[column], label)
 
     def refuse(self, bad: Flags, values: NDArray[Any], reason: str) -> None:
         """Fail at the first cell that is ``bad``, (n, d), with its value put into ``reason``."""
@@ -82,13 +90,18 @@ class Table:
 
     def refuse_empty(self, seen: Flags) -> None:
         for column in np.flatnonzero(~seen.any(axis=0)):
-            raise ValueError(f"column {self.names[column]!r} is empty: no row has any data in it")
+            raise error(
+                "column {column!r} is empty: no row has any data in it", column=self.names[column]
+            )
 
     def refuse_unusable(self, column: int) -> None:
         for cell in self.columns[column][:1]:
             if isinstance(cell, Unusable):
-                name = self.names[column]
-                raise ValueError(f"column {name!r} holds {cell.dtype}, not real numbers or text")
+                raise error(
+                    "column {column!r} holds {dtype}, not real numbers or text",
+                    column=self.names[column],
+                    dtype=cell.dtype,
+                )
 
     def numbers(self) -> Array:
         """The cells as an (n, d) array, with NaN for those that are missing."""
@@ -102,8 +115,8 @@ class Table:
                     self.fail(row, j, f"{cell} is a date or a time, and this family needs numbers")
             try:
                 numbers[:, j] = column
-            except (TypeError, ValueError) as error:
-                raise type(error)(f"column {self.names[j]!r} must hold numbers: {error}") from None
+            except (TypeError, ValueError) as fault:
+                raise type(fault)(f"column {self.names[j]!r} must hold numbers: {fault}") from None
         return numbers
 
     def finite_numbers(self) -> Array:
@@ -115,7 +128,7 @@ class Table:
         if self.index is None or not is_pandas(given) or given.index.equals(self.index):
             return
         if len(given) == len(self) and given.index.isin(self.index).all():
-            raise ValueError(
+            raise InputError(
                 f"{name} has the rows of X in another order: reindex it, or pass an array to "
                 "match them by position"
             )
@@ -134,7 +147,7 @@ class Table:
         """
         given, n, d = self.known.get(role), len(self), len(self.columns)
         if given is None:
-            raise ValueError(f"{role} is needed: a number, or an array with an entry for each row")
+            raise error("{role_is_needed}", role=role)
         if isinstance(given, Table):
             other, named = given, given.names != tuple(range(len(given.names)))
         else:
@@ -146,10 +159,10 @@ class Table:
         values = other.numbers()
         if values.shape not in ((1, 1), (n, 1), (1, d), (n, d)):
             if isinstance(given, Table):
-                raise ValueError(f"{role} must have 1 or {d} columns, not {len(other.names)}")
+                raise InputError(f"{role} must have 1 or {d} columns, not {len(other.names)}")
             shapes = f"({n},)" if d == 1 else f"({n},), (1, {d}) or ({n}, {d})"
             found = np.shape(given)
-            raise ValueError(f"{role} must be a number or have shape {shapes}, not {found}")
+            raise InputError(f"{role} must be a number or have shape {shapes}, not {found}")
         return np.broadcast_to(values, (n, d))
 
 
@@ -165,69 +178,49 @@ def _column(series: Any) -> NDArray[Any]:
     return np.asarray(series.to_numpy(object, na_value=None))
 
 
+def readable(X: Any, name: str = "X") -> Any:
+    """X as an array, or a frame or series of pandas or Dask, so that blocks can be cut from it.
+
+    What is one of those already is neither read nor copied.
+    """
+    if is_sparse(X := as_pandas(X)):
+        raise TypeError(f"{name} is sparse, but dense data is required: use {name}.toarray()")
+    if not (isinstance(X, np.ndarray) or is_pandas(X) or is_dask(X)):
+        cells = np.asarray(given := masked_as_nan(X))
+        # NumPy would turn the numbers beside text into text.
+        X = np.array(given, object) if cells.dtype.kind in "SU" else cells
+    if isinstance(X, np.ndarray) and X.dtype.kind not in "biufOSU":
+        kind = "Complex data" if X.dtype.kind == "c" else X.dtype
+        raise InputError(f"{kind} not supported: {name} must hold real numbers or text")
+    if X.ndim not in (1, 2):
+        raise InputError(f"{name} must have one or two dimensions, not shape {X.shape}")
+    if not is_dask(X) and not X.size:
+        what = "feature(s)" if len(X) else "sample(s)"
+        raise InputError(
+            f"{name} is empty: it has 0 {what} (shape={X.shape}) while a minimum of 1 is required."
+        )
+    return X
+
+
+def column_names(X: Any) -> tuple[Hashable, ...]:
+    """Those of something ``readable``. Columns without names are known by their positions."""
+    if X.ndim == 2:
+        return frame_labels(X) or tuple(range(X.shape[1]))
+    is_series = is_pandas(X) or is_dask_frame(X)
+    return (X.name if is_series and X.name is not None else 0,)
+
+
 def table_of(X: Any, name: str = "X", /, **known: Any) -> Table:
     """From a frame, or an array of one or two dimensions. A masked cell is a missing one."""
     known = {role: as_pandas(given) for role, given in known.items() if given is not None}
-    X = X.compute() if is_dask(X) else as_pandas(X)
-    if is_sparse(X):
-        raise TypeError(f"{name} is sparse, but dense data is required: use {name}.toarray()")
-    if is_pandas(X) and X.size:
-        frame = X.to_frame() if X.ndim == 1 else X
-        names = tuple(range(1) if X.ndim == 1 and X.name is None else frame.columns)
-        return Table([_column(series) for _, series in frame.items()], names, frame.index, known)
-    cells = np.asarray(given := masked_as_nan(X))
-    if cells.dtype.kind in "OSU":  # NumPy would turn the numbers beside text into text
+    X = readable(X.compute() if is_dask(X) else X, name)
+    if is_pandas(X):
+        series = [X] if X.ndim == 1 else [own for _, own in X.items()]
+        return Table([_column(own) for own in series], column_names(X), X.index, known)
+    cells = np.asarray(masked_as_nan(X))
+    if cells.dtype.kind in "OSU":
         import pandas as pd
 
-        cells = np.array(given, object)
+        cells = cells.astype(object)
         cells[pd.isna(cells)] = None
-    elif cells.dtype.kind not in "biuf":
-        kind = "Complex data" if cells.dtype.kind == "c" else cells.dtype
-        raise ValueError(f"{kind} not supported: {name} must hold real numbers or text")
-    if cells.ndim not in (1, 2):
-        raise ValueError(f"{name} must have one or two dimensions, not shape {cells.shape}")
-    if not cells.size:
-        what = "feature(s)" if len(cells) else "sample(s)"
-        raise ValueError(
-            f"{name} is empty: it has 0 {what} (shape={cells.shape}) while a minimum of 1 is "
-            "required."
-        )
-    columns = list(cells.reshape(len(cells), -1).T)
-    return Table(columns, column_labels(X) or tuple(range(len(columns))), None, known)
-
-
-def as_given(table: Table, named: bool) -> Any:
-    """A frame if the columns are ``named``, and otherwise an array."""
-    if not named:
-        return np.column_stack(table.columns)
-    import pandas as pd
-
-    return pd.DataFrame(dict(zip(table.names, table.columns, strict=True)))
-
-
-def _like(cells: NDArray[Any], dtype: Any) -> Any:
-    """A column of text or of categories stays one. A category may stand as its text."""
-    import pandas as pd
-
-    if isinstance(dtype, pd.CategoricalDtype):
-        known = {key: each for each in dtype.categories for key in (str(each), each)}
-        values = [known.get(cell, cell) for cell in cells]
-        return pd.Categorical(values, [*dict.fromkeys([*dtype.categories, *values])], dtype.ordered)
-    return pd.array(cells, dtype) if isinstance(dtype, pd.StringDtype) else cells
-
-
-def filled(X: Any, table: Table, guesses: Mapping[Hashable, NDArray[Any]]) -> Any:
-    """A copy of X, which ``table`` was made of, with the guesses in its missing cells."""
-    import pandas as pd
-
-    columns = list(table.columns)
-    for j, name in enumerate(table.names):
-        if name in guesses and (gone := pd.isna(columns[j])).any():
-            columns[j] = np.where(gone, guesses[name], columns[j])
-    if not is_pandas(given := X.compute() if is_dask(X) else as_pandas(X)):
-        return np.column_stack(columns).reshape(np.shape(given))
-    frame = pd.DataFrame(given).copy()
-    for j, column in enumerate(columns):
-        if column is not table.columns[j]:
-            frame.isetitem(j, _like(column, frame.dtypes.iloc[j]))
-    return like(X, frame.iloc[:, 0].rename(given.name) if given.ndim == 1 else frame)
+    return Table(list(cells.reshape(len(cells), -1).T), column_names(X), None, known)

@@ -1,0 +1,52 @@
+"""The library's diagnostics and errors, in the words of the command line."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from rbbm.diagnostics import Diagnostic, InputError, Terms, worded
+
+TERMS: Terms = {
+    "X": "the table",
+    "any_size": "--components any",
+    "covariance": "--covariance",
+    "criteria": "--criteria",
+    "criterion": "--criterion",
+    "family": "--family",
+    "family_forms": "one of",
+    "level": "--level",
+    "max_components": "--max-components",
+    "n_clusters": "--groups",
+    "n_components": "--components",
+    "no_size": "none",
+    "noise": "--noise",
+    "role_is_needed": "--{role} is needed: a number, or the name of a column",
+    "sample_weight": "--weights",
+    "stderr": "--stderr",
+    "survey_weight": "--survey-weights",
+    "this_covariance": "--covariance {code!r}",
+    "this_criterion": "--criterion {name}",
+    "this_family": "--family {name}",
+}
+
+
+def text_of(error: Exception) -> str:
+    return worded(error.message, TERMS) if isinstance(error, InputError) else str(error)
+
+
+def warn_of(diagnostics: Iterable[Diagnostic]) -> None:
+    for each in diagnostics:
+        warnings.warn(worded(each.message, TERMS), stacklevel=1)
+
+
+@contextmanager
+def recorded_warnings() -> Iterator[list[str]]:
+    """Yields a list, which has the distinct warnings once the context has ended and shown them."""
+    messages: list[str] = []
+    try:
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            yield messages
+    finally:
+        messages += dict.fromkeys(str(warning.message) for warning in caught)
+        for message in messages:
+            warnings.warn(message, stacklevel=1)

@@ -1,0 +1,77 @@
+"""What the estimators of mixtures have in common."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+
+from rbbm._estimator import warn_caller
+from rbbm._random import RandomState
+from rbbm.data.dataset import Dataset, Known, prepare
+from rbbm.diagnostics import Diagnostic, InputError, Kind
+from rbbm.estimators.saved import Options
+from rbbm.kernels.threads import check_threads
+from rbbm.kernels.weights import Weights
+from rbbm.mixture.prediction import Predictor
+
+Beside = ArrayLike | None
+"""Trials, exposures or standard errors: a number, or a value for each row, column or cell."""
+
+# scikit-learn's metadata routing hands these to each method without being asked.
+BESIDE_THE_ROWS = {"trials": True, "exposure": True, "stderr": True}
+WITH_DESIGN = BESIDE_THE_ROWS | {"survey_weight": True}
+
+
+def warn_of(diagnostics: Iterable[Diagnostic]) -> None:
+    for each in diagnostics:
+        category = ConvergenceWarning if each.kind is Kind.NOT_CONVERGED else RuntimeWarning
+        warn_caller(str(each), category)
+
+
+class Estimator(BaseEstimator):  # type: ignore[misc]
+    """A subclass holds one frozen result, and has the parameters below among its own."""
+
+    __metadata_request__fit: ClassVar = WITH_DESIGN
+    __metadata_request__predict: ClassVar = BESIDE_THE_ROWS
+    __metadata_request__predict_proba: ClassVar = BESIDE_THE_ROWS
+
+    random_state: RandomState
+    n_threads: int | None
+    progress: bool
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    @property
+    def _options(self) -> Options:
+        return Options(self.random_state, self.n_threads, self.progress)
+
+    def _training_data(self, X: ArrayLike, y: Any, weights: Weights, known: Known) -> Dataset:
+        """For an estimator that has no use for y."""
+        dataset = prepare(X, weights, known, self.n_threads)
+        if y is not None and dataset.X.ndim == 1:
+            # Beside a single column, a second argument was surely meant as something else.
+            raise InputError(
+                "y is not used: pass sample_weight, trials, exposure or stderr by name. In a "
+                "pipeline, X needs two dimensions"
+            )
+        return dataset
+
+    def _record_columns(self, predictor: Predictor) -> None:
+        self.n_features_in_ = len(predictor.names)
+        self.__dict__.pop("feature_names_in_", None)
+        if predictor.named and all(isinstance(name, str) for name in predictor.names):
+            self.feature_names_in_ = np.array(predictor.names, object)
+
+    def _own(self, predictor: Predictor) -> Predictor:
+        """With the estimator's name and its present number of threads."""
+        return replace(
+            predictor, n_threads=check_threads(self.n_threads), owner=type(self).__name__
+        )

@@ -1,0 +1,261 @@
+"""The optional ``protocols`` as functions of any family.
+
+Each function asks those parts of the family that have the protocol, and has a default for the rest.
+A family that is no mixed table is its own only part.
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rbbm.data.table import Flags, Table
+from rbbm.diagnostics import Diagnostic
+from rbbm.families import protocols as has
+from rbbm.families.base import Family
+from rbbm.families.conjugate import ConjugateForm, joined
+from rbbm.families.dimension import Design, too_few_trials
+from rbbm.families.effects import Effect
+from rbbm.families.entries import LIMITS, Entry, Trait, by_column, by_shape
+from rbbm.families.line import Line
+from rbbm.families.product import Product, by_part, parameter_name, parts_of, with_parts
+from rbbm.kernels.checks import Array
+
+# Degenerate fits, and covariance models.
+
+
+def is_bounded(family: Family) -> bool:
+    """Whether the density is bounded, whatever the parameters."""
+    return not any(isinstance(part, has.Unbounded) for part in parts_of(family))
+
+
+def degenerate(family: Family, theta: Array, rows: Array) -> bool:
+    each = by_part(family, width=theta)
+    return any(isinstance(part, has.Unbounded) and part.degenerate(own, rows) for part, own in each)
+
+
+def has_noise(family: Family) -> bool:
+    return isinstance(family, has.Ellipsoidal) and family.noise
+
+
+def description(family: Family) -> dict[str, str]:
+    """What tells a family from the other candidates of a fit, by the names of a table's columns."""
+    parts = [part for part in parts_of(family) if part.columns]
+    found = {"family": [part.name for part in parts]}
+    if models := [str(part.covariance) for part in parts if isinstance(part, has.Ellipsoidal)]:
+        found["covariance"] = models
+    return {key: " × ".join(dict.fromkeys(names)) for key, names in found.items()}
+
+
+def variants(family: Family) -> tuple[list[Family], list[Family]]:
+    """The parts take their variants in step, since all combinations would be too many."""
+    each = [
+        part.variants() if isinstance(part, has.Ellipsoidal) else ([part], [])
+        for part in parts_of(family)
+    ]
+
+    def in_step(lists: Sequence[list[Family]], count: int) -> list[Family]:
+        return [with_parts(family, [own[i % len(own)] for own in lists]) for i in range(count)]
+
+    first, second = [own[0] for own in each], [own[1] or own[0] for own in each]
+    n_first, n_second = (max(len(own[i]) for own in each) for i in (0, 1))
+    return in_step(first, n_first), in_step(second, n_second)
+
+
+def regularised(family: Family, on: bool = True) -> Family | None:
+    """None if no part can be regularised."""
+    parts = parts_of(family)
+    if not any(isinstance(part, has.Ellipsoidal) for part in parts):
+        return None
+    changed = [p.regularised(on) if isinstance(p, has.Ellipsoidal) else p for p in parts]
+    return with_parts(family, changed)
+
+
+def is_regularised(family: Family) -> bool:
+    return any(isinstance(p, has.Ellipsoidal) and p.is_regularised for p in parts_of(family))
+
+
+def for_choice(family: Family) -> Family:
+    parts = [p.for_choice() if isinstance(p, has.Ellipsoidal) else p for p in parts_of(family)]
+    return with_parts(family, parts)
+
+
+def diagnostics(
+    family: Family, values: Array, repeats: Array, theta: Array
+) -> Iterator[Diagnostic]:
+    for part, own_values, own_theta in by_part(family, n_columns=values, width=theta):
+        if isinstance(part, has.Ellipsoidal):
+            yield from part.diagnostics(own_values, repeats, own_theta)
+
+
+# Probabilities and rates of exactly 0.
+
+
+def is_discrete(family: Family) -> bool:
+    return all(isinstance(part, has.Discrete) for part in parts_of(family) if part.columns)
+
+
+def has_zeros(family: Family, theta: Array) -> bool:
+    """Whether the components of a discrete family rule something out."""
+    return is_discrete(family) and not theta.all()
+
+
+def on_boundary(family: Family, theta: Array, sums: Array) -> Iterator[Array]:
+    """A mixed table has one such theta: the most cautious of each part."""
+    if isinstance(family, has.Discrete):
+        yield from family.on_boundary(theta, sums)
+    elif isinstance(family, Product):
+        columns = []
+        for part, own, own_sums in by_part(family, width=theta, n_sums=sums):
+            columns.append([own, *on_boundary(part, own, own_sums)][-1])
+        yield np.hstack(columns)
+
+
+def off_boundary(family: Family, theta: Array, sums: Array) -> Array:
+    each = by_part(family, width=theta, n_sums=sums)
+    return np.hstack(
+        [
+            p.off_boundary(own, total) if isinstance(p, has.Discrete) else own
+            for p, own, total in each
+        ]
+    )
+
+
+def exposures(family: Family, sums: Array) -> dict[str, Array]:
+    found: dict[str, Array] = {}
+    for part, own in by_part(family, n_sums=sums):
+        by_name = part.exposures(own) if isinstance(part, has.Discrete) else {}
+        found |= {parameter_name(family, part, name): value for name, value in by_name.items()}
+    return found
+
+
+def new_answers(family: Family, table: Table) -> dict[Hashable, Flags]:
+    found: dict[Hashable, Flags] = {}
+    for part in parts_of(family):
+        if isinstance(part, has.HasCategories):
+            found |= part.new_answers(part.read(table))
+    return found
+
+
+# What the rows can tell.
+
+
+def design(family: Family, values: Array) -> Design | None:
+    """The trials behind the rows, if those limit what every column can tell."""
+    designs = []
+    for part, own in by_part(family, n_columns=values):
+        if not isinstance(part, has.LimitedByTrials):
+            return None
+        designs.append(part.design(own))
+    trials, outcomes, dispersed = zip(*designs, strict=True)
+    return Design(np.hstack(trials), np.hstack(outcomes), all(dispersed))
+
+
+def unidentified(family: Family, values: Array, k: int) -> str | None:
+    """Why rows like these cannot determine a mixture of k components, if they cannot."""
+    found = design(family, values)
+    return None if found is None else too_few_trials(found, k)
+
+
+def moments(family: Family, values: Array) -> Array:
+    each = [
+        part.moments(own) if isinstance(part, has.RevealsMoments) else np.zeros(len(values))
+        for part, own in by_part(family, n_columns=values)
+    ]
+    return np.asarray(np.min(each, axis=0))
+
+
+def conjugate(family: Family, values: Array, repeats: Array) -> ConjugateForm | None:
+    forms = []
+    for part, own in by_part(family, n_columns=values):
+        if not isinstance(part, has.Conjugate) or (form := part.conjugate(own, repeats)) is None:
+            return None
+        forms.append(form)
+    return forms[0] if len(forms) == 1 else joined(forms)
+
+
+def effect(family: Family) -> Effect | None:
+    return family.effect if isinstance(family, has.HasEffect) else None
+
+
+def line(family: Family, values: Array) -> Line | None:
+    if len(family.columns) == 1 and isinstance(family, has.OneParameter):
+        return family.line(values)
+    return None
+
+
+def wider(family: Family, values: Array) -> Family | None:
+    """None if no part has a wider family."""
+    if not any(isinstance(part, has.FixedVariance) for part in parts_of(family)):
+        return None
+    each = by_part(family, n_columns=values)
+    return with_parts(
+        family, [p.wider(own) if isinstance(p, has.FixedVariance) else p for p, own in each]
+    )
+
+
+# Rows as points, and simulated rows.
+
+
+def positions(family: Family, values: Array) -> Array:
+    """The parts of a mixed table are scaled alike."""
+    each = [
+        part.positions(own)
+        if isinstance(part, has.Positioned)
+        else part.start(own, np.tile(part.initial, (len(own), 1)))
+        for part, own in by_part(family, n_columns=values)
+        if part.columns
+    ]
+    if not isinstance(family, Product):
+        return np.asarray(each[0])
+    return np.hstack([own / (own.std(axis=0).max() or 1) for own in each])
+
+
+def redrawn(
+    family: Family, values: Array, theta: Array, labels: NDArray[np.intp], rng: np.random.Generator
+) -> Array:
+    """New rows from the components that the labels name. Each keeps its missing cells."""
+    drawn = []
+    for part, own_values, own_theta in by_part(family, n_columns=values, width=theta):
+        if isinstance(part, has.Redrawn):
+            drawn.append(part.redrawn(own_values, own_theta, labels, rng))
+            continue
+        gaps = np.where(part.observed(own_values), 0, np.nan).T
+        cells = part.draw(Table(list(gaps), part.columns), own_theta, labels, rng)
+        drawn.append(part.encode(Table(list(cells + gaps), part.columns)))
+    return np.hstack(drawn)
+
+
+# The parameters as people read them.
+
+
+def profile(family: Family, theta: Array) -> list[Trait]:
+    traits: list[Trait] = []
+    for part, own in by_part(family, width=theta):
+        if isinstance(part, has.Profiled):
+            traits += part.profile(own)
+        else:
+            traits += by_column(part.parameters(own), part.columns)
+    return traits
+
+
+def entries(family: Family, theta: Array) -> Iterator[Entry]:
+    for part, own in by_part(family, width=theta):
+        if isinstance(part, has.Itemised):
+            found = part.entries(own)
+        else:
+            found = by_shape(part.parameters(own), part.columns, LIMITS)
+        for entry in found:
+            yield entry._replace(parameter=parameter_name(family, part, entry.parameter))
+
+
+def ellipsoids(family: Family, theta: Array) -> has.Ellipsoids | None:
+    from scipy.linalg import block_diag
+
+    each = by_part(family, width=theta)
+    found = [part.ellipsoids(own) for part, own in each if isinstance(part, has.Ellipsoidal)]
+    if not found:
+        return None
+    names, centres, matrices = zip(*found, strict=True)
+    blocks = [block_diag(*own) for own in zip(*matrices, strict=True)]
+    return sum(names, ()), np.hstack(centres), np.array(blocks)

@@ -1,0 +1,170 @@
+"""What a family may provide beyond ``Family``. It says so by deriving from these classes too.
+
+Nothing calls these methods directly. ``optional.py`` has a function for each, which also serves
+mixed tables and the families that lack it.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rbbm.data.table import Flags, Table
+from rbbm.diagnostics import Diagnostic
+from rbbm.families.base import Family
+from rbbm.families.conjugate import ConjugateForm
+from rbbm.families.dimension import Design
+from rbbm.families.effects import Effect
+from rbbm.families.entries import Entry, Trait
+from rbbm.families.line import Line
+from rbbm.kernels.checks import Array
+
+Ellipsoids = tuple[tuple[Hashable, ...], Array, Array]
+"""The columns in which components are ellipsoids, their centres (k, d) and matrices (k, d, d)."""
+
+
+class Unbounded(ABC):
+    """The density has no upper bound: a component can close in on a few rows."""
+
+    @abstractmethod
+    def degenerate(self, theta: Array, rows: Array) -> bool:
+        """Whether a component owes its likelihood to chance, given the ``rows`` that each holds."""
+
+
+class Ellipsoidal(Unbounded):
+    """Components have covariance matrices, which follow a model and can be regularised."""
+
+    covariance: str | None
+    noise: bool  # Whether a last column of the values has the log density of a uniform component.
+
+    @abstractmethod
+    def variants(self) -> tuple[list[Family], list[Family]]:
+        """The covariance models among which a fit chooses. All encode rows as this family does.
+
+        The first list is searched at every size. The second is tried near the best size, from the
+        fits of the first.
+        """
+
+    @abstractmethod
+    def regularised(self, on: bool = True) -> Family:
+        """With its variances held off zero, or, unless ``on``, without that."""
+
+    @property
+    @abstractmethod
+    def is_regularised(self) -> bool: ...
+
+    @abstractmethod
+    def for_choice(self) -> Family:
+        """What is searched where the size is chosen: this family, or a regularised one."""
+
+    @abstractmethod
+    def ellipsoids(self, theta: Array) -> Ellipsoids: ...
+
+    @abstractmethod
+    def diagnostics(self, values: Array, repeats: Array, theta: Array) -> Iterator[Diagnostic]:
+        """Whatever other than the data may have decided a fit, and what to do about it."""
+
+
+class Discrete:
+    """The cells are counts or answers, so a probability or a rate may be exactly 0."""
+
+    def on_boundary(self, theta: Array, sums: Array) -> Iterator[Array]:
+        """theta with the parameters that only approach 0 set to it, the boldest first."""
+        yield from ()
+
+    def off_boundary(self, theta: Array, sums: Array) -> Array:
+        """theta with half an event in the place of each probability or rate of exactly 0."""
+        return theta
+
+    def exposures(self, sums: Array) -> dict[str, Array]:
+        """The trials or the exposure behind a parameter, (k, d) or (k, 1), from an E step."""
+        return {}
+
+
+class HasCategories(ABC):
+    """A new row may give an answer that no row of the fit gave."""
+
+    @abstractmethod
+    def new_answers(self, table: Table) -> dict[Hashable, Flags]:
+        """For each column, which cells hold such an answer."""
+
+
+class LimitedByTrials(ABC):
+    """Rows of few trials cannot identify many components."""
+
+    @abstractmethod
+    def design(self, values: Array) -> Design: ...
+
+
+class RevealsMoments(ABC):
+    """The learning coefficients are exact where rows reveal enough moments of the mixing law."""
+
+    @abstractmethod
+    def moments(self, values: Array) -> Array:
+        """For each row, the degree up to which it is known to reveal them."""
+
+
+class Conjugate(ABC):
+    """There is a conjugate prior, so the evidence can be computed."""
+
+    @abstractmethod
+    def conjugate(self, values: Array, repeats: Array) -> ConjugateForm | None:
+        """The rows with a default prior, unless these rows have no such form."""
+
+
+class HasEffect(ABC):
+    """Each row has a mean, a rate or a probability of its own, for empirical Bayes."""
+
+    @property
+    @abstractmethod
+    def effect(self) -> Effect: ...
+
+
+class OneParameter(ABC):
+    """In one column a component is one number, so the gap to the best fit can be proven."""
+
+    @abstractmethod
+    def line(self, values: Array) -> Line: ...
+
+
+class FixedVariance(ABC):
+    """The mean fixes the variance, and there is a wider family for counts that vary more."""
+
+    @abstractmethod
+    def wider(self, values: Array) -> Family:
+        """That family, fitted to these values. It encodes rows as this one does."""
+
+
+class Redrawn(ABC):
+    """A simulated row must keep the trials, the exposure or the errors of a real one."""
+
+    @abstractmethod
+    def redrawn(
+        self, values: Array, theta: Array, labels: NDArray[np.intp], rng: np.random.Generator
+    ) -> Array:
+        """``draw``, from values to values."""
+
+
+class Positioned(ABC):
+    """The rows have better coordinates than those of a component started at each."""
+
+    @abstractmethod
+    def positions(self, values: Array) -> Array:
+        """Finite coordinates in which rows that one component suits lie near each other."""
+
+
+class Profiled(ABC):
+    """People read the parameters in another form than one number for each column."""
+
+    @abstractmethod
+    def profile(self, theta: Array) -> list[Trait]:
+        """The lines of a table of components."""
+
+
+class Itemised(ABC):
+    """The shapes and the names of the parameters do not show what each number is."""
+
+    @abstractmethod
+    def entries(self, theta: Array) -> Iterator[Entry]:
+        """The numbers among a component's ``parameters`` that a summary lists."""

@@ -1,0 +1,118 @@
+"""A data set as a family reads it. Few rows are encoded once, and many again in each pass."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from rbbm.data.dataset import SAMPLED, Dataset, RowLimit, WeightedRows
+from rbbm.data.distinct import distinct_rows
+from rbbm.data.overview import overview, tallied
+from rbbm.data.table import Table
+from rbbm.diagnostics import CellError, Message, error
+from rbbm.families.base import Family
+from rbbm.kernels.checks import Array
+from rbbm.mixture.limits import check_columns
+from rbbm.mixture.membership import Membership, with_membership
+from rbbm.mixture.sample import Sample, collapsed
+from rbbm.mixture.stream import Stream, stream_of
+
+TALLIED = RowLimit(2**13, 2**18, 2**20)  # Among many rows, up to this many distinct ones are held.
+MOST_HELD_CELLS = 2**23  # For a task that cannot be streamed.
+_MOSTLY_DISTINCT = 0.95  # With a larger share of distinct rows in a sample, a tally would overflow.
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """``rows`` are what a fit needs. ``values`` has every row in order, if they are held."""
+
+    dataset: Dataset
+    rows: Sample | Stream
+    values: Array | None = None
+
+    @property
+    def family(self) -> Family:
+        """As it has learnt from the data."""
+        return self.rows.family
+
+
+def refuse_other_roles(family: Family, roles: Iterable[str]) -> None:
+    for role in set(roles) - set(family.roles):
+        raise error("the {name} family takes no {role}", name=family.name, role=role)
+
+
+def _learnt(
+    family: Family,
+    columns: Sequence[Hashable] | None,
+    membership: Membership | None,
+    table: Table,
+    weights: Array,
+) -> Family:
+    refuse_other_roles(family, set(table.known) - set(membership.roles if membership else ()))
+    family = family.fitted_to(table if columns is None else table.select(columns), weights)
+    return with_membership(family, membership) if membership else family
+
+
+_Learn = Callable[[Table, Array], Family]
+
+
+def _held(learn: _Learn, rows: WeightedRows) -> tuple[Sample, Array]:
+    """The cells of a row of weight 0 are not looked at."""
+    family = learn(rows.table, rows.weights)
+    values = family.encode(family.read(rows.table.blanked(rows.weights == 0)))
+    sample = collapsed(family, values, rows)
+    rows.table.select(family.columns).refuse_empty(family.observed(sample.values))
+    return sample, values
+
+
+def _whole(learn: _Learn, dataset: Dataset) -> Encoded:
+    sample, values = _held(learn, dataset.whole)
+    return Encoded(dataset, sample, values if dataset.whole.weights.all() else None)
+
+
+def encode(
+    dataset: Dataset,
+    family: Family,
+    *,
+    columns: Sequence[Hashable] | None = None,
+    membership: Membership | None = None,
+    held_for: Message | str | None = None,
+) -> Encoded:
+    """The family learns from the data set, or from these ``columns`` of it, and encodes it.
+
+    Many rows are counted if they repeat enough. Otherwise they are streamed, unless they must be
+    ``held_for`` some task.
+    """
+    check_columns(d := len(dataset.names))
+    learn = partial(_learnt, family, columns, membership)
+    if dataset.is_small:
+        return _whole(learn, dataset)
+
+    seen = overview(dataset, size := SAMPLED.at(d))
+    drawn = seen.rows()
+    learnt = learn(drawn.table, drawn.weights * (size / dataset.source.total))
+    width = learnt.kernel(1).n_columns
+    if (thinning := size // SAMPLED.at(width)) > 1:  # Categories take a column for each answer.
+        drawn = overview(dataset, size // thinning).rows()
+    drawn = drawn.take(np.flatnonzero(drawn.weights))
+    values = learnt.encode(learnt.read(drawn.table))
+
+    repeat = len(distinct_rows(values, drawn.weights)[0]) < _MOSTLY_DISTINCT * len(values)
+    if repeat and (distinct := tallied(dataset, seen.extremes, TALLIED.at(width))):
+        try:
+            return Encoded(dataset, _held(learn, distinct)[0])
+        except CellError:
+            stream_of(dataset, learnt, values, drawn)  # This names the row in the user's table.
+            raise
+    if not held_for:
+        return Encoded(dataset, stream_of(dataset, learnt, values, drawn))
+    if (cells := dataset.n_rows * d) > MOST_HELD_CELLS:
+        raise error(
+            "{task} needs the rows in memory, and takes at most {most:,} cells unless the rows "
+            "repeat, but {X} has {cells:,}: fit a sample of the rows, or leave that setting out",
+            task=held_for,
+            most=MOST_HELD_CELLS,
+            cells=cells,
+        )
+    return _whole(learn, dataset)
