@@ -5,7 +5,8 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from rbbm._estimator import all_or_nothing, masked_as_nan, matched_by_name, refuse_masked
+from rbbm._estimator import all_or_nothing
+from rbbm.kernels.labelled import masked_as_nan, matched_by_name, refuse_masked
 
 
 class Failing(BaseEstimator):

@@ -14,10 +14,12 @@ import rbbm
 from benchmarks.data import blobs
 from benchmarks.peers.timing import heading, in_turns, row
 from rbbm import _core
+from rbbm.data.dataset import prepare
 from rbbm.data.table import table_of
-from rbbm.mixture.likelihood import Likelihood, Point
+from rbbm.mixture.encoding import encode
+from rbbm.mixture.estimate import Estimate
+from rbbm.mixture.likelihood import Likelihood
 from rbbm.mixture.neighbourhoods import in_neighbourhoods
-from rbbm.mixture.sample import sample_of
 
 N, STEPS, COLUMNS = 50_000, 4, (2, 8, 32)
 PROBLEMS = (8, 1.0), (32, 5.0)  # the components, and the spread of their means
@@ -25,11 +27,11 @@ PROBLEMS = (8, 1.0), (32, 5.0)  # the components, and the spread of their means
 
 def own_steps(X, means):
     """A call that takes the steps from these means, with unit variances."""
-    sample = in_neighbourhoods(sample_of(rbbm.families.Gaussian("full"), table_of(X)))
+    sample = in_neighbourhoods(encode(prepare(X), rbbm.families.Gaussian("full")).rows)
     family, k = sample.family, len(means)
     variances = np.diag(family.units.scale**-2).ravel()
     theta = np.hstack([family.encode(table_of(means)), np.tile(variances, (k, 1))])
-    return lambda: Likelihood(family, sample, 1).stepped(Point(np.ones(k), theta), STEPS)
+    return lambda: Likelihood(family, sample, 1).stepped(Estimate(np.ones(k), theta), STEPS)
 
 
 def ratio(d, k, spread):

@@ -144,10 +144,8 @@ def select(
     )
     plan = plan_of(sheet, _with_counts(request, sheet, successes))
     rows = plan.rows().complete(plan.reading.used) if drop_incomplete else plan.rows()
-    dataset, settings = (
-        rows.dataset(plan.weights, bool(survey_weights)),
-        Settings(plan.family(of_family)),
-    )
+    dataset = rows.dataset(plan.weights, bool(survey_weights))
+    settings = Settings(plan.family(of_family))
     if beta is not None:
         settings = Settings(Gaussian(stderr=(2 * check_positive(beta, "--beta")) ** -0.5))
         advice = "rescale them, or use --columns"
@@ -190,7 +188,7 @@ def select(
         joined(
             sizes.table_text(result, table),
             sizes.singular_text(result) if _SINGULAR & set(asked) else "",
-            paragraph(f"The choice is by {sizes.chooser(result)}."),
+            paragraph(f"The size marked > is chosen by {sizes.chooser(result)}."),
             report.answer(chosen, whole, is_chosen=False),
             report.data(chosen, sheet.summary(used, rows.n_incomplete, plan.left_out), plan.notes),
             report.agreement(agreements, chosen.unit),

@@ -30,10 +30,11 @@ def test_the_table_the_figure_and_the_labels(select, tmp_path):
     options = "--max-components", 2, "--particles", 512, "--plot", figure, "--labels", labels
     status, out, err = select(HISTOGRAM, "--weights", "count", *options)
     assert (status, err) == (0, "")
-    assert out.startswith("6 rows; columns used: successes, trials, count\nn = 30;")
-    (chosen,) = (line.split() for line in out.splitlines() if "<- chosen" in line)
-    assert (chosen[0], *chosen[3:6]) == ("2", "3/2", "1", "exact")
-    assert f"{EVIDENCES[1]:.3f}" in chosen
+    assert "Read 6 rows; columns used: successes, trials, count. The weights make 30 rows." in out
+    usual, singular = (line.split() for line in out.splitlines() if line.lstrip().startswith(">"))
+    assert usual[:3] == [">", "2", "3"]
+    assert singular[1:5] == ["2", "3/2", "1", "exact"]
+    assert f"{EVIDENCES[1]:.3f}" in singular
     assert figure.read_bytes().startswith(b"\x89PNG")
     assert pd.read_csv(labels)["component"].tolist() == [0, 0, 0, 1, 1, 1]
 
@@ -41,7 +42,7 @@ def test_the_table_the_figure_and_the_labels(select, tmp_path):
 def test_json_rebuilds_every_model(select):
     options = "--weights", "count", "--max-components", 2, "--criteria", "evidence", "--json"
     result = json.loads(select(HISTOGRAM, *options)[1])
-    assert (result["format"], result["format_version"], result["best"]) == ("rbbm.select", 1, 2)
+    assert (result["format"], result["format_version"], result["best"]) == ("rbbm.select", 2, 2)
     for row, evidence in zip(result["candidates"], EVIDENCES[:2], strict=True):
         model = rbbm.BinomialMixture.from_parameters(**row["model"])
         assert_allclose(30 * model.score(range(6), 5, REPEATS), row["log_likelihood"])
@@ -64,6 +65,7 @@ def test_gaussians(select):
         ("0 9\n1 9\n8 9\n9 9\n", ["--successes", 1, "--trials", "column=2"]),
         ("a,b\n0,9\n1,8\n8,1\n9,0\n0,0\n", ["--successes", "a", "--failures", "b"]),
         ("successes,trials\n0,9\n1,9\nNA,9\n8,9\n9,9\n", ["--drop-incomplete"]),
+        ("successes,trials\n0,9\n1,9\n4,\n8,9\n9,9\n", []),
     ],
 )
 def test_the_same_counts_written_in_other_ways(select, text, options):
@@ -74,19 +76,18 @@ def test_the_same_counts_written_in_other_ways(select, text, options):
 @pytest.mark.parametrize(
     ("row", "options", "message"),
     [
-        ("6,5,1", [], "line 3, column successes: 6 successes exceed the 5 trials"),
-        ("-1,5,1", [], "line 3, column successes: -1 is not a count"),
-        ("1,5.5,1", [], "line 3, column trials: 5.5 is not a count"),
-        ("1,,1", [], "line 3, column trials: no value"),
-        ("1,5,0.5", ["--weights", "w"], "line 3, column w: 0.5 is not a count"),
-        ("1,5,1", ["--trials", 2], "could be a number or a column"),
+        ("6,5,1", [], "line 3, column 'successes': 6 successes exceed the 5 trials"),
+        ("-1,5,1", [], "line 3, column 'successes': .*-1.* is negative"),
+        ("1,5.5,1", [], "line 3, .*trials, 5.5, is not a whole number"),
+        ("1,5,0.5", ["--weights", "w"], "--weights counts repeats and is not whole"),
+        ("1,5,1", ["--trials", 2], "line 4, .*3 successes exceed the 2 trials"),
         (
             "1,5,1",
             ["--successes", "hits"],
             "no column 'hits'; the columns are: successes, trials, w$",
         ),
         ("1,5,1", ["--trials", "trials", "--failures", "w"], "not both"),
-        ("1,5,1", ["--beta", 1, "--trials", 5], "Gaussians, --beta and --columns"),
+        ("1,5,1", ["--beta", 1, "--trials", 5], "--beta goes with --columns"),
         ("1,5,1", ["--criteria", "aic"], "criteria must be some of"),
         ("1,5,1", ["--plot", "fit.xyz"], "end its name with .png"),
     ],
@@ -97,10 +98,9 @@ def test_a_mistake_gives_one_line(select, row, options, message):
     assert not out
 
 
-@pytest.mark.parametrize("first", ["11,10,1", "2,x,1", "2,10,-1", "2,,1"])
-@pytest.mark.parametrize("second", ["11,10,1", "y,10,1", "2,10,0.5", ",10,1"])
-def test_the_first_of_two_bad_rows_is_named(select, first, second):
-    text = f"successes,trials,w\n1,10,1\n{first}\n3,10,1\n{second}\n"
+@pytest.mark.parametrize("row", ["11,10,1", "2,x,1", "y,10,1", "2,10,-1", "2,10,"])
+def test_a_bad_row_is_named(select, row):
+    text = f"successes,trials,w\n1,10,1\n{row}\n3,10,1\n"
     assert "line 3," in select(text, "--weights", "w")[0]
 
 
@@ -110,8 +110,9 @@ def test_a_histogram_without_weights_draws_a_warning(select):
     assert "pass --weights count" in select("x,count\n1,2\n4,5\n", "--beta", 0.5, *QUICK)[2]
 
 
-def test_other_column_names_are_asked_for(select):
-    assert "name them with --successes and --trials" in select("dead,size\n1,4\n2,5\n")[0]
+@pytest.mark.filterwarnings("default")
+def test_counts_under_other_names_are_pointed_out(select):
+    assert "--columns dead --trials size" in select("dead,size\n1,4\n2,5\n", *QUICK)[2]
 
 
 @pytest.mark.filterwarnings("default")
@@ -166,4 +167,4 @@ def test_clones(command, name, options, size):
     status, out, err = command("select", path, *options.split(), "--criteria", "auto", "--json")
     result = json.loads(out)
     assert (status, err, result["best"], result["format_version"]) == (0, "", size, 2)
-    assert f"Chosen model: {size} components" in command("select", path, *options.split())[1]
+    assert f"{size} components" in command("select", path, *options.split())[1]

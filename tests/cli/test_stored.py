@@ -56,7 +56,9 @@ def test_todays_output_says_all_that_version_1_said(command, monkeypatch, name):
     monkeypatch.chdir(STORED)
     status, out, _ = command(*COMMANDS[name].split(), "--json")
     assert status == 0
-    assert_kept(stored(name), json.loads(out))
+    old, today = stored(name), json.loads(out)
+    assert today.pop("format_version") >= old.pop("format_version")
+    assert_kept(old, today)
 
 
 @pytest.mark.filterwarnings("default")

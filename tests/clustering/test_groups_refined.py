@@ -40,7 +40,7 @@ def test_a_named_model_is_kept_to():
 
 
 def test_probabilities_are_those_of_t_densities_in_the_cells_that_a_row_has(groups):
-    model, family = groups._found.skewed, groups.mixture_.family_
+    model, family = groups._groups().skewed, groups.mixture_.family_
     z = ((X - family.units.centre) / X.std(axis=0) - model.origin) / model.unit
     y = np.column_stack(
         [stats.yeojohnson(*each) for each in zip(z.T, 1 + model.bends, strict=True)]

@@ -54,7 +54,7 @@ def test_the_extent():
     extent = extent_of(SOURCE)
     used = X[WEIGHTS > 0]
     assert_array_equal([extent.low, extent.high, extent.heaviest], [used.min(0), used.max(0), X[3]])
-    assert (extent.least, extent.largest, extent.whole) == (1, 3, True)
+    assert (extent.least, extent.largest) == (1, 3)
 
 
 def test_bad_entries_in_a_late_block_are_named_by_their_row():

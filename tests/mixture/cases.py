@@ -7,9 +7,11 @@ import pandas as pd
 from scipy import special, stats
 
 from rbbm import families
-from rbbm.data.table import table_of
+from rbbm.data.dataset import prepare
+from rbbm.families.names import family_of
+from rbbm.kernels.weights import Weights
+from rbbm.mixture.encoding import encode
 from rbbm.mixture.likelihood import Likelihood
-from rbbm.mixture.sample import sample_of
 
 
 class Rayleigh(families.ExponentialFamily):
@@ -38,6 +40,10 @@ class Rayleigh(families.ExponentialFamily):
         return np.exp(theta[:, 0]) * np.sqrt(np.pi / 2)
 
 
+def sample_of(family, X, sample_weight=None, **known):
+    return encode(prepare(X, Weights(sample_weight), known), family_of(family)).rows
+
+
 class Case(NamedTuple):
     family: object
     X: object
@@ -45,7 +51,7 @@ class Case(NamedTuple):
     logpdf: object  # from one component's parameters to each row's log density
 
     def likelihood(self, n_threads=1):
-        sample = sample_of(self.family, table_of(self.X, **self.known))
+        sample = sample_of(self.family, self.X, **self.known)
         return Likelihood(sample.family, sample, n_threads)
 
     def joint(self, weights, parameters):
@@ -174,7 +180,7 @@ def case(name, missing=False, n=300, seed=0):
         return gaussian_logpdf(sizes, own) + count + answer * ~np.isnan(smokes)
 
     parts = {("a", "b"): families.Gaussian("VEV"), "visits": "poisson", "smokes": "categorical"}
-    return Case(families.product.family_of(parts), frame, {}, mixed_logpdf)
+    return Case(family_of(parts), frame, {}, mixed_logpdf)
 
 
 NAMES = [f"gaussian {code}" for code in (*families.covariance.CODES, "E", "V", "wide")]

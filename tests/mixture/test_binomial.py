@@ -60,7 +60,7 @@ def test_a_rare_event_is_not_taken_for_an_impossible_one():
 def test_an_impossible_row():
     model = BinomialMixture.from_parameters([0, 1, 0.5], [0.3, 0.7, 0])
     assert_allclose(model.score_samples([0, 1, 5], 5), [np.log(0.3), -np.inf, np.log(0.7)])
-    assert model.predict_proba([1, 4], 5).tolist() == [[1, 0, 0], [0, 1, 0]]
+    assert_allclose(model.predict_proba([1, 4], 5), [[1, 0, 0], [0, 1, 0]], rtol=0, atol=1e-70)
     assert model.score([0, 1], 5, sample_weight=[1, 0]) == pytest.approx(np.log(0.3))
 
 

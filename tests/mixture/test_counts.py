@@ -4,7 +4,15 @@ from math import comb, log
 import numpy as np
 import pandas as pd
 import pytest
-from rbbm.selection.counts import collapse
+
+import rbbm
+from tests.mixture.cases import sample_of
+
+
+def counts_of(sample):
+    """The trials and the successes of each distinct row."""
+    successes, failures = sample.values[:, ::2], sample.values[:, 1::2]
+    return successes + failures, successes
 
 
 @pytest.mark.parametrize(("d", "most"), [(1, 3), (1, 900), (3, 2), (4, 10**9)])
@@ -14,23 +22,25 @@ def test_collapsing_agrees_with_a_counter(d, most):
     rows = np.hstack([trials, rng.binomial(trials, 0.4)])[rng.integers(40, size=300)]
     weights = rng.integers(3, size=300)
     expected = Counter(tuple(row) for row in np.repeat(rows, weights, axis=0) if row.any())
-    counts = collapse(rows[:, d:], rows[:, :d], weights)
-    found = zip(
-        map(tuple, np.hstack([counts.trials, counts.successes])), counts.repeats, strict=True
-    )
-    assert list(found) == sorted(expected.items())
-    assert counts.sample.n == expected.total()
+    sample = sample_of("binomial", rows[:, d:], weights, trials=rows[:, :d])
+    found = zip(map(tuple, np.hstack(counts_of(sample))), sample.repeats, strict=True)
+    assert sorted(found) == sorted(expected.items())
+    assert sample.n == expected.total()
 
 
 def test_the_coefficients_are_those_of_exact_integers():
-    counts = collapse([[0, 3], [500, 2], [7, 0]], [[9, 3], [2000, 10**9], [8, 0]], [1, 2, 3])
+    trials = [[9, 3], [2000, 10**9], [8, 0]]
+    sample = sample_of("binomial", [[0, 3], [500, 2], [7, 0]], [1, 2, 3], trials=trials)
     expected = 2 * log(comb(2000, 500) * comb(10**9, 2)) + 3 * log(8)
-    assert counts.sample.constant == pytest.approx(expected, rel=1e-13)
+    assert sample.constant == pytest.approx(expected, rel=1e-13)
 
 
-def test_trials_broadcast_along_rows_or_samples():
-    assert collapse([[1, 2], [0, 1]], [3, 4]).trials.tolist() == [[3, 3], [4, 4]]
-    assert collapse([[1, 2], [0, 1]], [[3, 4]]).trials.tolist() == [[3, 4], [3, 4]]
+@pytest.mark.parametrize(
+    ("trials", "expected"), [([3, 4], [[3, 3], [4, 4]]), ([[3, 4]], [[3, 4], [3, 4]])]
+)
+def test_trials_broadcast_along_rows_or_samples(trials, expected):
+    found, _ = counts_of(sample_of("binomial", [[1, 2], [0, 1]], trials=trials))
+    assert sorted(found.tolist()) == expected
 
 
 @pytest.mark.parametrize(
@@ -57,4 +67,4 @@ def test_trials_broadcast_along_rows_or_samples():
 )
 def test_an_error_names_the_first_bad_row(successes, trials, message):
     with pytest.raises(ValueError, match=message):
-        collapse(successes, trials)
+        rbbm.BinomialMixture(1).fit(successes, trials)

@@ -5,10 +5,10 @@ from scipy import optimize, special, stats
 import rbbm
 from benchmarks.empirical_bayes import PRIORS, squared_errors
 from rbbm import families
-from rbbm.data.table import table_of
 from rbbm.mixture import gap
-from rbbm.mixture.likelihood import Likelihood, Point
-from rbbm.mixture.sample import sample_of
+from rbbm.mixture.estimate import Estimate
+from rbbm.mixture.likelihood import Likelihood
+from tests.mixture.cases import sample_of
 
 ROLES = {"gaussian": "stderr", "poisson": "exposure", "binomial": "trials"}
 
@@ -99,9 +99,9 @@ def test_the_gap_is_just_above_a_fine_grid(family, seed, size):
 
 def poor_fit(family, seed):
     x, known = simulated(family, seed)
-    sample = sample_of(families.product.family_of(family), table_of(x, **{ROLES[family]: known}))
+    sample = sample_of(family, x, **{ROLES[family]: known})
     rng, line = np.random.default_rng(seed), sample.family.line(sample.values)
-    point = Point(rng.random(3) ** 4, line.theta(rng.uniform(*line.span, 3)))
+    point = Estimate(rng.random(3) ** 4, line.theta(rng.uniform(*line.span, 3)))
     points = sample.family.parameters(point.theta)[sample.family.effect.name][:, 0]
     highest = by_scipy(family, x, known, point.weights, points)[1]
     return Likelihood(sample.family, sample, 1), point, highest
@@ -134,9 +134,9 @@ def test_majorants_hold_on_their_discs(family):
 def test_the_bound_sees_a_narrow_peak_between_its_nodes():
     x = np.r_[np.random.default_rng(0).normal(size=200), 0.123456]
     errors = np.r_[np.ones(200), 1e-4]
-    sample = sample_of(families.Gaussian(), table_of(x, stderr=errors))
+    sample = sample_of(families.Gaussian(), x, stderr=errors)
     likelihood = Likelihood(sample.family, sample, 1)
-    point = Point(np.ones(1), (x[-1:, None] + 3e-4 - sample.family.learnt["centre"]))
+    point = Estimate(np.ones(1), (x[-1:, None] + 3e-4 - sample.family.learnt["centre"]))
     highest = by_scipy("gaussian", x, errors, [1], x[-1:] + 3e-4)[1]
     assert 0.2 < highest <= gap.proven_gap(likelihood, point).value < highest + 1e-6
 

@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import rbbm
 from rbbm import BinomialMixture, Mixture, families
-from rbbm.mixture import storage
+from rbbm.estimators import storage
 
 _rng = np.random.default_rng(0)
 LABELS = _rng.integers(2, size=240)

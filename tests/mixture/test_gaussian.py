@@ -14,7 +14,7 @@ from benchmarks.data import lattice
 from rbbm import Mixture
 from rbbm.families import Gaussian, StudentT
 from rbbm.families.covariance import CODES
-from rbbm.mixture.likelihood import Point
+from rbbm.mixture.estimate import Estimate
 from tests.mixture.cases import case
 
 LABELS = np.repeat(range(3), 100)
@@ -58,7 +58,7 @@ def test_a_step_agrees_with_plain_numpy(code, d):
     likelihood = case("gaussian " + code)._replace(X=X).likelihood()
     family = likelihood.family
     start = family.start(likelihood.sample.values[[0, 200, -1]], np.tile(family.initial, (3, 1)))
-    before = likelihood.stepped(Point(np.ones(3), start), 2)
+    before = likelihood.stepped(Estimate(np.ones(3), start), 2)
     after = likelihood.stepped(before, 1)
     old, new = family.parameters(before.theta), family.parameters(after.theta)
     each = [stats.multivariate_normal(*own).logpdf(X) for own in zip(*old.values(), strict=True)]

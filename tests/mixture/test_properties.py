@@ -11,10 +11,11 @@ from scipy import special
 
 import rbbm
 from rbbm import _core
+from rbbm.families import optional
 from rbbm.kernels import threads
 from rbbm.mixture import likelihood as passes
 from rbbm.mixture.information import expand
-from rbbm.mixture.moves import Moves, split
+from rbbm.mixture.moves import Moves
 from tests.mixture.cases import NAMES, case
 
 every_family = pytest.mark.parametrize("name", NAMES)
@@ -28,9 +29,9 @@ def fitted(request):
 
 def early_point(likelihood):
     """Inside the family, and far from any maximum."""
-    first = likelihood.stepped(passes.Point(np.ones(1), likelihood.family.initial[None]), 1)
+    first = likelihood.stepped(likelihood.smallest, 1)
     moves = Moves(likelihood, first, np.random.default_rng(0))
-    return likelihood.stepped(split(first, moves.splits(1)), 1)
+    return likelihood.stepped(first.split(moves.splits(1)), 1)
 
 
 @pytest.mark.parametrize("instruction_set", _core.instruction_sets())
@@ -47,14 +48,16 @@ def test_every_output_agrees_with_scipy(fitted, instruction_set, request):
     assert_array_equal(model.predict(data.X, **data.known), joint.argmax(axis=1))
     assert model.log_likelihood_ == pytest.approx(logs.sum(), abs=1e-8)
     likelihood = passes.Likelihood(model.family_, data.likelihood().sample, 1)
-    assert_allclose(likelihood.stepped(model._point, 1).theta, model._point.theta, atol=1e-6)
+    assert_allclose(
+        likelihood.stepped(model._fit.estimate, 1).theta, model._fit.estimate.theta, atol=1e-6
+    )
 
 
 def test_the_likelihood_never_falls(fitted):
     likelihood, heights = fitted[0].likelihood(), []
     point = early_point(likelihood)
     for _ in range(25):
-        heights.append(likelihood.sums(*point[:2])[0])
+        heights.append(likelihood.sums(point).log_likelihood)
         point = likelihood.stepped(point, 1)
     assert np.diff(heights).min() > -1e-9
 
@@ -129,7 +132,7 @@ def test_the_density_sums_to_one_and_imputes_its_mean(name):
     model = rbbm.Mixture(data.family, 2).fit(data.X, **data.known)
     row = int(np.flatnonzero(pd.DataFrame(data.X).notna().all(axis=1))[0])
     grid, step = np.arange(400.0), 1
-    if not model.family_.discrete:
+    if not optional.is_discrete(model.family_):
         t = np.linspace(-1, 1, 20_001)[1:-1] * np.pi / 2
         grid, step = np.asarray(data.X)[row, 0] + np.tan(t), np.pi / 20_000 / np.cos(t) ** 2
     if name == "rayleigh":
@@ -161,5 +164,5 @@ def test_threads_change_no_bit(name, block_cost, monkeypatch):
     one, three = (
         rbbm.Mixture(data.family, 2, n_threads=n).fit(data.X, **data.known) for n in (1, 3)
     )
-    assert_array_equal(one._point.theta, three._point.theta)
+    assert_array_equal(one._fit.estimate.theta, three._fit.estimate.theta)
     assert (one.log_likelihood_, one.nic_) == (three.log_likelihood_, three.nic_)

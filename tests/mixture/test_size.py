@@ -12,7 +12,9 @@ from sklearn.metrics import adjusted_rand_score
 
 import rbbm
 from benchmarks.calibration import Cell, study
-from rbbm.mixture.likelihood import Point, per_row
+from rbbm.families import optional
+from rbbm.mixture.estimate import Estimate
+from rbbm.mixture.likelihood import per_row
 from rbbm.mixture.search import Search
 from tests.mixture.cases import NAMES, case
 
@@ -25,13 +27,15 @@ def size(family, X, weights=None, criterion="auto", **known):
 def test_replicates_keep_the_design_and_follow_the_model(name):
     """If x is drawn from p, then q(x)/p(x) has the mean 1, for any q."""
     likelihood = case(name, missing=True).likelihood()
-    family = likelihood.family.variants()[0][0]
+    family = optional.variants(likelihood.family)[0][0]
     theta = Search(replace(likelihood, family=family)).best(1).theta
     rng, values = np.random.default_rng(0), np.tile(likelihood.sample.values, (40, 1))
-    point = Point(np.ones(1 + family.has_noise), theta)
-    drawn = family.redrawn(values, theta, rng.integers(len(point.roots), size=len(values)), rng)
+    point = Estimate(np.ones(1 + optional.has_noise(family)), theta)
+    drawn = optional.redrawn(
+        family, values, theta, rng.integers(len(point.roots), size=len(values)), rng
+    )
     assert_array_equal(family.observed(drawn), family.observed(values))
-    if design := family.design(values):
+    if design := optional.design(family, values):
         assert_array_equal(family.design(drawn).trials, design.trials)
     chart = family.chart(theta)
     near = point._replace(theta=chart.moved(0.003 * rng.normal(size=(1, len(family.shared)))).theta)

@@ -171,7 +171,9 @@ def test_spare_components_leave_the_weights_open():
 
 
 def test_a_fit_does_no_work_for_its_summary():
-    with mock.patch.object(uncertainty.Fit, "sandwich", side_effect=AssertionError) as sandwich:
+    with mock.patch.object(
+        uncertainty.FittedRows, "sandwich", side_effect=AssertionError
+    ) as sandwich:
         rbbm.Mixture("poisson", 2).fit(counts())
     sandwich.assert_not_called()
 

@@ -159,7 +159,7 @@ def test_profiles_and_ellipsoids_agree_with_the_parameters(rng, code, d):
     X[:40, -1] += 200
     X = np.c_[np.full(80, 7), X, X[:, 0] - 2 * X[:, 1]]
     model = rbbm.Mixture(families.Gaussian(code), 2).fit(X)
-    (mean, covariance), theta = model.parameters_.values(), model._point.theta
+    (mean, covariance), theta = model.parameters_.values(), model._fit.estimate.theta
     if d > 400:
         covariance = np.array([np.diag(variances) for variances in covariance])
         own = [np.cov(X[:, 1], aweights=r, ddof=0) for r in model.predict_proba(X).T]

@@ -18,8 +18,11 @@ from scipy import special, stats
 
 import rbbm
 from rbbm import families
-from rbbm.mixture import blocks, fitting, survey
+from rbbm.data import dataset
+from rbbm.data.table import table_of
+from rbbm.mixture import encoding
 from rbbm.mixture.stream import Stream, Streamed
+from rbbm.mixture.uncertainty import SampleOfStream
 from tests.mixture.cases import case
 from tests.scale.faults import dying
 from tests.scale.test_memory import traced
@@ -32,9 +35,10 @@ EACH = [n if n in QUICK else pytest.param(n, marks=pytest.mark.slow) for n in NA
 
 
 def lower_limits(patch, tallied=10):
-    for name, rows in {"HELD": 1000, "SAMPLED": 500, "TALLIED": tallied}.items():
-        patch.setattr(survey, name, survey._Size(rows, rows, 0))
-    patch.setattr(blocks, "_MOST_BLOCK_ROWS", 1024)
+    limits = (dataset, "HELD", 1000), (dataset, "SAMPLED", 500), (encoding, "SAMPLED", 500)
+    for module, name, rows in (*limits, (encoding, "TALLIED", tallied)):
+        patch.setattr(module, name, dataset.RowLimit(rows, rows, 0))
+    patch.setattr(dataset, "_MOST_BLOCK_ROWS", 1024)
 
 
 @pytest.fixture
@@ -43,7 +47,7 @@ def few_are_many(monkeypatch):
 
 
 def is_streamed(model):
-    return isinstance(model._kept, fitting._FitOfStream)
+    return isinstance(model._fit.rows, SampleOfStream)
 
 
 def blobs(sizes, means, seed=0):
@@ -78,7 +82,9 @@ def test_every_number_is_of_all_the_rows(name, monkeypatch, tmp_path):
     assert_allclose(model.score_samples(data.X, **data.known), logs, atol=1e-9)
     assert_allclose(model.predict_proba(data.X, **data.known), special.softmax(joint, 1), atol=1e-9)
     assert_array_equal(model.predict(data.X, **data.known), joint.argmax(axis=1))
-    has_data = model.family_.observed(model._values(data.X, data.known)).any(axis=1)
+    has_data = model.family_.observed(model._predictor.values(table_of(data.X, **data.known))).any(
+        axis=1
+    )
     mean = np.average(logs, weights=repeats * has_data)
     assert model.score(data.X, None, repeats, **data.known) == pytest.approx(mean, rel=1e-10)
     model.save(tmp_path / "model.json")
@@ -239,7 +245,7 @@ def test_bad_input_is_named(tallied, monkeypatch):
 def test_what_cannot_be_streamed_is_held_or_refused(setting, few_are_many, monkeypatch):
     x, errors = blobs([N], [0]), np.linspace(1, 2, N)
     assert rbbm.Mixture(**setting).fit(x, stderr=errors).gap_is_proven_
-    monkeypatch.setattr(survey, "MOST_HELD_CELLS", N - 1)
+    monkeypatch.setattr(encoding, "MOST_HELD_CELLS", N - 1)
     with pytest.raises(ValueError, match="needs the rows in memory, and takes at most 2,999"):
         rbbm.Mixture(**setting).fit(x, stderr=errors)
 
@@ -247,7 +253,7 @@ def test_what_cannot_be_streamed_is_held_or_refused(setting, few_are_many, monke
 def test_threads_change_no_bit_and_the_model_lets_go_of_the_rows(few_are_many):
     X = blobs([5000, 5000], [[0, 0], [4, 4]])
     one, three = (rbbm.Mixture(families.Gaussian("full"), 2, n_threads=t).fit(X) for t in (1, 3))
-    assert_array_equal(one._point.theta, three._point.theta)
+    assert_array_equal(one._fit.estimate.theta, three._fit.estimate.theta)
     assert len(pickle.dumps(one)) < X.nbytes / 3
     alive = weakref.ref(X)
     del X
@@ -303,7 +309,7 @@ class TestBinomialMixture:
             "frame": (pd.DataFrame(self.hits), pd.DataFrame(self.trials, np.arange(N)[::-1])),
             "dask": (chunked(self.hits), chunked(self.trials)),
         }[form]
-        monkeypatch.delattr("rbbm.mixture.binomial._whole_table")
+        monkeypatch.delattr(dataset.Dataset, "whole")
         model = rbbm.BinomialMixture(2).fit(*data, self.repeats)
         assert model.converged_
         assert model.trials_ is None
@@ -393,8 +399,7 @@ def test_ctrl_c_stops_a_pass(monkeypatch, interruptible):
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
     def endless(stream, *arguments):
-        endless = blocks.Blocks.of(np.broadcast_to(X[0], (10**11, 8)), None, {}, 2)
-        vars(stream)["_blocks"] = endless
+        vars(stream)["_dataset"] = dataset.prepare(np.broadcast_to(X[0], (10**11, 8)), n_threads=2)
         threading.Timer(0.2, interrupt).start()
         return total(stream, *arguments)
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import rbbm
-from rbbm.selection import choice
+from rbbm.selection import sizes
 from tests.selection import oracle
 
 REPEATS, EVIDENCES = oracle.KNOWN[1]
@@ -41,18 +41,19 @@ def test_the_default_is_the_test_that_mixture_has():
     assert_allclose(result.posterior, special.softmax(result.bic))
 
 
-def test_the_test_serves_gaussians_however_far_apart():
-    X = np.random.default_rng(0).normal(size=(90, 2))
-    for gap, criterion in (6, "auto"), (3e6, "bic"):
-        moved = X + gap * np.eye(3, 2)[np.arange(90) % 3]
-        result = rbbm.select_components(moved, beta=0.5, max_components=5, criteria="auto")
-        assert (result.best, result.criterion) == (3, criterion)
+def test_spheres_are_served_up_to_a_stated_distance():
+    X, corners = np.random.default_rng(0).normal(size=(90, 2)), np.eye(3, 2)[np.arange(90) % 3]
+    options = {"beta": 0.5, "max_components": 5, "criteria": "auto"}
+    for gap in 6, 5e5:
+        assert rbbm.select_components(X + gap * corners, **options).best == 3
+    with pytest.raises(ValueError, match=r"more than 1e\+06 of its standard errors"):
+        rbbm.select_components(X + 3e6 * corners, **options)
 
 
 def test_overdispersion_is_pointed_out():
     rng = np.random.default_rng(0)
     X = rng.binomial(500, rng.beta(30, 69, 500))
-    with pytest.warns(RuntimeWarning, match="1 beta-binomial component.*rbbm.Mixture"):
+    with pytest.warns(RuntimeWarning, match="1 beta-binomial component.*Try the beta-binomial"):
         rbbm.select_components(X, trials=500, criteria="auto")
 
 
@@ -136,7 +137,7 @@ def test_noise_in_many_columns_is_one_component(monkeypatch):
         X[:10, :5], max_components=2, n_particles=512, random_state=0, **options
     )
     assert (few.criterion, few.best) == ("auto", 1)
-    monkeypatch.setattr(choice, "_DEFAULT_BUDGET", 0)
+    monkeypatch.setattr(sizes, "_SAMPLER_BUDGET", 0)
     with pytest.warns(RuntimeWarning, match="left out"):
         result = rbbm.select_components(X, max_components=3, **options)
     assert (result.criterion, result.best) == ("auto", 1)
@@ -149,7 +150,7 @@ def test_a_probability_of_zero_makes_lambda_approximate():
 
 
 def test_dear_criteria_are_left_out_unless_named(monkeypatch):
-    monkeypatch.setattr(choice, "_DEFAULT_BUDGET", 10)
+    monkeypatch.setattr(sizes, "_SAMPLER_BUDGET", 10)
     with pytest.warns(RuntimeWarning, match="WBIC and the evidence are left out"):
         assert np.isnan(rbbm.select_components(**DATA).log_evidence).all()
     assert np.isfinite(rbbm.select_components(**DATA, criteria="evidence").log_evidence).all()
@@ -158,12 +159,11 @@ def test_dear_criteria_are_left_out_unless_named(monkeypatch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"trials": None}, "give either trials"),
         ({"beta": 1}, "give either trials"),
         ({"criteria": "aic"}, "criteria must be some of"),
         ({"criteria": []}, "criteria must be some of"),
         ({"max_components": 0}, "max_components must be a positive integer"),
-        ({"sample_weight": [0.5] * 6}, "must count repeats"),
+        ({"sample_weight": [0.5] * 6}, "counts repeats and is not whole"),
         ({"sample_weight": [1, 0, 0, 0, 0, 0]}, "only 1 row with data"),
         ({"trials": 3}, "row 4: 4 successes exceed the 3 trials"),
     ],

@@ -3,19 +3,17 @@ from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 import pytest
-from rbbm.mixture.binomial import binomial_sample
-from rbbm.mixture.coefficients import Coefficients, _spare_class, _spare_gaussians
 
 import rbbm
 from rbbm import models
-from rbbm.data.table import table_of
 from rbbm.families import Gaussian
 from rbbm.mixture.likelihood import Likelihood
-from rbbm.mixture.sample import sample_of
+from rbbm.selection.coefficients import Coefficients, _spare_class, _spare_gaussians
+from tests.mixture.cases import sample_of
 
 
 def coefficient(i, j, trials):
-    sample = binomial_sample(np.zeros_like(trials), trials, None)
+    sample = sample_of("binomial", np.zeros_like(trials), trials=trials)
     return Coefficients(Likelihood(sample.family, sample, 1)).of(i, j)
 
 
@@ -77,7 +75,7 @@ def resolved(f, **options):
 def gaussians(covariance, d=1, missing=0, **options):
     rows = np.random.default_rng(0).normal(size=(50, d))
     rows[:missing, 0] = np.nan
-    sample = sample_of(Gaussian(covariance, **options), table_of(rows))
+    sample = sample_of(Gaussian(covariance, **options), rows)
     return Coefficients(Likelihood(sample.family, sample, 1))
 
 

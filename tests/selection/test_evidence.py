@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from rbbm.selection.conjugate import conjugate
 from scipy import special, stats
 from sklearn.exceptions import ConvergenceWarning
 
@@ -8,6 +7,7 @@ from rbbm import BinomialMixture, log_evidence
 from rbbm._progress import silent
 from rbbm.sampling.evidence import sampled
 from rbbm.sampling.posterior import posterior_of
+from rbbm.selection.problems import conjugate
 from tests.selection import oracle
 
 RNG = np.random.default_rng(0)
@@ -149,7 +149,7 @@ def test_errors_cover_the_exact_values_at_their_nominal_rate(family):
         ({"trials": None}, "give either trials, for counts, or beta"),
         ({"beta": 1}, "give either trials"),
         ({"trials": 3}, "row 2: 4 successes exceed the 3 trials"),
-        ({"sample_weight": [1, 0.5, 1]}, "must count repeats, but entry 1 is 0.5"),
+        ({"sample_weight": [1, 0.5, 1]}, "counts repeats and is not whole"),
         ({"mean_prior": (0, 1)}, "mean_prior with beta"),
         ({"probability_prior": 1}, "probability_prior must be a pair"),
         ({"concentration": 0}, "concentration"),

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from rbbm.selection.conjugate import conjugate
 from scipy import special, stats
 
 from rbbm.sampling.posterior import posterior_of
+from rbbm.selection.problems import conjugate
 from tests.mixture import binomial_oracle as oracle
 
 

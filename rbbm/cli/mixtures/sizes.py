@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from rbbm.cli.mixtures.typeset import folded, paragraph
@@ -14,8 +13,8 @@ from rbbm.selection.result import Selection
 
 FORMAT_VERSION = 2
 _TITLES = {
-    "auto": "a bootstrap test",
-    "bootstrap": "a bootstrap test",
+    "auto": "bootstrap tests, whose level falls from 4% to 1% as the rows grow",
+    "bootstrap": "bootstrap tests at the level 5%",
     "bic": "the BIC",
     "icl": "the ICL",
     "nic": "the NIC",
@@ -34,8 +33,8 @@ _COLUMNS = {  # The heading and the format of each column of ``Selection.report`
     "smallest": ("smallest", ".3f"),
     "p_value": ("p", ".3f"),
     "G2": ("G2", ".2f"),
-    "chi2": ("chi2", ".6g"),
-    "df": ("df", ".6g"),
+    "chi2": ("chi2", ".2f"),
+    "df": ("df", ".12g"),
 }
 _STANDINGS = {
     "upper bound": "sBIC rests on some values of lambda that are only upper bounds.",
@@ -44,8 +43,10 @@ _STANDINGS = {
 
 
 def _sizes(result: Selection) -> list[str]:
-    marks = np.where(result.identifiable, " ", "*")
-    return [f"{k}{mark}" for k, mark in zip(result.n_components, marks, strict=True)]
+    return [
+        f"{'> ' if k == result.best else ''}{k}{' ' if is_identified else '*'}"
+        for k, is_identified in zip(result.n_components, result.identifiable, strict=True)
+    ]
 
 
 def _lines(columns: dict[str, list[str]]) -> list[list[str]]:
