@@ -48,3 +48,18 @@ def python():
         return done.stdout.strip()
 
     return run
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Run ``rbbm``. Returns its status or error message, its output and its standard error."""
+
+    from rbbm.cli import main
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["rbbm", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rbbm.data.table import Table
-from rbbm.kernels.frames import as_pandas, is_dask, is_pandas, like
+from rbbm.kernels.frames import as_pandas, is_dask, is_pandas, with_columns
 
 
 def as_given(table: Table, named: bool) -> Any:
@@ -34,14 +34,14 @@ def filled(X: Any, table: Table, guesses: Mapping[Hashable, NDArray[Any]]) -> An
     """A copy of X, which ``table`` was made of, with the guesses in its missing cells."""
     import pandas as pd
 
-    columns = list(table.columns)
-    for j, name in enumerate(table.names):
-        if name in guesses and (gone := pd.isna(columns[j])).any():
-            columns[j] = np.where(gone, guesses[name], columns[j])
-    if not is_pandas(given := X.compute() if is_dask(X) else as_pandas(X)):
+    new = {}
+    for j, (name, column) in enumerate(zip(table.names, table.columns, strict=True)):
+        if name in guesses and (gone := pd.isna(column)).any():
+            new[j] = np.where(gone, guesses[name], column)
+    given = X.compute() if is_dask(X) else X
+    if not is_pandas(frame := as_pandas(given)):
+        columns = [new.get(j, column) for j, column in enumerate(table.columns)]
         return np.column_stack(columns).reshape(np.shape(given))
-    frame = pd.DataFrame(given).copy()
-    for j, column in enumerate(columns):
-        if column is not table.columns[j]:
-            frame.isetitem(j, _like(column, frame.dtypes.iloc[j]))
-    return like(X, frame.iloc[:, 0].rename(given.name) if given.ndim == 1 else frame)
+    dtypes = pd.DataFrame(frame).dtypes
+    series = {j: pd.Series(_like(cells, dtypes.iloc[j])) for j, cells in new.items()}
+    return with_columns(given, series)

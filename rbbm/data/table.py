@@ -111,7 +111,7 @@ class Table:
             for row, cell in enumerate(column) if column.dtype == object else ():
                 if isinstance(cell, str):
                     self.fail(row, j, f"{cell!r} is text, and this family needs numbers")
-                if isinstance(cell, date | time | timedelta):
+                if isinstance(cell, date | time | timedelta | np.datetime64 | np.timedelta64):
                     self.fail(row, j, f"{cell} is a date or a time, and this family needs numbers")
             try:
                 numbers[:, j] = column

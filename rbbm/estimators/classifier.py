@@ -61,7 +61,7 @@ class MixtureClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     X, the weights, ``trials``, ``exposure`` and ``stderr`` are as for ``Mixture``, but X needs two
     dimensions. A row is unlabelled if its y is missing, or is the number −1. If the only numbers
-    are −1 and 1, they are two classes.
+    are −1 and 1, they are two classes. A row without any data is left out.
 
     Parameters
     ----------

@@ -326,7 +326,8 @@ class Mixture(DensityMixin, Estimator):  # type: ignore[misc]
         """Write the fit as JSON, for ``rbbm.load``. If that fails, an older file stays as it was.
 
         The file has no table of rows, but it does reveal the columns' names and categories, their
-        medians and ranges, and any row that has a component to itself.
+        medians and ranges, and any row that has a component to itself. For a family with a
+        ``posterior`` it has draws of the prior, which show roughly where any outlying row lies.
         """
         given = saved.arguments(self._settings, self._options)
         storage.write(path, saved.MIXTURE, saved.mixture_state(self._fit, given))

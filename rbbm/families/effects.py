@@ -44,6 +44,7 @@ class Effect(ABC):
 
     name: ClassVar[str]  # The family's parameter of this name is the effect.
     bounds: ClassVar[tuple[float, float]]
+    headroom: ClassVar[float] = np.inf  # How far a prior's location may exceed that of every cell.
 
     origin: Array | float = 0.0
     unit: Array | float = 1.0
@@ -53,6 +54,16 @@ class Effect(ABC):
         missing = (cells.a == 0) & (cells.b == 0)
         location, variance = self._estimate(Pair(cells.a, np.where(missing, 1, cells.b)))
         return np.where(missing, np.nan, location), np.where(missing, np.inf, variance)
+
+    def locations_about(self, cells: Pair, centre: Array) -> Array:
+        """The cells' locations, each held between ``centre`` and its maximum likelihood estimate.
+
+        Half an event in a tiny exposure is a huge rate, of which a count of 0 is no evidence.
+        """
+        with np.errstate(divide="ignore", invalid="ignore"):
+            likeliest = self.link(self.moments(cells)[0])
+        held = self.estimates(cells)[0].clip(np.fmin(likeliest, centre), np.fmax(likeliest, centre))
+        return np.where(np.isnan(held), centre, held)
 
     @abstractmethod
     def link(self, t: Array) -> Array:
@@ -107,6 +118,7 @@ class Mean(Effect):
 
 class Rate(Effect):
     name, bounds = "rate", (0, np.inf)
+    headroom = np.log(2)  # Without a limit, the heavy tail of a log rate leaves no finite mean.
 
     def link(self, t: Array) -> Array:
         return np.log(t)

@@ -5,7 +5,7 @@ and other libraries are converted by narwhals, so the rest of the code knows onl
 """
 
 import sys
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from numbers import Number
 from typing import Any
 
@@ -61,19 +61,27 @@ def as_pandas(value: Any) -> Any:
     return foreign.lazy().collect().to_pandas()
 
 
-def like(original: Any, result: Any) -> Any:
-    """A frame or series of pandas, in the library that the ``original`` came from."""
-    if (foreign := _foreign(original)) is None:
-        return result
-    import narwhals
+def with_columns(original: Any, columns: Mapping[int, Any]) -> Any:
+    """A copy of a frame or series, with these series of pandas in the place of some columns.
+
+    The other columns keep their types, which a way through pandas and back would change.
+    """
     import pandas as pd
+
+    if (foreign := _foreign(original)) is None:
+        frame = pd.DataFrame(original).copy()
+        for j, column in columns.items():
+            frame.isetitem(j, column.array)
+        return frame.iloc[:, 0].rename(original.name) if original.ndim == 1 else frame
+    import narwhals
     import pyarrow
 
-    columns = pyarrow.Table.from_pandas(pd.DataFrame(result), preserve_index=False)
-    frame = narwhals.from_arrow(columns, backend=foreign.implementation)
-    if isinstance(foreign, narwhals.Series):
-        return frame[:, 0].alias(foreign.name).to_native()
-    return frame.to_native()
+    is_series = isinstance(foreign, narwhals.Series)
+    own = foreign.to_frame() if is_series else foreign.lazy().collect()
+    for j, column in columns.items():
+        table = pyarrow.table({own.columns[j]: pyarrow.array(column)})
+        own = own.with_columns(narwhals.from_arrow(table, backend=own.implementation)[:, 0])
+    return (own[:, 0] if is_series else own).to_native()
 
 
 def frame_labels(table: Any) -> tuple[Hashable, ...] | None:

@@ -6,7 +6,7 @@ smooth conjugate distributions, and their parameters have a weak prior in turn:
     cell j of row i   ~  f(· | effect[i, j])
     effect[i, j]      ~  conjugate(location[z[i], j], spread[z[i], j])
     z[i]              ~  weights  ~  Dirichlet(1/k, ..., 1/k)
-    location, spread  ~  Student's t and half t, on the scale of the rows' own estimates
+    location, spread  ~  Student's t and half t, on the scale of a typical row's estimate
 
 The effects are integrated out. A Gibbs sampler draws z and the weights, and moves the locations
 and spreads by Metropolis steps. Several chains run side by side, along the first axis.
@@ -17,11 +17,14 @@ Gelman, A. (2006). Prior distributions for variance parameters in hierarchical m
 Analysis 1, 515–534.
 Laird, N. M. and Louis, T. A. (1987). Empirical Bayes confidence intervals based on bootstrap
 samples. Journal of the American Statistical Association 82, 739–750.
+Paule, R. C. and Mandel, J. (1982). Consensus values and weighting factors. Journal of Research of
+the National Bureau of Standards 87, 377–385.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.sparse import csr_array
 from scipy.special import softmax
 
@@ -29,7 +32,7 @@ from rbbm.data.distinct import distinct_rows
 from rbbm.families.effects import Effect, Pair
 from rbbm.kernels.checks import Array
 
-# The weak prior. Its scales are multiples of the standard deviation of the rows' own estimates.
+# The weak prior. Its scales are multiples of the standard deviation of a typical row's estimate.
 _DEGREES_OF_FREEDOM = 5
 _LOCATION_SCALE, _SPREAD_SCALE = 1.5, 0.5
 _LEAST_SPREAD = 1e-3  # As a share of a typical row's error. Less would only cost digits.
@@ -64,8 +67,8 @@ class Draws(NamedTuple):
 
     priors: Priors
     n: float
-    centre: Array  # (d,): the mean of the rows' own estimates
-    scale: Array  # (d,): their standard deviation
+    centre: Array  # (d,): the weighted mean of the rows' own estimates
+    scale: Array  # (d,): the standard deviation of a typical one
 
 
 class _Rows(NamedTuple):
@@ -98,6 +101,25 @@ def _with_whole_counts(effect: Effect, rows: _Rows, most: int) -> _Rows:
     return _rows_of(effect, Pair(rows.cells.a[drawn], rows.cells.b[drawn]), counts[drawn])
 
 
+def _centre_and_variance(estimates: Array, variances: Array, shares: Array) -> tuple[float, float]:
+    """Those of a column's effects, by Paule and Mandel's method, in which vague rows count little.
+
+    The variance is that at which the mean of the squared standardised residuals is 1.
+    """
+
+    def centre(between: float) -> float:
+        return float(np.average(estimates, weights=shares / (variances + between)))
+
+    def excess(between: float) -> float:
+        return float(shares @ ((estimates - centre(between)) ** 2 / (variances + between)) - 1)
+
+    between = 0.0
+    if excess(0) > 0:
+        most = 2 * np.ptp(estimates) ** 2
+        between = brentq(excess, 0, most, xtol=1e-3 * variances.min(), rtol=1e-3, maxiter=1000)
+    return centre(between), between
+
+
 def _log_student(z: Array) -> Array:
     return -(_DEGREES_OF_FREEDOM + 1) / 2 * np.log1p(z**2 / _DEGREES_OF_FREEDOM)
 
@@ -107,11 +129,13 @@ class _Sampler:
         self._effect, self._rng = effect, rng
         shares = rows.counts[:, None] * np.isfinite(rows.variances)
         shares /= shares.sum(axis=0)
-        self.centre = np.nansum(shares * rows.estimates, axis=0)
-        deviation = np.sqrt(np.nansum(shares * (rows.estimates - self.centre) ** 2, axis=0))
+        pooled = effect.estimates(Pair(*(rows.counts @ part for part in rows.cells)))[0]
+        estimates = effect.locations_about(rows.cells, pooled)
+        columns = zip(estimates.T, rows.variances.T, shares.T, strict=True)
+        self.centre, between = np.transpose([_centre_and_variance(*own) for own in columns])
         self._error = 1 / np.sqrt((shares / rows.variances).sum(axis=0))
-        self.scale = np.maximum(deviation, self._error)
-        self._range = np.nanmin(rows.estimates, axis=0), np.nanmax(rows.estimates, axis=0)
+        self.scale = np.sqrt(between + self._error**2)
+        self._range = estimates.min(axis=0), estimates.max(axis=0)
 
     def start(self, weights: Array, locations: Array, n_chains: int) -> Priors:
         """The fit's components, each as wide as a row's error, and light spare ones over all.
@@ -158,6 +182,7 @@ class _Sampler:
             found = sum_by_holder @ effect.log_marginal(held, Pair(new.a[holder], new.b[holder]))
             accepted = -rng.exponential(size=found.shape) < found - log_likelihood + log_prior_ratio
             accepted &= new_spreads > _LEAST_SPREAD * self._error
+            accepted &= new_locations < self._range[1] + effect.headroom
             locations = np.where(accepted, new_locations, locations)
             spreads = np.where(accepted, new_spreads, spreads)
             log_likelihood = np.where(accepted, found, log_likelihood)

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtri, softmax
 
 from rbbm.data.distinct import distinct_rows
-from rbbm.diagnostics import InputError
+from rbbm.diagnostics import InputError, error
 from rbbm.families import optional
 from rbbm.families.base import Family
 from rbbm.families.dispersed import Dispersed
@@ -33,7 +33,6 @@ _CONTRADICTED = 2.0  # Standard deviations between the fit's estimate and the hi
 _NEGLIGIBLE = 1e-6  # The most weight that is left out of a row's posterior, to save time.
 _TOLERANCE = 1e-4  # Of the end of an interval, in standard deviations.
 _BLOCK_DENSITIES = 2**19
-_MOST_SIMULATED = 100_000
 
 
 def effect_of(family: Family) -> Effect:
@@ -64,22 +63,16 @@ def priors_of(family: Family, estimate: Estimate, values: Array, repeats: Array)
     return draw_priors(effect, Pair.of(values), repeats, estimate.weights[used], means)
 
 
-def priors_without_rows(family: Family, estimate: Estimate, values: Array, n: float) -> Draws:
-    """For a saved fit of n rows that has no draws, where the ``values`` asked about stand in.
-
-    If they are fewer, the rest are simulated from the fit, with their errors, trials or exposures.
-    """
+def priors_without_rows(family: Family, estimate: Estimate, values: Array) -> Draws:
+    """For a saved fit that has no draws, where the ``values`` that are asked about stand in."""
     values = values[family.observed(values).any(axis=1)]
-    for column in np.flatnonzero(~family.observed(values).any(axis=0)):
-        raise ValueError(
+    has_data = family.observed(values).any(axis=0)
+    if not has_data.all():
+        raise error(
             "this saved model learns the error of its prior from the rows that it is given, and "
-            f"none of them has data in the column {family.columns[column]!r}"
+            "none of them has data in the column {column!r}",
+            column=family.columns[has_data.argmin()],
         )
-    rng, lacking = np.random.default_rng(0), max(min(round(n), _MOST_SIMULATED) - len(values), 0)
-    if lacking:
-        like = values[rng.integers(len(values), size=lacking)]
-        labels = rng.choice(estimate.k, lacking, p=estimate.weights)
-        values = np.vstack([values, optional.redrawn(family, like, estimate.theta, labels, rng)])
     rows, repeats = distinct_rows(values, np.ones(len(values)))
     return priors_of(family, estimate, values[rows], repeats)
 
@@ -93,8 +86,7 @@ def _components(effect: Effect, draws: Draws, cells: Pair) -> tuple[Array, Pair]
     logs = effect.log_marginal(each, priors).sum(axis=3) + np.log(weights)
 
     # The tail falls as Cauchy's density does, so it leaves a far row at its own estimate.
-    estimates = effect.estimates(cells)[0]
-    estimates = np.where(np.isnan(estimates), draws.centre, estimates)
+    estimates = effect.locations_about(cells, draws.centre)
     tail = effect.distribution(estimates, _TAIL_SPREAD * draws.scale + 0 * estimates)
     fall = np.log1p(((estimates - draws.centre) / draws.scale) ** 2)
     of_tail = (effect.log_marginal(cells, tail) - fall).sum(axis=1) + np.log(_TAIL_WEIGHT / draws.n)

@@ -168,8 +168,6 @@ class MixtureFit:
         if not self.has_size:
             Meaning.FRACTIONS.require_size("the error of the prior")
         if (priors := self.priors) is None:
-            best = self.comparison._chosen  # A saved model has n only in the penalty of its BIC.
-            n = np.exp(2 * (best["log_likelihood"] - best["bic"]) / best["n_parameters"])
-            priors = posterior.priors_without_rows(self.family, self.estimate, values, n)
+            priors = posterior.priors_without_rows(self.family, self.estimate, values)
         predictor = replace(self.predictor, n_threads=n_threads)
         return posterior.frame(predictor, priors, values, threshold, level, index)

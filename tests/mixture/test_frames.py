@@ -1,5 +1,7 @@
 """Frames of pandas, polars, Arrow and Dask give the same fit, whatever their columns are called."""
 
+from datetime import date
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -121,3 +123,12 @@ def test_a_pipeline_hands_on_the_trials(estimator, routing):
         assert_array_equal(pipeline.fit_predict(X, **{name: trials}), KIND)
         assert_array_equal(pipeline.predict(X, trials=trials), KIND)
         assert_array_equal(pipeline.predict_proba(X, trials=trials).argmax(axis=1), KIND)
+
+
+@pytest.mark.parametrize("library", [pl.DataFrame, pa.table])
+def test_impute_leaves_the_other_columns_as_they_were(library):
+    others = {"id": [2**60 + 1, None, 3, 4], "day": [date(2020, 1, 1), None, None, None]}
+    given = library({"x": [1.0, None, 2, 6], **others})
+    filled = Mixture({"x": "gaussian"}, 1).fit(given).impute(given)
+    assert filled.schema == given.schema
+    assert pa.table(filled).to_pydict() == {"x": pytest.approx([1, 3, 2, 6]), **others}

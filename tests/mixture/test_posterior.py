@@ -186,6 +186,30 @@ def test_a_wide_model_is_saved_without_draws_and_learns_them_again(tmp_path):
     pd.testing.assert_frame_equal(rbbm.load(path).posterior(X), model.posterior(X))
 
 
+def test_a_model_without_draws_is_no_surer_of_new_rows_than_they_allow(tmp_path):
+    rng = np.random.default_rng(0)
+    effects = rng.normal(0, 0.7, (40, 9))
+    X = rng.normal(effects)
+    Mixture("gaussian", 1).fit(X[:30], stderr=1).save(path := tmp_path / "model.json")
+    found = rbbm.load(path).posterior(X[30:], stderr=1, level=0.95)
+    lower, upper = (found.filter(like=end).to_numpy() for end in ("lower", "upper"))
+    assert np.mean((lower < effects[30:]) & (effects[30:] < upper)) > 0.85
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_a_row_that_tells_nothing_has_the_spread_of_the_prior(family):
+    rng, is_vague = np.random.default_rng(0), np.arange(150) % 3 == 0
+    effects = rng.gamma(4, 0.5, 150)  # Their standard deviation is 1.
+    if family == "gaussian":
+        known = {"stderr": np.where(is_vague, 1000, 0.5)}
+        x = rng.normal(effects, known["stderr"])
+    else:
+        known = {"exposure": np.where(is_vague, 1e-4, 10)}
+        x = rng.poisson(effects * known["exposure"])
+    found = Mixture(family, "any").fit(x, **known).posterior(x, **known)
+    assert_allclose(found["sd"][is_vague], 1, rtol=0.3)
+
+
 @pytest.mark.parametrize("options", [{"level": 95}, {"level": "0.9"}, {"threshold": np.nan}])
 def test_bad_options_are_named(options):
     with pytest.raises(ValueError, match=f"{next(iter(options))} must be"):

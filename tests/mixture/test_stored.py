@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special
+from scipy import special, stats
 
 import rbbm
 from tests.mixture.cases import case
@@ -30,8 +31,17 @@ def test_a_stored_model_still_gives_its_likelihood(path):
         assert (model.summary().stderr > 0).all()
 
 
-def test_stored_draws_of_the_prior_give_the_posterior_of_a_new_fit():
-    data, model = case("poisson", missing=True), rbbm.load(STORED[0].with_name("poisson_2.json"))
-    again = rbbm.Mixture(data.family, 2).fit(data.X, **data.known)
-    stored, new = (each.posterior(data.X, **data.known).to_numpy() for each in (model, again))
-    assert_allclose(stored, new, rtol=0.25)
+def test_the_posterior_of_a_stored_model_is_that_of_its_stored_draws():
+    data, model = case("poisson"), rbbm.load(STORED[0].with_name("poisson_2.json"))
+    found = model.posterior(data.X, threshold=0.5, **data.known)
+
+    # The axes are the row, the draw, the component and the column.
+    weights, locations, spreads = model._fit.source.priors.priors
+    x = data.X[:, None, None]
+    exposure = data.known["exposure"][:, None, None]
+    shape = spreads**-2
+    rate = shape * np.exp(-locations) * model.family_.learnt["unit"]
+    logs = stats.nbinom.logpmf(x, shape, rate / (rate + exposure)).sum(axis=3) + np.log(weights)
+    above = stats.gamma.sf(0.5, shape + x, scale=1 / (rate + exposure))
+    expected = (special.softmax(logs, axis=2)[..., None] * above).sum(axis=2).mean(axis=1)
+    assert_allclose(found.filter(like="p_above"), expected, atol=0.01)

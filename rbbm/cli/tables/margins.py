@@ -38,7 +38,7 @@ def identifiers(frame: pd.DataFrame, row_names: Collection[str]) -> list[str]:
             return False
         # The values of a histogram count up from 0 as well.
         first = column.iloc[0] == 1 or (column.iloc[0] == 0 and len(fractions) > 0)
-        counts = first and (np.diff(column) == 1).all()
+        counts = first and (column.to_numpy()[:-1] + 1 == column.to_numpy()[1:]).all()
         return bool(_ID(name) or (long and (counts or (_KEY(name) and column.is_unique))))
 
     return [str(n) for n, own in frame.items() if n in row_names or is_identifier(str(n), own)]
