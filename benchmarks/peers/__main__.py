@@ -26,7 +26,7 @@ NAMES = [
     "scale",
     "growth",
     "path",
-    "release",
+    "sizes",
     "reproduce",
     "flexmix",
     "mixsqp",

@@ -24,6 +24,6 @@ class CertificateError(ValueError):
     """
 
 
-def envelope(route: str, pair: Pair, version: int = 1, **body: Any) -> dict[str, Any]:
+def envelope(route: str, pair: Pair, **body: Any) -> dict[str, Any]:
     claim = {"value": str(pair.value), "multiplicity": pair.multiplicity}
-    return {"format": FORMAT, "format_version": version, "route": route, **claim, **body}
+    return {"format": FORMAT, "format_version": VERSIONS[-1], "route": route, **claim, **body}

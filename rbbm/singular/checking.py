@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
@@ -61,7 +62,7 @@ def _by_formula(certificate: Mapping[str, Any]) -> LearningCoefficient:
     form = ClosedForm(typed(problem["family"], str), typed(problem["sizes"], dict))
     if (pair := form.pair()) != claim_of(certificate):
         raise ProofError(f"the formula gives {pair}, not {claim_of(certificate)}")
-    return form.result(())
+    return replace(form.result(()), certificate=dict(certificate))
 
 
 def _trusted(statement: Statement, certificate: Mapping[str, Any], claim: Pair) -> list[str]:

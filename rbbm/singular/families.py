@@ -126,7 +126,6 @@ _FAMILIES: dict[str, tuple[Callable[..., Pair], str]] = {
     ),
     "gaussian tree": (_gaussian_tree, "Gaussian latent trees, by Drton, Lin, Weihs and Zwiernik"),
 }
-_SINCE = {"gaussian tree": 3}  # the first version of the format that has the family, if not 1
 
 
 @dataclass(frozen=True)
@@ -145,6 +144,6 @@ class ClosedForm:
     def result(self, variables: Sequence[str]) -> LearningCoefficient:
         pair, source = self.pair(), f"the closed form for {_FAMILIES[self.family][1]}"
         problem = {"family": self.family, "sizes": dict(self.sizes)}
-        certificate = envelope(CLOSED_FORM, pair, _SINCE.get(self.family, 1), problem=problem)
+        certificate = envelope(CLOSED_FORM, pair, problem=problem)
         told = [f"The model meets the conditions of {source}."]
         return exact_result(pair, variables, None, certificate, [source], told)

@@ -195,9 +195,7 @@ class _Resolution:
         if len(below) == 1 and all(s["reading"]["rule"] == "series" for s in (above, *sides)):
             above, below = _short(above), _short(sides[0])
         problem = self._statement.problem
-        certificate = envelope(
-            RESOLUTION, pair, VERSIONS[-1], problem=problem, above=above, below=below
-        )
+        certificate = envelope(RESOLUTION, pair, problem=problem, above=above, below=below)
         return checking.by_resolution(self._statement, certificate)
 
 
@@ -208,6 +206,6 @@ def _first_effort(chambers: Iterable[Chamber]) -> int:
 
 
 def _short(side: dict[str, Any]) -> dict[str, Any]:
-    """In the layout of version 1, which programs may read."""
+    """A side without kinks that is read by series needs only the order of those."""
     rest = {key: value for key, value in side.items() if key not in ("signs", "reading")}
     return {"order": side["reading"]["order"], **rest}
