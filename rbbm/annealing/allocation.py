@@ -3,8 +3,8 @@
 import numpy as np
 
 from rbbm.annealing.clusters import mixture_of
-from rbbm.annealing.data import Data
-from rbbm.annealing.solver import MAX_NEWTON_PARAMETERS, Fit
+from rbbm.annealing.data import SearchData
+from rbbm.annealing.solver import MAX_NEWTON_PARAMETERS, SphericalFit
 from rbbm.kernels.checks import Array, Spheres
 from rbbm.kernels.curvature import curvature
 
@@ -24,7 +24,7 @@ def apportioned(mixture: Spheres, h: int) -> Spheres:
     return Spheres(mixture.means, counts / h, mixture.beta)
 
 
-def transfers(data: Data, fit: Fit, h: int, limit: int) -> list[Spheres]:
+def transfers(data: SearchData, fit: SphericalFit, h: int, limit: int) -> list[Spheres]:
     """Moves of kernels between clusters, most promising first.
 
     They are ranked by the second-order model in which the means adapt to the new counts. The

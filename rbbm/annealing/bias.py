@@ -14,9 +14,9 @@ from rbbm._progress import progress_bar, silent
 from rbbm._random import RandomState, generator
 from rbbm.annealing import targets
 from rbbm.annealing.complexity import fitted_nic
-from rbbm.annealing.data import Data
+from rbbm.annealing.data import SearchData
 from rbbm.annealing.search import new_search
-from rbbm.annealing.solver import Fit
+from rbbm.annealing.solver import SphericalFit
 from rbbm.annealing.temperature import best_fits
 from rbbm.kernels import passes
 from rbbm.kernels.blas import serial_blas
@@ -96,7 +96,7 @@ class _Experiment:
     remove_u: bool
     n_threads: int | None
 
-    def _fits(self, X: Array, data: Data) -> list[Fit]:
+    def _fits(self, X: Array, data: SearchData) -> list[SphericalFit]:
         search = new_search(data, self.n_components, equal_weights=True, parsimonious=False)
         betas = [optimum.beta for optimum in self.optima]
         if self.init == "anneal" or self.n_components is None:
@@ -107,7 +107,7 @@ class _Experiment:
 
     @serial_blas
     def replicate(self, X: Array, test: tuple[Array, Array | None]) -> _Replicate:
-        data, source = Data(X, n_threads=self.n_threads), check_source(*test, self.n_threads)
+        data, source = SearchData(X, n_threads=self.n_threads), check_source(*test, self.n_threads)
 
         def optimism(mixture: Spheres) -> float:
             expected = passes.first_order(source, mixture).log_likelihood
@@ -196,7 +196,7 @@ def generalization_bias(
     n_samples = check_count(n_samples, "n_samples")
     n_test = None if n_test is None else check_count(n_test, "n_test")
     nodes = targets.quadrature(distribution)
-    target = Data(*nodes, n_threads)
+    target = SearchData(*nodes, n_threads)
     search = new_search(target, n_components, equal_weights=True, parsimonious=False)
     done = []
     with progress_bar(progress, "Replicates", n_replicates) as report:

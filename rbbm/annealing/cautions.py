@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import chdtri, rel_entr
 
 from rbbm._text import visible
-from rbbm.annealing.data import Data
+from rbbm.annealing.data import SearchData
 from rbbm.annealing.search import Search
 from rbbm.annealing.shapes import Shapes, shapes_of
 from rbbm.kernels.checks import Array, Spheres
@@ -47,11 +47,11 @@ def cautions(search: Search, mixture: Spheres, fitted_beta: bool, terms: Terms) 
 
     At a given β, a fit is simply the most likely mixture, and only fixed weights can mislead.
     """
-    whole, fixed = search.data, not search.solver.free
+    whole, fixed = search.data, not search.solver.free_weights
     if not (fitted_beta or fixed):
         return []
     data = whole.original.held
-    shapes, found = shapes_of(whole, whole.inward(mixture)), []
+    shapes, found = shapes_of(whole, whole.to_search_coordinates(mixture)), []
     if fitted_beta:
         found += [*_constant(whole.original, terms), *_ties(data, mixture, terms)]
         found += [] if found else _capped_beta(search, mixture, terms)
@@ -70,7 +70,7 @@ def _listed(items: Sequence[object]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
-def _constant(data: Data, terms: Terms) -> Iterator[str]:
+def _constant(data: SearchData, terms: Terms) -> Iterator[str]:
     if columns := [terms.column(j) for j in data.constant_columns]:
         verb, them = ("is", "it") if len(columns) == 1 else ("are", "them")
         yield (
@@ -79,7 +79,7 @@ def _constant(data: Data, terms: Terms) -> Iterator[str]:
         )
 
 
-def _ties(data: Data, mixture: Spheres, terms: Terms) -> Iterator[str]:
+def _ties(data: SearchData, mixture: Spheres, terms: Terms) -> Iterator[str]:
     """Values that far more rows hold than rounding explains, or that a kernel can sit on alone."""
     ties, sigma, total = [], (2 * mixture.beta) ** -0.5, data.counts.sum()
     constant = set(data.constant_columns)

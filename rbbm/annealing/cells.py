@@ -54,7 +54,7 @@ class Cells:
         assert table is not None
         return Cells(2 * self.side, table[0], table[1].reshape(-1, size, size))
 
-    def misfit(self, mixture: Spheres, n: float, n_threads: int | None) -> float:
+    def lack_of_fit(self, mixture: Spheres, n: float, n_threads: int | None) -> float:
         """By how much per sample the cells' counts clearly beat the mixture: an estimate.
 
         It is half of Pearson's χ²/n, less what chance explains within three standard deviations.

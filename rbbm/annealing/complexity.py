@@ -6,8 +6,8 @@ import numpy as np
 
 from rbbm._native.annealing import Quadratic
 from rbbm.annealing.clusters import distances, mixture_of
-from rbbm.annealing.data import Data
-from rbbm.annealing.solver import Fit
+from rbbm.annealing.data import SearchData
+from rbbm.annealing.solver import SphericalFit
 from rbbm.kernels.criterion import TooDenseError, trace_of
 from rbbm.kernels.curvature import means_only, trace_ratio
 
@@ -15,7 +15,7 @@ MAX_GROUP_PARAMETERS = 4096
 _SMALL_CLUSTER = 20
 
 
-def fitted_nic(data: Data, fit: Fit, count_weights: bool) -> float:
+def fitted_nic(data: SearchData, fit: SphericalFit, count_weights: bool) -> float:
     """Tr H⁻¹D: infinite if H is not positive definite, and NaN if it is too large to invert."""
     key = "nic_with_weights" if count_weights else "nic"
     if key not in fit.cache:
@@ -29,7 +29,7 @@ def fitted_nic(data: Data, fit: Fit, count_weights: bool) -> float:
     return fit.cache[key]
 
 
-def _trace(data: Data, fit: Fit, width: int) -> tuple[float, bool]:
+def _trace(data: SearchData, fit: SphericalFit, width: int) -> tuple[float, bool]:
     if len(fit.sums.outer) >= len(fit) * width:
         sums = means_only(fit.sums) if len(fit.sums.outer) > len(fit) * width else fit.sums
         outer = np.ascontiguousarray(sums.outer)
@@ -39,14 +39,14 @@ def _trace(data: Data, fit: Fit, width: int) -> tuple[float, bool]:
     return trace_of(data.source, fit.mixture, width, MAX_GROUP_PARAMETERS)
 
 
-def penalty(data: Data, fit: Fit, weights_adapt: bool) -> float:
+def penalty(data: SearchData, fit: SphericalFit, weights_adapt: bool) -> float:
     """The NIC, capped at three times the parameter count: next to a transition it diverges."""
     parameters = len(fit) * (data.d + weights_adapt) - weights_adapt
     value = fitted_nic(data, fit, weights_adapt)
     return parameters if math.isnan(value) else min(value, 3 * parameters)
 
 
-def location_penalty(data: Data) -> float:
+def location_penalty(data: SearchData) -> float:
     """What a cluster pays for the search that found it: the log of the places it could be.
 
     The NIC takes the clusters as given. They are located to 1/√n in each dimension, but there
@@ -55,7 +55,7 @@ def location_penalty(data: Data) -> float:
     return min(data.d / 2, 1) * math.log(data.n)
 
 
-def small_cluster_penalty(data: Data, fit: Fit) -> float:
+def small_cluster_penalty(data: SearchData, fit: SphericalFit) -> float:
     """What the NIC misses where its asymptotics end.
 
     The NIC is the first-order term of the loss from leaving out each sample in turn. The rest

@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from rbbm._progress import Report
-from rbbm.annealing.data import Data
+from rbbm.annealing.data import SearchData
 from rbbm.annealing.search import Search
 from rbbm.annealing.temperature import GRID_RATIO, explore, sweep
 from rbbm.kernels.checks import Array
 
 
-def _folds(data: Data, n_folds: int, rng: np.random.Generator) -> Array:
+def _folds(data: SearchData, n_folds: int, rng: np.random.Generator) -> Array:
     """The weight of each row in each fold, (n_folds, rows). Repeats are dealt out one by one."""
     whole = np.floor(data.counts / n_folds) if data.is_sample else np.zeros(len(data.X))
     rest = data.counts - n_folds * whole

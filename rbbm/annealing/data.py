@@ -27,7 +27,7 @@ from rbbm.kernels.weights import Weights, WeightSums
 _NOISE = 1e-11  # of a column's interquartile range
 
 
-class Data:
+class SearchData:
     """The distinct rows of positive weight, with neighbours next to each other.
 
     The form is canonical: a fit cannot depend on the order of the rows, nor on whether repeats
@@ -35,8 +35,10 @@ class Data:
     ``n`` is the sample size, where the weights are no repeats or X is a digest of other rows.
     """
 
-    least_gain = -math.inf  # that a split or a birth must promise, to be tried
-    least_return = 0.0  # per sample and new cluster, for annealing to go on among many clusters
+    min_move_gain = -math.inf  # that a split or a birth must promise, to be tried
+    min_gain_per_cluster = (
+        0.0  # per sample and new cluster, for annealing to go on among many clusters
+    )
 
     def __init__(
         self,
@@ -124,12 +126,12 @@ class Data:
         return np.flatnonzero(high / 2 - low / 2 <= 4 * np.spacing(np.abs(high))).tolist()
 
     @property
-    def held(self) -> "Data":
+    def held(self) -> "SearchData":
         """The rows that are in memory, as a data set of their own."""
         return self
 
     @property
-    def original(self) -> "Data":
+    def original(self) -> "SearchData":
         """The same data in the user's own columns."""
         return self
 
@@ -138,16 +140,16 @@ class Data:
         """Those of a mean during the search, which may be fewer than ``d``."""
         return int(self.X.shape[1])
 
-    def inward(self, mixture: Spheres) -> Spheres:
+    def to_search_coordinates(self, mixture: Spheres) -> Spheres:
         """From the user's columns to the coordinates of the search."""
         return mixture
 
-    def outward(self, mixture: Spheres) -> Spheres:
-        """The reverse of ``inward``."""
+    def to_user_coordinates(self, mixture: Spheres) -> Spheres:
+        """The reverse of ``to_search_coordinates``."""
         return mixture
 
-    def reweighted(self, counts: Array) -> "Data":
-        return Data(self.X, counts, self.n_threads)
+    def reweighted(self, counts: Array) -> "SearchData":
+        return SearchData(self.X, counts, self.n_threads)
 
     @cached_property
     def principal(self) -> PrincipalAxes:
@@ -196,10 +198,10 @@ class Data:
         passes.evaluate("log_density", Block(self.X, None, slice(None), 0), mixture, out)
         return out
 
-    def misfit(self, mixture: Spheres) -> float:
+    def lack_of_fit(self, mixture: Spheres) -> float:
         """What another density could clearly gain per sample. Only a summary can tell."""
         return math.inf
 
-    def witnesses(self, mixture: Spheres) -> "Data":
+    def rows_for_births(self, mixture: Spheres) -> "SearchData":
         """The rows among which to look for a cluster that ``mixture`` lacks."""
         return self

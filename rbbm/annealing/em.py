@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from rbbm.annealing.clusters import mixture_of
-from rbbm.annealing.data import Data
+from rbbm.annealing.data import SearchData
 from rbbm.kernels.checks import Array, Spheres
 from rbbm.kernels.passes import em_update
 
@@ -18,10 +18,10 @@ def rounding(mixture: Spheres) -> float:
     return 2e-15 * (1 + float(np.abs(mixture.means).max()) * math.sqrt(mixture.beta))
 
 
-def _step(data: Data, mixture: Spheres, free: bool) -> tuple[Spheres, float]:
+def _step(data: SearchData, mixture: Spheres, free_weights: bool) -> tuple[Spheres, float]:
     sums = data.first_order(mixture)
     after = em_update(mixture, sums)
-    weights = np.maximum(after.weights, 1e-250) if free else mixture.weights
+    weights = np.maximum(after.weights, 1e-250) if free_weights else mixture.weights
     return Spheres(after.means, weights, mixture.beta), sums.log_likelihood
 
 
@@ -32,7 +32,12 @@ def _change(before: Spheres, after: Spheres) -> Array:
 
 
 def run_em(
-    data: Data, mixture: Spheres, free: bool, tol: float, max_passes: int, accelerate: bool
+    data: SearchData,
+    mixture: Spheres,
+    free_weights: bool,
+    tol: float,
+    max_passes: int,
+    accelerate: bool,
 ) -> tuple[Spheres, bool]:
     """Iterate until the distance to the limit, judged from the rate, is below ``tol``.
 
@@ -41,11 +46,11 @@ def run_em(
     """
     last, reach = data.n_passes + max_passes, 4.0
     while data.n_passes < last:
-        once, _ = _step(data, mixture, free)
+        once, _ = _step(data, mixture, free_weights)
         if data.n_passes == last:
             return once, False
-        twice, value = _step(data, once, free)
-        if free and (dead := twice.weights < EXTINCT * data.least_share).any():
+        twice, value = _step(data, once, free_weights)
+        if free_weights and (dead := twice.weights < EXTINCT * data.least_share).any():
             mixture = mixture_of(twice.means, np.where(dead, 0, twice.weights), twice.beta)
             continue
         first, second = _change(mixture, once), _change(once, twice)
@@ -59,8 +64,10 @@ def run_em(
             jump = 2 * length * first + length**2 * bend
             means = mixture.means + jump[:, 1:] / math.sqrt(mixture.beta)
             grown = mixture.weights * np.exp(jump[:, 0].clip(-30, 30))
-            guess = Spheres(means, grown / grown.sum() if free else mixture.weights, mixture.beta)
-            stabilised, guess_value = _step(data, guess, free)
+            guess = Spheres(
+                means, grown / grown.sum() if free_weights else mixture.weights, mixture.beta
+            )
+            stabilised, guess_value = _step(data, guess, free_weights)
             if guess_value >= value:
                 twice, reach = stabilised, reach * (4 if length == reach else 1)
             else:

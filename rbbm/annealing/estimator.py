@@ -19,9 +19,9 @@ from rbbm.annealing.cautions import Terms, cautions
 from rbbm.annealing.clusters import in_order
 from rbbm.annealing.complexity import MAX_GROUP_PARAMETERS, fitted_nic
 from rbbm.annealing.cross_validation import cross_validated_beta
-from rbbm.annealing.data import Data
+from rbbm.annealing.data import SearchData
 from rbbm.annealing.search import Search, new_search
-from rbbm.annealing.solver import Fit
+from rbbm.annealing.solver import SphericalFit
 from rbbm.annealing.stream import load
 from rbbm.annealing.stream_gap import gap_is_proven
 from rbbm.annealing.summary import Surrogates
@@ -159,11 +159,11 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
         return model
 
     @classmethod
-    def _from_fit(cls, search: Search, fit: Fit, gap: float, labels: Labels) -> Self:
+    def _from_fit(cls, search: Search, fit: SphericalFit, gap: float, labels: Labels) -> Self:
         model = cls(
             search.n_components,
             beta="nic" if search.parsimonious else fit.beta,
-            equal_weights=search.n_components is None or not search.solver.free,
+            equal_weights=search.n_components is None or not search.solver.free_weights,
             n_threads=search.data.n_threads,
         )
         model._set_fit(search, fit, gap)
@@ -193,7 +193,7 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
             meaning.require_size("the choice of beta")
         # Means that the user gives may lie outside the span of the rows.
         surrogates = Surrogates(narrowed(data) if init else data)
-        last = last and surrogates.data.inward(last)
+        last = last and surrogates.data.to_search_coordinates(last)
         search = self._search(surrogates.data)
         with progress_bar(self.progress, "Fitting") as report:
             if init == "anneal":
@@ -246,7 +246,7 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
         )
         return samples
 
-    def _search(self, data: Data) -> Search:
+    def _search(self, data: SearchData) -> Search:
         if not isinstance(self.beta, str):
             check_positive(self.beta, "beta")
         elif self.beta not in ("nic", "cv", "ml"):
@@ -266,7 +266,7 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
 
     def _annealed(
         self, surrogates: Surrogates, search: Search, last: Spheres | None, report: Report
-    ) -> Fit:
+    ) -> SphericalFit:
         beta = None if isinstance(self.beta, str) else float(self.beta)
         if self.beta == "ml":
             _check_bounded(search)
@@ -276,7 +276,7 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
             held = search.on(search.data.held)
             beta = cross_validated_beta(held, self.cv, generator(self.random_state), report)
 
-        def job(rough: Search) -> Fit:
+        def job(rough: Search) -> SphericalFit:
             if last is not None:
                 fit = rough.best(_restart(rough, last, beta or last.beta))
                 return fit if beta else temperature.tuned(rough, fit, report)
@@ -286,7 +286,7 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
 
         return surrogates.fitted(search, job, beta is None, report)
 
-    def _climbed(self, search: Search, last: Spheres | None) -> tuple[Search, Fit]:
+    def _climbed(self, search: Search, last: Spheres | None) -> tuple[Search, SphericalFit]:
         """The maximum nearest to ``init`` or to ``last``, and the search to which it belongs."""
         data = search.data
         if self.beta in ("nic", "cv"):
@@ -307,7 +307,9 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
         if self.n_components not in (None, h):
             raise ValueError(f"init gives {h} kernels, but n_components is {self.n_components}")
         search = replace(
-            search, solver=replace(search.solver, free=not self.equal_weights), n_components=h
+            search,
+            solver=replace(search.solver, free_weights=not self.equal_weights),
+            n_components=h,
         )
         start = distinct(start) if last is None else _restart(search, last, beta)
         if self.beta != "ml":
@@ -320,11 +322,11 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
         self.means_, self.weights_, self.beta_ = mixture.means, mixture.weights, mixture.beta
         self.n_clusters_, self.n_features_in_ = mixture.means.shape
 
-    def _set_fit(self, search: Search, fit: Fit, gap: float) -> None:
-        data, mixture = search.data, in_order(search.data.outward(fit.mixture))
+    def _set_fit(self, search: Search, fit: SphericalFit, gap: float) -> None:
+        data, mixture = search.data, in_order(search.data.to_user_coordinates(fit.mixture))
         self._set_mixture(mixture)
         self.multiplicities_ = None
-        if not search.solver.free and search.n_components:
+        if not search.solver.free_weights and search.n_components:
             counts = kernel_counts(mixture, search.n_components)
             if np.allclose(counts, mixture.weights * search.n_components):  # not for a quadrature
                 self.multiplicities_ = counts.astype(int)
@@ -397,7 +399,7 @@ def _restart(search: Search, last: Spheres, beta: float) -> Spheres:
     h, start = search.n_components, replace(last, beta=beta)
     if h is not None and len(last) > h:
         raise ValueError(f"warm_start has {len(last)} clusters, but n_components is {h}")
-    return start if h is None or search.solver.free else apportioned(start, h)
+    return start if h is None or search.solver.free_weights else apportioned(start, h)
 
 
 def _check_bounded(search: Search) -> None:

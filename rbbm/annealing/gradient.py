@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rbbm._native.annealing import MAX_NEWTON_DIMENSION, Ascent
-from rbbm.annealing.data import Data
+from rbbm.annealing.data import SearchData
 from rbbm.kernels.checks import Array, Spheres
 from rbbm.kernels.kernel_sum import KernelSum
 
@@ -31,7 +31,7 @@ class GradientFunction:
     quadrature rule, are left out. What it could gain there is ``slack``.
     """
 
-    def __init__(self, data: Data, mixture: Spheres) -> None:
+    def __init__(self, data: SearchData, mixture: Spheres) -> None:
         self.data, self.mixture = data, mixture
         log_peak = data.d / 2 * (math.log(mixture.beta) - math.log(math.pi))
         self._shortfall = log_peak - data.log_density(mixture)

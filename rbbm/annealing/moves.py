@@ -8,7 +8,7 @@ import numpy as np
 
 from rbbm.annealing.clusters import distances, mixture_of
 from rbbm.annealing.gradient import GradientFunction, Peaks
-from rbbm.annealing.solver import Fit
+from rbbm.annealing.solver import SphericalFit
 from rbbm.kernels.checks import Array, Spheres
 
 _LEAST_PEAK = 2e-7  # the least log G that is worth a cluster
@@ -40,7 +40,7 @@ def _worth(weight: Array, excess: Array) -> Array:
     return weight * (excess - np.log1p(excess)) / 2
 
 
-def splits(fit: Fit) -> list[Move]:
+def splits(fit: SphericalFit) -> list[Move]:
     """An even split of each unstable cluster along its principal axis."""
     excess, directions = fit.instability
     unstable = np.flatnonzero(excess > _UNSTABLE)
@@ -74,7 +74,7 @@ def births(gradient: GradientFunction, starts: Array, tol: float = 1e-7) -> list
     ]
 
 
-def merges(fit: Fit) -> list[Move]:
+def merges(fit: SphericalFit) -> list[Move]:
     """A merge of each cluster with the partner that costs least, cheapest first."""
     means, weights, mass = fit.mixture.means, fit.mixture.weights, fit.mass + 1e-300
     if len(fit) == 1:

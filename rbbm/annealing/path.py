@@ -18,13 +18,13 @@ from rbbm.annealing import temperature
 from rbbm.annealing.cautions import Terms, cautions
 from rbbm.annealing.clusters import in_order
 from rbbm.annealing.complexity import fitted_nic
-from rbbm.annealing.data import Data
+from rbbm.annealing.data import SearchData
 from rbbm.annealing.estimator import RBBM, warn_about
 from rbbm.annealing.search import Search, new_search
-from rbbm.annealing.solver import Fit
-from rbbm.annealing.stream import Stream, load
+from rbbm.annealing.solver import SphericalFit
+from rbbm.annealing.stream import StreamedData, load
 from rbbm.annealing.stream_gap import gap_is_proven
-from rbbm.annealing.summary import Summary, Surrogates, completed
+from rbbm.annealing.summary import CellSummary, Surrogates, completed
 from rbbm.annealing.transitions import Transition, transitions_between
 from rbbm.annealing.wide import narrowed
 from rbbm.kernels.blas import serial_blas
@@ -91,7 +91,7 @@ class AnnealingPath:
     best_fit: bool
     _search: Search = field(repr=False)
     _surrogates: Surrogates = field(repr=False)
-    _locator: Data = field(repr=False)  # what the transitions are located on
+    _locator: SearchData = field(repr=False)  # what the transitions are located on
     _chosen: Spheres = field(repr=False)
     _meaning: Meaning = field(repr=False)
     _labels: Labels = field(repr=False)
@@ -115,7 +115,10 @@ class AnnealingPath:
     def _located(self) -> Generator[Transition, None, None]:
         """The transitions one by one, for a caller that wants only the first few."""
         search = self._search.on(copy(self._locator))
-        rows = map(search.data.inward, map(Spheres, self.means, self.weights, self.betas.tolist()))
+        rows = map(
+            search.data.to_search_coordinates,
+            map(Spheres, self.means, self.weights, self.betas.tolist()),
+        )
         with progress_bar(self._progress, "Locating transitions", len(self.betas) - 1) as report:
             for low, high in pairwise(map(search.solver.solve, rows)):
                 yield from transitions_between(search, low, high, self.best_fit)
@@ -144,7 +147,9 @@ class AnnealingPath:
     def _cautions(self, terms: Terms) -> list[str]:
         """About the chosen model."""
         search = replace(self._search, parsimonious=True)
-        return cautions(search, in_order(search.data.outward(self._chosen)), True, terms)
+        return cautions(
+            search, in_order(search.data.to_user_coordinates(self._chosen)), True, terms
+        )
 
     @serial_blas
     def _model(self, beta: float | None) -> RBBM:
@@ -157,7 +162,9 @@ class AnnealingPath:
         else:
             beta = check_positive(beta, "beta")
             row = min(int(np.searchsorted(self.betas, beta)), len(self.betas) - 1)
-            mixture = search.data.inward(Spheres(self.means[row], self.weights[row], beta))
+            mixture = search.data.to_search_coordinates(
+                Spheres(self.means[row], self.weights[row], beta)
+            )
             if self.best_fit and beta != self.betas[row]:
                 fit = surrogates.fitted(search, lambda rough: rough.best(mixture), False, silent)
             else:
@@ -174,7 +181,7 @@ class AnnealingPath:
         return pd.DataFrame({"beta": self.betas} | {name: getattr(self, name) for name in columns})
 
 
-def _default_grid(data: Data, best_beta: float) -> list[float]:
+def _default_grid(data: SearchData, best_beta: float) -> list[float]:
     """From β_c/2 to a little past ``best_beta``, which takes the place of a point too near it."""
     grid: list[float] = []
     while not grid or grid[-1] < max(1.3 * best_beta, 4 * data.critical_beta):
@@ -182,7 +189,9 @@ def _default_grid(data: Data, best_beta: float) -> list[float]:
     return sorted([best_beta, *(beta for beta in grid if abs(beta / best_beta - 1) > 0.03)])
 
 
-def _through(search: Search, chosen: Fit, explored: list[Fit], betas: list[float]) -> list[Fit]:
+def _through(
+    search: Search, chosen: SphericalFit, explored: list[SphericalFit], betas: list[float]
+) -> list[SphericalFit]:
     """The chosen clusters at each β: followed back to where they arose, and onwards."""
     known, fits = {fit.beta: fit for fit in explored}, [chosen]
     for beta in reversed([beta for beta in betas if beta < chosen.beta]):
@@ -193,7 +202,7 @@ def _through(search: Search, chosen: Fit, explored: list[Fit], betas: list[float
     return fits
 
 
-def _from_one_cluster(search: Search, first: Fit, best_fit: bool) -> list[Fit]:
+def _from_one_cluster(search: Search, first: SphericalFit, best_fit: bool) -> list[SphericalFit]:
     """Fits at lower β, back to a single cluster: skewed data has others long before β_c."""
     fits = [first]
     while len(fits[0]) > 1 and len(fits) <= 24:
@@ -209,7 +218,7 @@ def _rows(
     grid: list[float] | None,
     best_fit: bool,
     report: Report,
-) -> tuple[Search, Fit, list[Fit]]:
+) -> tuple[Search, SphericalFit, list[SphericalFit]]:
     """The chosen fit and the rows of the path, with the search on whose data they lie."""
     if grid is None:
         explored = temperature.explore(rough, report)
@@ -218,14 +227,14 @@ def _rows(
         first = temperature.fit_at(rough, grid[0], report)
         explored = [first, *temperature.sweep(rough, grid[1:], report, first)]
         chosen = max(explored, key=rough.score)
-    if not isinstance(rough.data, Summary):
+    if not isinstance(rough.data, CellSummary):
         chosen = surrogates.refined(search, rough, chosen, grid is None, report)
     betas = grid or _default_grid(rough.data, chosen.beta)
     if best_fit:
         rough = replace(rough, parsimonious=False)
         fits = temperature.best_fits(rough, betas, report)
     else:
-        if rough.data is not search.data and not isinstance(rough.data, Summary):
+        if rough.data is not search.data and not isinstance(rough.data, CellSummary):
             rough, explored = search, []  # the sample may lack some of the chosen clusters
         fits = _through(rough, chosen, explored, betas)
     if grid is None:
@@ -233,7 +242,7 @@ def _rows(
     return rough, chosen, [completed(search, rough, fit) for fit in fits]
 
 
-def _transferred(near: Search, fit: Fit) -> Fit:
+def _transferred(near: Search, fit: SphericalFit) -> SphericalFit:
     """A fit to one summary as a fit to a finer one."""
     if near.is_concave and near.data.d == 1:
         # The first was fine already, and these fits have flat valleys, along which a climb is slow.
@@ -244,11 +253,11 @@ def _transferred(near: Search, fit: Fit) -> Fit:
 
 
 def _refined(
-    surrogates: Surrogates, search: Search, rough: Search, fits: list[Fit], report: Report
-) -> tuple[Search, list[Fit]]:
+    surrogates: Surrogates, search: Search, rough: Search, fits: list[SphericalFit], report: Report
+) -> tuple[Search, list[SphericalFit]]:
     """The rows on a very fine summary if the last of them bears it out, and else on the data."""
     near = search.on(surrogates.nearest_to_data(fits[-1].beta))
-    summarised = isinstance(rough.data, Summary) and isinstance(near.data, Summary)
+    summarised = isinstance(rough.data, CellSummary) and isinstance(near.data, CellSummary)
     if summarised and surrogates.agrees(near.solver.measured(fits[-1])):
         return near, [_transferred(near, fit) for fit in fits]
     return search, [surrogates.refined(search, rough, fit, False, report) for fit in fits]
@@ -344,8 +353,8 @@ def quiet_path(
             fits[i], gaps[i] = surrogates.proven(near, fit)
             report(f"bounding the gap at {temperature.status(fit)}")
 
-    mixtures = [in_order(data.outward(fit.mixture)) for fit in fits]
-    summarised = isinstance(data, Stream) and isinstance(surrogate.data, Summary)
+    mixtures = [in_order(data.to_user_coordinates(fit.mixture)) for fit in fits]
+    summarised = isinstance(data, StreamedData) and isinstance(surrogate.data, CellSummary)
     path = AnnealingPath(
         betas=np.array([fit.beta for fit in fits]),
         log_likelihood=np.array([fit.log_likelihood for fit in fits]),

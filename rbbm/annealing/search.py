@@ -12,12 +12,12 @@ from rbbm.annealing import moves
 from rbbm.annealing.allocation import apportioned, transfers
 from rbbm.annealing.clusters import mixture_of
 from rbbm.annealing.complexity import location_penalty, penalty, small_cluster_penalty
-from rbbm.annealing.data import Data
+from rbbm.annealing.data import SearchData
 from rbbm.annealing.em import run_em
 from rbbm.annealing.gap import find_gap
 from rbbm.annealing.gradient import GradientFunction
 from rbbm.annealing.moves import Move, applied
-from rbbm.annealing.solver import Fit, Solver
+from rbbm.annealing.solver import Solver, SphericalFit
 from rbbm.kernels.checks import Spheres, check_count
 
 _TRIAL_TOL, _TRIAL_NEGLIGIBLE = 1e-4, 1e-7  # a candidate is only compared, and then solved again
@@ -45,10 +45,10 @@ class Search:
     effort: int = 3
 
     @property
-    def data(self) -> Data:
+    def data(self) -> SearchData:
         return self.solver.data
 
-    def on(self, data: Data) -> "Search":
+    def on(self, data: SearchData) -> "Search":
         """The same search on other data."""
         return replace(self, solver=replace(self.solver, data=data))
 
@@ -71,12 +71,12 @@ class Search:
         # Counts that are nearly all zero are narrower than that even as one cluster.
         return max(2 / step**2, self.data.critical_beta) if step else math.inf
 
-    def penalty(self, fit: Fit) -> float:
+    def penalty(self, fit: SphericalFit) -> float:
         """The optimism of a fit, per sample. With spare kernels, equal weights adapt too."""
-        adapt = self.solver.free or len(fit) != self.n_components
+        adapt = self.solver.free_weights or len(fit) != self.n_components
         return penalty(self.data, fit, adapt) / self.data.n
 
-    def score(self, fit: Fit) -> float:
+    def score(self, fit: SphericalFit) -> float:
         """What the choice of β maximises."""
         if not self.parsimonious:
             return fit.log_likelihood
@@ -85,7 +85,7 @@ class Search:
             fit.cache["beyond"] = (small_cluster_penalty(self.data, fit) + places) / self.data.n
         return fit.log_likelihood - self.penalty(fit) - fit.cache["beyond"]
 
-    def best(self, start: Spheres) -> Fit:
+    def best(self, start: Spheres) -> SphericalFit:
         fit = self.solver.solve(start)
         if self.is_concave:
             return self._grow(fit)
@@ -103,37 +103,39 @@ class Search:
             seen.add(self._signature(fit))
         return fit if fit is first else self.solver.solve(fit.mixture)
 
-    def nearest(self, start: Spheres) -> Fit:
+    def nearest(self, start: Spheres) -> SphericalFit:
         """The maximum to which EM leads from ``start``, with no search."""
         solver = self.solver
         if solver.plain_em:
             return solver.solve(start)
         # The first steps decide which kernels go together, and Newton's would decide otherwise.
         steps = min(_FIRST_EM_STEPS, solver.max_iter - 1)
-        fit = solver.solve(run_em(self.data, start, solver.free, solver.tol, steps, False)[0])
+        fit = solver.solve(
+            run_em(self.data, start, solver.free_weights, solver.tol, steps, False)[0]
+        )
         while len(fit) < len(start) and fit.converged:  # kernels may have been merged too soon
             several = fit.mixture.weights > 1.5 * start.weights.min()
-            splits = [m for m in moves.splits(fit) if solver.free or several[m.old[0]]]
+            splits = [m for m in moves.splits(fit) if solver.free_weights or several[m.old[0]]]
             if not splits:
                 break
             split = applied(fit.mixture, splits[: len(start) - len(fit)])
-            whole = not solver.free and self.data.is_sample and self.n_components
+            whole = not solver.free_weights and self.data.is_sample and self.n_components
             trial = solver.solve(apportioned(split, whole) if whole else split)
-            if trial.log_likelihood <= fit.log_likelihood + fit.noise:
+            if trial.log_likelihood <= fit.log_likelihood + fit.rounding_error:
                 break
             fit = trial
         return fit
 
-    def follow(self, fit: Fit, beta: float) -> Fit:
+    def follow(self, fit: SphericalFit, beta: float) -> SphericalFit:
         """Continue a fit to another β, and restore a light cluster that a long step lost."""
         followed = self.solver.follow(fit, beta)
         lost = len(fit) - len(followed)
-        if not (lost and self.solver.free):
+        if not (lost and self.solver.free_weights):
             return followed
         births = moves.births(self._gradient(followed.mixture), fit.mixture.means)
         return self._with(followed, births[:lost])
 
-    def proven(self, fit: Fit) -> tuple[Fit, float]:
+    def proven(self, fit: SphericalFit) -> tuple[SphericalFit, float]:
         """The fit and its gap. Where any size is allowed, the proof's findings improve the fit."""
         while True:
             gradient = GradientFunction(self.data, fit.mixture)
@@ -146,26 +148,26 @@ class Search:
             fit = self._grow(grown)
 
     def _gradient(self, mixture: Spheres) -> GradientFunction:
-        return GradientFunction(self.data.witnesses(mixture), mixture)
+        return GradientFunction(self.data.rows_for_births(mixture), mixture)
 
-    def _splits(self, fit: Fit) -> list[Move]:
-        return [move for move in moves.splits(fit) if move.gain > self.data.least_gain]
+    def _splits(self, fit: SphericalFit) -> list[Move]:
+        return [move for move in moves.splits(fit) if move.gain > self.data.min_move_gain]
 
     def _births(self, mixture: Spheres, tol: float = 1e-7) -> list[Move]:
         gradient = self._gradient(mixture)
         births = moves.births(gradient, gradient.seeds(), tol)
-        return [move for move in births if move.gain > self.data.least_gain]
+        return [move for move in births if move.gain > self.data.min_move_gain]
 
-    def _with(self, fit: Fit, additions: list[Move]) -> Fit:
+    def _with(self, fit: SphericalFit, additions: list[Move]) -> SphericalFit:
         """The fit with all the additions, if that is progress."""
         if not additions:
             return fit
         trial = self.solver.solve(applied(fit.mixture, additions))
         gain = trial.log_likelihood - fit.log_likelihood
-        grew = gain > -fit.noise and len(trial) > len(fit)
-        return trial if gain > fit.noise or grew else fit
+        grew = gain > -fit.rounding_error and len(trial) > len(fit)
+        return trial if gain > fit.rounding_error or grew else fit
 
-    def _grow(self, fit: Fit) -> Fit:
+    def _grow(self, fit: SphericalFit) -> SphericalFit:
         for _ in range(_MAX_ROUNDS):
             grown = self._with(fit, self._splits(fit))
             if grown is fit or len(fit) > _MANY_CLUSTERS:
@@ -176,7 +178,7 @@ class Search:
         return replace(fit, converged=False)
 
     @staticmethod
-    def _signature(fit: Fit) -> tuple[int, float]:
+    def _signature(fit: SphericalFit) -> tuple[int, float]:
         return len(fit), round(fit.log_likelihood, 10)
 
     @property
@@ -184,18 +186,18 @@ class Search:
         """The least that a cluster must gain, per sample: one for each parameter, and its place."""
         return self.parsimonious * (1 + self.data.d + location_penalty(self.data)) / self.data.n
 
-    def _prefers(self, trial: Fit, fit: Fit) -> bool:
+    def _prefers(self, trial: SphericalFit, fit: SphericalFit) -> bool:
         gain, added = trial.log_likelihood - fit.log_likelihood, len(trial) - len(fit)
         if added == 0:
-            return gain > 1e-9 + 1e-3 * self._threshold + fit.noise
+            return gain > 1e-9 + 1e-3 * self._threshold + fit.rounding_error
         threshold = self._threshold
         if threshold < gain / added < _DOUBTFUL * threshold:
             extra = (self.penalty(trial) - self.penalty(fit)) / added
             threshold = max(threshold, extra + location_penalty(self.data) / self.data.n)
-        return gain > added * threshold + fit.noise
+        return gain > added * threshold + fit.rounding_error
 
-    def _candidates(self, fit: Fit) -> Iterator[Spheres]:
-        if self.solver.free or self.n_components is None:
+    def _candidates(self, fit: SphericalFit) -> Iterator[Spheres]:
+        if self.solver.free_weights or self.n_components is None:
             yield from self._restructured(fit)
             return
         yield from transfers(self.data, fit, self.n_components, self.effort)
@@ -211,7 +213,7 @@ class Search:
                 weights = np.append(candidate.weights[:-1], 0.5 / h)
                 yield apportioned(mixture_of(candidate.means, weights, fit.beta), h)
 
-    def _restructured(self, fit: Fit) -> Iterator[Spheres]:
+    def _restructured(self, fit: SphericalFit) -> Iterator[Spheres]:
         mixture, room, threshold = fit.mixture, self.max_clusters - len(fit), self._threshold
         splits = sorted(self._splits(fit), key=lambda move: -move.gain)
         # Clear cases go in together. When room is short, they must compete one at a time.
@@ -241,7 +243,7 @@ class Search:
         for move in merges[: self.effort]:
             if -move.gain < _CLEAR * threshold:
                 yield applied(mixture, [move])
-        if room == 0 or not self.solver.free:
+        if room == 0 or not self.solver.free_weights:
             yield from islice(self._relocations(mixture, merges, additions), self.effort)
 
     def _relocations(
@@ -256,7 +258,7 @@ class Search:
 
 
 def new_search(
-    data: Data, n_components: int | None, equal_weights: bool, parsimonious: bool
+    data: SearchData, n_components: int | None, equal_weights: bool, parsimonious: bool
 ) -> Search:
     h = None if n_components is None else check_count(n_components, "n_components")
-    return Search(Solver(data, free=h is None or not equal_weights), h, parsimonious)
+    return Search(Solver(data, free_weights=h is None or not equal_weights), h, parsimonious)

@@ -15,7 +15,7 @@ from scipy.special import chdtri
 
 from rbbm.annealing.clusters import Indices
 from rbbm.annealing.complexity import location_penalty
-from rbbm.annealing.data import Data
+from rbbm.annealing.data import SearchData
 from rbbm.kernels import passes
 from rbbm.kernels.checks import Array, Spheres
 from rbbm.kernels.rows import Rows
@@ -43,7 +43,7 @@ class Shapes(NamedTuple):
     n_stray: int  # clusters on a row or two, if there are many
 
 
-def shapes_of(whole: Data, mixture: Spheres) -> Shapes:
+def shapes_of(whole: SearchData, mixture: Spheres) -> Shapes:
     data, size = whole.held, whole.n
     most = min(_MOST_ROWS, _MOST_VALUES // len(mixture))
     # Neighbours are next to each other in the data, so these rows are a stratified sample.

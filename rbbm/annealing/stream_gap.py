@@ -6,10 +6,10 @@ from functools import reduce
 import numpy as np
 
 from rbbm.annealing.cells import QUANTUM, Cells
-from rbbm.annealing.data import Data
+from rbbm.annealing.data import SearchData
 from rbbm.annealing.gap import MAX_PROVEN_DIMENSION, TOLERANCE, branch_and_bound
 from rbbm.annealing.gradient import GradientFunction
-from rbbm.annealing.stream import Stream
+from rbbm.annealing.stream import StreamedData
 from rbbm.kernels import passes
 from rbbm.kernels.checks import Array, Spheres
 from rbbm.kernels.kernel_sum import KernelSum
@@ -23,13 +23,13 @@ def _widening(cells: Cells, beta: float) -> float:
     return float(cells.keys.shape[1] * beta * cells.side**2 / 2)
 
 
-def gap_is_proven(data: Data, beta: float) -> bool:
-    if not isinstance(data, Stream):
+def gap_is_proven(data: SearchData, beta: float) -> bool:
+    if not isinstance(data, StreamedData):
         return data.d <= MAX_PROVEN_DIMENSION
     return data.cells is not None and _widening(data.cells, beta) <= _MOST_WIDENING
 
 
-def _bound(data: Stream, cells: Cells, mixture: Spheres) -> float:
+def _bound(data: StreamedData, cells: Cells, mixture: Spheres) -> float:
     """An upper bound on log G, from the weight and the mean m of each cell.
 
     f(x) = φ(x − θ)/p(x) is log-concave, and the slope of its logarithm at m is 2β(θ − v), where
@@ -57,7 +57,7 @@ def _bound(data: Stream, cells: Cells, mixture: Spheres) -> float:
     return branch_and_bound(total.log, centres, log_c, (1 - a) * beta, max(TOLERANCE, a / 4))[0]
 
 
-def _log_field(data: Stream, mixture: Spheres, points: Array) -> Array:
+def _log_field(data: StreamedData, mixture: Spheres, points: Array) -> Array:
     """log G at each point, in one pass."""
     log_peak = data.d / 2 * math.log(mixture.beta / math.pi)
 
@@ -79,17 +79,17 @@ def _log_field(data: Stream, mixture: Spheres, points: Array) -> Array:
     return logs - math.log(data.source.total)
 
 
-def _estimate(data: Stream, mixture: Spheres) -> float:
+def _estimate(data: StreamedData, mixture: Spheres) -> float:
     """log G on all the data, at the highest peaks that a sample and the worst rows show."""
     fields = (
         GradientFunction(data.sample, mixture),
-        GradientFunction(data.witnesses(mixture), mixture),
+        GradientFunction(data.rows_for_births(mixture), mixture),
     )
     peaks = [gradient.climb(gradient.seeds()).points[:_CHECKED_PEAKS] for gradient in fields]
     return float(_log_field(data, mixture, np.vstack([*peaks, mixture.means])).max())
 
 
-def stream_gap(data: Stream, grids: list[Cells], mixture: Spheres) -> float:
+def stream_gap(data: StreamedData, grids: list[Cells], mixture: Spheres) -> float:
     """``grids`` run from coarse to fine."""
     if not gap_is_proven(data, mixture.beta):
         return max(_estimate(data, mixture), 0.0)

@@ -10,9 +10,9 @@ from scipy.optimize import brentq
 from scipy.spatial import KDTree
 
 from rbbm._progress import Report
-from rbbm.annealing.data import Data
+from rbbm.annealing.data import SearchData
 from rbbm.annealing.search import Search
-from rbbm.annealing.solver import Fit
+from rbbm.annealing.solver import SphericalFit
 from rbbm.kernels.checks import Spheres
 from rbbm.kernels.kernel_sum import KernelSum
 
@@ -25,18 +25,18 @@ _STEEP_FALL = 0.5  # per sample, which needs no further β
 _NEARLY_EXPLAINED = 2e-3  # per sample
 
 
-def grid_point(data: Data, index: int) -> float:
+def grid_point(data: SearchData, index: int) -> float:
     """The default grid is geometric, and steps over β_c, where H is singular."""
     return data.critical_beta * math.pow(GRID_RATIO, index + 0.5)
 
 
-def status(fit: Fit) -> str:
+def status(fit: SphericalFit) -> str:
     return f"β = {fit.beta:.4g}, {len(fit)} cluster{'s' * (len(fit) > 1)}"
 
 
 def sweep(
-    search: Search, betas: Iterable[float], report: Report, fit: Fit | None = None
-) -> Iterator[Fit]:
+    search: Search, betas: Iterable[float], report: Report, fit: SphericalFit | None = None
+) -> Iterator[SphericalFit]:
     """The best fit at each β in turn, each started from the one before."""
     for beta in betas:
         start = search.data.one_cluster(beta) if fit is None else replace(fit.mixture, beta=beta)
@@ -49,7 +49,7 @@ def thorough(search: Search) -> Search:
     return replace(search, effort=_FINAL_EFFORT)
 
 
-def fit_at(search: Search, beta: float, report: Report) -> Fit:
+def fit_at(search: Search, beta: float, report: Report) -> SphericalFit:
     """The best fit at one β. Unless the problem is concave, it is reached by annealing."""
     data, start = search.data, search.data.one_cluster(beta)
     if not search.is_concave and len(data.X) > 1:
@@ -61,11 +61,11 @@ def fit_at(search: Search, beta: float, report: Report) -> Fit:
     return fit
 
 
-def better(fit: Fit, rival: Fit) -> Fit:
+def better(fit: SphericalFit, rival: SphericalFit) -> SphericalFit:
     return rival if rival.log_likelihood > fit.log_likelihood + 1e-9 else fit
 
 
-def best_fits(search: Search, betas: list[float], report: Report) -> list[Fit]:
+def best_fits(search: Search, betas: list[float], report: Report) -> list[SphericalFit]:
     """The best fit at each of the rising ``betas``."""
     start = fit_at(search, betas[0], report)
     fits = [start, *sweep(search, betas[1:], report, start)]
@@ -77,7 +77,7 @@ def best_fits(search: Search, betas: list[float], report: Report) -> list[Fit]:
     return fits
 
 
-def _finer_structure(data: Data, fit: Fit) -> float:
+def _finer_structure(data: SearchData, fit: SphericalFit) -> float:
     """A β above the fit's at which a kernel density estimate clearly beats it; else zero.
 
     On a lattice of tight clusters the score falls long before the kernels are narrow enough to
@@ -103,13 +103,13 @@ def _finer_structure(data: Data, fit: Fit) -> float:
     return float(betas[np.argmax(np.array(leads) > 0.8 * max(leads))])
 
 
-def _is_past(search: Search, best: Fit, fit: Fit) -> bool:
+def _is_past(search: Search, best: SphericalFit, fit: SphericalFit) -> bool:
     """Whether the score has clearly fallen. The further it has, the sooner that is clear."""
     drop, ratio = search.score(best) - search.score(fit), fit.beta / best.beta
     return drop > _STEEP_FALL or any(drop * search.data.n > t and ratio > r for t, r in _PAST)
 
 
-def _has_levelled_off(search: Search, fits: list[Fit]) -> bool:
+def _has_levelled_off(search: Search, fits: list[SphericalFit]) -> bool:
     """Whether the many clusters that the last doubling of β added gained next to nothing each.
 
     Millions of samples would pay for thousands of them along any sharp edge of the density.
@@ -118,24 +118,24 @@ def _has_levelled_off(search: Search, fits: list[Fit]) -> bool:
         return False
     before, now = fits[-5], fits[-1]
     gain = now.log_likelihood - before.log_likelihood
-    return 0 < gain < search.data.least_return * (len(now) - len(before))
+    return 0 < gain < search.data.min_gain_per_cluster * (len(now) - len(before))
 
 
-def _conclusive(search: Search, fit: Fit) -> Fit | None:
+def _conclusive(search: Search, fit: SphericalFit) -> SphericalFit | None:
     """The fit at its own best β, if that comes before the next on the grid and leaves only noise.
 
     Past that β every cluster splits, and with many samples those fits would take most of the time.
     """
-    data, ratio = search.data, search.data.d / 2 / max(fit.spread, 1e-300)
+    data, ratio = search.data, search.data.d / 2 / max(fit.squared_error, 1e-300)
     if not 1 <= ratio < GRID_RATIO or fit.beta * GRID_RATIO > search.max_beta:
         return None
-    if data.misfit(replace(fit.mixture, beta=ratio * fit.beta)) > _NEARLY_EXPLAINED:
+    if data.lack_of_fit(replace(fit.mixture, beta=ratio * fit.beta)) > _NEARLY_EXPLAINED:
         return None
     fit = fit_beta(search, search.best(fit_beta(search, fit).mixture))
-    return fit if data.misfit(fit.mixture) <= 0 else None
+    return fit if data.lack_of_fit(fit.mixture) <= 0 else None
 
 
-def explore(search: Search, report: Report) -> list[Fit]:
+def explore(search: Search, report: Report) -> list[SphericalFit]:
     """Fits along the default grid, until the score has clearly passed its peak."""
     data, fits, horizon = search.data, [], 0.0
     best = probed = None
@@ -156,13 +156,13 @@ def explore(search: Search, report: Report) -> list[Fit]:
     return fits
 
 
-def with_nearest_mean_beta(data: Data, mixture: Spheres) -> Spheres:
+def with_nearest_mean_beta(data: SearchData, mixture: Spheres) -> Spheres:
     """The mixture at the β that fits each sample's distance to its nearest mean."""
     nearest = KDTree(mixture.means).query(data.X)[0]
     return replace(mixture, beta=data.d / 2 / float((data.shares * nearest**2).sum()))
 
 
-def fit_beta(search: Search, fit: Fit) -> Fit:
+def fit_beta(search: Search, fit: SphericalFit) -> SphericalFit:
     """Follow a fit to the nearest β at which the score is stationary.
 
     The likelihood's slope in log β is d/2 − spread. The part of the NIC that belongs to the
@@ -178,9 +178,9 @@ def fit_beta(search: Search, fit: Fit) -> Fit:
             known[shift] = search.solver.follow(nearest, fit.beta * math.exp(shift))
         if known[shift].beta >= search.max_beta:
             return math.log(search.max_beta / known[shift].beta) - 1e-9
-        if known[shift].spread < 1e-20:
+        if known[shift].squared_error < 1e-20:
             raise ValueError("the likelihood is unbounded in beta: a kernel fits every sample")
-        return math.log(target / known[shift].spread)
+        return math.log(target / known[shift].squared_error)
 
     inner, outer = 0.0, 1.1 * slope(0.0)  # a little past EM's own step, which never overshoots
     while slope(outer) * slope(inner) > 0 and abs(slope(outer)) > 1e-12:
@@ -190,7 +190,7 @@ def fit_beta(search: Search, fit: Fit) -> Fit:
     return known[root]
 
 
-def tuned(search: Search, fit: Fit, report: Report) -> Fit:
+def tuned(search: Search, fit: SphericalFit, report: Report) -> SphericalFit:
     """Adjust β and the structure in turn, until the structure holds."""
     for _ in range(20):
         fit = fit_beta(search, fit)
@@ -205,7 +205,7 @@ def tuned(search: Search, fit: Fit, report: Report) -> Fit:
     return fit
 
 
-def choose(search: Search, fits: list[Fit], report: Report) -> Fit:
+def choose(search: Search, fits: list[SphericalFit], report: Report) -> SphericalFit:
     """The fit of highest score, off the grid.
 
     On the grid, a spare cluster can pay by making up for a β that is half a step off. So fewer

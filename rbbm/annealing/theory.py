@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rbbm.annealing.data import Data
+from rbbm.annealing.data import SearchData
 from rbbm.annealing.gap import find_gap
 from rbbm.annealing.gradient import GradientFunction
 from rbbm.kernels.blas import serial_blas
@@ -79,7 +79,7 @@ class SymmetryBreaking:
         return np.sqrt(self._excess(beta) * self.variance)
 
 
-def _error(data: Data, influence: Array) -> float:
+def _error(data: SearchData, influence: Array) -> float:
     """Three standard errors of a moment of a sample, from its influence function."""
     if data.is_distribution:
         return _EXACT
@@ -87,7 +87,7 @@ def _error(data: Data, influence: Array) -> float:
     return max(3 * math.sqrt(variance / data.n), _EXACT)
 
 
-def _born_early(data: Data) -> bool:
+def _born_early(data: SearchData) -> bool:
     """Whether some mixture beats the single cluster at β_c."""
     return len(find_gap(GradientFunction(data, data.one_cluster(data.critical_beta))).points) > 0
 
@@ -125,7 +125,7 @@ def symmetry_breaking(
     >>> found.kind, round(found.critical_beta, 3)
     ('two-way', 1.5)
     """
-    data = Data(X, sample_weight, n_threads)
+    data = SearchData(X, sample_weight, n_threads)
     beta, (mean, variances, axes) = data.critical_beta, data.principal
     direction, variance = axes[0] * np.sign(axes[0][np.abs(axes[0]).argmax()]), float(variances[0])
     z = (data.X - mean) @ direction / math.sqrt(variance)
@@ -143,7 +143,7 @@ def symmetry_breaking(
     if kurtosis - 3 > flat:
         caveats.append("κ₄ > 0: with more than two kernels, a few leave for the tails before β_c")
     early = abs(skewness) > skew_error or kurtosis - 3 > flat
-    if not early and data.is_distribution and _born_early(Data(z, data.counts, n_threads)):
+    if not early and data.is_distribution and _born_early(SearchData(z, data.counts, n_threads)):
         early = True
         caveats.append("the higher moments let a cluster be born away from the mean before β_c")
     return SymmetryBreaking(

@@ -9,14 +9,14 @@ import numpy as np
 from scipy.optimize import brentq
 
 from rbbm.annealing.clusters import Indices, distances, in_order
-from rbbm.annealing.data import Data
+from rbbm.annealing.data import SearchData
 from rbbm.annealing.gradient import GradientFunction
 from rbbm.annealing.moves import OWN_PEAK
 from rbbm.annealing.search import Search
-from rbbm.annealing.solver import Fit
+from rbbm.annealing.solver import SphericalFit
 from rbbm.kernels.checks import Array, Spheres
 
-Kind = Literal["split", "birth", "merge", "death", "jump"]
+TransitionKind = Literal["split", "birth", "merge", "death", "jump"]
 
 _PRECISION = 1e-6  # of log β
 _SAME_CLUSTER = 0.7  # one σ
@@ -50,7 +50,7 @@ class Transition:
     """
 
     beta: float
-    kind: Kind
+    kind: TransitionKind
     means_before: Array
     means_after: Array
     parents: tuple[int, ...]
@@ -60,8 +60,13 @@ class Transition:
         return f"Transition(beta={self.beta:.7g}, kind={self.kind!r}, clusters: {counts})"
 
 
-def _transition(data: Data, beta: float, kind: Kind, before: Spheres, after: Spheres) -> Transition:
-    before, after = in_order(data.outward(before)), in_order(data.outward(after))
+def _transition(
+    data: SearchData, beta: float, kind: TransitionKind, before: Spheres, after: Spheres
+) -> Transition:
+    before, after = (
+        in_order(data.to_user_coordinates(before)),
+        in_order(data.to_user_coordinates(after)),
+    )
     apart = distances(after.means, before.means, beta)
     parents = (np.log(before.weights) - apart**2).argmax(axis=1)
     heirs = apart.argmin(axis=0)
@@ -70,7 +75,7 @@ def _transition(data: Data, beta: float, kind: Kind, before: Spheres, after: Sph
     return Transition(beta, kind, before.means, after.means, tuple(parents.tolist()))
 
 
-def _unmatched(few: Fit, rich: Fit) -> Indices | None:
+def _unmatched(few: SphericalFit, rich: SphericalFit) -> Indices | None:
     """The clusters of ``rich`` left over when each of ``few`` takes its nearest, if all can."""
     apart = distances(few.mixture.means, rich.mixture.means, rich.beta)
     nearest = apart.argmin(axis=1)
@@ -84,10 +89,10 @@ def _unmatched(few: Fit, rich: Fit) -> Indices | None:
 class _Branch:
     """A local maximum followed in β, each point from the nearest one known."""
 
-    def __init__(self, search: Search, fit: Fit) -> None:
+    def __init__(self, search: Search, fit: SphericalFit) -> None:
         self._solver, self._size, self._known = search.solver, len(fit), {fit.beta: fit}
 
-    def at(self, beta: float) -> Fit | None:
+    def at(self, beta: float) -> SphericalFit | None:
         """None where the branch has lost a cluster."""
         if beta not in self._known:
             nearest = min(self._known, key=lambda known: abs(math.log(known / beta)))
@@ -120,13 +125,13 @@ def _root(margin: Callable[[float], float], negative: float, positive: float) ->
 class _SingleEvent:
     """One branch gives way to another that has one cluster more, or as many."""
 
-    def __init__(self, search: Search, few: Fit, rich: Fit) -> None:
+    def __init__(self, search: Search, few: SphericalFit, rich: SphericalFit) -> None:
         self.search, self.start, self.end = search, few.beta, rich.beta
         self._few, self._rich = _Branch(search, few), _Branch(search, rich)
         self._grows, self._last = len(rich) > len(few), rich
         self._points, self._parent = rich.mixture.means[:0], 0
 
-    def few(self, beta: float) -> Fit:
+    def few(self, beta: float) -> SphericalFit:
         if (fit := self._few.at(beta)) is None:
             raise _BranchEnded
         return fit
@@ -135,7 +140,7 @@ class _SingleEvent:
         """How far the parent is past splitting, and log G at the place of the new cluster."""
         fit, log_g = self.few(beta), -math.inf
         excess = fit.instability[0][self._parent]
-        if self.search.solver.free:
+        if self.search.solver.free_weights:
             points, logs = GradientFunction(self.search.data, fit.mixture).climb(
                 self._points, tol=1e-13
             )
@@ -150,7 +155,7 @@ class _SingleEvent:
         few, rich = self._few.at(beta), self._rich.at(beta)
         if rich is None or few is None:
             return -1e-9 if rich is None else 1e-9
-        return rich.log_likelihood - few.log_likelihood - 100 * rich.noise
+        return rich.log_likelihood - few.log_likelihood - 100 * rich.rounding_error
 
     def _continuous(self) -> tuple[float, bool, Spheres, Spheres] | None:
         """The β at which the poorer branch stops being a local maximum."""
@@ -191,7 +196,7 @@ class _SingleEvent:
         return beta, False, few.mixture, rich.mixture
 
 
-def _single(search: Search, low: Fit, high: Fit) -> Transition | None:
+def _single(search: Search, low: SphericalFit, high: SphericalFit) -> Transition | None:
     rising = len(high) >= len(low)
     try:
         found = _SingleEvent(search, *((low, high) if rising else (high, low))).locate()
@@ -201,16 +206,16 @@ def _single(search: Search, low: Fit, high: Fit) -> Transition | None:
         return None
     beta, is_split, few, rich = found
     if rising:
-        kind: Kind = "jump" if len(few) == len(rich) else "split" if is_split else "birth"
+        kind: TransitionKind = "jump" if len(few) == len(rich) else "split" if is_split else "birth"
         return _transition(search.data, beta, kind, few, rich)
     return _transition(search.data, beta, "merge" if is_split else "death", rich, few)
 
 
-def _across(data: Data, low: Fit, high: Fit) -> Transition:
+def _across(data: SearchData, low: SphericalFit, high: SphericalFit) -> Transition:
     """Whatever differs between two fits at nearly the same β, such as twin events by symmetry."""
     apart = distances(low.mixture.means, high.mixture.means, high.beta)
     continuous = max(apart.min(axis=0).max(), apart.min(axis=1).max()) < OWN_PEAK
-    kind: Kind = "jump"
+    kind: TransitionKind = "jump"
     if len(high) > len(low):
         kind = "split" if continuous else "birth"
     elif len(high) < len(low):
@@ -219,7 +224,9 @@ def _across(data: Data, low: Fit, high: Fit) -> Transition:
     return _transition(data, beta, kind, low.mixture, high.mixture)
 
 
-def transitions_between(search: Search, low: Fit, high: Fit, explore: bool) -> list[Transition]:
+def transitions_between(
+    search: Search, low: SphericalFit, high: SphericalFit, explore: bool
+) -> list[Transition]:
     """The transitions from ``low`` to ``high``, in order.
 
     The interval is halved until it holds one event, which root finding then locates. With
@@ -238,7 +245,7 @@ def transitions_between(search: Search, low: Fit, high: Fit, explore: bool) -> l
         middle = search.best(replace(max(low, high, key=len).mixture, beta=beta))
     else:
         ends = sorted((search.follow(low, beta), search.follow(high, beta)), key=len)
-        middle = ends[int(ends[1].log_likelihood > ends[0].log_likelihood + ends[0].noise)]
+        middle = ends[int(ends[1].log_likelihood > ends[0].log_likelihood + ends[0].rounding_error)]
         middle = search.best(middle.mixture) if explore else middle
     return [
         *transitions_between(search, low, middle, explore),

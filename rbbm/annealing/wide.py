@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rbbm.annealing.data import Data
+from rbbm.annealing.data import SearchData
 from rbbm.kernels import passes
 from rbbm.kernels.checks import Array, Spheres
 from rbbm.kernels.rows import Rows
@@ -17,10 +17,10 @@ from rbbm.kernels.rows import Rows
 _LEAST_COLUMNS = 64  # with fewer, a matrix of columns by columns costs nothing
 
 
-class Wide(Data):
+class ProjectedData(SearchData):
     """``X`` holds coordinates in an orthonormal basis, and ``d`` stays the number of columns."""
 
-    def __init__(self, whole: Data, origin: Array, basis: Array) -> None:
+    def __init__(self, whole: SearchData, origin: Array, basis: Array) -> None:
         self._whole, self._origin, self._basis = whole, origin, basis
         self.X, self.counts, self.shares = (whole.X - origin) @ basis, whole.counts, whole.shares
         self.n, self.d, self.n_threads, self.n_passes = whole.n, whole.d, whole.n_threads, 0
@@ -33,16 +33,16 @@ class Wide(Data):
         self.magnitude = whole.magnitude
 
     @property
-    def original(self) -> Data:
+    def original(self) -> SearchData:
         return self._whole
 
-    def reweighted(self, counts: Array) -> Data:
-        return Wide(self._whole.reweighted(counts), self._origin, self._basis)
+    def reweighted(self, counts: Array) -> SearchData:
+        return ProjectedData(self._whole.reweighted(counts), self._origin, self._basis)
 
-    def inward(self, mixture: Spheres) -> Spheres:
+    def to_search_coordinates(self, mixture: Spheres) -> Spheres:
         return replace(mixture, means=(mixture.means - self._origin) @ self._basis)
 
-    def outward(self, mixture: Spheres) -> Spheres:
+    def to_user_coordinates(self, mixture: Spheres) -> Spheres:
         return replace(mixture, means=self._origin + mixture.means @ self._basis.T)
 
     def _unseen(self, mixture: Spheres) -> float:
@@ -62,9 +62,9 @@ class Wide(Data):
         return super().log_density(mixture) + self._unseen(mixture)
 
 
-def narrowed(data: Data) -> Data:
+def narrowed(data: SearchData) -> SearchData:
     """The data in fewer coordinates, if it is held whole and that saves work."""
     if data.held is not data or len(data.X) == 1 or data.d <= max(len(data.X), _LEAST_COLUMNS):
         return data
     origin = data.shares @ data.X
-    return Wide(data, origin, np.linalg.qr((data.X - origin).T).Q)
+    return ProjectedData(data, origin, np.linalg.qr((data.X - origin).T).Q)
