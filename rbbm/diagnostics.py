@@ -5,10 +5,12 @@ warnings or text. Messages name settings by fields such as ``{max_components}``,
 the command line can each fill in their own words.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import Any
+
+from rbbm._estimator import warn_caller
 
 Terms = Mapping[str, str]
 
@@ -16,6 +18,9 @@ Terms = Mapping[str, str]
 PYTHON_TERMS: Terms = {
     "any_size": "n_components='any'",
     "no_size": "None",
+    "free_weights": "equal_weights=False",
+    "general_mixture": "rbbm.Mixture",
+    "give_beta": "give beta as a number",
     "this_covariance": "covariance={code!r}",
     "this_criterion": "criterion={name!r}",
     "this_family": "the {name} family",
@@ -105,6 +110,15 @@ class Diagnostic:
 
     def __str__(self) -> str:
         return str(self.message)
+
+
+def warn_of(diagnostics: Iterable[Diagnostic]) -> None:
+    """Turn each into a warning in Python's terms, at the line that called the library."""
+    from sklearn.exceptions import ConvergenceWarning  # The kernels must not load scikit-learn.
+
+    for each in diagnostics:
+        category = ConvergenceWarning if each.kind is Kind.NOT_CONVERGED else RuntimeWarning
+        warn_caller(str(each), category)
 
 
 class InputError(ValueError):

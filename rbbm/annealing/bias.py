@@ -15,14 +15,17 @@ from rbbm._random import RandomState, generator
 from rbbm.annealing import targets
 from rbbm.annealing.complexity import fitted_nic
 from rbbm.annealing.data import SearchData
+from rbbm.annealing.loading import hold
 from rbbm.annealing.search import new_search
 from rbbm.annealing.solver import SphericalFit
 from rbbm.annealing.temperature import best_fits
+from rbbm.data.dataset import prepare_numbers
+from rbbm.diagnostics import InputError
 from rbbm.kernels import passes
 from rbbm.kernels.blas import serial_blas
 from rbbm.kernels.checks import Array, Spheres, check_betas, check_count
 from rbbm.kernels.criterion import distinct
-from rbbm.kernels.sources import check_source
+from rbbm.kernels.weights import Weights
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -107,7 +110,9 @@ class _Experiment:
 
     @serial_blas
     def replicate(self, X: Array, test: tuple[Array, Array | None]) -> _Replicate:
-        data, source = SearchData(X, n_threads=self.n_threads), check_source(*test, self.n_threads)
+        data = hold(prepare_numbers(X, Weights(), self.n_threads))
+        test_rows, test_weights = test
+        source = prepare_numbers(test_rows, Weights(test_weights), self.n_threads).source
 
         def optimism(mixture: Spheres) -> float:
             expected = passes.first_order(source, mixture).log_likelihood
@@ -118,7 +123,7 @@ class _Experiment:
             optimism(fit.mixture) - (optimism(optimum) if self.remove_u else 0.0)
             for fit, optimum in zip(fits, self.optima, strict=True)
         ]
-        critical = data.critical_beta if len(data.X) > 1 else math.inf
+        critical = data.critical_beta if len(data.rows) > 1 else math.inf
         return _Replicate(bias, critical, all(fit.converged for fit in fits))
 
 
@@ -190,13 +195,13 @@ def generalization_bias(
     """
     grid = check_betas(betas)
     if check_count(n_replicates, "n_replicates") < 2:
-        raise ValueError("n_replicates must be at least 2, for a standard error")
+        raise InputError("n_replicates must be at least 2, for a standard error")
     if init not in ("samples", "anneal"):
-        raise ValueError(f'init must be "samples" or "anneal", not {init!r}')
+        raise InputError(f'init must be "samples" or "anneal", not {init!r}')
     n_samples = check_count(n_samples, "n_samples")
     n_test = None if n_test is None else check_count(n_test, "n_test")
-    nodes = targets.quadrature(distribution)
-    target = SearchData(*nodes, n_threads)
+    nodes, weights = targets.quadrature(distribution)
+    target = hold(prepare_numbers(nodes, Weights(weights), n_threads))
     search = new_search(target, n_components, equal_weights=True, parsimonious=False)
     done = []
     with progress_bar(progress, "Replicates", n_replicates) as report:
@@ -207,7 +212,7 @@ def generalization_bias(
         jobs = (
             delayed(experiment.replicate)(
                 targets.draw(distribution, n_samples, rng),
-                (targets.draw(distribution, n_test, rng), None) if n_test else nodes,
+                (targets.draw(distribution, n_test, rng), None) if n_test else (nodes, weights),
             )
             for rng in generator(random_state).spawn(n_replicates)
         )

@@ -35,8 +35,7 @@ def _trace(data: SearchData, fit: SphericalFit, width: int) -> tuple[float, bool
         outer = np.ascontiguousarray(sums.outer)
         value = Quadratic(fit.mixture.weights, sums.moments, outer).trace_ratio()
         return trace_ratio(sums, fit.mixture.weights) if math.isnan(value) else (value, True)
-    data.n_passes += 1
-    return trace_of(data.source, fit.mixture, width, MAX_GROUP_PARAMETERS)
+    return trace_of(data.read(), fit.mixture, width, MAX_GROUP_PARAMETERS)
 
 
 def penalty(data: SearchData, fit: SphericalFit, weights_adapt: bool) -> float:
@@ -65,15 +64,15 @@ def small_cluster_penalty(data: SearchData, fit: SphericalFit) -> float:
     """
     mixture, sizes = fit.mixture, fit.mass * data.n
     small = (sizes < _SMALL_CLUSTER) & (sizes > 0)
-    if not small.any() or len(data.X) == 1:
+    if not small.any() or len(data.rows) == 1:
         return 0.0
-    log_p, log_rest = data.log_density(mixture), np.full(len(data.X), -np.inf)
+    log_p, log_rest = data.log_density(mixture), np.full(len(data.rows), -np.inf)
     if not small.all():
         rest = mixture_of(mixture.means, mixture.weights * ~small, fit.beta)
         log_rest = data.log_density(rest) + math.log(mixture.weights[~small].sum())
     rows = np.flatnonzero(log_rest < log_p - 1e-3)
-    counts, sizes = data.shares[rows] * data.n, sizes[small]
-    squares = distances(data.X[rows], mixture.means[small], fit.beta) ** 2
+    counts, sizes = data.rows.shares[rows] * data.n, sizes[small]
+    squares = distances(data.rows.X[rows], mixture.means[small], fit.beta) ** 2
     log_peaks = np.log(mixture.weights[small]) + data.d / 2 * math.log(fit.beta / math.pi)
     log_r = log_peaks - squares - log_p[rows, None]
     taken = (np.exp(log_r) * np.minimum(counts, 1)[:, None] / sizes).clip(0, 1 - 1e-100)

@@ -23,10 +23,12 @@ class Gap(NamedTuple):
 def find_gap(gradient: GradientFunction) -> Gap:
     """A proven bound in up to three dimensions, and an estimate by local search above that."""
     if gradient.data.d <= MAX_PROVEN_DIMENSION:
-        terms = gradient.data.X, gradient.log_c, gradient.mixture.beta
+        terms = gradient.data.rows.X, gradient.log_c, gradient.mixture.beta
         top, points, logs = branch_and_bound(gradient.log, *terms, TOLERANCE)
     else:
-        points, logs = gradient.climb(np.vstack([gradient.seeds(), gradient.mixture.means]))
+        points, logs = gradient.climb(
+            np.vstack([gradient.starting_points(), gradient.mixture.means])
+        )
         top = logs[0]
     order = np.argsort(-logs, kind="stable")[:64]
     return Gap(max(top, 0.0) + gradient.slack, points[order[logs[order] > TOLERANCE / 4]])

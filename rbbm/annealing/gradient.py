@@ -35,30 +35,30 @@ class GradientFunction:
         self.data, self.mixture = data, mixture
         log_peak = data.d / 2 * (math.log(mixture.beta) - math.log(math.pi))
         self._shortfall = log_peak - data.log_density(mixture)
-        self.log_c: Array = np.log(data.shares) + self._shortfall
-        stakes = data.shares * (1 + self._shortfall)
+        self.log_c: Array = np.log(data.rows.shares) + self._shortfall
+        stakes = data.rows.shares * (1 + self._shortfall)
         self.slack = 0.0
         if len(light := (stakes < _NEGLIGIBLE_GAIN).nonzero()[0]):
             light = light[np.argsort(stakes[light], kind="stable")]
             light = light[np.cumsum(stakes[light]) < _NEGLIGIBLE_GAIN]
             self.slack = float(stakes[light].sum())
             self.log_c[light] = -np.inf
-        self._sum = KernelSum(data.X, self.log_c, mixture.beta, data.n_threads)
+        self._sum = KernelSum(data.rows.X, self.log_c, mixture.beta, data.n_threads)
 
     def log(self, points: Array) -> Array:
-        self.data.n_passes += 1
+        self.data.count_passes()
         return self._sum.log(points)
 
-    def seeds(self) -> Array:
+    def starting_points(self) -> Array:
         """Samples from which to climb: the worst explained, and others spread evenly in space."""
         count = max(128, 6 * len(self.mixture))
         if len(self.log_c) <= count:
-            return self.data.X[self.log_c > -np.inf]
+            return self.data.rows.X[self.log_c > -np.inf]
         worst = np.argpartition(-self.log_c, count // 4)[: count // 4]
         # c is the share of a sample over the density there, so drawing by c is uniform in space.
         cumulative = np.cumsum(np.exp(np.minimum(self.log_c - self.log_c[worst].min(), 0)))
         spread = np.searchsorted(cumulative, (np.arange(count) + 0.5) / count * cumulative[-1])
-        return self.data.X[np.union1d(worst, spread)]
+        return self.data.rows.X[np.union1d(worst, spread)]
 
     def _thinned(self) -> KernelSum:
         """G from a few thousand samples: all with a large term, and a draw from the others."""
@@ -69,7 +69,7 @@ class GradientFunction:
         cumulative = np.floor(np.cumsum(np.minimum(terms / spacing, 1)) + 0.5)
         kept = np.flatnonzero(np.diff(cumulative, prepend=0))
         log_c = np.log(np.maximum(terms[kept], spacing)) + self.log_c.max()
-        return KernelSum(self.data.X[kept], log_c, self.mixture.beta, self.data.n_threads)
+        return KernelSum(self.data.rows.X[kept], log_c, self.mixture.beta, self.data.n_threads)
 
     def climb(self, starts: Array, tol: float = 1e-7) -> Peaks:
         """Local maxima of G from the given starts; each stops when it stands to gain < ``tol``."""
@@ -80,7 +80,8 @@ class GradientFunction:
     def _climb(self, total: KernelSum, starts: Array, tol: float) -> Peaks:
         ascent, trials = Ascent(starts, self.mixture.beta, tol), starts
         for _ in range(_MAX_STEPS + 1):
-            self.data.n_passes += total is self._sum
+            if total is self._sum:
+                self.data.count_passes()
             ascent.update(*total.moments(trials, self.data.d <= MAX_NEWTON_DIMENSION))
             if not len(trials := ascent.trials()):
                 break
@@ -94,10 +95,10 @@ class GradientFunction:
         They take the ratio φ/p to be constant on a share a of the data and zero elsewhere, with
         the true mean G and mean square.
         """
-        self.data.n_passes += 1
+        self.data.count_passes()
         data = self.data
         squares = KernelSum(
-            data.X, self.log_c + self._shortfall, 2 * self.mixture.beta, data.n_threads
+            data.rows.X, self.log_c + self._shortfall, 2 * self.mixture.beta, data.n_threads
         )
         share = np.exp(2 * peaks.log_g - squares.log(peaks.points)).clip(1e-300, 0.99)
         inverse = np.exp(-peaks.log_g)

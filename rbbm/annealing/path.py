@@ -1,4 +1,4 @@
-"""The fit as a function of β."""
+"""The annealing path: the fit as a function of β."""
 
 from collections.abc import Generator
 from contextlib import closing
@@ -10,26 +10,24 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.exceptions import ConvergenceWarning
 
-from rbbm._estimator import warn_caller
-from rbbm._progress import Report, progress_bar, silent
+from rbbm._progress import progress_bar, silent
 from rbbm.annealing import temperature
-from rbbm.annealing.cautions import Terms, cautions
 from rbbm.annealing.clusters import in_order
 from rbbm.annealing.complexity import fitted_nic
 from rbbm.annealing.data import SearchData
-from rbbm.annealing.estimator import RBBM, warn_about
+from rbbm.annealing.diagnostics import UserColumns, model_diagnostics, numerical_diagnostics
+from rbbm.annealing.estimator import RBBM
+from rbbm.annealing.fitting import RBBMFit, finished
+from rbbm.annealing.loading import load
+from rbbm.annealing.path_fits import path_fits
 from rbbm.annealing.search import Search, new_search
-from rbbm.annealing.solver import SphericalFit
-from rbbm.annealing.stream import StreamedData, load
-from rbbm.annealing.stream_gap import gap_is_proven
-from rbbm.annealing.summary import CellSummary, Surrogates, completed
+from rbbm.annealing.strategy import Strategy
 from rbbm.annealing.transitions import Transition, transitions_between
-from rbbm.annealing.wide import narrowed
+from rbbm.data.dataset import Dataset, prepare_numbers
+from rbbm.diagnostics import Diagnostic, Kind, warn_of
 from rbbm.kernels.blas import serial_blas
 from rbbm.kernels.checks import Array, Spheres, check_betas, check_positive
-from rbbm.kernels.frames import frame_labels
 from rbbm.kernels.labelled import Labels
 from rbbm.kernels.weights import Meaning, Weights
 
@@ -56,7 +54,7 @@ class AnnealingPath:
     nic, nic_with_weights : array
         Tr H⁻¹D over the means, and over the weights too. Infinite where H is singular.
     n_clusters, converged : array
-        Of each fit.
+        The number of clusters in each fit, and whether it converged.
     gap : array
         No mixture of any size gains more than this per sample.
     gap_is_proven : bool
@@ -64,9 +62,10 @@ class AnnealingPath:
     means, weights : tuple of arrays
         The distinct clusters, sorted by their means.
     critical_beta, best_beta : float
-        Where one cluster becomes unstable, and the chosen β. That is NaN for fractional repeats.
+        The β at which one cluster becomes unstable, and the chosen β. The second is NaN if
+        ``sample_weight`` has fractions.
     best_fit : bool
-        Whether the rows are the most likely mixtures, or the chosen model's clusters.
+        Whether the fits are the most likely mixtures, and not the chosen model's clusters.
 
     Examples
     --------
@@ -90,9 +89,9 @@ class AnnealingPath:
     best_beta: float
     best_fit: bool
     _search: Search = field(repr=False)
-    _surrogates: Surrogates = field(repr=False)
-    _locator: SearchData = field(repr=False)  # what the transitions are located on
-    _chosen: Spheres = field(repr=False)
+    _strategy: Strategy = field(repr=False)
+    _data_for_transitions: SearchData = field(repr=False)
+    _chosen: Spheres = field(repr=False)  # In the coordinates of the search.
     _meaning: Meaning = field(repr=False)
     _labels: Labels = field(repr=False)
     _progress: bool = field(repr=False)
@@ -114,13 +113,13 @@ class AnnealingPath:
 
     def _located(self) -> Generator[Transition, None, None]:
         """The transitions one by one, for a caller that wants only the first few."""
-        search = self._search.on(copy(self._locator))
-        rows = map(
-            search.data.to_search_coordinates,
-            map(Spheres, self.means, self.weights, self.betas.tolist()),
+        search = self._search_on_copy(self._data_for_transitions)
+        fits = (
+            search.solver.solve(self._mixture(i, beta))
+            for i, beta in enumerate(self.betas.tolist())
         )
         with progress_bar(self._progress, "Locating transitions", len(self.betas) - 1) as report:
-            for low, high in pairwise(map(search.solver.solve, rows)):
+            for low, high in pairwise(fits):
                 yield from transitions_between(search, low, high, self.best_fit)
                 report(temperature.status(high))
 
@@ -135,43 +134,77 @@ class AnnealingPath:
         """The path's fit at ``beta``, which need not be on the grid, as a fitted ``RBBM``.
 
         With no argument it is the chosen model: at ``best_beta``, and with only the clusters
-        that pay for themselves. The best fit at that β may have some more.
+        that gain more than their penalty. The best fit at that β may have some more.
         """
-        model = self._model(beta)
         if beta is None:
-            for message in self._cautions(Terms(self._labels)):
-                warn_caller(message)
-        return model
-
-    @serial_blas
-    def _cautions(self, terms: Terms) -> list[str]:
-        """About the chosen model."""
-        search = replace(self._search, parsimonious=True)
-        return cautions(
-            search, in_order(search.data.to_user_coordinates(self._chosen)), True, terms
-        )
-
-    @serial_blas
-    def _model(self, beta: float | None) -> RBBM:
-        # Each call counts its passes on a copy, so that concurrent calls do not affect each other.
-        search, surrogates = self._search.on(copy(self._search.data)), self._surrogates
-        if beta is None:
-            self._meaning.require_size("the choice of beta")
-            search, mixture = replace(search, parsimonious=True), self._chosen
-            fit = search.solver.solve(mixture)
+            fit = self._chosen_fit()
+            fit = fit.with_diagnostics(self._choice_diagnostics(UserColumns(self._labels)))
         else:
-            beta = check_positive(beta, "beta")
-            row = min(int(np.searchsorted(self.betas, beta)), len(self.betas) - 1)
-            mixture = search.data.to_search_coordinates(
-                Spheres(self.means[row], self.weights[row], beta)
-            )
-            if self.best_fit and beta != self.betas[row]:
-                fit = surrogates.fitted(search, lambda rough: rough.best(mixture), False, silent)
-            else:
-                fit = search.solver.solve(mixture)
-        model = RBBM._from_fit(search, *surrogates.proven(search, fit), self._labels)
-        warn_about(model.beta_, model.converged_, model.nic_)
+            fit = self._fit_at(check_positive(beta, "beta"))
+        warn_of(fit.diagnostics)
+        return self._as_estimator(fit, is_chosen=beta is None)
+
+    def _search_on_copy(self, data: SearchData) -> Search:
+        """A copy has its own count of passes, so concurrent calls do not affect each other."""
+        return self._search.on(copy(data))
+
+    def _mixture(self, i: int, beta: float) -> Spheres:
+        """The clusters at ``betas[i]`` with this β, in the coordinates of the search."""
+        mixture = Spheres(self.means[i], self.weights[i], beta)
+        return self._search.data.to_search_coordinates(mixture)
+
+    @serial_blas
+    def _chosen_fit(self) -> RBBMFit:
+        self._meaning.require_size("the choice of beta")
+        search = replace(self._search_on_copy(self._search.data), parsimonious=True)
+        fit, gap = self._strategy.with_gap(search, search.solver.solve(self._chosen))
+        return finished(self._strategy, search, fit, gap)
+
+    @serial_blas
+    def _fit_at(self, beta: float) -> RBBMFit:
+        """It starts from the next β on the grid."""
+        search, strategy = self._search_on_copy(self._search.data), self._strategy
+        i = min(int(np.searchsorted(self.betas, beta)), len(self.betas) - 1)
+        start = self._mixture(i, beta)
+        if self.best_fit and beta != self.betas[i]:
+            fit = strategy.fit(search, lambda each: each.best(start), False, silent)
+        else:
+            fit = search.solver.solve(start)
+        fit, gap = strategy.with_gap(search, fit)
+        return finished(strategy, search, fit, gap)
+
+    def _as_estimator(self, fit: RBBMFit, is_chosen: bool) -> RBBM:
+        search = self._search
+        model = RBBM(
+            search.n_components,
+            beta="nic" if is_chosen or search.parsimonious else fit.mixture.beta,
+            equal_weights=search.n_components is None or not search.solver.free_weights,
+            n_threads=search.data.n_threads,
+        )
+        model._set_fit(fit)
+        model._set_labels(self._labels)
         return model
+
+    @serial_blas
+    def _choice_diagnostics(self, columns: UserColumns) -> list[Diagnostic]:
+        """Where the chosen model does not suit the data."""
+        search = replace(self._search, parsimonious=True)
+        mixture = in_order(search.data.to_user_coordinates(self._chosen))
+        return model_diagnostics(search, mixture, beta_was_fitted=True, columns=columns)
+
+    def _numerical_diagnostics(self) -> list[Diagnostic]:
+        """What is wrong with the numbers along the path."""
+        found, stopped = [], self.betas[~self.converged]
+        if len(stopped):
+            text = (
+                f"the fit did not converge at {len(stopped)} of the path's {len(self.betas)} "
+                f"values of beta, from {stopped[0]:.6g} to {stopped[-1]:.6g}: those rows are "
+                "approximate"
+            )
+            found.append(Diagnostic(Kind.NOT_CONVERGED, text))
+        for beta, nic in zip(self.betas[self.converged], self.nic[self.converged], strict=True):
+            found.extend(numerical_diagnostics(beta, converged=True, nic=nic))
+        return found
 
     def to_frame(self) -> "pd.DataFrame":
         """A table with a row for each β."""
@@ -179,88 +212,6 @@ class AnnealingPath:
 
         columns = "n_clusters", "log_likelihood", "nic", "nic_with_weights", "gap", "converged"
         return pd.DataFrame({"beta": self.betas} | {name: getattr(self, name) for name in columns})
-
-
-def _default_grid(data: SearchData, best_beta: float) -> list[float]:
-    """From β_c/2 to a little past ``best_beta``, which takes the place of a point too near it."""
-    grid: list[float] = []
-    while not grid or grid[-1] < max(1.3 * best_beta, 4 * data.critical_beta):
-        grid.append(temperature.grid_point(data, len(grid) - 4))
-    return sorted([best_beta, *(beta for beta in grid if abs(beta / best_beta - 1) > 0.03)])
-
-
-def _through(
-    search: Search, chosen: SphericalFit, explored: list[SphericalFit], betas: list[float]
-) -> list[SphericalFit]:
-    """The chosen clusters at each β: followed back to where they arose, and onwards."""
-    known, fits = {fit.beta: fit for fit in explored}, [chosen]
-    for beta in reversed([beta for beta in betas if beta < chosen.beta]):
-        fit = search.follow(fits[0], beta)
-        fits.insert(0, temperature.better(fit, known.get(beta, fit)))
-    for beta in (beta for beta in betas if beta > chosen.beta):
-        fits.append(search.follow(fits[-1], beta))
-    return fits
-
-
-def _from_one_cluster(search: Search, first: SphericalFit, best_fit: bool) -> list[SphericalFit]:
-    """Fits at lower β, back to a single cluster: skewed data has others long before β_c."""
-    fits = [first]
-    while len(fits[0]) > 1 and len(fits) <= 24:
-        fit = search.solver.follow(fits[0], fits[0].beta / 2)
-        fits.insert(0, search.best(fit.mixture) if best_fit else fit)
-    return fits[:-1]
-
-
-def _rows(
-    surrogates: Surrogates,
-    search: Search,
-    rough: Search,
-    grid: list[float] | None,
-    best_fit: bool,
-    report: Report,
-) -> tuple[Search, SphericalFit, list[SphericalFit]]:
-    """The chosen fit and the rows of the path, with the search on whose data they lie."""
-    if grid is None:
-        explored = temperature.explore(rough, report)
-        chosen = temperature.choose(rough, explored, report)
-    else:
-        first = temperature.fit_at(rough, grid[0], report)
-        explored = [first, *temperature.sweep(rough, grid[1:], report, first)]
-        chosen = max(explored, key=rough.score)
-    if not isinstance(rough.data, CellSummary):
-        chosen = surrogates.refined(search, rough, chosen, grid is None, report)
-    betas = grid or _default_grid(rough.data, chosen.beta)
-    if best_fit:
-        rough = replace(rough, parsimonious=False)
-        fits = temperature.best_fits(rough, betas, report)
-    else:
-        if rough.data is not search.data and not isinstance(rough.data, CellSummary):
-            rough, explored = search, []  # the sample may lack some of the chosen clusters
-        fits = _through(rough, chosen, explored, betas)
-    if grid is None:
-        fits = _from_one_cluster(rough, fits[0], best_fit) + fits
-    return rough, chosen, [completed(search, rough, fit) for fit in fits]
-
-
-def _transferred(near: Search, fit: SphericalFit) -> SphericalFit:
-    """A fit to one summary as a fit to a finer one."""
-    if near.is_concave and near.data.d == 1:
-        # The first was fine already, and these fits have flat valleys, along which a climb is slow.
-        measured = near.solver.measured(fit)
-        if not np.isinf([fitted_nic(near.data, measured, count) for count in (False, True)]).any():
-            return measured
-    return near.solver.solve(fit.mixture)
-
-
-def _refined(
-    surrogates: Surrogates, search: Search, rough: Search, fits: list[SphericalFit], report: Report
-) -> tuple[Search, list[SphericalFit]]:
-    """The rows on a very fine summary if the last of them bears it out, and else on the data."""
-    near = search.on(surrogates.nearest_to_data(fits[-1].beta))
-    summarised = isinstance(rough.data, CellSummary) and isinstance(near.data, CellSummary)
-    if summarised and surrogates.agrees(near.solver.measured(fits[-1])):
-        return near, [_transferred(near, fit) for fit in fits]
-    return search, [surrogates.refined(search, rough, fit, False, report) for fit in fits]
 
 
 def anneal(
@@ -288,8 +239,8 @@ def anneal(
         As for ``RBBM``.
     best_fit : bool or None
         Whether the path holds the most likely mixture at each β, or follows the clusters of the
-        chosen model. The best fit of any size spends clusters on noise, and the more so the higher
-        d is. So it is the default only for a given ``n_components``, for d = 1, and for given
+        chosen model. The best fit of any size has clusters that fit noise, and more of them as d
+        grows. So it is the default only for a given ``n_components``, for d = 1, and for given
         ``betas`` up to d = 5. It can then have more clusters at ``best_beta`` than ``model()``.
     sample_weight : array of shape (n,) or None
         How often each row occurs. Fractions, as of a distribution, give the best fits at given
@@ -306,6 +257,13 @@ def anneal(
     AnnealingPath
         The fit at each β.
 
+    References
+    ----------
+    Akaho, S. and Kappen, H. J. (2000). Nonmonotonic generalization bias of Gaussian mixture models.
+    Neural Computation 12(6).
+    Rose, K., Gurewitz, E. and Fox, G. (1990). Statistical mechanics of phase transitions in
+    clustering. Physical Review Letters 65, 945–948.
+
     Examples
     --------
     >>> import rbbm
@@ -313,76 +271,60 @@ def anneal(
     >>> path.n_clusters.tolist()
     [1, 2]
     """
-    weights = Weights.given(sample_weight, survey_weight)
-    path = quiet_path(X, weights, betas, n_components, equal_weights, best_fit, n_threads, progress)
-    if betas is None:  # the choice of β then shapes the whole path
-        for message in path._cautions(Terms(path._labels)):
-            warn_caller(message)
+    dataset = prepare_numbers(X, Weights.given(sample_weight, survey_weight), n_threads)
+    path = fit_path(dataset, betas, n_components, equal_weights, best_fit, progress)
+    warn_of(path._numerical_diagnostics())
+    # The default grid ends near the chosen β, so whatever misled that choice affects the path.
+    if betas is None:
+        warn_of(path._choice_diagnostics(UserColumns(dataset.labels)))
     return path
 
 
 @serial_blas
-def quiet_path(
-    X: ArrayLike,
-    weights: Weights,
+def fit_path(
+    dataset: Dataset,
     betas: ArrayLike | None = None,
     n_components: int | None = None,
     equal_weights: bool = True,
     best_fit: bool | None = None,
-    n_threads: int | None = None,
     progress: bool = False,
 ) -> AnnealingPath:
-    """``anneal`` without the cautions about its choice, for a caller that words them itself."""
-    data, meaning = load(X, weights, n_threads)
-    data = narrowed(data)
-    surrogates, grid = Surrogates(data), None if betas is None else check_betas(betas).tolist()
-    search = new_search(data, n_components, equal_weights, parsimonious=True)
+    """``anneal`` for a prepared data set. The caller reports the path's diagnostics."""
+    strategy = load(dataset)
+    data = strategy.data
+    grid = None if betas is None else check_betas(betas).tolist()
     if best_fit is None:
-        most = 1 if betas is None else _MAX_BEST_FIT_DIMENSION
-        best_fit = n_components is not None or data.d <= most
+        most_dimensions = 1 if betas is None else _MAX_BEST_FIT_DIMENSION
+        best_fit = n_components is not None or data.d <= most_dimensions
+    search = new_search(data, n_components, equal_weights, parsimonious=not best_fit)
     if betas is None or not best_fit:
-        meaning.require_size("the choice of beta")
+        dataset.meaning.require_size("the choice of beta")
     with progress_bar(progress, "Annealing") as report:
-        surrogate, (rough, chosen, fits) = surrogates.searched(
-            search, lambda rough: _rows(surrogates, search, rough, grid, best_fit, report)
-        )
-        search = replace(search, parsimonious=not best_fit)
-        near, fits = _refined(surrogates, search, rough, fits, report)
-        gaps = np.empty(len(fits))
-        for i, fit in enumerate(fits):
-            fits[i], gaps[i] = surrogates.proven(near, fit)
-            report(f"bounding the gap at {temperature.status(fit)}")
+        found = path_fits(strategy, search, grid, report)
 
+    fits = found.fits
     mixtures = [in_order(data.to_user_coordinates(fit.mixture)) for fit in fits]
-    summarised = isinstance(data, StreamedData) and isinstance(surrogate.data, CellSummary)
-    path = AnnealingPath(
+    return AnnealingPath(
         betas=np.array([fit.beta for fit in fits]),
         log_likelihood=np.array([fit.log_likelihood for fit in fits]),
-        nic=np.array([fitted_nic(near.data, fit, count_weights=False) for fit in fits]),
-        nic_with_weights=np.array([fitted_nic(near.data, fit, count_weights=True) for fit in fits]),
+        nic=np.array([fitted_nic(found.data, fit, count_weights=False) for fit in fits]),
+        nic_with_weights=np.array(
+            [fitted_nic(found.data, fit, count_weights=True) for fit in fits]
+        ),
         n_clusters=np.array([len(fit) for fit in fits]),
-        gap=gaps,
-        gap_is_proven=gap_is_proven(data, fits[-1].beta),
+        gap=np.array(found.gaps),
+        gap_is_proven=strategy.gap_is_proven(fits[-1].beta),
         converged=np.array([fit.converged for fit in fits]),
         means=tuple(mixture.means for mixture in mixtures),
         weights=tuple(mixture.weights for mixture in mixtures),
-        critical_beta=data.critical_beta if len(data.X) > 1 else np.inf,
-        best_beta=np.nan if meaning is Meaning.FRACTIONS else chosen.beta,
+        critical_beta=data.critical_beta if len(data.rows) > 1 else np.inf,
+        best_beta=np.nan if dataset.meaning is Meaning.FRACTIONS else found.chosen.beta,
         best_fit=best_fit,
         _search=search,
-        _surrogates=surrogates,
-        _locator=surrogate.data if summarised else data,
-        _chosen=chosen.mixture,
-        _meaning=meaning,
-        _labels=frame_labels(X),
+        _strategy=strategy,
+        _data_for_transitions=found.data_for_transitions,
+        _chosen=found.chosen.mixture,
+        _meaning=dataset.meaning,
+        _labels=dataset.labels,
         _progress=progress,
     )
-    if len(stopped := path.betas[~path.converged]):
-        warn_caller(
-            f"the fit did not converge at {len(stopped)} of the path's {len(fits)} values of beta, "
-            f"from {stopped[0]:.6g} to {stopped[-1]:.6g}: those rows are approximate",
-            ConvergenceWarning,
-        )
-    for beta, nic in zip(path.betas[path.converged], path.nic[path.converged], strict=True):
-        warn_about(beta, True, nic)
-    return path

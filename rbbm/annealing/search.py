@@ -59,10 +59,10 @@ class Search:
 
     @cached_property
     def max_clusters(self) -> int:
-        data, most = self.data, self.n_components or 2 * len(self.data.X) + 1
+        data, most = self.data, self.n_components or 2 * len(self.data.rows) + 1
         if not self.parsimonious:
             return most
-        return max(1, min(most, int(data.n / 3), len(data.distinct_rows) // 2))
+        return max(1, min(most, int(data.n / 3), len(data.rounding.unequal_rows) // 2))
 
     @property
     def max_beta(self) -> float:
@@ -119,7 +119,9 @@ class Search:
             if not splits:
                 break
             split = applied(fit.mixture, splits[: len(start) - len(fit)])
-            whole = not solver.free_weights and self.data.is_sample and self.n_components
+            whole = (
+                not solver.free_weights and self.data.rows.has_whole_counts and self.n_components
+            )
             trial = solver.solve(apportioned(split, whole) if whole else split)
             if trial.log_likelihood <= fit.log_likelihood + fit.rounding_error:
                 break
@@ -135,7 +137,7 @@ class Search:
         births = moves.births(self._gradient(followed.mixture), fit.mixture.means)
         return self._with(followed, births[:lost])
 
-    def proven(self, fit: SphericalFit) -> tuple[SphericalFit, float]:
+    def with_gap(self, fit: SphericalFit) -> tuple[SphericalFit, float]:
         """The fit and its gap. Where any size is allowed, the proof's findings improve the fit."""
         while True:
             gradient = GradientFunction(self.data, fit.mixture)
@@ -155,7 +157,7 @@ class Search:
 
     def _births(self, mixture: Spheres, tol: float = 1e-7) -> list[Move]:
         gradient = self._gradient(mixture)
-        births = moves.births(gradient, gradient.seeds(), tol)
+        births = moves.births(gradient, gradient.starting_points(), tol)
         return [move for move in births if move.gain > self.data.min_move_gain]
 
     def _with(self, fit: SphericalFit, additions: list[Move]) -> SphericalFit:

@@ -37,18 +37,18 @@ _MANY_STRAYS = 4  # fewer may be small groups that are really there
 class Shapes(NamedTuple):
     mass: Array  # (k,) the share of the rows that each cluster explains
     n: float  # the rows that were looked at
-    cut: list[int]  # clusters that are pieces of one group, if any are
-    stretched: bool  # whether the rows of a cluster spread further in some directions
-    unequal: bool  # whether some clusters are wider than others
-    n_stray: int  # clusters on a row or two, if there are many
+    pieces: list[int]  # clusters that are pieces of one group, if any are
+    is_elongated: bool  # whether the rows of a cluster spread further in some directions
+    has_unequal_widths: bool  # whether some clusters are wider than others
+    n_tiny: int  # clusters on a row or two, if there are many
 
 
 def shapes_of(whole: SearchData, mixture: Spheres) -> Shapes:
-    data, size = whole.held, whole.n
+    data, size = whole.in_memory, whole.n
     most = min(_MOST_ROWS, _MOST_VALUES // len(mixture))
     # Neighbours are next to each other in the data, so these rows are a stratified sample.
-    step = math.ceil(len(data.X) / most)
-    X, counts = np.ascontiguousarray(data.X[::step]), data.counts[::step]
+    step = math.ceil(len(data.rows) / most)
+    X, counts = np.ascontiguousarray(data.rows.X[::step]), data.rows.counts[::step]
     rows = Rows(X, None, len(X), data.n_threads)
     r = passes.per_sample("responsibilities", rows, mixture)
     unit = math.sqrt(2 * mixture.beta)

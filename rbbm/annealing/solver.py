@@ -85,13 +85,13 @@ class Solver:
         """Continue a fit to another β."""
         return self.solve(replace(fit.mixture, beta=beta))
 
-    def measured(self, fit: SphericalFit) -> SphericalFit:
+    def evaluated(self, fit: SphericalFit) -> SphericalFit:
         """A fit to nearly the same data, left where it is, with its sums on this data."""
         width = len(fit.sums.outer) // len(fit)
         return replace(fit, sums=self.data.second_order(fit.mixture, width), cache={})
 
     def solve(self, start: Spheres) -> SphericalFit:
-        self.data.check_resolution(start.beta)
+        self.data.require_resolution(start.beta)
         last = self.data.n_passes + self.max_iter
         mixture = start
         while True:

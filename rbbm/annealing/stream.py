@@ -1,105 +1,78 @@
-"""Data of any size: held in memory if it is small, and otherwise read again for each pass."""
+"""Data that are too large to hold, and are read again for each pass."""
 
 import math
-from functools import cached_property
+from dataclasses import replace
 
-from numpy.typing import ArrayLike
-
-from rbbm.annealing.cells import MAX_CELL_DIMENSION, Cells, finest_cells
 from rbbm.annealing.data import SearchData
+from rbbm.annealing.distinct_rows import NEGLIGIBLE_WEIGHT, DistinctRows
 from rbbm.kernels import gather
 from rbbm.kernels.checks import Spheres
-from rbbm.kernels.extent import Extent, extent_of
-from rbbm.kernels.rows import Rows, Source
-from rbbm.kernels.sources import weight_sums, weighted_source
-from rbbm.kernels.weights import Meaning, Weights
+from rbbm.kernels.extent import Extent
+from rbbm.kernels.rows import Source
 
-# A search takes about a dozen times the memory of its rows while it is built and searched.
-MAX_HELD_ROWS = 2**18
-_MAX_HELD_VALUES = 2**20
 SAMPLE_ROWS = 2**13
-_WITNESSES = 2048
+_WORST_ROWS = 2048  # New clusters are sought among this many rows of the lowest density.
 
 
 class StreamedData(SearchData):
-    """Data that is not held. Sums run over all of it, and the rows on show are a random sample.
+    """Sums run over the whole of ``source``, and ``rows`` are a random sample of it."""
 
-    ``sample`` is those rows as a data set of their own size.
-    """
-
-    min_gain_per_cluster = 1e-4  # about the threshold of a cluster in the largest data that is held
+    # This is about what a cluster must gain in the largest data set that is held in memory.
+    min_gain_per_cluster = 1e-4
 
     def __init__(
-        self, source: Source, extent: Extent, sample: SearchData, n: float, meaning: Meaning
+        self, source: Source, extent: Extent, sample: DistinctRows, n: float, has_whole_counts: bool
     ) -> None:
-        self.X, self.counts, self.shares = sample.X, sample.counts, sample.shares
-        self.sample, self.source, self.extent = sample, source, extent
-        self.n = n
-        self.d, self.n_threads, self.n_passes = sample.d, source.n_threads, 0
-        self.is_sample, self.is_distribution = meaning is Meaning.REPEATS, False
-        self.least_share = max(extent.least, 1e-200 * extent.largest) / source.total
-        # Each trial costs many passes, so none is made for a gain that noise could promise.
-        self.min_move_gain = 2 * (1 + self.d + math.log(self.n)) / self.n
-        self.rounding_step = sample.rounding_step
+        # Here the sample stands for all n rows. As ``in_memory`` it has its own, smaller size.
+        counts = sample.shares * n
+        super().__init__(replace(sample, counts=counts, n=n, has_whole_counts=has_whole_counts))
+        self._source, self._extent, self._sample = source, extent, SearchData(sample)
+        # Each trial costs many passes, so none is made for a gain that chance could explain.
+        self.min_move_gain = 2 * (1 + self.d + math.log(n)) / n
 
     @property
-    def held(self) -> SearchData:
-        return self.sample
+    def source(self) -> Source:
+        return self._source
 
-    @cached_property
-    def cells(self) -> Cells | None:
-        if self.d > MAX_CELL_DIMENSION:
-            return None
-        self.n_passes += 1
-        return finest_cells(self.source, self.X, self.magnitude)
+    @property
+    def extent(self) -> Extent:
+        return self._extent
+
+    @property
+    def least_share(self) -> float:
+        return _least_weight(self.extent) / self.source.total
+
+    @property
+    def rounding_step(self) -> float:
+        return self._sample.rounding_step
+
+    @property
+    def in_memory(self) -> SearchData:
+        return self._sample
 
     def rows_for_births(self, mixture: Spheres) -> SearchData:
         """The rows that the mixture explains worst, with their shares of the whole.
 
-        They give a lower bound on G, which a sample does not: any peak of it is real.
+        Their gradient function is a lower bound on that of all the rows, so each of its peaks is
+        real. A peak in a random sample may be due to chance.
         """
-        self.n_passes += 1
-        rows, weights = gather.least_likely(self.source, mixture, _WITNESSES)
-        worst = SearchData(rows, weights, self.n_threads)
-        worst.shares = worst.shares * (float(weights.sum()) / self.source.total)
-        return worst
+        X, weights = gather.least_likely(self.read(), mixture, _WORST_ROWS)
+        worst = DistinctRows.of(X, weights, self.n_threads)
+        fraction = float(weights.sum()) / self.source.total
+        return SearchData(replace(worst, shares=worst.shares * fraction))
 
 
-def _distinct_rows(source: Source, most: int, n: float) -> SearchData | None:
-    table = gather.tallied(source, lambda X, weights: (X, weights[:, None]), most)
-    if table is None:
-        return None
-    return SearchData(table[0], table[1][:, 0], source.n_threads, n)
+def _least_weight(extent: Extent) -> float:
+    return max(extent.least, NEGLIGIBLE_WEIGHT * extent.largest)
 
 
-def draw_sample(source: Source, extent: Extent, wanted: int, n: float) -> SearchData:
-    """Where a few heavy rows take nearly all the draws, there are more draws, to reach the rest."""
-    n_draws, least = float(wanted), max(extent.least, 1e-200 * extent.largest)
-    rows, draws = gather.sampled(source, n_draws)
+def draw_sample(source: Source, extent: Extent, n_rows: int, n: float) -> DistinctRows:
+    """About ``n_rows`` rows, drawn in proportion to their weights, from data of sample size n."""
+    n_draws = float(n_rows)
+    X, draws = gather.sampled(source, n_draws)
     size = min(float(draws.sum()), n)
-    while 8 * len(rows) < wanted and n_draws * least < source.total:
+    # If a few heavy rows take nearly all the draws, it takes more draws to reach the others.
+    while 8 * len(X) < n_rows and n_draws * _least_weight(extent) < source.total:
         n_draws *= 8
-        rows, draws = gather.sampled(source, n_draws)
-    return SearchData(rows, draws * (size / float(draws.sum())), source.n_threads, size)
-
-
-def load(
-    X: ArrayLike, weights: Weights, n_threads: int | None, hold: bool = False
-) -> tuple[SearchData, Meaning]:
-    """A ``StreamedData`` if X has too many distinct rows to hold, unless ``hold`` insists."""
-    source = weighted_source(X, weights, n_threads)
-    meaning = weights.meaning(sums := weight_sums(source, weights))
-    (n_rows, d), n = source.shape, sums.size(meaning)
-    most = n_rows if hold else min(n_rows, MAX_HELD_ROWS, max(_MAX_HELD_VALUES // (1 + d), 4096))
-    if n_rows == most and isinstance(source, Rows):
-        return SearchData(source.X, source.weights, n_threads, n), meaning
-    extent = extent_of(source)
-    if n_rows == most:
-        held = _distinct_rows(source, most, n)
-        assert held is not None
-        return held, meaning
-    sample = draw_sample(source, extent, min(SAMPLE_ROWS, most), n)
-    # Few distinct rows show as repeats in the sample, and a few heavy rows as a small sample.
-    few = len(sample.X) < 0.95 * min(SAMPLE_ROWS, most)
-    held = _distinct_rows(source, most, n) if few else None
-    return held or StreamedData(source, extent, sample, n, meaning), meaning
+        X, draws = gather.sampled(source, n_draws)
+    return DistinctRows.of(X, draws * (size / float(draws.sum())), source.n_threads, size)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.polynomial import hermite_e, legendre
 from scipy import special, stats
 
+from rbbm.diagnostics import InputError
 from rbbm.kernels.checks import Array, check_count
 
 _REACH = 8.0  # the nodes end where a normal distribution's tail would be at this many σ
@@ -24,7 +25,7 @@ def _method(distribution: Any, *names: str) -> Any:
     for name in names:
         if hasattr(distribution, name):
             return getattr(distribution, name)
-    raise ValueError(
+    raise InputError(
         "distribution must be a scipy.stats distribution of one variable, a Mixture of them, or "
         f"a multivariate_normal, not {type(distribution).__name__}"
     )
@@ -92,7 +93,7 @@ def _discrete(distribution: Any) -> tuple[Array, Array]:
     low = _method(distribution, "ppf", "icdf")(1e-15)
     high = _method(distribution, "isf", "iccdf")(1e-15)
     if not high - low < _MAX_NODES:
-        raise ValueError(f"distribution takes more than {_MAX_NODES:,} values")
+        raise InputError(f"distribution takes more than {_MAX_NODES:,} values")
     values = low + np.arange(round(high - low) + 1)
     mass = distribution.pmf(values)
     if _has_no_pdf(distribution):  # pmf gives 0 where a value less loc rounds to no integer
@@ -120,7 +121,7 @@ def _normal(distribution: Any, n_panels: int) -> tuple[Array, Array]:
     d = distribution.dim
     order = {1: 4 * n_panels, 2: 2 * n_panels}.get(d, n_panels)
     if order**d > _MAX_NODES:
-        raise ValueError(
+        raise InputError(
             f"distribution has {d} dimensions, which takes {order}^{d} nodes, but the limit is "
             f"{_MAX_NODES:,}: lower n_panels"
         )
@@ -167,12 +168,12 @@ def quadrature(distribution: Any, *, n_panels: int = 32) -> tuple[Array, Array]:
         return nodes, weights / weights.sum()
     _method(distribution, "ppf", "icdf")
     if getattr(distribution, "numargs", 0):
-        raise ValueError(f"distribution needs its parameters: {distribution.shapes}")
+        raise InputError(f"distribution needs its parameters: {distribution.shapes}")
     variance = _method(distribution, "var", "variance")()
     if np.ndim(variance):
-        raise ValueError("distribution must be one distribution, but its parameters are arrays")
+        raise InputError("distribution must be one distribution, but its parameters are arrays")
     if not np.isfinite(variance):
-        raise ValueError(f"distribution must have a finite variance, but it has {variance}")
+        raise InputError(f"distribution must have a finite variance, but it has {variance}")
     nodes, weights = _univariate(distribution, n_panels)
     order = np.argsort(nodes, kind="stable")
     order = order[weights[order] > 0]

@@ -13,6 +13,7 @@ from rbbm._progress import Report
 from rbbm.annealing.data import SearchData
 from rbbm.annealing.search import Search
 from rbbm.annealing.solver import SphericalFit
+from rbbm.diagnostics import InputError
 from rbbm.kernels.checks import Spheres
 from rbbm.kernels.kernel_sum import KernelSum
 
@@ -52,7 +53,7 @@ def thorough(search: Search) -> Search:
 def fit_at(search: Search, beta: float, report: Report) -> SphericalFit:
     """The best fit at one β. Unless the problem is concave, it is reached by annealing."""
     data, start = search.data, search.data.one_cluster(beta)
-    if not search.is_concave and len(data.X) > 1:
+    if not search.is_concave and len(data.rows) > 1:
         warmer = [b for i in range(4, 120, 4) if (b := grid_point(data, i)) < beta / GRID_RATIO]
         for fit in sweep(search, warmer, report):
             start = replace(fit.mixture, beta=beta)
@@ -61,8 +62,8 @@ def fit_at(search: Search, beta: float, report: Report) -> SphericalFit:
     return fit
 
 
-def better(fit: SphericalFit, rival: SphericalFit) -> SphericalFit:
-    return rival if rival.log_likelihood > fit.log_likelihood + 1e-9 else fit
+def is_more_likely(fit: SphericalFit, other: SphericalFit) -> bool:
+    return fit.log_likelihood > other.log_likelihood + 1e-9
 
 
 def best_fits(search: Search, betas: list[float], report: Report) -> list[SphericalFit]:
@@ -72,7 +73,7 @@ def best_fits(search: Search, betas: list[float], report: Report) -> list[Spheri
     if not search.is_concave:  # an arrangement may be best before cooling can find it
         for i in reversed(range(len(fits) - 1)):
             warmed = search.solver.follow(fits[i + 1], betas[i])
-            if better(fits[i], warmed) is warmed:
+            if is_more_likely(warmed, fits[i]):
                 fits[i] = search.best(warmed.mixture)
     return fits
 
@@ -83,18 +84,18 @@ def _finer_structure(data: SearchData, fit: SphericalFit) -> float:
     On a lattice of tight clusters the score falls long before the kernels are narrow enough to
     resolve them. Every few rows are held out, whole, so that repeats do not count as structure.
     """
-    chosen = data.distinct_rows[2 :: max(5, len(data.distinct_rows) // 256)]
+    chosen = data.rounding.unequal_rows[2 :: max(5, len(data.rounding.unequal_rows) // 256)]
     if len(chosen) < 4:
         return 0.0
-    held = np.flatnonzero(np.isin(data.readings, chosen))
+    held = np.flatnonzero(np.isin(data.rounding.first_equal_row, chosen))
     # Not 1 less the held shares, which is zero in float64 if one of them is heavy enough.
-    log_c = np.log(data.shares) - math.log(np.delete(data.shares, held).sum())
+    log_c = np.log(data.rows.shares) - math.log(np.delete(data.rows.shares, held).sum())
     log_c[held] = -np.inf
-    shares = data.shares[held] / data.shares[held].sum()
+    shares = data.rows.shares[held] / data.rows.shares[held].sum()
     baseline = data.log_density(fit.mixture)[held]
     betas, leads = fit.beta * 2.0 ** np.arange(1, 13), []
     for beta in betas:
-        estimate = KernelSum(data.X, log_c, beta, data.n_threads).log(data.X[held])
+        estimate = KernelSum(data.rows.X, log_c, beta, data.n_threads).log(data.rows.X[held])
         gains = estimate + data.d / 2 * math.log(beta / math.pi) - baseline
         mean = float((shares * gains).sum())
         leads.append(mean - 2 * math.sqrt((shares**2 * (gains - mean) ** 2).sum()))
@@ -135,7 +136,7 @@ def _conclusive(search: Search, fit: SphericalFit) -> SphericalFit | None:
     return fit if data.lack_of_fit(fit.mixture) <= 0 else None
 
 
-def explore(search: Search, report: Report) -> list[SphericalFit]:
+def fits_until_past_peak(search: Search, report: Report) -> list[SphericalFit]:
     """Fits along the default grid, until the score has clearly passed its peak."""
     data, fits, horizon = search.data, [], 0.0
     best = probed = None
@@ -158,8 +159,8 @@ def explore(search: Search, report: Report) -> list[SphericalFit]:
 
 def with_nearest_mean_beta(data: SearchData, mixture: Spheres) -> Spheres:
     """The mixture at the β that fits each sample's distance to its nearest mean."""
-    nearest = KDTree(mixture.means).query(data.X)[0]
-    return replace(mixture, beta=data.d / 2 / float((data.shares * nearest**2).sum()))
+    nearest = KDTree(mixture.means).query(data.rows.X)[0]
+    return replace(mixture, beta=data.d / 2 / float((data.rows.shares * nearest**2).sum()))
 
 
 def fit_beta(search: Search, fit: SphericalFit) -> SphericalFit:
@@ -179,7 +180,7 @@ def fit_beta(search: Search, fit: SphericalFit) -> SphericalFit:
         if known[shift].beta >= search.max_beta:
             return math.log(search.max_beta / known[shift].beta) - 1e-9
         if known[shift].squared_error < 1e-20:
-            raise ValueError("the likelihood is unbounded in beta: a kernel fits every sample")
+            raise InputError("the likelihood is unbounded in beta: a kernel fits every sample")
         return math.log(target / known[shift].squared_error)
 
     inner, outer = 0.0, 1.1 * slope(0.0)  # a little past EM's own step, which never overshoots
@@ -190,7 +191,7 @@ def fit_beta(search: Search, fit: SphericalFit) -> SphericalFit:
     return known[root]
 
 
-def tuned(search: Search, fit: SphericalFit, report: Report) -> SphericalFit:
+def fit_beta_and_clusters(search: Search, fit: SphericalFit, report: Report) -> SphericalFit:
     """Adjust β and the structure in turn, until the structure holds."""
     for _ in range(20):
         fit = fit_beta(search, fit)
@@ -216,4 +217,4 @@ def choose(search: Search, fits: list[SphericalFit], report: Report) -> Spherica
     near = [fit for fit in fits if search.score(fit) > search.score(best) - reach]
     by_size = {len(fit): fit for fit in sorted(near, key=search.score) if len(fit) < len(best)}
     rivals = [fit_beta(search, fit) for fit in (best, *by_size.values())]
-    return tuned(search, max(rivals, key=search.score), report)
+    return fit_beta_and_clusters(search, max(rivals, key=search.score), report)

@@ -2,16 +2,21 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rbbm.annealing.data import SearchData
+from rbbm.annealing.distinct_rows import DistinctRows
 from rbbm.annealing.gap import find_gap
 from rbbm.annealing.gradient import GradientFunction
+from rbbm.annealing.loading import hold
+from rbbm.data.dataset import prepare_numbers
 from rbbm.kernels.blas import serial_blas
 from rbbm.kernels.checks import Array, check_numbers
+from rbbm.kernels.frames import is_dask
+from rbbm.kernels.weights import Weights
 
 _EXACT = 1e-6  # a standardised moment of a quadrature rule that is below this is zero
 _NOTICEABLE = 0.15  # and one of a sample that is above this shapes its fit, significant or not
@@ -79,11 +84,11 @@ class SymmetryBreaking:
         return np.sqrt(self._excess(beta) * self.variance)
 
 
-def _error(data: SearchData, influence: Array) -> float:
+def _error(data: SearchData, is_exact: bool, influence: Array) -> float:
     """Three standard errors of a moment of a sample, from its influence function."""
-    if data.is_distribution:
+    if is_exact:
         return _EXACT
-    variance = data.shares @ (influence - data.shares @ influence) ** 2
+    variance = data.rows.shares @ (influence - data.rows.shares @ influence) ** 2
     return max(3 * math.sqrt(variance / data.n), _EXACT)
 
 
@@ -125,13 +130,16 @@ def symmetry_breaking(
     >>> found.kind, round(found.critical_beta, 3)
     ('two-way', 1.5)
     """
-    data = SearchData(X, sample_weight, n_threads)
+    # The moments need all the rows in memory at once.
+    rows = cast(Any, X).compute() if is_dask(X) else X
+    dataset = prepare_numbers(rows, Weights(sample_weight), n_threads)
+    data, is_exact = hold(dataset), math.isclose(dataset.source.total, 1, rel_tol=1e-6)
     beta, (mean, variances, axes) = data.critical_beta, data.principal
     direction, variance = axes[0] * np.sign(axes[0][np.abs(axes[0]).argmax()]), float(variances[0])
-    z = (data.X - mean) @ direction / math.sqrt(variance)
-    skewness, kurtosis = float(data.shares @ z**3), float(data.shares @ z**4)
-    skew_error = _error(data, z**3 - 3 * z - 1.5 * skewness * z**2)
-    flat = min(_error(data, z**4 - 4 * skewness * z - 2 * kurtosis * z**2), _NOTICEABLE)
+    z = (data.rows.X - mean) @ direction / math.sqrt(variance)
+    skewness, kurtosis = float(data.rows.shares @ z**3), float(data.rows.shares @ z**4)
+    skew_error = _error(data, is_exact, z**3 - 3 * z - 1.5 * skewness * z**2)
+    flat = min(_error(data, is_exact, z**4 - 4 * skewness * z - 2 * kurtosis * z**2), _NOTICEABLE)
 
     caveats = []
     if data.d > 1:
@@ -143,7 +151,11 @@ def symmetry_breaking(
     if kurtosis - 3 > flat:
         caveats.append("κ₄ > 0: with more than two kernels, a few leave for the tails before β_c")
     early = abs(skewness) > skew_error or kurtosis - 3 > flat
-    if not early and data.is_distribution and _born_early(SearchData(z, data.counts, n_threads)):
+    if (
+        not early
+        and is_exact
+        and _born_early(SearchData(DistinctRows.of(z[:, None], data.rows.counts, data.n_threads)))
+    ):
         early = True
         caveats.append("the higher moments let a cluster be born away from the mean before β_c")
     return SymmetryBreaking(

@@ -10,8 +10,9 @@ import typer
 from numpy.typing import NDArray
 
 from rbbm._text import visible
-from rbbm.cli import files, options, output
+from rbbm.cli import files, options, output, terms
 from rbbm.cli.tables import scales, table
+from rbbm.diagnostics import InputError, Terms, worded
 
 if TYPE_CHECKING:
     from rbbm.annealing.estimator import RBBM
@@ -19,11 +20,11 @@ if TYPE_CHECKING:
 
 _FORMAT_VERSION = 1
 _MOST_TRANSITIONS = 30
-_ADVICE = {
-    "general": "rbbm fit",
-    "give_beta": "give beta yourself, to rbbm.RBBM in Python",
+_TERMS: Terms = {
+    **terms.TERMS,
     "free_weights": "--free-weights",
-    "n_components": "--components",
+    "general_mixture": "rbbm fit",
+    "give_beta": "give beta yourself, to rbbm.RBBM in Python",
 }
 
 
@@ -67,22 +68,22 @@ def anneal(
     center, scale = _scaling(data, standardize)
     X = (data.values - center) / scale
 
-    from rbbm.annealing import path as annealing
-    from rbbm.annealing.cautions import Terms
+    from rbbm.annealing.diagnostics import UserColumns
+    from rbbm.annealing.path import fit_path
+    from rbbm.data.dataset import prepare_numbers
     from rbbm.kernels.weights import Weights
 
-    path = annealing.quiet_path(
-        X,
-        Weights(),
+    path = fit_path(
+        prepare_numbers(X, Weights()),
         n_components=components,
         equal_weights=not free_weights,
         progress=options.shows_progress(progress),
     )
-    model = path._model(None)
-    terms = Terms(data.names, center, scale, **_ADVICE)
-    cautions = path._cautions(terms)
-    for message in cautions:
-        warnings.warn(message, stacklevel=1)
+    chosen = path._chosen_fit()
+    model = path._as_estimator(chosen, is_chosen=True)
+    about_choice = path._choice_diagnostics(UserColumns(data.names, center, scale))
+    for each in *path._numerical_diagnostics(), *chosen.diagnostics, *about_choice:
+        warnings.warn(worded(each.message, _TERMS), stacklevel=1)
     fixed = None if free_weights else components
     if labels:
         data.write_labels(labels, "cluster", model.predict(X))
@@ -92,7 +93,8 @@ def anneal(
         files.save_figure(overview(path, X, data.names), plot)
     if as_json:
         scaling = {"center": center.tolist(), "scale": scale.tolist()}
-        remarks = {"weights_are_fixed": bool(fixed), "warnings": cautions}
+        texts = [worded(each.message, _TERMS) for each in about_choice]
+        remarks = {"weights_are_fixed": bool(fixed), "warnings": texts}
         fields = data.fields() | scaling | _fields(path, model) | remarks
         output.print_json("anneal", _FORMAT_VERSION, fields)
         return
@@ -113,7 +115,7 @@ def _scaling(
     """What to subtract from each column, and what to divide it by."""
     varies = np.ptp(data.values, axis=0) > 0
     if not varies.any():
-        raise ValueError("there is nothing to cluster: every row has the same values")
+        raise InputError("there is nothing to cluster: every row has the same values")
     if standardize:
         return data.values.mean(axis=0), np.where(varies, scales.spreads(data.values), 1.0)
     scales.warn_if_scales_differ(data.names, data.values, "consider --standardize or --columns")

@@ -13,7 +13,7 @@ from rbbm.data.table import Table, column_names, readable, table_of
 from rbbm.kernels import gather
 from rbbm.kernels.checks import Array, as_float64, check_samples, check_weights
 from rbbm.kernels.frames import as_pandas, frame_labels, is_dask, is_dask_frame, is_pandas
-from rbbm.kernels.labelled import column_labels
+from rbbm.kernels.labelled import Labels, column_labels
 from rbbm.kernels.rows import BLOCK_VALUES, Rows, Source
 from rbbm.kernels.sources import table_source, weight_sums, weighted_source
 from rbbm.kernels.threads import check_threads
@@ -183,6 +183,11 @@ class Dataset:
         return self.source.shape[0] if is_dask(self.X) else len(self.X)
 
     @property
+    def labels(self) -> Labels:
+        """The names of the columns, if they are a frame's."""
+        return self.names if self.named else None
+
+    @property
     def is_small(self) -> bool:
         """Whether a fit can hold all the rows in memory."""
         return self.n_rows <= HELD.at(len(self.names))
@@ -260,7 +265,13 @@ def prepare(
 
 
 def prepare_numbers(X: ArrayLike, weights: Weights, n_threads: int | None = None) -> Dataset:
-    """The data set of complete rows of numbers, whose ``source`` the spherical kernels can read."""
+    """The data set of complete rows of numbers, whose ``source`` the spherical kernels can read.
+
+    A frame's labels are names even if they are 0, 1, 2, …, so that swapped columns are noticed.
+    """
     numbers: Any = X if is_dask(X) else check_samples(X)
-    names, named = frame_labels(X) or column_names(numbers), column_labels(X) is not None
+    if is_dask(X) and not is_dask_frame(X) and np.isnan(numbers.size):
+        numbers = numbers.copy().compute_chunk_sizes()  # A filter leaves the shape unknown.
+    labels = frame_labels(X)
+    names, named = labels or column_names(numbers), labels is not None
     return Dataset(numbers, weights, check_threads(n_threads), names, named, numbers_only=True)

@@ -1,5 +1,7 @@
 """The user is told when something other than the groups in the data decides a fit."""
 
+import pickle
+
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -20,7 +22,8 @@ def only(found):
 
 
 def test_three_spheres_draw_no_warning():
-    assert rbbm.RBBM().fit(X).n_clusters_ == 3
+    model = rbbm.RBBM().fit(X)
+    assert (model.n_clusters_, model.diagnostics_) == (3, ())
 
 
 def test_a_constant_column_is_named():
@@ -83,6 +86,37 @@ def test_a_column_that_is_the_sum_of_two_others():
 
 def test_a_given_beta_is_the_users_own_choice():
     assert messages(np.insert(X, 1, 7, axis=1), beta=0.3) == []
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "kind", "columns"),
+    [
+        (
+            pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "{site}": 3}),
+            {},
+            "constant_column",
+            ("{site}",),
+        ),
+        (np.minimum(X, [np.inf, np.sort(X[:, 1])[240]]), {}, "tied_values", (1,)),
+        (np.c_[np.arange(500) % 14, NOISE[:, 0] / 10], {}, "stopped_by_cap", (0,)),
+        ([[0], [0.1], [9], [9.1], [9.2]], {}, "stopped_by_cap", ()),
+        (NOISE + 9 * (np.arange(500) < 100)[:, None], {"n_components": 2}, "fixed_weights", ()),
+        (np.c_[X, X.sum(axis=1)], {}, "not_spheres", ()),
+    ],
+)
+def test_each_warning_is_kept_as_a_diagnostic(rows, options, kind, columns):
+    with pytest.warns(RuntimeWarning) as caught:
+        model = rbbm.RBBM(**options).fit(rows)
+    found = only(model.diagnostics_)
+    assert (found.kind, found.columns, str(found)) == (kind, columns, str(only(caught).message))
+    assert str(only(pickle.loads(pickle.dumps(model)).diagnostics_)) == str(found)
+
+
+def test_a_model_from_the_path_has_diagnostics_only_if_its_beta_was_chosen():
+    path = rbbm.anneal(np.insert(X, 2, 7, axis=1), [0.1, 0.5])
+    with pytest.warns(RuntimeWarning, match="constant"):
+        assert only(path.model().diagnostics_).columns == (2,)
+    assert path.model(0.1).diagnostics_ == ()
 
 
 def test_the_path_and_its_model_warn_at_the_callers_line():

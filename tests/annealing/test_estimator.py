@@ -7,6 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import rbbm
+from rbbm.results import InputError
 from tests import reference
 from tests.annealing.caution_cases import uncautioned
 
@@ -109,7 +110,7 @@ def test_a_huge_beta_puts_a_kernel_on_each_sample(h):
     model = rbbm.RBBM(h, beta=1e20).fit(np.vstack([x, x]))
     assert_allclose(model.means_, x)
     assert_allclose(model.weights_, 0.1)
-    with pytest.raises(ValueError, match="too narrow for float64"):
+    with pytest.raises(InputError, match="too narrow for float64"):
         rbbm.RBBM(h, beta=1e30).fit(x)
 
 
@@ -119,7 +120,7 @@ def test_constant_data(rows):
     model = rbbm.RBBM(4, beta=2).fit(same)
     assert_array_equal(model.means_, same[:1])
     assert (model.nic_, model.score(same)) == pytest.approx((0, np.log(2 / np.pi)))
-    with pytest.raises(ValueError, match="sets no scale for beta"):
+    with pytest.raises(InputError, match="sets no scale for beta"):
         rbbm.RBBM().fit(same)
 
 
@@ -139,6 +140,7 @@ def test_a_fit_that_is_cut_short_warns():
     with pytest.warns(ConvergenceWarning, match="did not converge"):
         model = rbbm.RBBM(3, beta=0.1, init=X[:3], max_iter=2).fit(X)
     assert not model.converged_
+    assert [each.kind for each in model.diagnostics_] == ["not_converged"]
 
 
 @pytest.mark.parametrize(

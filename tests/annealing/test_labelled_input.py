@@ -101,6 +101,12 @@ def test_init_and_drawn_samples_are_matched_by_name():
     assert_allclose(figure.axes[0].lines[0].get_ydata(), X[:, 0])
 
 
+def test_a_dask_array_of_unknown_shape_gives_the_result_of_its_rows():
+    lazy = da.from_array(np.c_[X, np.zeros(90)])
+    lazy = lazy[:, lazy.std(axis=0) > 0]
+    assert_array_equal(rbbm.anneal(lazy, [0.1]).means[0], rbbm.anneal(X, [0.1]).means[0])
+
+
 def test_a_dask_frame_gives_the_result_of_its_rows():
     frame = pd.DataFrame(X, columns=["a", "b"]).assign(count=np.arange(90) % 2 + 1)
     lazy = dd.from_pandas(frame, npartitions=4)

@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import rbbm
-from rbbm.annealing import stream, summary
+from rbbm.annealing import loading, strategy, stream_gap, surrogates
 from rbbm.annealing.cells import finest_cells
-from rbbm.annealing.stream_gap import stream_gap
+from rbbm.data.dataset import prepare_numbers
 from rbbm.kernels.checks import check_mixture
 from rbbm.kernels.sources import check_source
 from rbbm.kernels.weights import Weights
@@ -20,7 +20,7 @@ from tests.annealing.caution_cases import uncautioned
 @pytest.fixture
 def streamed(monkeypatch):
     """Data of a size that NumPy can check is treated as too large to hold."""
-    monkeypatch.setattr(stream, "MAX_HELD_ROWS", 4096)
+    monkeypatch.setattr(loading, "HELD_DISTINCT", loading.HELD_DISTINCT._replace(most=4096))
 
 
 def highest_peak(X, model, starts):
@@ -72,10 +72,10 @@ def test_the_cells_do_not_depend_on_the_order_of_the_rows():
 
 @pytest.mark.parametrize("d", [1, 2])
 def test_a_summary_leads_to_the_fit_that_the_data_alone_does(d, monkeypatch):
-    X = reference.blobs(summary.LEAST_SUMMARISED, d, 3, spread=6, seed=4)[0]
+    X = reference.blobs(strategy.LEAST_SUMMARISED, d, 3, spread=6, seed=4)[0]
     quick = rbbm.RBBM().fit(X)
     for threshold in "LEAST_SUMMARISED", "_LEAST_SAMPLED":
-        monkeypatch.setattr(summary, threshold, np.inf)
+        monkeypatch.setattr(strategy, threshold, np.inf)
     plain = rbbm.RBBM().fit(X)
     assert_allclose(quick.means_, plain.means_, atol=1e-7)
     assert (quick.beta_, quick.gap_) == pytest.approx((plain.beta_, plain.gap_))
@@ -122,13 +122,13 @@ def test_the_estimated_gap_is_a_value_of_the_field_on_all_rows():
 def test_the_bound_holds_where_the_means_of_the_cells_alone_would_break_it():
     X = np.random.default_rng(0).normal(size=(20_000, 1))
     X[:2, 0] = 5.01, 5.99
-    model, data = rbbm.RBBM.from_parameters([0], 0.5), stream.load(X, Weights(), 1)[0]
-    cells = data.cells
+    model, loaded = rbbm.RBBM.from_parameters([0], 0.5), loading.load(prepare_numbers(X, Weights()))
+    data, cells = loaded.data, loaded.grids[-1]
     while cells.side < 1:
         cells = cells.coarser()
     merged = np.vstack([[[5.5], [5.5]], X[2:]])
     peak, too_low = (highest_peak(x, model, X[:2]) for x in (X, merged))
-    assert stream_gap(data, [cells], check_mixture([0], 0.5, None)) > peak > too_low + 1
+    assert stream_gap.bound(data, [cells], check_mixture([0], 0.5, None)) > peak > too_low + 1
 
 
 @pytest.mark.slow
@@ -142,7 +142,7 @@ def test_a_streamed_path_reports_the_values_of_all_rows(d, options):
     for i in range(len(path.betas) - 1, -1, -3):
         parameters = X, path.means[i], path.betas[i], path.weights[i]
         exact = reference.log_density(*parameters).mean()
-        assert path.log_likelihood[i] == pytest.approx(exact, abs=summary.TOLERANCE)
+        assert path.log_likelihood[i] == pytest.approx(exact, abs=surrogates.TOLERANCE)
         nic = np.linalg.solve(*reference.information(*parameters, shares)).trace()
         assert path.nic[i] == pytest.approx(nic, rel=1e-3)
     if not options:
@@ -195,7 +195,7 @@ def test_held_data_in_many_dimensions_is_searched_on_a_sample_and_finished_on_al
 
 def test_tight_clusters_that_look_like_one_from_afar():
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(summary.LEAST_SUMMARISED, 2))
+    X = rng.normal(size=(strategy.LEAST_SUMMARISED, 2))
     model = rbbm.RBBM().fit(X + 1000 * rng.integers(2, size=X.shape))
     assert (model.n_clusters_, round(model.beta_, 1)) == (4, 0.5)
 
