@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -103,6 +103,10 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
     >>> rbbm.RBBM(beta=0.5).fit(X).means_.round(2).tolist()
     [[-3.0], [3.0]]
     """
+
+    # scikit-learn's metadata routing hands the design weights to these methods without being asked.
+    __metadata_request__fit: ClassVar = {"survey_weight": True}
+    __metadata_request__score: ClassVar = {"survey_weight": True}
 
     _labels: Labels = None  # The names of the columns to which the means belong.
 

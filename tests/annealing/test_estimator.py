@@ -2,8 +2,11 @@ import pickle
 
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import rbbm
@@ -95,6 +98,22 @@ def test_a_weight_of_three_is_three_copies(options):
     counts = np.arange(len(X)) % 4
     weighted = rbbm.RBBM(**options).fit(X, sample_weight=counts)
     assert_array_equal(weighted.means_, rbbm.RBBM(**options).fit(np.repeat(X, counts, 0)).means_)
+
+
+def test_metadata_routing_hands_on_the_survey_weights_without_being_asked():
+    weights = 0.5 + LABELS
+    train, test = np.arange(0, 240, 2), np.arange(1, 240, 2)
+    expected = rbbm.RBBM(beta=0.1).fit(X[train], survey_weight=weights[train])
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(rbbm.RBBM(beta=0.1))
+        labels = pipeline.fit_predict(X[train], survey_weight=weights[train])
+        (score,) = cross_val_score(
+            rbbm.RBBM(beta=0.1), X, cv=[(train, test)], params={"survey_weight": weights}
+        )
+    assert_array_equal(pipeline[-1].weights_, expected.weights_)
+    assert_array_equal(labels, expected.predict(X[train]))
+    assert score == expected.score(X[test], survey_weight=weights[test])
+    assert score != expected.score(X[test])
 
 
 @pytest.mark.parametrize("distance", [1e3, 1e12])
