@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 class GeneralizationBias:
     """n (R_emp − R_exp) for the fit to n samples.
 
+    R_emp is its mean log-likelihood on those samples, and R_exp that on new ones.
+
     Attributes
     ----------
     betas : array
@@ -42,10 +44,10 @@ class GeneralizationBias:
     bias, stderr : array
         The mean of ``replicates``, and its standard error.
     nic, nic_with_weights : array
-        They predict it from the target's own optimum. They are infinite where H is singular there,
-        and predict nothing where it nearly is, as for a Gaussian target above β_c.
+        The bias that theory predicts from the target's own optimum. They are infinite where H is
+        singular there, and predict nothing where it nearly is, as for a Gaussian target above β_c.
     replicates : array of shape (n_replicates, len(betas))
-        The value in each.
+        The bias in each replicate.
     critical_beta, sample_critical_beta : float
         The target's β_c, and the mean of the samples'.
     n_samples, n_components
@@ -93,7 +95,7 @@ class _Replicate(NamedTuple):
 
 @dataclass(frozen=True)
 class _Experiment:
-    optima: list[Spheres]  # the target's own, W*, at each β
+    optima: list[Spheres]  # The best fit to the target itself at each β, which is the paper's W*.
     n_components: int | None
     init: str
     remove_u: bool
@@ -104,34 +106,33 @@ class _Experiment:
         betas = [optimum.beta for optimum in self.optima]
         if self.init == "anneal" or self.n_components is None:
             return best_fits(search, betas, silent)
+        # The kernels start on the samples, which are used again if there are more kernels.
         means = np.resize(X, (self.n_components, data.d))
         start = distinct(Spheres(means, np.full(len(means), 1 / len(means)), 1.0))
         return [search.nearest(replace(start, beta=beta)) for beta in betas]
 
     @serial_blas
-    def replicate(self, X: Array, test: tuple[Array, Array | None]) -> _Replicate:
+    def replicate(self, X: Array, test_rows: Array, test_weights: Array | None) -> _Replicate:
         data = hold(prepare_numbers(X, Weights(), self.n_threads))
-        test_rows, test_weights = test
-        source = prepare_numbers(test_rows, Weights(test_weights), self.n_threads).source
+        test = prepare_numbers(test_rows, Weights(test_weights), self.n_threads)
 
         def optimism(mixture: Spheres) -> float:
-            expected = passes.first_order(source, mixture).log_likelihood
+            expected = passes.first_order(test.source, mixture).log_likelihood
             return len(X) * (data.first_order(mixture).log_likelihood - expected)
 
-        fits = self._fits(X, data)
-        bias = [
-            optimism(fit.mixture) - (optimism(optimum) if self.remove_u else 0.0)
-            for fit, optimum in zip(fits, self.optima, strict=True)
-        ]
-        critical = data.critical_beta if len(data.rows) > 1 else math.inf
-        return _Replicate(bias, critical, all(fit.converged for fit in fits))
+        fits, biases = self._fits(X, data), []
+        for fit, optimum in zip(fits, self.optima, strict=True):
+            u = optimism(optimum) if self.remove_u else 0.0
+            biases.append(optimism(fit.mixture) - u)
+        critical_beta = data.critical_beta if len(data.rows) > 1 else math.inf
+        return _Replicate(biases, critical_beta, all(fit.converged for fit in fits))
 
 
 def _parallel(n_jobs: int | None) -> Parallel:
     """Results come one by one, for the progress bar, from each backend that can give them so."""
     try:
         return Parallel(n_jobs, return_as="generator")
-    except ValueError:  # "multiprocessing" cannot, nor can most backends from other packages
+    except ValueError:  # "multiprocessing" cannot, nor can most backends from other packages.
         return Parallel(n_jobs)
 
 
@@ -174,7 +175,7 @@ def generalization_bias(
     random_state : int, Generator, RandomState or None
         For the random draws.
     n_jobs : int or None
-        joblib's. It changes no number.
+        The number of joblib's workers. It never changes a result.
     n_threads : int or None
         By default, the CPUs available. It never changes a result.
     progress : bool
@@ -184,6 +185,11 @@ def generalization_bias(
     -------
     GeneralizationBias
         The bias at each β, beside the NIC.
+
+    References
+    ----------
+    Akaho, S. and Kappen, H. J. (2000). Nonmonotonic generalization bias of Gaussian mixture models.
+    Neural Computation 12(6), section 4.
 
     Examples
     --------
@@ -203,25 +209,30 @@ def generalization_bias(
     nodes, weights = targets.quadrature(distribution)
     target = hold(prepare_numbers(nodes, Weights(weights), n_threads))
     search = new_search(target, n_components, equal_weights=True, parsimonious=False)
+
+    def draw(rng: np.random.Generator) -> tuple[Array, Array, Array | None]:
+        """The samples of a replicate, and the rows and weights that give its true likelihood."""
+        X = targets.draw(distribution, n_samples, rng)
+        if n_test is None:
+            return X, nodes, weights
+        return X, targets.draw(distribution, n_test, rng), None
+
     done = []
     with progress_bar(progress, "Replicates", n_replicates) as report:
         optima = best_fits(search, grid.tolist(), silent)
         mixtures = [fit.mixture for fit in optima]
         experiment = _Experiment(mixtures, search.n_components, init, remove_u, n_threads)
-        # The samples are drawn here: a pickled stats.Normal arrives as a standard one.
-        jobs = (
-            delayed(experiment.replicate)(
-                targets.draw(distribution, n_samples, rng),
-                (targets.draw(distribution, n_test, rng), None) if n_test else (nodes, weights),
-            )
-            for rng in generator(random_state).spawn(n_replicates)
-        )
+        # The workers do not draw, since a pickled stats.Normal arrives as a standard one.
+        generators = generator(random_state).spawn(n_replicates)
+        jobs = (delayed(experiment.replicate)(*draw(rng)) for rng in generators)
         for replicate in _parallel(n_jobs)(jobs):
             done.append(replicate)
             report(f"{len(done)} of {n_replicates}")
-    if failed := sum(not replicate.converged for replicate in done):
-        message = f"in {failed} of {n_replicates} replicates, a fit did not converge"
+    n_failed = sum(not replicate.converged for replicate in done)
+    if n_failed:
+        message = f"in {n_failed} of {n_replicates} replicates, a fit did not converge"
         warn_caller(message, ConvergenceWarning)
+    # The grid is sorted, but the results come in the order of the user's betas.
     as_given = np.searchsorted(grid, np.atleast_1d(np.asarray(betas, float)))
     replicates = np.array([replicate.bias for replicate in done])[:, as_given]
     return GeneralizationBias(

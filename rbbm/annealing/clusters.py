@@ -12,7 +12,7 @@ from rbbm.kernels.checks import Array, Spheres
 
 Indices = NDArray[np.intp]
 
-_ALL_PAIRS = 256  # with more clusters, a tree finds neighbours sooner
+_ALL_PAIRS = 256  # With more clusters than this, a k-d tree finds neighbours sooner.
 
 
 def mixture_of(means: Array, weights: Array, beta: float) -> Spheres:
@@ -40,9 +40,11 @@ def linked_groups(size: int, pairs: Indices) -> Indices:
     # SciPy's connected_components spends longer on checking a small graph than this on the job.
     groups, (a, b) = np.arange(size), pairs.T
     while (groups[a] != groups[b]).any():
+        # Across each link, the group of the higher number joins that of the lower.
         np.minimum.at(groups, np.maximum(groups[a], groups[b]), np.minimum(groups[a], groups[b]))
-        while (groups != (roots := groups[groups])).any():
-            groups = roots
+        # Each item then follows the chain of joins to its end.
+        while (groups != groups[groups]).any():
+            groups = groups[groups]
     return groups
 
 

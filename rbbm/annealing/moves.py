@@ -1,7 +1,7 @@
-"""Changes of structure to try on a fit: splits, births and merges, with guesses of their worth."""
+"""Changes to the clusters of a fit: splits, births and merges, with estimates of their gains."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +11,9 @@ from rbbm.annealing.gradient import GradientFunction, Peaks
 from rbbm.annealing.solver import SphericalFit
 from rbbm.kernels.checks import Array, Spheres
 
-_LEAST_PEAK = 2e-7  # the least log G that is worth a cluster
-_UNSTABLE = 1e-9
-OWN_PEAK = 0.02  # a peak of G this near a cluster is that cluster's
+_LEAST_PEAK = 2e-7  # A peak with a lower log G is not worth a cluster.
+_LEAST_EXCESS = 1e-9  # A cluster is unstable if its excess variance is above this.
+OWN_PEAK = 0.02  # A peak of G that is this near to a cluster is that cluster's own.
 
 
 class Move(NamedTuple):
@@ -22,10 +22,15 @@ class Move(NamedTuple):
     old: tuple[int, ...]
     means: Array
     weights: Array
-    gain: float  # a guess, per sample; negative for a merge
+    gain: float  # An estimate, per sample. It is negative for a merge.
+
+
+def best_first(moves: Iterable[Move]) -> list[Move]:
+    return sorted(moves, key=lambda move: -move.gain)
 
 
 def applied(mixture: Spheres, moves: Sequence[Move]) -> Spheres:
+    """The mixture after these moves. The new clusters come last."""
     weights = mixture.weights.copy()
     weights[[c for move in moves for c in move.old]] = 0
     return mixture_of(
@@ -35,21 +40,21 @@ def applied(mixture: Spheres, moves: Sequence[Move]) -> Spheres:
     )
 
 
-def _worth(weight: Array, excess: Array) -> Array:
-    """The gain from explaining a variance that is 1 + excess times the kernel's."""
-    return weight * (excess - np.log1p(excess)) / 2
+def _gain_of_variance(mass: Array, excess: Array) -> Array:
+    """The gain from fitting a variance of 1 + excess times the kernel's, on this share of rows."""
+    return mass * (excess - np.log1p(excess)) / 2
 
 
 def splits(fit: SphericalFit) -> list[Move]:
     """An even split of each unstable cluster along its principal axis."""
-    excess, directions = fit.instability
-    unstable = np.flatnonzero(excess > _UNSTABLE)
+    mixture, (excess, directions) = fit.mixture, fit.instability
+    unstable = np.flatnonzero(excess > _LEAST_EXCESS)
     excess = excess[unstable]
-    # By the amplitude law the halves take up one to three times the excess variance. Newton's
-    # method converges from the outside, so start there.
-    reach = np.sqrt(np.minimum(3 * excess, 1 + excess) / 2 / fit.beta)
-    offsets = reach[:, None, None] * directions[unstable, None] * [[-1], [1]]
-    mixture, gains = fit.mixture, _worth(fit.mass[unstable], excess)
+    # By equation 3.2 of the paper, the halves take up one to three times the excess variance.
+    # Newton's method converges from the outside, so they start at the larger distance.
+    amplitudes = np.sqrt(np.minimum(3 * excess, 1 + excess) / 2 / fit.beta)
+    offsets = amplitudes[:, None, None] * directions[unstable, None] * [[-1], [1]]
+    gains = _gain_of_variance(fit.mass[unstable], excess)
     return [
         Move((c,), mixture.means[c] + offset, np.full(2, mixture.weights[c] / 2), gain)
         for c, offset, gain in zip(unstable.tolist(), offsets, gains, strict=True)
@@ -57,17 +62,19 @@ def splits(fit: SphericalFit) -> list[Move]:
 
 
 def births(gradient: GradientFunction, starts: Array, tol: float = 1e-7) -> list[Move]:
-    """A new cluster at each distinct peak of G above one that a climb from ``starts`` finds."""
+    """A new cluster at each distinct peak with G > 1 that a climb from ``starts`` finds."""
     mixture = gradient.mixture
-    points, logs = gradient.climb(starts, tol)
-    clear = distances(points, mixture.means, mixture.beta).min(axis=1) > OWN_PEAK
-    wanted = clear & (logs > _LEAST_PEAK)
-    points, logs = points[wanted], logs[wanted]
+    points, log_g = gradient.climb(starts, tol)
+    is_new = distances(points, mixture.means, mixture.beta).min(axis=1) > OWN_PEAK
+    wanted = is_new & (log_g > _LEAST_PEAK)
+    points, log_g = points[wanted], log_g[wanted]
     if len(points) == 0:
         return []
-    highest = ~np.tril(distances(points, points, mixture.beta) < math.sqrt(0.5), -1).any(axis=1)
-    peaks = Peaks(points[highest], logs[highest])
-    weights, gains = gradient.newcomers(peaks)
+    # A peak within one σ of a higher one is left out. The higher ones come first.
+    are_close = distances(points, points, mixture.beta) < math.sqrt(0.5)
+    is_highest = ~np.tril(are_close, -1).any(axis=1)
+    peaks = Peaks(points[is_highest], log_g[is_highest])
+    weights, gains = gradient.weights_and_gains(peaks)
     return [
         Move((), point[None], np.array([weight]), gain)
         for point, weight, gain in zip(peaks.points, weights, gains, strict=True)
@@ -75,20 +82,21 @@ def births(gradient: GradientFunction, starts: Array, tol: float = 1e-7) -> list
 
 
 def merges(fit: SphericalFit) -> list[Move]:
-    """A merge of each cluster with the partner that costs least, cheapest first."""
-    means, weights, mass = fit.mixture.means, fit.mixture.weights, fit.mass + 1e-300
+    """A merge of each cluster with the partner that loses least, the smallest loss first."""
     if len(fit) == 1:
         return []
-    joint, apart2 = mass[:, None] + mass, distances(means, means, fit.beta) ** 2
-    lighter = np.minimum(mass[:, None], mass)
-    # A light cluster far away is no mere excess of variance: its samples lose their kernel.
-    stranded = lighter * (apart2 + np.log(lighter / joint) - 1)
-    excess = 2 * apart2 * (mass[:, None] / joint) * (mass / joint)
-    costs = np.maximum(_worth(joint, excess), stranded)
-    np.fill_diagonal(costs, np.inf)
-    pairs = {(min(a, b), max(a, b)) for a, b in enumerate(costs.argmin(axis=1).tolist())}
+    means, weights, mass = fit.mixture.means, fit.mixture.weights, fit.mass + 1e-300
+    joint, lighter = mass[:, None] + mass, np.minimum(mass[:, None], mass)
+    squares = distances(means, means, fit.beta) ** 2
+    excess = 2 * squares * (mass[:, None] / joint) * (mass / joint)
+    # A light cluster far away loses more than its excess variance says: its rows have no kernel.
+    loss_if_far = lighter * (squares + np.log(lighter / joint) - 1)
+    losses = np.maximum(_gain_of_variance(joint, excess), loss_if_far)
+    np.fill_diagonal(losses, np.inf)
+
+    pairs = {(min(a, b), max(a, b)) for a, b in enumerate(losses.argmin(axis=1).tolist())}
     moves = []
-    for a, b in sorted(pairs, key=lambda pair: (costs[pair], pair)):
+    for a, b in sorted(pairs):
         mean = means[a] + (means[b] - means[a]) * (mass[b] / joint[a, b])
-        moves.append(Move((a, b), mean[None], np.array([weights[a] + weights[b]]), -costs[a, b]))
-    return moves
+        moves.append(Move((a, b), mean[None], np.array([weights[a] + weights[b]]), -losses[a, b]))
+    return best_first(moves)

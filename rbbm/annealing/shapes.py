@@ -4,6 +4,16 @@ A group of another shape shows in one of two ways. If it has one cluster, the ro
 have the wrong covariance. If it is cut into several, each piece may look round; but then one
 ellipsoid does as well as all of them, with far fewer parameters. In many dimensions, a wider group
 falls apart into single rows instead.
+
+Lengths in this file are in units of a kernel's σ.
+
+References
+----------
+Bartlett, M. S. (1937). Properties of sufficiency and statistical tests. Proceedings of the Royal
+Society A 160, 268–282.
+John, S. (1971). Some optimal multivariate tests. Biometrika 58, 123–127.
+Kass, R. E. and Raftery, A. E. (1995). Bayes factors. Journal of the American Statistical
+Association 90, 773–795.
 """
 
 import math
@@ -20,93 +30,102 @@ from rbbm.kernels import passes
 from rbbm.kernels.checks import Array, Spheres
 from rbbm.kernels.rows import Rows
 
-_MOST_ROWS = 8192  # enough to show any shape that matters
-_MOST_VALUES = 2**22  # bounds the table of rows by clusters
-_LEVEL = 1e-4  # of each χ² test
-_LEAST_ROWS = 6  # for a cluster to have a shape of its own
-# The mean of ‖Σ/σ² − I‖² that is worth a warning, as for variances of 1.25 and 0.75. With many
-# rows, less than that is significant, and harmless.
+_MOST_ROWS = 8192  # These are enough to show any shape that matters.
+_MOST_RESPONSIBILITIES = 2**22
+_LEVEL = 1e-4  # This is the level of each χ² test.
+_LEAST_ROWS = 6  # A cluster needs this many rows to have a shape of its own.
+# The mean of ‖Σ/σ² − I‖² must be above this, which is its value for variances of 1.25 and 0.75.
+# With many rows, less than that is significant but harmless.
 _NOTICEABLE = 0.125
-_TOUCHING = 6.0  # σ: clusters further apart have a clear gap between them
-_FLAT = 0.25  # σ²: along an axis on which the means spread less, an ellipsoid is left round
-_DECISIVE = 3.0  # half a difference of BIC that Kass and Raftery call strong
-_STRAY = 2.5  # rows
-_MANY_STRAYS = 4  # fewer may be small groups that are really there
+_TOUCHING = 6.0  # Clusters that are further apart have a clear gap between them.
+_LEAST_ELONGATION = 0.25  # An ellipsoid stays round along axes on which the means vary less.
+_STRONG_EVIDENCE = 3.0  # This is half of the difference in BIC that Kass and Raftery call strong.
+# Clusters of under 2.5 rows are reported if there are four. Fewer may be real, small groups.
+_TINY_CLUSTER, _MANY_TINY_CLUSTERS = 2.5, 4
 
 
 class Shapes(NamedTuple):
-    mass: Array  # (k,) the share of the rows that each cluster explains
-    n: float  # the rows that were looked at
-    pieces: list[int]  # clusters that are pieces of one group, if any are
-    is_elongated: bool  # whether the rows of a cluster spread further in some directions
-    has_unequal_widths: bool  # whether some clusters are wider than others
-    n_tiny: int  # clusters on a row or two, if there are many
+    mass: Array  # (k,) The share of the rows that each cluster explains.
+    n: float  # The number of rows that were examined.
+    pieces: list[int]  # The clusters that are pieces of one group, if any are.
+    is_elongated: bool  # Whether the rows of a cluster spread further in some directions.
+    has_unequal_widths: bool  # Whether some clusters are wider than others.
+    n_tiny: int  # The number of clusters on a row or two if they are many, and otherwise zero.
 
 
-def shapes_of(whole: SearchData, mixture: Spheres) -> Shapes:
-    data, size = whole.in_memory, whole.n
-    most = min(_MOST_ROWS, _MOST_VALUES // len(mixture))
-    # Neighbours are next to each other in the data, so these rows are a stratified sample.
-    step = math.ceil(len(data.rows) / most)
-    X, counts = np.ascontiguousarray(data.rows.X[::step]), data.rows.counts[::step]
-    rows = Rows(X, None, len(X), data.n_threads)
-    r = passes.per_sample("responsibilities", rows, mixture)
-    unit = math.sqrt(2 * mixture.beta)
-    origin = mixture.weights @ mixture.means
-    scaled = Spheres((mixture.means - origin) * unit, mixture.weights, 0.5)
-    X = (X - origin) * unit
-    # Two groups are left as one cluster if parting them gains less than this.
-    threshold = 1 + data.d + location_penalty(data)
-    stretched, unequal = _covariances_differ(X, counts[:, None] * r, data.d, threshold)
+def shapes_of(data: SearchData, mixture: Spheres) -> Shapes:
+    """The evidence against spheres of one width, for a mixture in the coordinates of the search."""
+    in_memory = data.in_memory
+    rows, most = in_memory.rows, min(_MOST_ROWS, _MOST_RESPONSIBILITIES // len(mixture))
+    # Neighbours are next to each other in the rows, so this is a stratified sample.
+    stride = math.ceil(len(rows) / most)
+    X, counts = np.ascontiguousarray(rows.X[::stride]), rows.counts[::stride]
     n = float(counts.sum())
-    cut, strays = (
-        _pieces(X, counts, r, scaled, data.d),
-        int((mixture.weights * size < _STRAY).sum()),
+    r = passes.per_sample("responsibilities", Rows(X, None, len(X), data.n_threads), mixture)
+
+    origin, inverse_sigma = mixture.weights @ mixture.means, math.sqrt(2 * mixture.beta)
+    X = (X - origin) * inverse_sigma
+    scaled = Spheres((mixture.means - origin) * inverse_sigma, mixture.weights, 0.5)
+    # The search leaves two groups as one cluster if parting them gains less than this.
+    threshold = 1 + data.d + location_penalty(in_memory)
+    is_elongated, is_unequal = _covariances_differ(X, counts[:, None] * r, data.d, threshold)
+    n_tiny = int((mixture.weights * data.n < _TINY_CLUSTER).sum())
+    return Shapes(
+        mass=counts @ r / n,
+        n=n,
+        pieces=_pieces(X, counts, r, scaled, data.d),
+        is_elongated=is_elongated,
+        has_unequal_widths=is_unequal,
+        n_tiny=n_tiny if n_tiny >= _MANY_TINY_CLUSTERS else 0,
     )
-    return Shapes(counts @ r / n, n, cut, stretched, unequal, strays * (strays >= _MANY_STRAYS))
 
 
 def _covariances_differ(X: Array, counts: Array, d: int, threshold: float) -> tuple[bool, bool]:
-    """John's test of sphericity, pooled and by cluster, and Bartlett's test of equal variances.
+    """Whether John's test of sphericity rejects, and whether Bartlett's of equal variances does.
 
-    ``counts`` (n, k) shares the rows out. John's statistic keeps its χ² law where d exceeds n.
+    ``counts``, of shape (n, k), is the weight of each row in each cluster. John's test is applied
+    to the pooled covariance and to the clusters' own. It keeps its χ² law where d exceeds n.
     """
-    pooled, freedom, variances, stretches = np.zeros((X.shape[1],) * 2), [], [], []
-    for own in counts.T:
-        if (size := own.sum()) >= _LEAST_ROWS:
-            near = own > 1e-9 * own.max()
-            centred = X[near] - own @ X / size
-            scatter = (centred.T * own[near]) @ centred
-            if scatter.trace() > 0:
-                pooled += scatter
-                freedom.append(size - 1)
-                variances.append(scatter.trace() / d / (size - 1))
-                stretches.append(_stretch(scatter, d))
-    if not freedom:
+    pooled, degrees, variances, asphericities = np.zeros((X.shape[1],) * 2), [], [], []
+    for weights in counts.T:
+        size = weights.sum()
+        if size < _LEAST_ROWS:
+            continue
+        near = weights > 1e-9 * weights.max()
+        centred = X[near] - weights @ X / size
+        scatter = (centred.T * weights[near]) @ centred
+        if scatter.trace() > 0:
+            pooled += scatter
+            degrees.append(size - 1)
+            variances.append(scatter.trace() / d / (size - 1))
+            asphericities.append(_asphericity(scatter, d))
+    if not degrees:
         return False, False
-    m, ratios = np.array(freedom), np.array(variances) / np.average(variances, weights=freedom)
+    m = np.array(degrees)
 
-    def exceeds(statistic: float, degrees: float) -> bool:
+    def rejects(statistic: float, degrees_of_freedom: float) -> bool:
         """For a statistic that is m/2 times a squared distance from the identity."""
-        significant = statistic > chdtri(degrees, _LEVEL) + 2 * threshold
-        return bool(significant and statistic - degrees > _NOTICEABLE * m.sum() / 2)
+        is_significant = statistic > chdtri(degrees_of_freedom, _LEVEL) + 2 * threshold
+        is_noticeable = statistic - degrees_of_freedom > _NOTICEABLE * m.sum() / 2
+        return bool(is_significant and is_noticeable)
 
-    entries = d * (d + 1) / 2 - 1
-    stretched = exceeds(m.sum() / 2 * _stretch(pooled, d), entries) or exceeds(
-        m @ stretches / 2, len(m) * entries
-    )
-    return stretched, exceeds(-d * m @ np.log(ratios), len(m) - 1)
+    n_constraints = d * (d + 1) / 2 - 1
+    john_pooled = rejects(m.sum() / 2 * _asphericity(pooled, d), n_constraints)
+    john_by_cluster = rejects(m @ asphericities / 2, len(m) * n_constraints)
+    ratios = np.array(variances) / np.average(variances, weights=degrees)
+    bartlett = rejects(-d * m @ np.log(ratios), len(m) - 1)
+    return john_pooled or john_by_cluster, bartlett
 
 
-def _stretch(scatter: Array, d: int) -> float:
+def _asphericity(scatter: Array, d: int) -> float:
     """‖Σ/σ² − I‖² in d dimensions, where σ² is the mean variance."""
     return float(((scatter * (d / scatter.trace())) ** 2).sum()) - d
 
 
 def _pieces(X: Array, counts: Array, r: Array, mixture: Spheres, d: int) -> list[int]:
-    """The clusters that BIC would most like to replace by one ellipsoid, if it decisively would.
+    """The clusters whose replacement by one ellipsoid most improves BIC, if it does so strongly.
 
-    Lengths are in σ. The candidates are the branches of two trees of the means.
+    The candidates are the branches of the single-linkage and average-linkage trees of the means.
     """
     if len(mixture) == 1:
         return []
@@ -114,33 +133,39 @@ def _pieces(X: Array, counts: Array, r: Array, mixture: Spheres, d: int) -> list
     log_p += X.shape[1] / 2 * math.log(2 * math.pi)
     per_parameter = math.log(counts.sum()) / 2
 
-    def gain(members: Indices) -> float:
+    def gain_of(members: Indices) -> float:
         weights = mixture.weights[members]
         log_q, rank = _ellipsoid(X, mixture.means[members], weights / weights.sum())
-        rest = np.log(np.maximum(1 - r[:, members].sum(axis=1), 1e-300))
-        change = counts @ np.logaddexp(rest, math.log(weights.sum()) + log_q - log_p)
-        saved = (len(members) - 1) * (d + 1) - rank * d + rank * (rank - 1) / 2
-        return float(change + saved * per_parameter)
+        log_r_others = np.log(np.maximum(1 - r[:, members].sum(axis=1), 1e-300))
+        change = counts @ np.logaddexp(log_r_others, math.log(weights.sum()) + log_q - log_p)
+        parameters_saved = (len(members) - 1) * (d + 1) - rank * d + rank * (rank - 1) / 2
+        return float(change + parameters_saved * per_parameter)
 
     # Two spheres that nearly coincide are as good as an ellipsoid with one parameter less, so
     # the first parameter that is saved is no evidence.
-    best, found = _DECISIVE + per_parameter, []
-    for method, reach in ("single", _TOUCHING), ("average", 3 * _TOUCHING):
+    best_gain, pieces = _STRONG_EVIDENCE + per_parameter, []
+    for method, most_distance in ("single", _TOUCHING), ("average", 3 * _TOUCHING):
         branches = [np.array([c]) for c in range(len(mixture))]
         for a, b, distance, _ in linkage(mixture.means, method):
-            if distance > reach:
+            if distance > most_distance:
                 break
-            branches.append(np.r_[branches[int(a)], branches[int(b)]])
-            if (value := gain(branches[-1])) > best:
-                best, found = value, sorted(branches[-1].tolist())
-    return found
+            members = np.r_[branches[int(a)], branches[int(b)]]
+            branches.append(members)
+            gain = gain_of(members)
+            if gain > best_gain:
+                best_gain, pieces = gain, sorted(members.tolist())
+    return pieces
 
 
 def _ellipsoid(X: Array, means: Array, weights: Array) -> tuple[Array, int]:
-    """log q + (d/2) log 2π for the Gaussian q with these clusters' moments, and its long axes."""
+    """The Gaussian q with the mean and the covariance of these clusters together.
+
+    It gives log q + (d/2) log 2π for each row, and the number of axes along which q is elongated.
+    """
     centre = weights @ means
     _, spreads, axes = np.linalg.svd(np.sqrt(weights)[:, None] * (means - centre), False)
-    long = spreads**2 > _FLAT
-    excess, offsets = spreads[long] ** 2, X - centre
-    squares = (offsets**2).sum(axis=1) - (offsets @ axes[long].T) ** 2 @ (excess / (1 + excess))
+    is_long = spreads**2 > _LEAST_ELONGATION
+    excess, offsets = spreads[is_long] ** 2, X - centre
+    along_axes = offsets @ axes[is_long].T
+    squares = (offsets**2).sum(axis=1) - along_axes**2 @ (excess / (1 + excess))
     return -(squares + np.log1p(excess).sum()) / 2, len(excess)

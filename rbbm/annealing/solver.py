@@ -1,42 +1,60 @@
-"""The nearest maximum of the likelihood at one β. Clusters merge or die out on the way."""
+"""The nearest maximum of the likelihood at one β. Clusters may merge or vanish on the way.
+
+The method is Newton's, with the damping of Levenberg and Marquardt. Where a Newton step would cost
+many times more than one of EM, accelerated EM runs first.
+
+References
+----------
+Marquardt, D. W. (1963). An algorithm for least-squares estimation of nonlinear parameters. Journal
+of the Society for Industrial and Applied Mathematics 11, 431–441.
+"""
 
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from rbbm._native.annealing import Quadratic, largest_ratio, stepped
 from rbbm.annealing.clusters import closest_distance, merged_within, mixture_of
 from rbbm.annealing.data import SearchData
-from rbbm.annealing.em import EXTINCT, rounding, run_em
+from rbbm.annealing.em import VANISHING_WEIGHT, least_step, run_em
 from rbbm.kernels.checks import Array, Spheres
 from rbbm.kernels.passes import SecondOrder
 
 MAX_NEWTON_PARAMETERS = 1536
-_LEAST_DAMPING = 1e-13  # a little above the rounding error of H
-_SADDLE = 1e-8  # a curvature upwards that is worth following
+# In one or two dimensions, about this many clusters have a responsibility in one tile of rows.
+_CLUSTERS_PER_TILE = 40
+_CALL_COST = 1e6  # The overhead of a pass is worth this many multiply-adds.
+
+# The damping falls after a step that gains most of what was predicted, and rises after a failure.
+_LEAST_DAMPING, _FIRST_DAMPING, _MOST_DAMPING = 1e-13, 1e-4, 1e12
+_DAMPING_FALL, _DAMPING_RISE, _GOOD_GAIN_RATIO = 0.03, 5, 0.75
 _LONGEST_STEP = 2.0
-_MERGE_DISTANCE = 0.1  # closer than this, a merge is tried
-_CROWD_DISTANCE = 0.02
-_SAME_PLACE = 1e-5
-# Levenberg and Marquardt's control: the damping is cut where the gain is near the model's promise.
-_FIRST_DAMPING, _MOST_DAMPING, _DAMPING_CUT, _DAMPING_RISE, _AGREED = 1e-4, 1e12, 0.03, 5, 0.75
-_WEIGHT_FLOOR = -0.9  # a weight is cut tenfold at most, and removed if the next step wants as much
-_IN_REACH = 40  # about so many clusters in a plane have a share in one tile of rows
-_PATIENCE = 12  # steps without a gain, in a valley too flat to fix the parameters
+_SADDLE_CURVATURE = 1e-8  # An upward curvature above this is worth following.
+# A step may cut a weight tenfold at most. If it does, the next step may remove that cluster.
+_WEIGHT_FLOOR = -0.9
+# On a ridge too flat to fix the parameters, the climb ends after this many steps without a gain.
+_PATIENCE = 12
+
+_MERGE_DISTANCE = 0.1  # A merge is tried for clusters that are closer than this.
+_FIRST_MERGE_RADIUS = 0.02
+_SAME_PLACE = 1e-5  # Clusters that are closer than this are merged whatever the likelihood does.
 
 
 @dataclass(frozen=True, eq=False)
 class SphericalFit:
-    """A mixture of distinct clusters, with the sums of a pass over the data there."""
+    """A mixture of distinct clusters, with the sums of a pass over the data at those parameters."""
 
     mixture: Spheres
     sums: SecondOrder
     converged: bool
-    cache: dict[str, float] = field(default_factory=dict)  # of what takes a pass to compute
+    # The NIC and the penalties can take a pass each, so they are kept here once they are known.
+    cache: dict[str, float] = field(default_factory=dict)
 
     def __len__(self) -> int:
+        """The number of clusters."""
         return len(self.mixture)
 
     @property
@@ -47,9 +65,14 @@ class SphericalFit:
     def log_likelihood(self) -> float:
         return self.sums.log_likelihood
 
+    @property
+    def width(self) -> int:
+        """The number of parameters of each cluster for which the sums give H and D."""
+        return len(self.sums.outer) // len(self)
+
     @cached_property
     def rounding_error(self) -> float:
-        """Two log-likelihoods closer than this cannot be told apart."""
+        """Two log-likelihoods that are closer than this cannot be told apart."""
         return 2e-15 * (1 + abs(self.log_likelihood) + self.squared_error)
 
     @property
@@ -59,152 +82,181 @@ class SphericalFit:
 
     @cached_property
     def squared_error(self) -> float:
-        """β Σ_k ⟨r ‖x − w‖²⟩. The likelihood's slope in log β is d/2 minus this."""
+        """β Σ_k ⟨r ‖x − w‖²⟩. The slope of the log-likelihood in log β is d/2 minus this."""
         return float(self.sums.moments.diagonal(0, 1, 2)[:, 1:].sum())
 
     @cached_property
     def instability(self) -> tuple[Array, Array]:
-        """2βλ − 1 for each cluster's largest variance λ, (k,), and its direction, (k, d)."""
+        """The excess 2βλ − 1 of each cluster's largest variance λ, (k,), and its axis, (k, d).
+
+        A cluster with a positive excess would gain by splitting along that axis.
+        """
         mass = np.maximum(self.mass, 1e-300)[:, None, None]
         values, vectors = np.linalg.eigh(self.sums.moments[:, 1:, 1:] / mass)
         return 2 * values[:, -1] - 1, vectors[:, :, -1]
 
 
+class _NewtonStep(NamedTuple):
+    fit: SphericalFit  # Where the step ended.
+    change: Array  # For each cluster, the relative change of a free weight, then that of the mean.
+    next_damping: float
+
+
 @dataclass(frozen=True)
 class Solver:
-    """``tol`` bounds the last step, in units of 1/√β; ``max_iter`` bounds the passes."""
+    """``tol`` bounds the last step, in units of 1/√β, and ``max_iter`` bounds the passes."""
 
     data: SearchData
-    free_weights: bool  # whether the weights are fitted
+    free_weights: bool
     plain_em: bool = False
     tol: float = 1e-8
     max_iter: int = 10_000
-    negligible: float = 0.0  # a responsibility, over its weight, that the steps may ignore
+    # The Hessian may ignore responsibilities below this multiple of their cluster's weight.
+    negligible: float = 0.0
+
+    def solve(self, start: Spheres) -> SphericalFit:
+        """Climb from ``start`` to the nearest maximum."""
+        data, mixture = self.data, start
+        data.require_resolution(start.beta)
+        last_pass = data.n_passes + self.max_iter
+        while True:
+            passes_left = last_pass - data.n_passes
+            em_passes = min(passes_left, self._em_passes(mixture))
+            if em_passes == 0 and passes_left > 0:
+                return self._newton(mixture, last_pass)
+            reached, converged = run_em(
+                data,
+                mixture,
+                free_weights=self.free_weights,
+                tol=self.tol,
+                max_passes=em_passes,
+                accelerate=not self.plain_em,
+            )
+            mixture = merged_within(reached, _SAME_PLACE)
+            if converged or data.n_passes >= last_pass:
+                return SphericalFit(mixture, data.second_order(mixture, 0), converged)
+            # EM goes on while it merges clusters, or while they are too many for Newton's method.
+            if len(mixture) == len(reached) and len(mixture) * self._width <= MAX_NEWTON_PARAMETERS:
+                return self._newton(mixture, last_pass)
 
     def follow(self, fit: SphericalFit, beta: float) -> SphericalFit:
         """Continue a fit to another β."""
         return self.solve(replace(fit.mixture, beta=beta))
 
     def evaluated(self, fit: SphericalFit) -> SphericalFit:
-        """A fit to nearly the same data, left where it is, with its sums on this data."""
-        width = len(fit.sums.outer) // len(fit)
-        return replace(fit, sums=self.data.second_order(fit.mixture, width), cache={})
+        """A fit to nearly the same data, left where it is, with its sums on this solver's data."""
+        sums = self.data.second_order(fit.mixture, fit.width)
+        return SphericalFit(fit.mixture, sums, fit.converged)
 
-    def solve(self, start: Spheres) -> SphericalFit:
-        self.data.require_resolution(start.beta)
-        last = self.data.n_passes + self.max_iter
-        mixture = start
-        while True:
-            left = last - self.data.n_passes
-            budget = min(left, self._em_budget(mixture))
-            if budget == 0 and left > 0:
-                return self._newton(mixture, last)
-            stopped, converged = run_em(
-                self.data, mixture, self.free_weights, self.tol, budget, not self.plain_em
-            )
-            mixture = merged_within(stopped, _SAME_PLACE)
-            if converged or self.data.n_passes >= last:
-                return SphericalFit(mixture, self.data.second_order(mixture, 0), converged)
-            if self._parameters(mixture) <= MAX_NEWTON_PARAMETERS and len(mixture) == len(stopped):
-                return self._newton(mixture, last)
+    @property
+    def _width(self) -> int:
+        """The number of parameters of each cluster."""
+        return self.data.n_coordinates + 1 if self.free_weights else self.data.n_coordinates
 
-    def _parameters(self, mixture: Spheres) -> int:
-        return len(mixture) * (self.data.n_coordinates + self.free_weights)
-
-    def _em_budget(self, mixture: Spheres) -> int:
+    def _em_passes(self, mixture: Spheres) -> int:
         """The EM steps to try first: as many as two Newton steps cost, if that is many."""
         if self.plain_em:
             return self.max_iter
-        (n, d), k, p = self.data.source.shape, len(mixture), self._parameters(mixture)
-        in_reach = min(p, _IN_REACH * (d + 1)) if d <= 2 else p
-        newton = n * (k * (d + 2) ** 2 + in_reach**2 / 8) + p**3 / 2
-        ratio = newton / (n * k * (2 * d + 16) + 1e6)  # 1e6 multiply-adds: the cost of a call
+        n, d = self.data.source.shape
+        k, n_parameters = len(mixture), len(mixture) * self._width
+        per_row = min(n_parameters, _CLUSTERS_PER_TILE * (d + 1)) if d <= 2 else n_parameters
+        newton_cost = n * (k * (d + 2) ** 2 + per_row**2 / 8) + n_parameters**3 / 2
+        em_cost = n * k * (2 * d + 16) + _CALL_COST
+        ratio = newton_cost / em_cost
         return int(min(2 * ratio, 200)) if ratio > 10 else 0
 
-    def _measure(self, mixture: Spheres) -> SphericalFit:
-        width = self.data.n_coordinates + self.free_weights
-        return SphericalFit(mixture, self.data.second_order(mixture, width, self.negligible), False)
+    def _at(self, mixture: Spheres) -> SphericalFit:
+        """The mixture with the sums that a Newton step needs."""
+        sums = self.data.second_order(mixture, self._width, self.negligible)
+        return SphericalFit(mixture, sums, converged=False)
 
-    def _after(self, old: Spheres, step: Array) -> SphericalFit:
-        return self._measure(
-            Spheres(*stepped(old.means, old.weights, old.beta, step, EXTINCT), old.beta)
-        )
+    def _after(self, old: Spheres, change: Array) -> SphericalFit:
+        means, weights = stepped(old.means, old.weights, old.beta, change, VANISHING_WEIGHT)
+        return self._at(Spheres(means, weights, old.beta))
 
-    def _newton(self, mixture: Spheres, last: int) -> SphericalFit:
-        fit, damping, merge_below = self._measure(mixture), _FIRST_DAMPING, _MERGE_DISTANCE
-        history, crowded = [fit.log_likelihood], _CROWD_DISTANCE
-        floors = np.full(len(fit), _WEIGHT_FLOOR)
-        while self.data.n_passes < last:
+    def _newton(self, mixture: Spheres, last_pass: int) -> SphericalFit:
+        """Each round merges close clusters, corrects the weights, or takes one Newton step."""
+        fit, damping = self._at(mixture), _FIRST_DAMPING
+        history = [fit.log_likelihood]
+        floors, merge_below = np.full(len(fit), _WEIGHT_FLOOR), _MERGE_DISTANCE
+        is_first_merge = True
+        while self.data.n_passes < last_pass:
             if len(floors) != len(fit):
                 floors, merge_below = np.full(len(fit), _WEIGHT_FLOOR), _MERGE_DISTANCE
-            if (apart := closest_distance(fit.mixture)) < merge_below:
-                # Kernels from the samples gather in crowds, which can go at a stroke.
-                radius = max(1.5 * apart + 1e-9, crowded)
-                joined = self._measure(merged_within(fit.mixture, radius))
-                same = apart < _SAME_PLACE and not crowded
-                if same or joined.log_likelihood >= fit.log_likelihood - fit.rounding_error:
-                    fit, crowded = joined, 0.0
+
+            closest = closest_distance(fit.mixture)
+            if closest < merge_below:
+                radius = 1.5 * closest + 1e-9
+                if is_first_merge:
+                    # Kernels that start on the samples form large groups, best merged all at once.
+                    radius = max(radius, _FIRST_MERGE_RADIUS)
+                merged = self._at(merged_within(fit.mixture, radius))
+                is_no_worse = merged.log_likelihood >= fit.log_likelihood - fit.rounding_error
+                if is_first_merge:
+                    is_first_merge = False
+                    if is_no_worse:
+                        fit = merged
                     continue
-                if crowded:
-                    crowded = 0.0
+                if is_no_worse or closest < _SAME_PLACE:
+                    fit = merged
                     continue
-                merge_below = apart / 2
+                merge_below = closest / 2
+
             if self.free_weights and largest_ratio(fit.sums.moments, fit.mixture.weights) > math.e:
-                # The quadratic model is poor for a weight that is far off; EM's update is not.
-                alive = fit.mass > 1e-9 * fit.mixture.weights
-                fit = self._measure(mixture_of(fit.mixture.means, fit.mass * alive, fit.beta))
+                # The quadratic approximation is poor for a weight that is far off, so EM sets them.
+                weights = np.where(fit.mass > 1e-9 * fit.mixture.weights, fit.mass, 0)
+                fit = self._at(mixture_of(fit.mixture.means, weights, fit.beta))
                 continue
-            moved = self._advance(fit, damping, floors)
-            if moved is None:
+
+            step = self._newton_step(fit, damping, floors)
+            if step is None:
                 return replace(fit, converged=True)
-            fit, damping, step = moved
+            fit, damping = step.fit, step.next_damping
             if self.free_weights:
-                floors = np.where(step[:, 0] < _WEIGHT_FLOOR + 0.01, -1.0, _WEIGHT_FLOOR)
+                floors = np.where(step.change[:, 0] < _WEIGHT_FLOOR + 0.01, -1.0, _WEIGHT_FLOOR)
             history.append(fit.log_likelihood)
-            gain = history[-1] - history[-1 - _PATIENCE] if len(history) > _PATIENCE else math.inf
-            if gain < self.tol * 1e-3 + fit.rounding_error:
-                return replace(fit, converged=True)
+            if len(history) > _PATIENCE:
+                recent_gain = history[-1] - history[-1 - _PATIENCE]
+                if recent_gain < self.tol * 1e-3 + fit.rounding_error:
+                    return replace(fit, converged=True)
         return fit
 
-    def _advance(
-        self, fit: SphericalFit, damping: float, floors: Array
-    ) -> tuple[SphericalFit, float, Array] | None:
-        """One step that does not lower the likelihood, with the next damping; None at the top."""
-        model = Quadratic(fit.mixture.weights, fit.sums.moments, fit.sums.outer)
-        small, rejected = self.tol + rounding(fit.mixture), False
+    def _newton_step(self, fit: SphericalFit, damping: float, floors: Array) -> _NewtonStep | None:
+        """One step that does not lower the likelihood, or None at a maximum."""
+        quadratic = Quadratic(fit.mixture.weights, fit.sums.moments, fit.sums.outer)
+        tol, error = self.tol + least_step(fit.mixture), fit.rounding_error
+        was_rejected = False
         while damping < _MOST_DAMPING:
-            model.maximise(damping, floors)
-            step, size, promised = model.step, model.size, model.gain
-            if size < small:
-                if rejected:
+            quadratic.maximise(damping, floors)
+            change, predicted = quadratic.step, quadratic.gain
+            if quadratic.size < tol:
+                if was_rejected:
                     break
                 if damping == _LEAST_DAMPING:
                     return None
-                damping = _LEAST_DAMPING  # damping alone may have made the step small
+                damping = _LEAST_DAMPING  # The damping alone may have made the step small.
                 continue
-            if (
-                size < (_LONGEST_STEP if damping < 0.1 else math.inf)
-                and promised > -fit.rounding_error
-            ):
-                trial = self._after(fit.mixture, step)
+            longest = _LONGEST_STEP if damping < 0.1 else math.inf
+            if quadratic.size < longest and predicted > -error:
+                trial = self._after(fit.mixture, change)
                 gained = trial.log_likelihood - fit.log_likelihood
-                if gained > -fit.rounding_error:
-                    agreement = (gained + fit.rounding_error) / (promised + 2 * fit.rounding_error)
-                    factor = (
-                        _DAMPING_CUT
-                        if agreement > _AGREED or promised < 10 * fit.rounding_error
-                        else 1
-                    )
-                    return trial, max(damping * factor, _LEAST_DAMPING), step
-                damping = max(damping, promised / (fit.mass @ step**2).sum() / 4)
-            damping, rejected = damping * _DAMPING_RISE, True
-        if model.is_concave(_SADDLE):
+                if gained > -error:
+                    gain_ratio = (gained + error) / (predicted + 2 * error)
+                    if gain_ratio > _GOOD_GAIN_RATIO or predicted < 10 * error:
+                        damping *= _DAMPING_FALL
+                    return _NewtonStep(trial, change, max(damping, _LEAST_DAMPING))
+                damping = max(damping, predicted / (fit.mass @ change**2).sum() / 4)
+            damping, was_rejected = damping * _DAMPING_RISE, True
+        if quadratic.is_concave(_SADDLE_CURVATURE):
             return None
-        # At a saddle, go where the likelihood curves upwards.
-        direction = np.linalg.eigh(model.hessian)[1][:, 0] * model.unit
+        return self._step_from_saddle(fit, quadratic)
+
+    def _step_from_saddle(self, fit: SphericalFit, quadratic: Quadratic) -> _NewtonStep | None:
+        """A step in the direction in which the likelihood curves upwards most, if one gains."""
+        direction = np.linalg.eigh(quadratic.hessian)[1][:, 0] * quadratic.unit
         direction = direction.reshape(len(fit), -1) / np.abs(direction).max()
         for length in (0.3, 0.03, 0.003):
             trial = self._after(fit.mixture, length * direction)
             if trial.log_likelihood > fit.log_likelihood + fit.rounding_error:
-                return trial, _FIRST_DAMPING, length * direction
+                return _NewtonStep(trial, length * direction, _FIRST_DAMPING)
         return None

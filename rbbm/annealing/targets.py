@@ -14,14 +14,15 @@ from scipy import special, stats
 from rbbm.diagnostics import InputError
 from rbbm.kernels.checks import Array, check_count
 
-_REACH = 8.0  # the nodes end where a normal distribution's tail would be at this many σ
-_ORDER = 8
+_REACH = 8.0  # The nodes end at the tail probability that a normal has at this many σ.
+_ORDER = 8  # Each panel has this many nodes.
 _MAX_NODES = 1_000_000
 _CIRCULAR = "vonmises", "wrapcauchy"
 _MULTIVARIATE_NORMAL = type(stats.multivariate_normal())
 
 
 def _method(distribution: Any, *names: str) -> Any:
+    """The first of these methods that the distribution has."""
     for name in names:
         if hasattr(distribution, name):
             return getattr(distribution, name)
@@ -42,7 +43,7 @@ def _has_no_pdf(distribution: Any) -> bool:
 def draw(distribution: Any, n: int, rng: np.random.Generator) -> Array:
     """n samples, shape (n, d)."""
     if _has_no_pdf(distribution) or getattr(_family(distribution), "name", "") in _CIRCULAR:
-        samples = distribution.ppf(rng.random(n))  # rvs would round or wrap what loc has shifted
+        samples = distribution.ppf(rng.random(n))  # rvs would round or wrap what loc has shifted.
     elif hasattr(distribution, "rvs"):
         samples = distribution.rvs(size=n, random_state=rng)
     else:
@@ -73,10 +74,11 @@ def _continuous(distribution: Any, n_panels: int) -> tuple[Array, Array]:
             distribution.cdf(high) - distribution.cdf(low),
             survival(low) - survival(high),
         )
-        wrong = np.abs(w.sum(axis=1) - mass) > 1e-11
+        is_wrong = np.abs(w.sum(axis=1) - mass) > 1e-11
         # A distribution whose cdf is itself a numerical integral would be halved everywhere.
-        done = ~wrong if halvings_left and wrong.sum() <= 4 * n_panels else np.ones_like(wrong)
-        w[wrong] *= (mass / np.maximum(w.sum(axis=1), 1e-300))[wrong, None]
+        can_halve = halvings_left > 0 and is_wrong.sum() <= 4 * n_panels
+        done = ~is_wrong if can_halve else np.ones_like(is_wrong)
+        w[is_wrong] *= (mass / np.maximum(w.sum(axis=1), 1e-300))[is_wrong, None]
         nodes.append(x[done].ravel())
         weights.append(w[done].ravel())
         if done.all():
@@ -87,16 +89,16 @@ def _continuous(distribution: Any, n_panels: int) -> tuple[Array, Array]:
 
 
 def _discrete(distribution: Any) -> tuple[Array, Array]:
-    table = _family(distribution)
-    if hasattr(table, "xk"):  # given by its values, which need not be integers
-        return table.xk + (distribution.support()[0] - table.xk.min()), table.pk
+    family = _family(distribution)
+    if hasattr(family, "xk"):  # It was given by its values, which need not be integers.
+        return family.xk + (distribution.support()[0] - family.xk.min()), family.pk
     low = _method(distribution, "ppf", "icdf")(1e-15)
     high = _method(distribution, "isf", "iccdf")(1e-15)
     if not high - low < _MAX_NODES:
         raise InputError(f"distribution takes more than {_MAX_NODES:,} values")
     values = low + np.arange(round(high - low) + 1)
     mass = distribution.pmf(values)
-    if _has_no_pdf(distribution):  # pmf gives 0 where a value less loc rounds to no integer
+    if _has_no_pdf(distribution):  # pmf gives 0 where a value less loc is not quite an integer.
         missed = values[mass == 0]
         mass[mass == 0] = distribution.cdf(missed + 0.5) - distribution.cdf(missed - 0.5)
     return values, mass
@@ -109,7 +111,8 @@ def _univariate(distribution: Any, n_panels: int) -> tuple[Array, Array]:
         return np.concatenate([x for x, _ in parts]), np.concatenate(weights)
     if _has_no_pdf(distribution):
         return _discrete(distribution)
-    # The newer discrete ones have an infinite pdf. A transformed one's pmf never returns.
+    # The newer discrete distributions are known by their infinite pdf. Calling pmf would be no
+    # test, since for a transformed distribution it never returns.
     median = distribution.median()
     if np.isinf(distribution.pdf(median)) and hasattr(distribution, "pmf"):
         return _discrete(distribution)

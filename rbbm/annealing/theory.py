@@ -18,8 +18,8 @@ from rbbm.kernels.checks import Array, check_numbers
 from rbbm.kernels.frames import is_dask
 from rbbm.kernels.weights import Weights
 
-_EXACT = 1e-6  # a standardised moment of a quadrature rule that is below this is zero
-_NOTICEABLE = 0.15  # and one of a sample that is above this shapes its fit, significant or not
+_EXACT = 1e-6  # A standardised moment of a quadrature rule is zero if it is below this.
+_NOTICEABLE = 0.15  # One of a sample shapes the fit if it is above this, significant or not.
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +76,7 @@ class SymmetryBreaking:
 
     def amplitude(self, beta: ArrayLike) -> Array:
         """‖Δw‖ in an even split just above β_c, by equation 3.2: Δβ = s₄ Δw²/(6σ⁸)."""
-        kurtosis = 1 / (1 - self.nic_jump / 1.5)  # s₄/σ⁴, where s₄ itself may overflow
+        kurtosis = 1 / (1 - self.nic_jump / 1.5)  # This is s₄/σ⁴. s₄ itself may overflow.
         return np.sqrt(3 * self._excess(beta) * self.variance / kurtosis)
 
     def spread(self, beta: ArrayLike) -> Array:
@@ -84,17 +84,17 @@ class SymmetryBreaking:
         return np.sqrt(self._excess(beta) * self.variance)
 
 
-def _error(data: SearchData, is_exact: bool, influence: Array) -> float:
-    """Three standard errors of a moment of a sample, from its influence function."""
-    if is_exact:
-        return _EXACT
-    variance = data.rows.shares @ (influence - data.rows.shares @ influence) ** 2
-    return max(3 * math.sqrt(variance / data.n), _EXACT)
+def _three_standard_errors(rows: DistinctRows, influence: Array) -> float:
+    """The error of a sample's moment, from its influence function."""
+    variance = rows.shares @ (influence - rows.shares @ influence) ** 2
+    return max(3 * math.sqrt(variance / rows.n), _EXACT)
 
 
-def _born_early(data: SearchData) -> bool:
-    """Whether some mixture beats the single cluster at β_c."""
-    return len(find_gap(GradientFunction(data, data.one_cluster(data.critical_beta))).points) > 0
+def _has_birth_before_split(z: Array, rows: DistinctRows) -> bool:
+    """Whether some mixture is more likely than one cluster at β_c, for the rows projected to z."""
+    data = SearchData(DistinctRows.of(z[:, None], rows.counts, rows.n_threads))
+    gap = find_gap(GradientFunction(data, data.one_cluster(data.critical_beta)))
+    return len(gap.points) > 0
 
 
 @serial_blas
@@ -121,6 +121,11 @@ def symmetry_breaking(
     SymmetryBreaking
         β_c, the kind of transition and the moments that decide it.
 
+    References
+    ----------
+    Akaho, S. and Kappen, H. J. (2000). Nonmonotonic generalization bias of Gaussian mixture models.
+    Neural Computation 12(6), section 3.
+
     Examples
     --------
     >>> import rbbm
@@ -131,36 +136,44 @@ def symmetry_breaking(
     ('two-way', 1.5)
     """
     # The moments need all the rows in memory at once.
-    rows = cast(Any, X).compute() if is_dask(X) else X
-    dataset = prepare_numbers(rows, Weights(sample_weight), n_threads)
-    data, is_exact = hold(dataset), math.isclose(dataset.source.total, 1, rel_tol=1e-6)
-    beta, (mean, variances, axes) = data.critical_beta, data.principal
+    X = cast(Any, X).compute() if is_dask(X) else X
+    dataset = prepare_numbers(X, Weights(sample_weight), n_threads)
+    data = hold(dataset)
+    rows, critical_beta = data.rows, data.critical_beta
+    mean, variances, axes = data.principal
     direction, variance = axes[0] * np.sign(axes[0][np.abs(axes[0]).argmax()]), float(variances[0])
-    z = (data.rows.X - mean) @ direction / math.sqrt(variance)
-    skewness, kurtosis = float(data.rows.shares @ z**3), float(data.rows.shares @ z**4)
-    skew_error = _error(data, is_exact, z**3 - 3 * z - 1.5 * skewness * z**2)
-    flat = min(_error(data, is_exact, z**4 - 4 * skewness * z - 2 * kurtosis * z**2), _NOTICEABLE)
+    z = (rows.X - mean) @ direction / math.sqrt(variance)
+    skewness, kurtosis = float(rows.shares @ z**3), float(rows.shares @ z**4)
+
+    is_exact = math.isclose(dataset.source.total, 1, rel_tol=1e-6)
+    skewness_error = kurtosis_error = _EXACT
+    if not is_exact:
+        skewness_error = _three_standard_errors(rows, z**3 - 3 * z - 1.5 * skewness * z**2)
+        kurtosis_error = _three_standard_errors(rows, z**4 - 4 * skewness * z - 2 * kurtosis * z**2)
+    has_heavy_tails = kurtosis - 3 > min(kurtosis_error, _NOTICEABLE)
+    has_light_tails = kurtosis - 3 < -min(kurtosis_error, _NOTICEABLE)
 
     caveats = []
     if data.d > 1:
         caveats.append(f"X has {data.d} dimensions: the laws ignore all but the principal axis")
         if variances[1] > 0.99 * variance:
             caveats.append("two principal variances are within 1%: the direction is ill-defined")
-    if abs(skewness) > min(skew_error, _NOTICEABLE):
+    if abs(skewness) > min(skewness_error, _NOTICEABLE):
         caveats.append(f"the skewness is {skewness:.3g}: an uneven split comes before β_c")
-    if kurtosis - 3 > flat:
+    if has_heavy_tails:
         caveats.append("κ₄ > 0: with more than two kernels, a few leave for the tails before β_c")
-    early = abs(skewness) > skew_error or kurtosis - 3 > flat
-    if (
-        not early
-        and is_exact
-        and _born_early(SearchData(DistinctRows.of(z[:, None], data.rows.counts, data.n_threads)))
-    ):
-        early = True
+
+    kind: Literal["two-way", "h-way", "discontinuous"]
+    if abs(skewness) > skewness_error or has_heavy_tails:
+        kind = "discontinuous"
+    elif is_exact and _has_birth_before_split(z, rows):
+        kind = "discontinuous"
         caveats.append("the higher moments let a cluster be born away from the mean before β_c")
+    else:
+        kind = "two-way" if has_light_tails else "h-way"
     return SymmetryBreaking(
-        critical_beta=beta,
-        kind="discontinuous" if early else "two-way" if kurtosis - 3 < -flat else "h-way",
+        critical_beta=critical_beta,
+        kind=kind,
         mean=mean,
         direction=direction,
         variance=variance,

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from functools import cache
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
@@ -18,8 +19,8 @@ from rbbm.kernels.checks import Array, Spheres
 
 TransitionKind = Literal["split", "birth", "merge", "death", "jump"]
 
-_PRECISION = 1e-6  # of log β
-_SAME_CLUSTER = 0.7  # one σ
+_PRECISION = 1e-6  # A transition is located to this precision in log β.
+_SAME_CLUSTER = 0.7  # A cluster that has moved by less than this, one σ, is the same cluster.
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,194 +61,236 @@ class Transition:
         return f"Transition(beta={self.beta:.7g}, kind={self.kind!r}, clusters: {counts})"
 
 
+def transitions_between(
+    search: Search, low: SphericalFit, high: SphericalFit, best_fit: bool
+) -> list[Transition]:
+    """The transitions from ``low`` to ``high``, in order.
+
+    The interval is halved until it holds one transition, which root finding then locates. With
+    ``best_fit``, the fit in the middle is searched for. Otherwise it is followed from an end.
+    """
+    if len(low) == len(high):
+        followed = search.follow(low, high.beta)
+        if len(followed) == len(high) and _extra_clusters(followed, high) is not None:
+            return []
+    if math.log(high.beta / low.beta) < _PRECISION:
+        return [_simultaneous_changes(search.data, low, high)]
+    if abs(len(high) - len(low)) <= 1:
+        transition = _single_transition(search, low, high)
+        if transition is not None:
+            return [transition]
+    middle = _fit_between(search, low, high, best_fit)
+    return [
+        *transitions_between(search, low, middle, best_fit),
+        *transitions_between(search, middle, high, best_fit),
+    ]
+
+
+def _middle_beta(low: SphericalFit, high: SphericalFit) -> float:
+    return math.sqrt(low.beta) * math.sqrt(high.beta)
+
+
+def _fit_between(
+    search: Search, low: SphericalFit, high: SphericalFit, best_fit: bool
+) -> SphericalFit:
+    beta = _middle_beta(low, high)
+    if search.is_concave:
+        return search.best(replace(max(low, high, key=len).mixture, beta=beta))
+    smaller, larger = sorted((search.follow(low, beta), search.follow(high, beta)), key=len)
+    larger_is_better = larger.log_likelihood > smaller.log_likelihood + smaller.rounding_error
+    fit = larger if larger_is_better else smaller
+    return search.best(fit.mixture) if best_fit else fit
+
+
 def _transition(
     data: SearchData, beta: float, kind: TransitionKind, before: Spheres, after: Spheres
 ) -> Transition:
-    before, after = (
-        in_order(data.to_user_coordinates(before)),
-        in_order(data.to_user_coordinates(after)),
-    )
+    """The transition as the user sees it, with the parent of each cluster."""
+    before = in_order(data.to_user_coordinates(before))
+    after = in_order(data.to_user_coordinates(after))
     apart = distances(after.means, before.means, beta)
+    # The parent is the old cluster that is most responsible for the new mean.
     parents = (np.log(before.weights) - apart**2).argmax(axis=1)
-    heirs = apart.argmin(axis=0)
-    mutual = np.flatnonzero(apart.argmin(axis=1)[heirs] == np.arange(len(before)))
-    parents[heirs[mutual]] = mutual
+    # But an old and a new cluster that are each other's nearest are the same, however light.
+    nearest_new, nearest_old = apart.argmin(axis=0), apart.argmin(axis=1)
+    mutual = np.flatnonzero(nearest_old[nearest_new] == np.arange(len(before)))
+    parents[nearest_new[mutual]] = mutual
     return Transition(beta, kind, before.means, after.means, tuple(parents.tolist()))
 
 
-def _unmatched(few: SphericalFit, rich: SphericalFit) -> Indices | None:
-    """The clusters of ``rich`` left over when each of ``few`` takes its nearest, if all can."""
-    apart = distances(few.mixture.means, rich.mixture.means, rich.beta)
-    nearest = apart.argmin(axis=1)
-    far = apart.min(axis=1) > _SAME_CLUSTER
-    # Only the parent of a new cluster may have moved far.
-    if len(set(nearest)) < len(few) or far.sum() > len(rich) - len(few):
-        return None
-    return np.setdiff1d(np.arange(len(rich)), nearest)
+def _kind(before: Spheres, after: Spheres, at_one_point: bool) -> TransitionKind:
+    """``at_one_point`` says whether the clusters part, or meet, without any of them leaping."""
+    if len(after) > len(before):
+        return "split" if at_one_point else "birth"
+    if len(after) < len(before):
+        return "merge" if at_one_point else "death"
+    return "jump"
 
 
-class _Branch:
-    """A local maximum followed in β, each point from the nearest one known."""
-
-    def __init__(self, search: Search, fit: SphericalFit) -> None:
-        self._solver, self._size, self._known = search.solver, len(fit), {fit.beta: fit}
-
-    def at(self, beta: float) -> SphericalFit | None:
-        """None where the branch has lost a cluster."""
-        if beta not in self._known:
-            nearest = min(self._known, key=lambda known: abs(math.log(known / beta)))
-            fit = self._solver.follow(self._known[nearest], beta)
-            if len(fit) < self._size:
-                return None
-            self._known[beta] = fit
-        return self._known[beta]
+def _simultaneous_changes(data: SearchData, low: SphericalFit, high: SphericalFit) -> Transition:
+    """All that differs between fits at nearly the same β, such as two splits by symmetry."""
+    before, after = low.mixture, high.mixture
+    apart = distances(before.means, after.means, high.beta)
+    at_one_point = max(apart.min(axis=0).max(), apart.min(axis=1).max()) < OWN_PEAK
+    kind = _kind(before, after, at_one_point)
+    return _transition(data, _middle_beta(low, high), kind, before, after)
 
 
-class _BranchEnded(Exception):
-    """The interval holds more than the one event that was assumed."""
-
-
-def _root(margin: Callable[[float], float], negative: float, positive: float) -> float | None:
-    known: dict[float, float] = {}
-
-    def remembered(beta: float) -> float:
-        if beta not in known:
-            known[beta] = margin(beta)
-        return known[beta]
-
-    if not remembered(positive) > 0 > remembered(negative):
-        return None
-    return float(
-        brentq(remembered, negative, positive, xtol=_PRECISION / 10 * min(negative, positive))
-    )
-
-
-class _SingleEvent:
-    """One branch gives way to another that has one cluster more, or as many."""
-
-    def __init__(self, search: Search, few: SphericalFit, rich: SphericalFit) -> None:
-        self.search, self.start, self.end = search, few.beta, rich.beta
-        self._few, self._rich = _Branch(search, few), _Branch(search, rich)
-        self._grows, self._last = len(rich) > len(few), rich
-        self._points, self._parent = rich.mixture.means[:0], 0
-
-    def few(self, beta: float) -> SphericalFit:
-        if (fit := self._few.at(beta)) is None:
-            raise _BranchEnded
-        return fit
-
-    def _openings(self, beta: float) -> tuple[float, float]:
-        """How far the parent is past splitting, and log G at the place of the new cluster."""
-        fit, log_g = self.few(beta), -math.inf
-        excess = fit.instability[0][self._parent]
-        if self.search.solver.free_weights:
-            points, logs = GradientFunction(self.search.data, fit.mixture).climb(
-                self._points, tol=1e-13
-            )
-            clear = distances(points, fit.mixture.means, beta).min(axis=1) > OWN_PEAK
-            if clear.any():
-                log_g = logs[clear][0]
-                self._points = np.vstack([points[clear][:1], self._points[-2:]])
-        return excess, log_g
-
-    def _lead(self, beta: float) -> float:
-        """How much more likely the richer branch is."""
-        few, rich = self._few.at(beta), self._rich.at(beta)
-        if rich is None or few is None:
-            return -1e-9 if rich is None else 1e-9
-        return rich.log_likelihood - few.log_likelihood - 100 * rich.rounding_error
-
-    def _continuous(self) -> tuple[float, bool, Spheres, Spheres] | None:
-        """The β at which the poorer branch stops being a local maximum."""
-        few, rich = self.few(self.end), self._last
-        extra = _unmatched(few, rich)
-        if extra is None:
-            raise _BranchEnded
-        # The new cluster and its neighbour: either may be the one that was born.
-        order = distances(rich.mixture.means[extra], rich.mixture.means, rich.beta)[0].argsort()
-        self._points = rich.mixture.means[order[:2]]
-        self._parent = int(distances(self._points[:1], few.mixture.means, few.beta).argmin())
-        beta = _root(lambda beta: max(self._openings(beta)), self.start, self.end)
-        if beta is None:
-            return None
-        excess, log_g = self._openings(beta)
-        is_split, few = excess >= log_g or abs(excess) < _PRECISION, self.few(beta)
-        point = few.mixture.means[self._parent] if is_split else self._points[0]
-        weights = np.append(few.mixture.weights, 1e-300)
-        return (
-            beta,
-            is_split,
-            few.mixture,
-            Spheres(np.vstack([few.mixture.means, point]), weights, beta),
-        )
-
-    def locate(self) -> tuple[float, bool, Spheres, Spheres] | None:
-        """β, whether the clusters part from one point, and the poorer and the richer mixture."""
-        found = self._continuous() if self._grows else None
-        if self.search.is_concave or (found and self._lead(found[0]) <= 0):
-            return found
-        beta = _root(self._lead, self.start, found[0] if found else self.end)
-        if beta is None:
-            return None
-        step = math.exp(math.copysign(_PRECISION, self.end - self.start))
-        few, rich = self.few(beta / step), self._rich.at(beta * step)
-        if rich is None:
-            return None
-        return beta, False, few.mixture, rich.mixture
-
-
-def _single(search: Search, low: SphericalFit, high: SphericalFit) -> Transition | None:
-    rising = len(high) >= len(low)
+def _single_transition(search: Search, low: SphericalFit, high: SphericalFit) -> Transition | None:
+    """The transition between these fits, or None if they differ by more than one."""
+    is_growing = len(high) >= len(low)
+    branches = _TwoBranches(search, low, high) if is_growing else _TwoBranches(search, high, low)
     try:
-        found = _SingleEvent(search, *((low, high) if rising else (high, low))).locate()
+        found = branches.changeover()
     except _BranchEnded:
         return None
     if found is None:
         return None
-    beta, is_split, few, rich = found
-    if rising:
-        kind: TransitionKind = "jump" if len(few) == len(rich) else "split" if is_split else "birth"
-        return _transition(search.data, beta, kind, few, rich)
-    return _transition(search.data, beta, "merge" if is_split else "death", rich, few)
+    before, after = (found.smaller, found.larger) if is_growing else (found.larger, found.smaller)
+    kind = _kind(before, after, found.at_one_point)
+    return _transition(search.data, found.beta, kind, before, after)
 
 
-def _across(data: SearchData, low: SphericalFit, high: SphericalFit) -> Transition:
-    """Whatever differs between two fits at nearly the same β, such as twin events by symmetry."""
-    apart = distances(low.mixture.means, high.mixture.means, high.beta)
-    continuous = max(apart.min(axis=0).max(), apart.min(axis=1).max()) < OWN_PEAK
-    kind: TransitionKind = "jump"
-    if len(high) > len(low):
-        kind = "split" if continuous else "birth"
-    elif len(high) < len(low):
-        kind = "merge" if continuous else "death"
-    beta = math.sqrt(low.beta) * math.sqrt(high.beta)
-    return _transition(data, beta, kind, low.mixture, high.mixture)
+def _extra_clusters(smaller: SphericalFit, larger: SphericalFit) -> Indices | None:
+    """The clusters of ``larger`` that are left when each of ``smaller`` is paired with its nearest.
 
-
-def transitions_between(
-    search: Search, low: SphericalFit, high: SphericalFit, explore: bool
-) -> list[Transition]:
-    """The transitions from ``low`` to ``high``, in order.
-
-    The interval is halved until it holds one event, which root finding then locates. With
-    ``explore``, the fit in the middle is searched for; otherwise it comes from one of the ends.
+    None if the clusters cannot be paired in that way.
     """
-    if len(low) == len(high):
-        followed = search.follow(low, high.beta)
-        if len(followed) == len(high) and _unmatched(followed, high) is not None:
-            return []
-    if math.log(high.beta / low.beta) < _PRECISION:
-        return [_across(search.data, low, high)]
-    if abs(len(high) - len(low)) <= 1 and (event := _single(search, low, high)):
-        return [event]
-    beta = math.sqrt(low.beta) * math.sqrt(high.beta)
-    if search.is_concave:
-        middle = search.best(replace(max(low, high, key=len).mixture, beta=beta))
-    else:
-        ends = sorted((search.follow(low, beta), search.follow(high, beta)), key=len)
-        middle = ends[int(ends[1].log_likelihood > ends[0].log_likelihood + ends[0].rounding_error)]
-        middle = search.best(middle.mixture) if explore else middle
-    return [
-        *transitions_between(search, low, middle, explore),
-        *transitions_between(search, middle, high, explore),
-    ]
+    apart = distances(smaller.mixture.means, larger.mixture.means, larger.beta)
+    nearest = apart.argmin(axis=1)
+    n_far = (apart.min(axis=1) > _SAME_CLUSTER).sum()
+    # Only the parent of a new cluster may have moved far.
+    if len(set(nearest)) < len(smaller) or n_far > len(larger) - len(smaller):
+        return None
+    return np.setdiff1d(np.arange(len(larger)), nearest)
+
+
+def _root(function: Callable[[float], float], negative: float, positive: float) -> float | None:
+    """The β at which ``function`` is zero, if it has these signs at the two ends."""
+    remembered = cache(function)
+    if not remembered(positive) > 0 > remembered(negative):
+        return None
+    precision = _PRECISION / 10 * min(negative, positive)
+    return float(brentq(remembered, negative, positive, xtol=precision))
+
+
+class _Branch:
+    """A local maximum as a function of β. Each fit starts from the nearest that is known."""
+
+    def __init__(self, search: Search, fit: SphericalFit) -> None:
+        self.first = fit
+        self._solver, self._fits = search.solver, {fit.beta: fit}
+
+    def at(self, beta: float) -> SphericalFit | None:
+        """None where the branch has lost a cluster."""
+        if beta not in self._fits:
+            nearest = min(self._fits, key=lambda known: abs(math.log(known / beta)))
+            fit = self._solver.follow(self._fits[nearest], beta)
+            if len(fit) < len(self.first):
+                return None
+            self._fits[beta] = fit
+        return self._fits[beta]
+
+
+class _BranchEnded(Exception):
+    """The interval holds more than the one transition that was assumed."""
+
+
+class _Changeover(NamedTuple):
+    beta: float
+    at_one_point: bool  # Whether the extra cluster coincides there with another.
+    smaller: Spheres
+    larger: Spheres
+
+
+class _TwoBranches:
+    """A smaller branch gives way to a larger one, which has one cluster more, or as many.
+
+    Either the smaller stops being a local maximum, and the larger grows out of it continuously.
+    Or both are local maxima, and their likelihoods cross.
+    """
+
+    def __init__(self, search: Search, smaller: SphericalFit, larger: SphericalFit) -> None:
+        self._search, self._start, self._end = search, smaller.beta, larger.beta
+        self._smaller, self._larger = _Branch(search, smaller), _Branch(search, larger)
+        # These are where the new cluster is sought, and the cluster from which it may split.
+        self._places, self._parent = larger.mixture.means[:0], 0
+
+    def changeover(self) -> _Changeover | None:
+        continuous = None
+        if len(self._larger.first) > len(self._smaller.first):
+            continuous = self._loss_of_stability()
+        # A concave likelihood has only one maximum, so two branches cannot cross.
+        if self._search.is_concave:
+            return continuous
+        if continuous is None:
+            return self._crossing(self._end)
+        if self._advantage_of_larger(continuous.beta) <= 0:
+            return continuous
+        return self._crossing(continuous.beta)
+
+    def _smaller_at(self, beta: float) -> SphericalFit:
+        fit = self._smaller.at(beta)
+        if fit is None:
+            raise _BranchEnded
+        return fit
+
+    def _instabilities(self, beta: float) -> tuple[float, float]:
+        """The parent's excess variance, and log G at the place of the new cluster.
+
+        The smaller branch splits where the first is positive, and has a birth where the second is.
+        """
+        fit, highest = self._smaller_at(beta), -math.inf
+        excess = fit.instability[0][self._parent]
+        if self._search.solver.free_weights:
+            gradient = GradientFunction(self._search.data, fit.mixture)
+            points, log_g = gradient.climb(self._places, tol=1e-13)
+            is_new = distances(points, fit.mixture.means, beta).min(axis=1) > OWN_PEAK
+            if is_new.any():
+                highest = log_g[is_new][0]
+                # The next climb starts from this peak, and from the two first places as well.
+                self._places = np.vstack([points[is_new][:1], self._places[-2:]])
+        return excess, highest
+
+    def _loss_of_stability(self) -> _Changeover | None:
+        """Where the smaller branch stops being a local maximum."""
+        smaller, larger = self._smaller_at(self._end), self._larger.first
+        extra = _extra_clusters(smaller, larger)
+        if extra is None:
+            raise _BranchEnded
+        # Either the extra cluster or its nearest neighbour may be the one that was born.
+        means = larger.mixture.means
+        self._places = means[distances(means[extra], means, larger.beta)[0].argsort()[:2]]
+        self._parent = int(
+            distances(self._places[:1], smaller.mixture.means, smaller.beta).argmin()
+        )
+
+        beta = _root(lambda beta: max(self._instabilities(beta)), self._start, self._end)
+        if beta is None:
+            return None
+        excess, log_g = self._instabilities(beta)
+        is_split = excess >= log_g or abs(excess) < _PRECISION
+        old = self._smaller_at(beta).mixture
+        place = old.means[self._parent] if is_split else self._places[0]
+        new = Spheres(np.vstack([old.means, place]), np.append(old.weights, 1e-300), beta)
+        return _Changeover(beta, is_split, old, new)
+
+    def _advantage_of_larger(self, beta: float) -> float:
+        """How much more likely the larger branch is. A branch that has ended loses narrowly."""
+        smaller, larger = self._smaller.at(beta), self._larger.at(beta)
+        if larger is None:
+            return -1e-9
+        if smaller is None:
+            return 1e-9
+        return larger.log_likelihood - smaller.log_likelihood - 100 * larger.rounding_error
+
+    def _crossing(self, end: float) -> _Changeover | None:
+        """Where the larger branch becomes the more likely, if it does so before ``end``."""
+        beta = _root(self._advantage_of_larger, self._start, end)
+        if beta is None:
+            return None
+        step = math.exp(math.copysign(_PRECISION, self._end - self._start))
+        smaller, larger = self._smaller_at(beta / step), self._larger.at(beta * step)
+        if larger is None:
+            return None
+        return _Changeover(beta, False, smaller.mixture, larger.mixture)

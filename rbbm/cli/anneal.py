@@ -98,7 +98,8 @@ def anneal(
         fields = data.fields() | scaling | _fields(path, model) | remarks
         output.print_json("anneal", _FORMAT_VERSION, fields)
         return
-    print(visible(data.summary()) + "; standardized" * standardize, end="\n\n")
+    summary = visible(data.summary())
+    print(f"{summary}; standardized" if standardize else summary, end="\n\n")
     print(_model_text(model, data.names, center, scale))
     if standardize:
         print("Sigma is in standard deviations; beta and the likelihoods go with that unit.")
@@ -161,30 +162,37 @@ def _fields(path: "AnnealingPath", model: "RBBM") -> dict[str, object]:
 def _path_text(path: "AnnealingPath") -> str:
     gap = "gap (proven)" if path.gap_is_proven else "gap (estimate)"
     rows = [["beta", "clusters", "log-likelihood", "NIC", "NIC with weights", gap, ""]]
-    rows += [
-        [
-            f"{beta:.5g}",
-            str(path.n_clusters[i]),
-            f"{path.log_likelihood[i]:.6f}",
-            f"{path.nic[i]:.3f}",
-            f"{path.nic_with_weights[i]:.3f}",
-            f"{path.gap[i]:.1e}",
-            "<- chosen" * bool(beta == path.best_beta) + " not converged" * (not path.converged[i]),
-        ]
-        for i, beta in enumerate(path.betas)
-    ]
-    found = path._first_transitions(_MOST_TRANSITIONS + 1)  # the later ones cost far more
-    events = [["beta", "transition", "clusters"]] + [
-        [f"{t.beta:.6g}", t.kind, f"{len(t.means_before)} -> {len(t.means_after)}"]
-        for t in found[:_MOST_TRANSITIONS]
-    ]
+    for i, beta in enumerate(path.betas):
+        remark = "<- chosen" if beta == path.best_beta else ""
+        if not path.converged[i]:
+            remark += " not converged"
+        rows.append(
+            [
+                f"{beta:.5g}",
+                str(path.n_clusters[i]),
+                f"{path.log_likelihood[i]:.6f}",
+                f"{path.nic[i]:.3f}",
+                f"{path.nic_with_weights[i]:.3f}",
+                f"{path.gap[i]:.1e}",
+                remark,
+            ]
+        )
     kind = "the most likely mixture" if path.best_fit else "the chosen model's clusters, followed"
-    return (
-        f"At each beta, {kind}. One cluster is unstable above {path.critical_beta:.5g}.\n"
-        + output.aligned(rows)
-        + f"\n\n{output.aligned(events)}" * bool(found)
-        + "\nand more, which --json lists" * (len(found) > _MOST_TRANSITIONS)
-    )
+    lines = [
+        f"At each beta, {kind}. One cluster is unstable above {path.critical_beta:.5g}.",
+        output.aligned(rows),
+    ]
+    # Only the first transitions are located, since the later ones cost far more.
+    transitions = path._first_transitions(_MOST_TRANSITIONS + 1)
+    if transitions:
+        events = [["beta", "transition", "clusters"]] + [
+            [f"{t.beta:.6g}", t.kind, f"{len(t.means_before)} -> {len(t.means_after)}"]
+            for t in transitions[:_MOST_TRANSITIONS]
+        ]
+        lines += ["", output.aligned(events)]
+    if len(transitions) > _MOST_TRANSITIONS:
+        lines.append("and more, which --json lists")
+    return "\n".join(lines)
 
 
 def _model_text(
@@ -194,8 +202,9 @@ def _model_text(
         [str(c), f"{model.weights_[c]:.4f}", *(f"{value:.7g}" for value in mean * scale + center)]
         for c, mean in enumerate(model.means_)
     ]
+    clusters = "1 cluster" if model.n_clusters_ == 1 else f"{model.n_clusters_} clusters"
     return (
-        f"Chosen model: {model.n_clusters_} cluster{'s' * (model.n_clusters_ > 1)} at beta = "
+        f"Chosen model: {clusters} at beta = "
         f"{model.beta_:.5g} (sigma = {(2 * model.beta_) ** -0.5:.4g}), log-likelihood "
         f"{model.log_likelihood_:.6f} per row. Means are in the file's units.\n"
         + output.aligned(rows)
