@@ -156,7 +156,8 @@ class Dataset:
     @cached_property
     def source(self) -> Source:
         """The rows and the checked weights, where they lie."""
-        if self.numbers_only:
+        # An array in memory was checked by ``prepare_numbers``. Dask's chunks are checked as read.
+        if self.numbers_only and is_dask(self.X):
             return weighted_source(self.X, self.weights, self.n_threads)
         own = {role: readable(x, role) for role, x in self.known.items() if _has_many_rows(x)}
         if is_pandas(self.X):
@@ -269,8 +270,10 @@ def prepare_numbers(X: ArrayLike, weights: Weights, n_threads: int | None = None
 
     A frame's labels are names even if they are 0, 1, 2, …, so that swapped columns are noticed.
     """
-    numbers: Any = X if is_dask(X) else check_samples(X)
-    if is_dask(X) and not is_dask_frame(X) and np.isnan(numbers.size):
+    numbers: Any = X
+    if not is_dask(X):
+        numbers = check_samples(X)
+    elif not is_dask_frame(X) and np.isnan(numbers.size):
         numbers = numbers.copy().compute_chunk_sizes()  # A filter leaves the shape unknown.
     labels = frame_labels(X)
     names, named = labels or column_names(numbers), labels is not None

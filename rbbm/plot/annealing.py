@@ -14,6 +14,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from rbbm._text import visible
+from rbbm.diagnostics import InputError
 from rbbm.kernels.checks import check_samples
 from rbbm.kernels.labelled import matched_by_name
 from rbbm.plot.figures import figure_of, literal, new_figure
@@ -47,7 +48,7 @@ def _direction(path: "AnnealingPath", feature: int | None) -> _Array:
     means, weights = path.means[-1], path.weights[-1]
     d = means.shape[1]
     if feature is not None and not 0 <= feature < d:
-        raise ValueError(f"feature must be from 0 to {d - 1}, not {feature}")
+        raise InputError(f"feature must be from 0 to {d - 1}, not {feature}")
     if feature is not None or d == 1:
         return np.eye(1, d, feature or 0).ravel()
     offsets = np.sqrt(weights)[:, None] * (means - weights @ means)
@@ -121,7 +122,7 @@ def path(
             matched_by_name(samples, path._labels, "samples", "the path"), "samples"
         )
         if rows.shape[1] != len(axis):
-            raise ValueError(
+            raise InputError(
                 f"samples has {rows.shape[1]} feature(s), but the path has {len(axis)}"
             )
         heights = rows @ axis
