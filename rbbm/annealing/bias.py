@@ -14,15 +14,18 @@ from rbbm._progress import progress_bar, silent
 from rbbm._random import RandomState, generator
 from rbbm.annealing import targets
 from rbbm.annealing.complexity import fitted_nic
-from rbbm.annealing.data import Data
+from rbbm.annealing.data import SearchData
+from rbbm.annealing.loading import hold
 from rbbm.annealing.search import new_search
-from rbbm.annealing.solver import Fit
+from rbbm.annealing.solver import SphericalFit
 from rbbm.annealing.temperature import best_fits
+from rbbm.data.dataset import prepare_numbers
+from rbbm.diagnostics import InputError
 from rbbm.kernels import passes
 from rbbm.kernels.blas import serial_blas
 from rbbm.kernels.checks import Array, Spheres, check_betas, check_count
 from rbbm.kernels.criterion import distinct
-from rbbm.kernels.sources import check_source
+from rbbm.kernels.weights import Weights
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,6 +35,8 @@ if TYPE_CHECKING:
 class GeneralizationBias:
     """n (R_emp − R_exp) for the fit to n samples.
 
+    R_emp is its mean log-likelihood on those samples, and R_exp that on new ones.
+
     Attributes
     ----------
     betas : array
@@ -39,10 +44,10 @@ class GeneralizationBias:
     bias, stderr : array
         The mean of ``replicates``, and its standard error.
     nic, nic_with_weights : array
-        They predict it from the target's own optimum. They are infinite where H is singular there,
-        and predict nothing where it nearly is, as for a Gaussian target above β_c.
+        The bias that theory predicts from the target's own optimum. They are infinite where H is
+        singular there, and predict nothing where it nearly is, as for a Gaussian target above β_c.
     replicates : array of shape (n_replicates, len(betas))
-        The value in each.
+        The bias in each replicate.
     critical_beta, sample_critical_beta : float
         The target's β_c, and the mean of the samples'.
     n_samples, n_components
@@ -90,43 +95,44 @@ class _Replicate(NamedTuple):
 
 @dataclass(frozen=True)
 class _Experiment:
-    optima: list[Spheres]  # the target's own, W*, at each β
+    optima: list[Spheres]  # The best fit to the target itself at each β, which is the paper's W*.
     n_components: int | None
     init: str
     remove_u: bool
     n_threads: int | None
 
-    def _fits(self, X: Array, data: Data) -> list[Fit]:
+    def _fits(self, X: Array, data: SearchData) -> list[SphericalFit]:
         search = new_search(data, self.n_components, equal_weights=True, parsimonious=False)
         betas = [optimum.beta for optimum in self.optima]
         if self.init == "anneal" or self.n_components is None:
             return best_fits(search, betas, silent)
+        # The kernels start on the samples, which are used again if there are more kernels.
         means = np.resize(X, (self.n_components, data.d))
         start = distinct(Spheres(means, np.full(len(means), 1 / len(means)), 1.0))
         return [search.nearest(replace(start, beta=beta)) for beta in betas]
 
     @serial_blas
-    def replicate(self, X: Array, test: tuple[Array, Array | None]) -> _Replicate:
-        data, source = Data(X, n_threads=self.n_threads), check_source(*test, self.n_threads)
+    def replicate(self, X: Array, test_rows: Array, test_weights: Array | None) -> _Replicate:
+        data = hold(prepare_numbers(X, Weights(), self.n_threads))
+        test = prepare_numbers(test_rows, Weights(test_weights), self.n_threads)
 
         def optimism(mixture: Spheres) -> float:
-            expected = passes.first_order(source, mixture).log_likelihood
+            expected = passes.first_order(test.source, mixture).log_likelihood
             return len(X) * (data.first_order(mixture).log_likelihood - expected)
 
-        fits = self._fits(X, data)
-        bias = [
-            optimism(fit.mixture) - (optimism(optimum) if self.remove_u else 0.0)
-            for fit, optimum in zip(fits, self.optima, strict=True)
-        ]
-        critical = data.critical_beta if len(data.X) > 1 else math.inf
-        return _Replicate(bias, critical, all(fit.converged for fit in fits))
+        fits, biases = self._fits(X, data), []
+        for fit, optimum in zip(fits, self.optima, strict=True):
+            u = optimism(optimum) if self.remove_u else 0.0
+            biases.append(optimism(fit.mixture) - u)
+        critical_beta = data.critical_beta if len(data.rows) > 1 else math.inf
+        return _Replicate(biases, critical_beta, all(fit.converged for fit in fits))
 
 
 def _parallel(n_jobs: int | None) -> Parallel:
     """Results come one by one, for the progress bar, from each backend that can give them so."""
     try:
         return Parallel(n_jobs, return_as="generator")
-    except ValueError:  # "multiprocessing" cannot, nor can most backends from other packages
+    except ValueError:  # "multiprocessing" cannot, nor can most backends from other packages.
         return Parallel(n_jobs)
 
 
@@ -169,7 +175,7 @@ def generalization_bias(
     random_state : int, Generator, RandomState or None
         For the random draws.
     n_jobs : int or None
-        joblib's. It changes no number.
+        The number of joblib's workers. It never changes a result.
     n_threads : int or None
         By default, the CPUs available. It never changes a result.
     progress : bool
@@ -179,6 +185,11 @@ def generalization_bias(
     -------
     GeneralizationBias
         The bias at each β, beside the NIC.
+
+    References
+    ----------
+    Akaho, S. and Kappen, H. J. (2000). Nonmonotonic generalization bias of Gaussian mixture models.
+    Neural Computation 12(6), section 4.
 
     Examples
     --------
@@ -190,33 +201,38 @@ def generalization_bias(
     """
     grid = check_betas(betas)
     if check_count(n_replicates, "n_replicates") < 2:
-        raise ValueError("n_replicates must be at least 2, for a standard error")
+        raise InputError("n_replicates must be at least 2, for a standard error")
     if init not in ("samples", "anneal"):
-        raise ValueError(f'init must be "samples" or "anneal", not {init!r}')
+        raise InputError(f'init must be "samples" or "anneal", not {init!r}')
     n_samples = check_count(n_samples, "n_samples")
     n_test = None if n_test is None else check_count(n_test, "n_test")
-    nodes = targets.quadrature(distribution)
-    target = Data(*nodes, n_threads)
+    nodes, weights = targets.quadrature(distribution)
+    target = hold(prepare_numbers(nodes, Weights(weights), n_threads))
     search = new_search(target, n_components, equal_weights=True, parsimonious=False)
+
+    def draw(rng: np.random.Generator) -> tuple[Array, Array, Array | None]:
+        """The samples of a replicate, and the rows and weights that give its true likelihood."""
+        X = targets.draw(distribution, n_samples, rng)
+        if n_test is None:
+            return X, nodes, weights
+        return X, targets.draw(distribution, n_test, rng), None
+
     done = []
     with progress_bar(progress, "Replicates", n_replicates) as report:
         optima = best_fits(search, grid.tolist(), silent)
         mixtures = [fit.mixture for fit in optima]
         experiment = _Experiment(mixtures, search.n_components, init, remove_u, n_threads)
-        # The samples are drawn here: a pickled stats.Normal arrives as a standard one.
-        jobs = (
-            delayed(experiment.replicate)(
-                targets.draw(distribution, n_samples, rng),
-                (targets.draw(distribution, n_test, rng), None) if n_test else nodes,
-            )
-            for rng in generator(random_state).spawn(n_replicates)
-        )
+        # The workers do not draw, since a pickled stats.Normal arrives as a standard one.
+        generators = generator(random_state).spawn(n_replicates)
+        jobs = (delayed(experiment.replicate)(*draw(rng)) for rng in generators)
         for replicate in _parallel(n_jobs)(jobs):
             done.append(replicate)
             report(f"{len(done)} of {n_replicates}")
-    if failed := sum(not replicate.converged for replicate in done):
-        message = f"in {failed} of {n_replicates} replicates, a fit did not converge"
+    n_failed = sum(not replicate.converged for replicate in done)
+    if n_failed:
+        message = f"in {n_failed} of {n_replicates} replicates, a fit did not converge"
         warn_caller(message, ConvergenceWarning)
+    # The grid is sorted, but the results come in the order of the user's betas.
     as_given = np.searchsorted(grid, np.atleast_1d(np.asarray(betas, float)))
     replicates = np.array([replicate.bias for replicate in done])[:, as_given]
     return GeneralizationBias(

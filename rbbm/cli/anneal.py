@@ -10,8 +10,9 @@ import typer
 from numpy.typing import NDArray
 
 from rbbm._text import visible
-from rbbm.cli import files, options, output
+from rbbm.cli import files, options, output, terms
 from rbbm.cli.tables import scales, table
+from rbbm.diagnostics import InputError, Terms, worded
 
 if TYPE_CHECKING:
     from rbbm.annealing.estimator import RBBM
@@ -19,11 +20,11 @@ if TYPE_CHECKING:
 
 _FORMAT_VERSION = 1
 _MOST_TRANSITIONS = 30
-_ADVICE = {
-    "general": "rbbm fit",
-    "give_beta": "give beta yourself, to rbbm.RBBM in Python",
+_TERMS: Terms = {
+    **terms.TERMS,
     "free_weights": "--free-weights",
-    "n_components": "--components",
+    "general_mixture": "rbbm fit",
+    "give_beta": "give beta yourself, to rbbm.RBBM in Python",
 }
 
 
@@ -67,22 +68,22 @@ def anneal(
     center, scale = _scaling(data, standardize)
     X = (data.values - center) / scale
 
-    from rbbm.annealing import path as annealing
-    from rbbm.annealing.cautions import Terms
+    from rbbm.annealing.diagnostics import UserColumns
+    from rbbm.annealing.path import fit_path
+    from rbbm.data.dataset import prepare_numbers
     from rbbm.kernels.weights import Weights
 
-    path = annealing.quiet_path(
-        X,
-        Weights(),
+    path = fit_path(
+        prepare_numbers(X, Weights()),
         n_components=components,
         equal_weights=not free_weights,
         progress=options.shows_progress(progress),
     )
-    model = path._model(None)
-    terms = Terms(data.names, center, scale, **_ADVICE)
-    cautions = path._cautions(terms)
-    for message in cautions:
-        warnings.warn(message, stacklevel=1)
+    chosen = path._chosen_fit()
+    model = path._as_estimator(chosen, is_chosen=True)
+    about_choice = path._choice_diagnostics(UserColumns(data.names, center, scale))
+    for each in *path._numerical_diagnostics(), *chosen.diagnostics, *about_choice:
+        warnings.warn(worded(each.message, _TERMS), stacklevel=1)
     fixed = None if free_weights else components
     if labels:
         data.write_labels(labels, "cluster", model.predict(X))
@@ -92,11 +93,13 @@ def anneal(
         files.save_figure(overview(path, X, data.names), plot)
     if as_json:
         scaling = {"center": center.tolist(), "scale": scale.tolist()}
-        remarks = {"weights_are_fixed": bool(fixed), "warnings": cautions}
+        texts = [worded(each.message, _TERMS) for each in about_choice]
+        remarks = {"weights_are_fixed": bool(fixed), "warnings": texts}
         fields = data.fields() | scaling | _fields(path, model) | remarks
         output.print_json("anneal", _FORMAT_VERSION, fields)
         return
-    print(visible(data.summary()) + "; standardized" * standardize, end="\n\n")
+    summary = visible(data.summary())
+    print(f"{summary}; standardized" if standardize else summary, end="\n\n")
     print(_model_text(model, data.names, center, scale))
     if standardize:
         print("Sigma is in standard deviations; beta and the likelihoods go with that unit.")
@@ -113,7 +116,7 @@ def _scaling(
     """What to subtract from each column, and what to divide it by."""
     varies = np.ptp(data.values, axis=0) > 0
     if not varies.any():
-        raise ValueError("there is nothing to cluster: every row has the same values")
+        raise InputError("there is nothing to cluster: every row has the same values")
     if standardize:
         return data.values.mean(axis=0), np.where(varies, scales.spreads(data.values), 1.0)
     scales.warn_if_scales_differ(data.names, data.values, "consider --standardize or --columns")
@@ -159,30 +162,37 @@ def _fields(path: "AnnealingPath", model: "RBBM") -> dict[str, object]:
 def _path_text(path: "AnnealingPath") -> str:
     gap = "gap (proven)" if path.gap_is_proven else "gap (estimate)"
     rows = [["beta", "clusters", "log-likelihood", "NIC", "NIC with weights", gap, ""]]
-    rows += [
-        [
-            f"{beta:.5g}",
-            str(path.n_clusters[i]),
-            f"{path.log_likelihood[i]:.6f}",
-            f"{path.nic[i]:.3f}",
-            f"{path.nic_with_weights[i]:.3f}",
-            f"{path.gap[i]:.1e}",
-            "<- chosen" * bool(beta == path.best_beta) + " not converged" * (not path.converged[i]),
-        ]
-        for i, beta in enumerate(path.betas)
-    ]
-    found = path._first_transitions(_MOST_TRANSITIONS + 1)  # the later ones cost far more
-    events = [["beta", "transition", "clusters"]] + [
-        [f"{t.beta:.6g}", t.kind, f"{len(t.means_before)} -> {len(t.means_after)}"]
-        for t in found[:_MOST_TRANSITIONS]
-    ]
+    for i, beta in enumerate(path.betas):
+        remark = "<- chosen" if beta == path.best_beta else ""
+        if not path.converged[i]:
+            remark += " not converged"
+        rows.append(
+            [
+                f"{beta:.5g}",
+                str(path.n_clusters[i]),
+                f"{path.log_likelihood[i]:.6f}",
+                f"{path.nic[i]:.3f}",
+                f"{path.nic_with_weights[i]:.3f}",
+                f"{path.gap[i]:.1e}",
+                remark,
+            ]
+        )
     kind = "the most likely mixture" if path.best_fit else "the chosen model's clusters, followed"
-    return (
-        f"At each beta, {kind}. One cluster is unstable above {path.critical_beta:.5g}.\n"
-        + output.aligned(rows)
-        + f"\n\n{output.aligned(events)}" * bool(found)
-        + "\nand more, which --json lists" * (len(found) > _MOST_TRANSITIONS)
-    )
+    lines = [
+        f"At each beta, {kind}. One cluster is unstable above {path.critical_beta:.5g}.",
+        output.aligned(rows),
+    ]
+    # Only the first transitions are located, since the later ones cost far more.
+    transitions = path._first_transitions(_MOST_TRANSITIONS + 1)
+    if transitions:
+        events = [["beta", "transition", "clusters"]] + [
+            [f"{t.beta:.6g}", t.kind, f"{len(t.means_before)} -> {len(t.means_after)}"]
+            for t in transitions[:_MOST_TRANSITIONS]
+        ]
+        lines += ["", output.aligned(events)]
+    if len(transitions) > _MOST_TRANSITIONS:
+        lines.append("and more, which --json lists")
+    return "\n".join(lines)
 
 
 def _model_text(
@@ -192,8 +202,9 @@ def _model_text(
         [str(c), f"{model.weights_[c]:.4f}", *(f"{value:.7g}" for value in mean * scale + center)]
         for c, mean in enumerate(model.means_)
     ]
+    clusters = "1 cluster" if model.n_clusters_ == 1 else f"{model.n_clusters_} clusters"
     return (
-        f"Chosen model: {model.n_clusters_} cluster{'s' * (model.n_clusters_ > 1)} at beta = "
+        f"Chosen model: {clusters} at beta = "
         f"{model.beta_:.5g} (sigma = {(2 * model.beta_) ** -0.5:.4g}), log-likelihood "
         f"{model.log_likelihood_:.6f} per row. Means are in the file's units.\n"
         + output.aligned(rows)

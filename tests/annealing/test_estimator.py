@@ -2,11 +2,15 @@ import pickle
 
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import rbbm
+from rbbm.results import InputError
 from tests import reference
 from tests.annealing.caution_cases import uncautioned
 
@@ -96,6 +100,22 @@ def test_a_weight_of_three_is_three_copies(options):
     assert_array_equal(weighted.means_, rbbm.RBBM(**options).fit(np.repeat(X, counts, 0)).means_)
 
 
+def test_metadata_routing_hands_on_the_survey_weights_without_being_asked():
+    weights = 0.5 + LABELS
+    train, test = np.arange(0, 240, 2), np.arange(1, 240, 2)
+    expected = rbbm.RBBM(beta=0.1).fit(X[train], survey_weight=weights[train])
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(rbbm.RBBM(beta=0.1))
+        labels = pipeline.fit_predict(X[train], survey_weight=weights[train])
+        (score,) = cross_val_score(
+            rbbm.RBBM(beta=0.1), X, cv=[(train, test)], params={"survey_weight": weights}
+        )
+    assert_array_equal(pipeline[-1].weights_, expected.weights_)
+    assert_array_equal(labels, expected.predict(X[train]))
+    assert score == expected.score(X[test], survey_weight=weights[test])
+    assert score != expected.score(X[test])
+
+
 @pytest.mark.parametrize("distance", [1e3, 1e12])
 def test_a_far_outlier_gets_its_own_cluster(distance):
     model = rbbm.RBBM().fit(np.vstack([X, [distance, distance]]))
@@ -109,7 +129,7 @@ def test_a_huge_beta_puts_a_kernel_on_each_sample(h):
     model = rbbm.RBBM(h, beta=1e20).fit(np.vstack([x, x]))
     assert_allclose(model.means_, x)
     assert_allclose(model.weights_, 0.1)
-    with pytest.raises(ValueError, match="too narrow for float64"):
+    with pytest.raises(InputError, match="too narrow for float64"):
         rbbm.RBBM(h, beta=1e30).fit(x)
 
 
@@ -119,7 +139,7 @@ def test_constant_data(rows):
     model = rbbm.RBBM(4, beta=2).fit(same)
     assert_array_equal(model.means_, same[:1])
     assert (model.nic_, model.score(same)) == pytest.approx((0, np.log(2 / np.pi)))
-    with pytest.raises(ValueError, match="sets no scale for beta"):
+    with pytest.raises(InputError, match="sets no scale for beta"):
         rbbm.RBBM().fit(same)
 
 
@@ -139,6 +159,7 @@ def test_a_fit_that_is_cut_short_warns():
     with pytest.warns(ConvergenceWarning, match="did not converge"):
         model = rbbm.RBBM(3, beta=0.1, init=X[:3], max_iter=2).fit(X)
     assert not model.converged_
+    assert [each.kind for each in model.diagnostics_] == ["not_converged"]
 
 
 @pytest.mark.parametrize(
