@@ -1,7 +1,6 @@
 """``rbbm anneal``: the annealing path of a table."""
 
 import math
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 from rbbm._text import visible
 from rbbm.cli import files, options, output, terms
 from rbbm.cli.tables import scales, table
-from rbbm.diagnostics import InputError, Terms, worded
+from rbbm.diagnostics import InputError, worded
 
 if TYPE_CHECKING:
     from rbbm.annealing.estimator import RBBM
@@ -20,12 +19,6 @@ if TYPE_CHECKING:
 
 _FORMAT_VERSION = 1
 _MOST_TRANSITIONS = 30
-_TERMS: Terms = {
-    **terms.TERMS,
-    "free_weights": "--free-weights",
-    "general_mixture": "rbbm fit",
-    "give_beta": "give beta yourself, to rbbm.RBBM in Python",
-}
 
 
 def anneal(
@@ -82,8 +75,7 @@ def anneal(
     chosen = path._chosen_fit()
     model = path._as_estimator(chosen, is_chosen=True)
     about_choice = path._choice_diagnostics(UserColumns(data.names, center, scale))
-    for each in *path._numerical_diagnostics(), *chosen.diagnostics, *about_choice:
-        warnings.warn(worded(each.message, _TERMS), stacklevel=1)
+    terms.warn_of([*path._numerical_diagnostics(), *chosen.diagnostics, *about_choice])
     fixed = None if free_weights else components
     if labels:
         data.write_labels(labels, "cluster", model.predict(X))
@@ -93,7 +85,7 @@ def anneal(
         files.save_figure(overview(path, X, data.names), plot)
     if as_json:
         scaling = {"center": center.tolist(), "scale": scale.tolist()}
-        texts = [worded(each.message, _TERMS) for each in about_choice]
+        texts = [worded(each.message, terms.TERMS) for each in about_choice]
         remarks = {"weights_are_fixed": bool(fixed), "warnings": texts}
         fields = data.fields() | scaling | _fields(path, model) | remarks
         output.print_json("anneal", _FORMAT_VERSION, fields)

@@ -1,19 +1,16 @@
 """What the estimators of mixtures have in common."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
-from rbbm._estimator import warn_caller
 from rbbm._random import RandomState
 from rbbm.data.dataset import Dataset, Known, prepare
-from rbbm.diagnostics import Diagnostic, InputError, Kind
+from rbbm.diagnostics import InputError
 from rbbm.estimators.saved import Options
 from rbbm.kernels.threads import check_threads
 from rbbm.kernels.weights import Weights
@@ -25,12 +22,6 @@ Beside = ArrayLike | None
 # scikit-learn's metadata routing hands these to each method without being asked.
 BESIDE_THE_ROWS = {"trials": True, "exposure": True, "stderr": True}
 WITH_DESIGN = BESIDE_THE_ROWS | {"survey_weight": True}
-
-
-def warn_of(diagnostics: Iterable[Diagnostic]) -> None:
-    for each in diagnostics:
-        category = ConvergenceWarning if each.kind is Kind.NOT_CONVERGED else RuntimeWarning
-        warn_caller(str(each), category)
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]

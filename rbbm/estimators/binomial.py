@@ -14,8 +14,7 @@ from rbbm._progress import progress_bar
 from rbbm._random import RandomState, generator
 from rbbm.data.dataset import Dataset, block_rows, prepare
 from rbbm.data.table import Table, readable
-from rbbm.diagnostics import CellError, InputError, Kind
-from rbbm.estimators.base import warn_of
+from rbbm.diagnostics import CellError, InputError, Kind, warn_of
 from rbbm.families.binomial import Binomial
 from rbbm.families.counts import successes_and_trials
 from rbbm.fitting import Settings, encode_for, fit_mixture

@@ -17,9 +17,9 @@ from rbbm._estimator import all_or_nothing, require_fit
 from rbbm._progress import progress_bar
 from rbbm._random import RandomState
 from rbbm.data.dataset import Dataset, prepare
-from rbbm.diagnostics import InputError
+from rbbm.diagnostics import InputError, warn_of
 from rbbm.estimators import saved, storage
-from rbbm.estimators.base import WITH_DESIGN, Beside, Estimator, warn_of
+from rbbm.estimators.base import WITH_DESIGN, Beside, Estimator
 from rbbm.families import optional
 from rbbm.families.names import FamilyLike
 from rbbm.families.product import Product

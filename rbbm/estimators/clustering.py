@@ -16,8 +16,9 @@ from rbbm.clustering.fitting import Clustering, fit_groups, group
 from rbbm.clustering.groups import Groups
 from rbbm.clustering.hierarchy import Labels
 from rbbm.clustering.stability import stability
+from rbbm.diagnostics import warn_of
 from rbbm.estimators import saved, storage
-from rbbm.estimators.base import Beside, Estimator, warn_of
+from rbbm.estimators.base import Beside, Estimator
 from rbbm.estimators.mixture import Mixture
 from rbbm.families.names import FamilyLike
 from rbbm.fitting import Settings

@@ -12,8 +12,9 @@ from rbbm._estimator import all_or_nothing, require_fit
 from rbbm._progress import progress_bar
 from rbbm._random import RandomState, generator
 from rbbm.data.output import as_given, filled
+from rbbm.diagnostics import warn_of
 from rbbm.estimators import saved, storage
-from rbbm.estimators.base import WITH_DESIGN, Beside, Estimator, warn_of
+from rbbm.estimators.base import WITH_DESIGN, Beside, Estimator
 from rbbm.families.names import FamilyLike
 from rbbm.fitting import Settings, Size, encode_for, fit_mixture
 from rbbm.kernels.checks import Array, check_count

@@ -11,8 +11,7 @@ from rbbm.annealing.estimator import RBBM
 from rbbm.data.dataset import prepare
 from rbbm.data.output import as_given
 from rbbm.data.table import Table
-from rbbm.diagnostics import InputError
-from rbbm.estimators.base import warn_of
+from rbbm.diagnostics import InputError, warn_of
 from rbbm.estimators.binomial import BinomialMixture, common_trials, counts_dataset
 from rbbm.estimators.mixture import Mixture
 from rbbm.estimators.saved import Options
