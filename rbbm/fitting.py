@@ -170,7 +170,7 @@ def _finished(
         diagnostics.append(Diagnostic(Kind.NOT_CONVERGED, "the fit stopped short of its maximum"))
 
     theta = estimate.theta
-    if not theta.all():
+    if optional.has_discrete_part(family):
         theta = optional.off_boundary(family, theta, rows.likelihood.sums(estimate).statistics)
     unseen = Unseen(theta, rows.likelihood.sample.n)
     return MixtureFit(

@@ -63,6 +63,14 @@ class Table:
         index = None if self.index is None else self.index[rows]
         return Table([column[rows] for column in self.columns], self.names, index, known)
 
+    def with_missing(self, cells: Mapping[Hashable, Flags]) -> "Table":
+        """A copy in which these cells of the named columns are missing."""
+        columns = [
+            np.where(cells[name], np.nan, column) if name in cells else column
+            for name, column in zip(self.names, self.columns, strict=True)
+        ]
+        return replace(self, columns=columns)
+
     @staticmethod
     def stacked(blocks: Sequence["Table"]) -> "Table":
         first, *rest = blocks

@@ -13,11 +13,12 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from rbbm._estimator import all_or_nothing, require_fit
+from rbbm._estimator import all_or_nothing, require_fit, warn_caller
 from rbbm._progress import progress_bar
 from rbbm._random import RandomState
 from rbbm.data.dataset import Dataset, prepare
-from rbbm.diagnostics import InputError, warn_of
+from rbbm.data.table import Table
+from rbbm.diagnostics import Diagnostic, InputError, Kind, Message, warn_of
 from rbbm.estimators import saved, storage
 from rbbm.estimators.base import WITH_DESIGN, Beside, Estimator
 from rbbm.families import optional
@@ -42,8 +43,10 @@ def _labels_of(y: Any) -> tuple[NDArray[Any], NDArray[np.bool_]]:
         raise InputError("MixtureClassifier requires y to be passed, but the target y is None")
     if is_pandas(y := as_pandas(y)):
         y = y.to_numpy(object) if pd.DataFrame(y).isna().to_numpy().any() else y.to_numpy()
-    elif isinstance(y, list | tuple) and pd.isna(np.array(y, object)).any():
-        y = np.array(y, object)  # NumPy would turn a NaN beside text into text.
+    elif isinstance(y, np.ma.MaskedArray):
+        y = np.array(y.tolist(), object)
+    elif isinstance(y, list | tuple) and len({type(each) for each in y}) > 1:
+        y = np.array(y, object)  # NumPy would turn a NaN or a −1 beside text into text.
     labels = column_or_1d(y, warn=True)
     is_known = ~pd.isna(labels)
     if labels.dtype.kind in "ifO":
@@ -191,9 +194,31 @@ class MixtureClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         with progress_bar(self.progress, "Fitting") as report:
             encoded = encode_for(dataset, settings, membership=membership)
             fit = fit_mixture(encoded, settings, report)
-        self._hold(*_of_new_rows(fit, isinstance(settings.model_family, Product)), classes)
+        fit, places = _of_new_rows(fit, isinstance(settings.model_family, Product))
+        sizes = np.bincount(places, minlength=len(classes))
+        if not sizes.all():
+            raise InputError(f"no row of the class {classes.tolist()[sizes.argmin()]!r} has data")
+        diagnostics = self._diagnostics(fit, classes, sizes)
+        self._hold(replace(fit, diagnostics=diagnostics), places, classes)
         warn_of(self.diagnostics_)
         return self
+
+    def _diagnostics(
+        self, fit: MixtureFit, classes: NDArray[Any], sizes: NDArray[np.intp]
+    ) -> tuple[Diagnostic, ...]:
+        """Those of the fit, but the cap is for each class, and only added components are drawn."""
+        irrelevant = {Kind.STOPPED_BY_CAP}
+        if sizes.max() == 1:
+            irrelevant.add(Kind.TIED_VALUES)
+        found = [each for each in fit.diagnostics if each.kind not in irrelevant]
+        if self.n_components is None and sizes.max() == self.max_components != 1:
+            message = Message(
+                "a cap decided on {k} components for the class {name!r}: raise {max_components}",
+                k=self.max_components,
+                name=classes.tolist()[sizes.argmax()],
+            )
+            found.append(Diagnostic(Kind.STOPPED_BY_CAP, message))
+        return tuple(found)
 
     def _hold(self, fit: MixtureFit, places: NDArray[np.intp], classes: NDArray[Any]) -> Self:
         self._result, self._places, self.classes_ = fit, places, classes
@@ -211,15 +236,23 @@ class MixtureClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return self._result.parameters
 
     def predict_proba(self, X: ArrayLike, **known: Beside) -> Array:
-        """The probability of each of ``classes_`` for each row, shape (n_rows, n_classes)."""
+        """The probability of each of ``classes_`` for each row, shape (n_rows, n_classes).
+
+        A count or an answer that a class never showed has the chance of half an event there, so it
+        cannot rule the class out. An answer that no class showed is taken for a missing one.
+        """
         require_fit(self, "classes_")
-        predictor = self._own(self._result.predictor)
+        predictor = self._own(self._result.predictor).smoothed
         belongs = np.eye(len(self.classes_))[self._places]
 
-        def by_class(own: Predictor, values: Array) -> Array:
-            return np.asarray(own.responsibilities(values) @ belongs)
+        def by_class(own: Predictor, table: Table) -> Array:
+            new = optional.new_answers(own.family, table)
+            for name in (name for name, cells in new.items() if cells.any()):
+                warn_caller(f"column {name!r} has answers that the fit never saw: they are ignored")
+            shares = own.responsibilities(own.values(table.with_missing(new))) @ belongs
+            return np.asarray(shares / shares.sum(axis=1, keepdims=True))  # Or one may exceed 1.
 
-        return predictor.each_row(by_class, predictor.prepare(X, known), self.classes_.shape)
+        return predictor.each_table(by_class, predictor.prepare(X, known), self.classes_.shape)
 
     def predict(self, X: ArrayLike, **known: Beside) -> NDArray[Any]:
         """The most probable class of each row, shape (n_rows,)."""
@@ -267,7 +300,10 @@ class MixtureClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 def _of_new_rows(fit: MixtureFit, is_mixed_table: bool) -> tuple[MixtureFit, NDArray[np.intp]]:
     """New rows have no labels. So this is the fit without its membership, and without its rows."""
     family, estimate, classes = without_membership(fit.family, fit.estimate, is_mixed_table)
-    predictor = replace(fit.predictor, family=family, estimate=estimate, unseen=None)
+    _, smoothed, _ = without_membership(fit.family, fit.predictor.smoothed.estimate, is_mixed_table)
+    assert fit.predictor.unseen
+    unseen = fit.predictor.unseen._replace(theta=smoothed.theta)
+    predictor = replace(fit.predictor, family=family, estimate=estimate, unseen=unseen)
     none = Errors("none", "a classifier has no summary", np.zeros(0))
     plain = replace(fit, predictor=predictor, source=Record(np.nan, none, none), rows=None)
     return plain, classes[:, 0].astype(np.intp)

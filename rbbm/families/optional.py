@@ -95,6 +95,10 @@ def is_discrete(family: Family) -> bool:
     return all(isinstance(part, has.Discrete) for part in parts_of(family) if part.columns)
 
 
+def has_discrete_part(family: Family) -> bool:
+    return any(isinstance(part, has.Discrete) for part in parts_of(family))
+
+
 def has_zeros(family: Family, theta: Array) -> bool:
     """Whether the components of a discrete family rule something out."""
     return is_discrete(family) and not theta.all()

@@ -95,7 +95,7 @@ class Poisson(Ratios, Discrete, FixedVariance):
                 yield np.where(rare, 0, theta)
 
     def off_boundary(self, theta: Array, sums: Array) -> Array:
-        return np.where(theta == 0, np.sqrt(0.5 / np.maximum(sums[:, 1::2], EDGE)), theta)
+        return np.maximum(np.abs(theta), np.sqrt(0.5 / np.maximum(sums[:, 1::2], 1)))
 
     def conjugate(self, values: Array, repeats: Array) -> ConjugateForm | None:
         return of_events(values[:, ::2], values[:, 1::2], repeats)

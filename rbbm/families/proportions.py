@@ -99,7 +99,7 @@ class Proportions(Family, Conjugate, Discrete, LimitedByTrials, Redrawn, Reveals
 
     def off_boundary(self, theta: Array, sums: Array) -> Array:
         half_an_event = 0.5 / (self.totals(sums)[:, self._groups] + 1)
-        return np.sqrt(np.where(theta == 0, half_an_event, self.probabilities(theta)))
+        return np.sqrt(np.maximum(half_an_event, self.probabilities(theta)))
 
     def exposures(self, sums: Array) -> dict[str, Array]:
         return {"probability": self.totals(sums)}

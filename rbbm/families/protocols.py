@@ -74,7 +74,7 @@ class Discrete:
         yield from ()
 
     def off_boundary(self, theta: Array, sums: Array) -> Array:
-        """theta with half an event in the place of each probability or rate of exactly 0."""
+        """theta with each probability or rate raised to at least that of half an event."""
         return theta
 
     def exposures(self, sums: Array) -> dict[str, Array]:

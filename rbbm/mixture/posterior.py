@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 # A new row may be unlike all n rows of the fit. Each prior gets a wide tail for that, of this
 # weight over n. Near a row, its spread is this multiple of the data's scale.
 _TAIL_WEIGHT, _TAIL_SPREAD = 0.1, 3.0
-_CONTRADICTED = 2.0  # Standard deviations between the fit's estimate and the hierarchical mean.
+_CONTRADICTED = 3.0  # Standard deviations between the fit's estimate and the hierarchical mean.
 _NEGLIGIBLE = 1e-6  # The most weight that is left out of a row's posterior, to save time.
 _TOLERANCE = 1e-4  # Of the end of an interval, in standard deviations.
 _BLOCK_DENSITIES = 2**19

@@ -71,23 +71,27 @@ class Predictor:
                 out[lost] = per_row(output, family, values[lost], inside, n_threads)
         return out
 
+    @property
+    def smoothed(self) -> "Predictor":
+        """With half an event in the place of none, so that no component rules a row out."""
+        if self.unseen is None:
+            return self
+        return replace(self, estimate=self.estimate._replace(theta=self.unseen.theta))
+
     def log_density(self, values: Array) -> Array:
         return self.per_row("log_density", values)
 
     def scores(self, table: Table) -> tuple[Array, Flags]:
         """Each row's log density, with what is ``unseen`` allowed for, and whether it has data."""
         n_new = np.zeros(len(table))
-        if self.unseen and (new := optional.new_answers(self.family, table)):
-            columns = [
-                np.where(new[name], np.nan, column) if name in new else column
-                for name, column in zip(table.names, table.columns, strict=True)
-            ]
-            table, n_new = replace(table, columns=columns), np.sum(list(new.values()), axis=0)
+        if self.unseen:
+            new = optional.new_answers(self.family, table)
+            table = table.with_missing(new)
+            n_new += np.sum(list(new.values()), axis=0)
         logs = self.log_density(values := self.values(table))
         if self.unseen:
             if (ruled_out := np.isneginf(logs)).any():
-                lifted = replace(self, estimate=self.estimate._replace(theta=self.unseen.theta))
-                logs[ruled_out] = lifted.log_density(values[ruled_out])
+                logs[ruled_out] = self.smoothed.log_density(values[ruled_out])
             logs += n_new * np.log(0.5 / (self.unseen.n + 1))
         return logs, self.family.observed(values).any(axis=1) | (n_new > 0)
 

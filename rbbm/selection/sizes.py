@@ -27,18 +27,15 @@ from rbbm.selection.integrals import COLUMNS, Integrals
 from rbbm.selection.overdispersion import overdispersion
 from rbbm.selection.stepwise import Fits, chosen_size
 
-_MANY_COLUMNS = (
-    5  # From here on, a spare component gains more than the singular BIC charges for it.
-)
+# From here on, a spare component gains more than the singular BIC charges for it.
+_MANY_COLUMNS = 5
 _SAMPLER_BUDGET = 200_000  # Cells times the components of all sizes. That takes some minutes.
 
 
 class Request(NamedTuple):
     most: int  # The largest size.
     criteria: Sequence[str]  # The first chooses.
-    is_default: (
-        bool  # Whether the user left those open. The sampler is then run only if it is quick.
-    )
+    is_default: bool  # If the user left those open, the sampler is run only where it is quick.
     n_particles: int | None = None
     progress: bool = False
 
@@ -69,7 +66,8 @@ def _unbounded_maxima(likelihood: Likelihood, most: int, report: Report) -> list
     """All have the covariance model that the BIC prefers, so that the sizes are nested.
 
     Each is the better of two searches: the one for that size alone, and growth from the size
-    before. The list ends before the first size at which every fit is degenerate.
+    before. Where both fall short of the size before, that fit stands for this size too. The list
+    ends before the first size at which every fit is degenerate.
     """
     if len(optional.variants(likelihood.family)[0]) > 1:
         chosen = choice.of_best_size(likelihood, most, "auto", silent).best.family
@@ -80,7 +78,7 @@ def _unbounded_maxima(likelihood: Likelihood, most: int, report: Report) -> list
         found += Sweep(likelihood, range(k, k + 1), "bic", silent).run()[:1]
         if not found:
             break
-        fits.append(max(found, key=lambda fit: fit.log_likelihood))
+        fits.append(max([*fits[-1:], *found], key=lambda fit: fit.log_likelihood))
         report(f"fitted {k}")
     if not fits:
         raise InputError("every fit is degenerate, even that of one component")
@@ -173,6 +171,14 @@ def _integrals(
     return integrals, []
 
 
+def _best_by(sizes: Sizes, criterion: str) -> tuple[int, str | None]:
+    """The best size that is identified, and why a better one is not, if there is one."""
+    scores = np.where(sizes.repeated, -np.inf, sizes.scores(criterion))
+    identifiable = [reason is None for reason in sizes.unidentified]
+    best = int(np.where(identifiable, scores, -np.inf).argmax()) + 1
+    return best, sizes.unidentified[scores.argmax()]
+
+
 def _decided(sizes: Sizes, criterion: str) -> Decision:
     likelihood, diagnostics = sizes.likelihood, list[Diagnostic]()
     beyond: Message | str | None
@@ -183,14 +189,10 @@ def _decided(sizes: Sizes, criterion: str) -> Decision:
         tested = sorted(distinct[: len(fits.found)], key=lambda fit: fit.k != best)
         diagnostics += overdispersion(tested)
     else:
-        scores = sizes.scores(choice.CORRECTED if criterion == "auto" else criterion)
-        scores, criterion = (
-            np.where(sizes.repeated, -np.inf, scores),
-            criterion.replace("auto", "bic"),
-        )
-        identifiable = [reason is None for reason in sizes.unidentified]
-        best, p_values = int(np.where(identifiable, scores, -np.inf).argmax()) + 1, {}
-        beyond = sizes.unidentified[scores.argmax()]
+        if criterion == "auto":  # The correction is named only where it changes the choice.
+            agree = _best_by(sizes, choice.CORRECTED) == _best_by(sizes, "bic")
+            criterion = "bic" if agree else choice.CORRECTED
+        (best, beyond), p_values = _best_by(sizes, criterion), {}
     d = len(likelihood.family.columns)
     if criterion == "sbic" and d >= _MANY_COLUMNS and best > sizes.scores("bic").argmax() + 1:
         text = (

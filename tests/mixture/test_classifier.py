@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.naive_bayes import MultinomialNB
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import rbbm
@@ -64,6 +65,8 @@ def test_unlabelled_rows_count_as_in_a_plain_em():
     "y",
     [
         np.where(FEW < 0, np.nan, FEW),
+        np.ma.masked_array(Y, FEW < 0),
+        [-1 if label < 0 else "abc"[label] for label in FEW],
         [None if label < 0 else label for label in FEW],
         pd.Series(FEW, dtype="Int64").mask(FEW < 0),
         pd.Series(np.array(["a", "b", "c"])[FEW]).mask(FEW < 0),
@@ -88,8 +91,9 @@ def test_each_class_gets_the_components_that_it_needs():
     assert model.n_components_.tolist() == [2, 2, 1]
     assert model.score(rows, y) == 1
     assert MixtureClassifier(n_components=2).fit(rows, y).n_components_.tolist() == [2, 2, 2]
-    with pytest.warns(RuntimeWarning, match="raise max_components"):
-        assert MixtureClassifier(max_components=1).fit(rows, y).n_components_.tolist() == [1, 1, 1]
+    assert MixtureClassifier(max_components=1).fit(rows, y).n_components_.tolist() == [1, 1, 1]
+    with pytest.warns(RuntimeWarning, match="a cap decided on 2 components for the class 0"):
+        MixtureClassifier(max_components=2).fit(rows, np.repeat([0, 0, 0, 0, 2], 60))
 
 
 def test_a_mixed_table_with_gaps_is_naive_bayes():
@@ -101,6 +105,31 @@ def test_a_mixed_table_with_gaps_is_naive_bayes():
     joint = np.bincount(Y[frame.notna().any(axis=1)]) * stats.poisson.pmf(2, rates) * yes
     found = model.predict_proba(pd.DataFrame({"n": [2], "q": [1.0]}))
     assert_allclose(found[0], joint / joint.sum(), atol=1e-7)
+
+
+@pytest.mark.parametrize("family", ["multinomial", "poisson"])
+def test_a_word_that_a_class_never_had_does_not_rule_it_out(family):
+    rng, y = np.random.default_rng(0), np.arange(1200) % 4
+    counts = rng.multinomial(40, rng.dirichlet(np.full(300, 0.3), 4)[y])
+    model = MixtureClassifier(family, 1).fit(counts[:200], y[:200])
+    peer = MultinomialNB(alpha=0.5).fit(counts[:200], y[:200])
+    assert model.score(counts[200:], y[200:]) >= peer.score(counts[200:], y[200:]) - 0.005
+
+
+def test_a_new_answer_is_taken_for_a_missing_one():
+    model = MixtureClassifier("categorical", 1).fit(np.where(X > 1.5, "high", "low"), Y)
+    with pytest.warns(RuntimeWarning, match="column 1 has answers that the fit never saw"):
+        found = model.predict_proba([["low", "other"]])
+    assert_array_equal(found, model.predict_proba([["low", None]]))
+
+
+def test_no_probability_exceeds_one():
+    assert MixtureClassifier(n_components=3).fit(X, Y).predict_proba(3 * X).max() <= 1
+
+
+def test_a_class_without_data_is_named():
+    with pytest.raises(ValueError, match="no row of the class 2 has data"):
+        MixtureClassifier().fit(np.where(Y[:, None] == 2, np.nan, X), Y)
 
 
 def test_streamed_rows_give_the_fit_of_held_ones(monkeypatch):

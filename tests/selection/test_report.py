@@ -58,3 +58,15 @@ def test_one_class_has_the_statistics_of_a_test_of_independence():
     counts = pd.crosstab(answers[0], answers[1])
     pearson, ratio = (stats.chi2_contingency(counts, lambda_=power) for power in (1, 0))
     assert_allclose(row[["chi2", "G2", "df"]], [pearson.statistic, ratio.statistic, pearson.dof])
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # So few rows make some sizes degenerate.
+@pytest.mark.parametrize("seed", range(4))
+def test_on_few_rows_the_likelihood_never_falls_and_the_criterion_is_named(seed):
+    X = np.random.default_rng(seed).lognormal(size=(25, 2))
+    result = rbbm.select_components(X)
+    report = result.report(0)
+    assert (np.diff(report.log_likelihood) >= 0).all()
+    assert (result.criterion == "bic") == (result.best == report.BIC.argmin() + 1)
+    for k in report.n_components:
+        assert 25 * result.model(k).score(X) == pytest.approx(report.log_likelihood[k - 1])

@@ -7,6 +7,7 @@ import pandas as pd
 
 from rbbm.cli.mixtures.typeset import folded, paragraph
 from rbbm.cli.output import aligned
+from rbbm.diagnostics import Kind
 from rbbm.mixture.result import MixtureFit
 from rbbm.sampling.evidence import Evidence
 from rbbm.selection.result import Selection
@@ -16,6 +17,7 @@ _TITLES = {
     "auto": "bootstrap tests, whose level falls from 4% to 1% as the rows grow",
     "bootstrap": "bootstrap tests at the level 5%",
     "bic": "the BIC",
+    "corrected_bic": "the BIC with a correction for few rows",
     "icl": "the ICL",
     "nic": "the NIC",
     "sbic": "the sBIC",
@@ -67,8 +69,11 @@ def table_text(result: Selection, report: pd.DataFrame) -> str:
     if "G2" in columns:
         notes.append("G2 and chi2 compare the complete patterns of answers with those expected.")
     if not result.identifiable.all():
-        notes.append("* The trials are too few to identify this many components.")
-    if result.best == len(report) > 1 and result.identifiable[-1]:
+        notes.append("* The data cannot identify this many components.")
+    if (report["smallest"] == 0).any():
+        notes.append("Where smallest is 0, no fit was found that beats one of fewer components.")
+    has_ended = any(each.kind is Kind.DEGENERATE for each in result.diagnostics)
+    if result.best == len(report) > 1 and result.identifiable[-1] and not has_ended:
         notes.append("The largest mixture won: raise --max-components.")
     return f"{folded(_lines(columns))}\n{paragraph(' '.join(notes))}"
 
@@ -135,22 +140,12 @@ def _estimate_fields(estimate: Evidence) -> dict[str, Any]:
 def fields(
     result: Selection, report: pd.DataFrame, fits: list[MixtureFit], beta: float | None
 ) -> dict[str, Any]:
-    measures = (
-        "n_components",
-        "log_likelihood",
-        "bic",
-        "sbic",
-        "posterior",
-        "identifiable",
-        "p_value",
-    )
-    columns = {name: getattr(result, name) for name in measures}
+    measures = "n_components", "log_likelihood", "bic", "sbic", "posterior", "identifiable"
+    columns = {name: getattr(result, name) for name in (*measures, "p_value")}
     candidates = []
     for i, fit in enumerate(fits):
-        own = {name: column[i] for name, column in columns.items()} | {
-            "wbic": None,
-            "evidence": None,
-        }
+        own = {name: column[i] for name, column in columns.items()}
+        own |= {"wbic": None, "evidence": None}
         own |= {name: _estimate_fields(found[i]) for name, found in result.estimates.items()}
         own["coefficients"] = [
             c._asdict() | {"value": str(c.value)} for c in result.coefficients[i]
