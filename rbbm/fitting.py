@@ -171,7 +171,7 @@ def _finished(
 
     theta = estimate.theta
     if not theta.all():
-        theta = optional.off_boundary(family, theta, rows.likelihood.sums(estimate).statistics)
+        theta = optional.off_boundary(family, theta, rows.likelihood.e_step(estimate).statistics)
     unseen = Unseen(theta, rows.likelihood.sample.n)
     return MixtureFit(
         Predictor(family, estimate, layout.names, layout.named, unseen, layout.n_threads),

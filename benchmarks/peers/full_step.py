@@ -31,7 +31,7 @@ def own_steps(X, means):
     family, k = sample.family, len(means)
     variances = np.diag(family.units.scale**-2).ravel()
     theta = np.hstack([family.encode(table_of(means)), np.tile(variances, (k, 1))])
-    return lambda: Likelihood(family, sample, 1).stepped(Estimate(np.ones(k), theta), STEPS)
+    return lambda: Likelihood(family, sample, 1).em_steps(Estimate(np.ones(k), theta), STEPS)
 
 
 def ratio(d, k, spread):

@@ -70,13 +70,19 @@ class Passes:
     ) -> list[_Array]: ...
 
 class Climb:
-    def __init__(self, passes: Passes, gather: Callable[..., list[Any]] | None) -> None: ...
+    def __init__(self, passes: Passes, e_step: Callable[..., list[Any]] | None) -> None: ...
     def steps(self, roots: _Array, theta: _Array, n_steps: int) -> tuple[_Array, _Array] | None: ...
     def run(
-        self, points: _Array, max_steps: int, tol: float, ahead: bool, rival: float, hope: float
+        self,
+        estimates: _Array,
+        max_steps: int,
+        tol: float,
+        ahead: bool,
+        target: float,
+        max_lag: float,
     ) -> tuple[list[float], list[int]]: ...
 
-class Halving:
+class Splitter:
     def __init__(
         self,
         kernel: Kernel,
@@ -94,7 +100,7 @@ class Halving:
         axes: _Array,
         whitened: _Array,
         levels: _Array,
-        surprise: _Array | None,
+        surprisal: _Array | None,
     ) -> tuple[_Array, _Array]: ...
 
 class Workspace:

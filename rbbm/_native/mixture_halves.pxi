@@ -1,13 +1,17 @@
 # Each component of a mixture cut in two on its own rows, a part of mixture.pyx.
 
-cdef double OWN_ROW = 0.01  # of its largest responsibility: the least of a row that helps to cut it
-cdef int POWER_STEPS = 4    # towards a principal axis, which need not be exact
+# A row helps to cut a component if it has this share of the component's largest responsibility.
+cdef double OWN_ROW = 0.01
+# The principal axis need not be exact, so the power method takes only a few steps.
+cdef int POWER_STEPS = 4
+# These few EM steps on the component's own rows are enough to rank the cuts.
 cdef int LOCAL_STEPS = 3
-cdef double NO_SHARE = 1e-60  # the root of the weight of the noise, which takes no part
+# The noise takes no part in a cut, so its weight has this square root.
+cdef double NO_SHARE = 1e-60
 
 
 @cython.final
-cdef class Halving:
+cdef class Splitter:
     """The rows of one component at a time, weighted by its responsibilities.
 
     `kernel` has two components. Of each row, `share` goes to the half on whose side it lies.
@@ -87,7 +91,7 @@ cdef class Halving:
     cdef double fit_halves(self, double *pair, const double *whole) except? -1 nogil:
         """The gain of two components over the `whole`, from the rows on each side of `along`."""
         cdef Py_ssize_t size = self.climb.passes.size, width = self.climb.passes.kernel.width, i
-        cdef double *start = &self.climb.points[1, 0]
+        cdef double *start = &self.climb.estimates[1, 0]
         cdef double before
         for i in range(self.n):
             self.given[i, 0] = self.share if self.along[i] > 0 else 1 - self.share
@@ -101,21 +105,21 @@ cdef class Halving:
         self.climb.passes.is_given = False
         if before == -INFINITY:
             return -INFINITY
-        if self.climb.ascend(pair, LOCAL_STEPS, 0, True, -INFINITY, INFINITY) == DEGENERATE:
+        if self.climb.run_one(pair, LOCAL_STEPS, 0, True, -INFINITY, INFINITY) == DEGENERATE:
             return -INFINITY
-        return self.climb.height - before
+        return self.climb.log_likelihood - before
 
     def halves(self, const double[:, ::1] theta, const double[:, ::1] positions,
                double[:, ::1] axes, const double[:, ::1] whitened, const double[:, :, ::1] levels,
-               const double[:, ::1] surprise):
+               const double[:, ::1] surprisal):
         """For each component and cut, the gain in log-likelihood, and the halves' roots and theta.
 
         The first cut is across the principal axis of the `positions`, which is sought from `axes`.
         The next are between the rows at each pair of `levels`, in the metric that gave `whitened`.
-        If `surprise` (n, 1) is given, the last is into the likely rows and the unlikely ones.
+        If `surprisal` (n, 1) is given, the last is into the likely rows and the unlikely ones.
         """
         cdef Py_ssize_t k = theta.shape[0], q = positions.shape[1], n_pairs = levels.shape[1]
-        cdef Py_ssize_t n_cuts = 1 + n_pairs + (surprise is not None), c, cut, first, second, j
+        cdef Py_ssize_t n_cuts = 1 + n_pairs + (surprisal is not None), c, cut, first, second, j
         results = np.full((k, n_cuts), -np.inf), np.empty((k, n_cuts, self.climb.length))
         cdef double[:, ::1] gains = results[0]
         cdef double[:, :, ::1] pairs = results[1]
@@ -123,7 +127,9 @@ cdef class Halving:
         with nogil:
             for c in range(k):
                 self.select(c)
-                for cut in range(n_cuts * (self.mass > 0)):
+                if not self.mass > 0:
+                    continue
+                for cut in range(n_cuts):
                     if cut == 0:
                         self.find_principal(positions, &axes[c, 0])
                     elif cut <= n_pairs:
@@ -134,7 +140,7 @@ cdef class Halving:
                     if cut <= n_pairs:
                         self.project(positions, &axes[c, 0])
                     else:
-                        self.project(surprise, &one)
+                        self.project(surprisal, &one)
                     gains[c, cut] = self.fit_halves(&pairs[c, cut, 0], &theta[c, 0])
                     if gains[c, cut] == -INFINITY:
                         self.climb.passes.kernel.reset()

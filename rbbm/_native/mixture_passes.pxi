@@ -146,7 +146,7 @@ cdef class Passes:
             else:
                 fill(self.r + c * STRIDE, 0)
 
-    cdef double height(self) noexcept nogil:
+    cdef double log_likelihood(self) noexcept nogil:
         cdef Py_ssize_t start = 0
         cdef double total = 0
         while start < self.n:

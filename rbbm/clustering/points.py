@@ -10,7 +10,7 @@ from rbbm.kernels.checks import Array
 from rbbm.kernels.ties import spikes
 from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.likelihood import per_row
-from rbbm.mixture.moves import evenly_drawn
+from rbbm.mixture.moves import systematic_sample
 from rbbm.mixture.sample import Sample
 
 _MOST_POINTS = 20_000  # with more, a valley too shallow to matter would be significant
@@ -28,7 +28,7 @@ def drawn_rows(
     repeats: Array, rng: np.random.Generator, most: int = _MOST_POINTS
 ) -> NDArray[np.intp]:
     """Each row as often as it is repeated, or an even sample where that would be too many."""
-    return evenly_drawn(repeats, int(np.clip(round(repeats.sum()), 1, most)), rng)[0]
+    return systematic_sample(repeats, int(np.clip(round(repeats.sum()), 1, most)), rng)[0]
 
 
 def untied(column: Array, step: float, rng: np.random.Generator) -> Array:

@@ -1,10 +1,22 @@
-"""The fits that a search has tried, and their criteria."""
+"""The fits that a search has tried, and the criteria that compare them.
+
+A candidate is one family, with one covariance model, at one size. Every criterion is on the scale
+of its log-likelihood ℓ, so larger is better. There are p parameters and n rows.
+
+References
+----------
+Schwarz, G. (1978). Estimating the dimension of a model. Annals of Statistics 6, 461–464.
+Hurvich, C. M. and Tsai, C.-L. (1989). Regression and time series model selection in small samples.
+Biometrika 76, 297–307.
+Biernacki, C., Celeux, G. and Govaert, G. (2000). Assessing a mixture model for clustering with the
+integrated completed likelihood. IEEE Transactions on Pattern Analysis and Machine Intelligence 22,
+719–725.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from operator import or_
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -21,17 +33,20 @@ from rbbm.mixture.likelihood import Likelihood
 if TYPE_CHECKING:
     import pandas as pd
 
-_LEAST_SPARE = 0.1  # cells, which keeps the correction finite
-_MOST_FOR_ANY_NIC = 1024  # parameters; past this, the losers' NICs would cost more than the search
+# The small-sample correction divides by the cells to spare, so at least this many are counted.
+_LEAST_SPARE_CELLS = 0.1
+# With more parameters, the NICs of the candidates that were not chosen would cost more than the
+# search.
+_MOST_FOR_ANY_NIC = 1024
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """One family at one size. Each criterion is on the scale of the log-likelihood."""
+    """The best fit that was found for one family at one size."""
 
     likelihood: Likelihood
     estimate: Estimate
-    is_maximum: bool = True  # and not a regularised fit
+    is_maximum: bool = True  # A regularised fit is no maximum of its likelihood.
 
     @property
     def family(self) -> Family:
@@ -43,35 +58,40 @@ class Candidate:
 
     @property
     def log_likelihood(self) -> float:
+        """ℓ, with the terms that are free of the parameters."""
         return self.estimate.log_likelihood + self.likelihood.sample.constant
 
     @cached_property
     def bic(self) -> float:
+        """ℓ − (p/2) log n (Schwarz 1978)."""
         penalty = self.family.n_parameters(self.k) / 2 * math.log(self.likelihood.sample.n)
         return self.log_likelihood - penalty
 
     @cached_property
     def corrected_bic(self) -> float:
-        """The BIC less Hurvich and Tsai's term, beyond its value at ten cells to a parameter.
+        """The BIC less p max(0, (p + 1)/(N − p − 1) − 1/9), for a table of N cells.
 
+        This is the term of Hurvich and Tsai (1989), beyond its value at ten cells to a parameter.
         With fewer, variances shrink towards 0 and a further component gains ever more by chance.
         """
-        p, sample = self.family.n_parameters(self.k), self.likelihood.sample
-        spare = max(sample.n * len(self.family.columns) - p - 1, _LEAST_SPARE)
-        return self.bic - p * max(0, (p + 1) / spare - 1 / 9)
+        p = self.family.n_parameters(self.k)
+        n_cells = self.likelihood.sample.n * len(self.family.columns)
+        spare_cells = max(n_cells - p - 1, _LEAST_SPARE_CELLS)
+        return self.bic - p * max(0, (p + 1) / spare_cells - 1 / 9)
 
     @cached_property
     def icl(self) -> float:
-        """The BIC, with each row's likeliest component taken for known."""
+        """The BIC plus Σ_i log max_c r_ic (Biernacki, Celeux and Govaert 2000)."""
         logs = np.log(self.likelihood.per_row("certainty", self.estimate))
         return self.bic + float((self.likelihood.sample.repeats * logs).sum())
 
     @cached_property
     def nic(self) -> float:
+        """The effective number of parameters, Tr H⁻¹D. The criterion is ℓ less this."""
         return nic(self.likelihood, self.estimate) if self.is_maximum else math.nan
 
     def score(self, criterion: str) -> float:
-        """Larger is better."""
+        """The value of a criterion. The BIC stands in for one that needs more than this fit."""
         if criterion != "nic":
             return float(getattr(self, criterion, self.bic))
         return self.log_likelihood - self.nic if math.isfinite(self.nic) else -math.inf
@@ -90,7 +110,8 @@ class Candidate:
     def row(self, chosen: bool = True) -> dict[str, Any]:
         """Its line in the table of candidates."""
         row = self.outline()
-        affordable = chosen or row["n_parameters"] <= _MOST_FOR_ANY_NIC or "nic" in vars(self)
+        is_nic_cached = "nic" in vars(self)
+        affordable = chosen or is_nic_cached or row["n_parameters"] <= _MOST_FOR_ANY_NIC
         return row | {
             "icl": math.nan if math.isnan(row["bic"]) else float(self.icl),
             "nic": float(self.nic) if affordable else math.nan,
@@ -118,8 +139,9 @@ class Comparison:
     """
 
     criterion: str
-    _known: tuple[dict[str, Any], ...] = field(repr=False)  # of each row
-    _candidates: Sequence[Candidate] = field(default=(), repr=False)  # which give the rest
+    # Each row of the table has the cells that are known here, and its candidate gives the rest.
+    _known: tuple[dict[str, Any], ...] = field(repr=False)
+    _candidates: Sequence[Candidate] = field(default=(), repr=False)
 
     def __repr__(self) -> str:
         return f"Comparison({len(self._known)} candidates, by {self.criterion})"
@@ -132,9 +154,13 @@ class Comparison:
     @cached_property
     @serial_blas
     def _rows(self) -> tuple[dict[str, Any], ...]:
-        """Made when first read, since the losers' NICs can cost as much as the search."""
-        own = [candidate.row(chosen=not i) for i, candidate in enumerate(self._candidates)]
-        return tuple(map(or_, own, self._known)) if own else self._known
+        """The table. It is made when first read, since its NICs can cost as much as the search."""
+        if not self._candidates:
+            return self._known
+        pairs = zip(self._candidates, self._known, strict=True)
+        return tuple(
+            candidate.row(chosen=rank == 0) | known for rank, (candidate, known) in enumerate(pairs)
+        )
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each candidate, the chosen one first and the others by the criterion.

@@ -3,8 +3,9 @@
 H is minus the Hessian of the total log-likelihood, by Louis's identity, and D is the sum of the
 outer products of the rows' scores, in which design weights are squared.
 
-The first coordinates move the square roots of the weights on
-their sphere, so a weight of 0 is an ordinary maximum. The others are those of the family's chart.
+The first coordinates move the square roots of the weights on their sphere, so a weight of 0 is an
+ordinary maximum. The others are those of the family's chart. Each is scaled so that its information
+would be about 1 if every row's component were known.
 
 References
 ----------
@@ -28,82 +29,104 @@ from rbbm.kernels.checks import Array
 from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.likelihood import Likelihood
 
-MAX_PARAMETERS = 2048  # H and D then take a second, and 200 MB while they are made
+# With this many parameters, H and D take a second, and 200 MB while they are made.
+MAX_PARAMETERS = 2048
+# This keeps the scale of a coordinate finite if no row bears on it.
 _NO_INFORMATION = 1e-150
-_SINGULAR = 1e-12  # a pivot of H, which is scaled to a diagonal of about one
+# H has a diagonal of about 1, so a pivot below this is only rounding.
+_SINGULAR = 1e-12
 
 
 class Expansion(NamedTuple):
-    """In units in which EM assumes a curvature of about one."""
+    """The log-likelihood to second order around an estimate, in its p free coordinates."""
 
-    gradient: Array
-    H: Array
-    D: Array
-    moved: Callable[[Array], Estimate]
+    gradient: Array  # (p,)
+    H: Array  # (p, p)
+    D: Array  # (p, p)
+    moved: Callable[[Array], Estimate]  # The estimate after a step (p,) in these coordinates.
 
 
-def _part(matrix: Array, kept: NDArray[np.bool_]) -> Array:
+def _submatrix(matrix: Array, kept: NDArray[np.bool_]) -> Array:
     return matrix if kept.all() else matrix[np.ix_(kept, kept)]
 
 
-def expand(likelihood: Likelihood, estimate: Estimate) -> Expansion:
-    chart, shared = likelihood.family.chart(estimate.theta), likelihood.family.shared
-    roots = np.maximum(np.sqrt(estimate.weights), EDGE)
-    estimate, size, k = Estimate(roots, chart.theta), len(roots), len(chart.theta)
-    new = np.ones((k, len(shared)), bool)
-    new[1:, shared] = False
-    places = size - 1 + new.cumsum().reshape(new.shape)
+def _places(k: int, n_weights: int, shared: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """The index of each coordinate of each component, (k, q). The weights come before them all.
+
+    A coordinate that the components share has one index, which is that of the first component.
+    """
+    is_new = np.ones((k, len(shared)), bool)
+    is_new[1:, shared] = False
+    places = n_weights - 1 + is_new.cumsum().reshape(is_new.shape)
     places[:, shared] = places[0, shared]
-    mass, moments, outer, own, *by_design = likelihood.second_order(estimate, chart, places)
+    return np.asarray(places)
+
+
+def expand(likelihood: Likelihood, estimate: Estimate) -> Expansion:
+    """The gradient, H and D at an estimate, without the coordinates that the chart holds fixed."""
+    chart = likelihood.family.chart(estimate.theta)
+    roots = np.maximum(np.sqrt(estimate.weights), EDGE)
+    k, n_weights = len(chart.theta), len(roots)
+    places = _places(k, n_weights, likelihood.family.shared)
+    sums = likelihood.second_order(Estimate(roots, chart.theta), chart, places)
+    masses, moments, outer, curvature, *by_design = sums
     D = by_design[0] if by_design else outer
 
-    # So far the coordinates of the weights are their logarithms, with no constraint.
-    H, gradient, expected = outer.copy(), np.zeros(len(D)), np.zeros(len(D))
-    H[k:size, k:size] -= mass[k:]
-    gradient[k:size] = mass[k:]
-    moments[:, 1:, 1:] -= own
+    # Louis's identity comes first, with the logarithms of the weights as unconstrained coordinates.
+    H = outer.copy()
+    gradient = np.zeros(len(D))
+    labelled_information = np.zeros(len(D))
+    H[k:n_weights, k:n_weights] -= masses[k:]  # Any noise has a weight and no parameters.
+    gradient[k:n_weights] = masses[k:]
+    moments[:, 1:, 1:] -= curvature
     for c in range(k):
-        where = np.r_[c, places[c]]
-        H[np.ix_(where, where)] -= moments[c]
-        gradient[where] += moments[c, 0]
-        expected[places[c]] += np.abs(own[c].diagonal())
-    n, basis = mass.sum(), tangent_basis(roots, np.zeros(size, int))
-    H[range(size), range(size)] += mass / 2
-    slopes = 2 * basis / roots[:, None]
-    gradient[1:size] = gradient[:size] @ slopes
+        own = np.r_[c, places[c]]
+        H[np.ix_(own, own)] -= moments[c]
+        gradient[own] += moments[c, 0]
+        labelled_information[places[c]] += np.abs(curvature[c].diagonal())
+
+    # The chain rule then leads to the sphere of the roots, which has one coordinate fewer.
+    n = masses.sum()
+    basis = tangent_basis(roots, np.zeros(n_weights, int))
+    jacobian = 2 * basis / roots[:, None]
+    H[range(n_weights), range(n_weights)] += masses / 2
+    gradient[1:n_weights] = gradient[:n_weights] @ jacobian
     for matrix in H, D:
-        matrix[1:size] = slopes.T @ matrix[:size]
-        matrix[:, 1:size] = matrix[:, :size] @ slopes
+        matrix[1:n_weights] = jacobian.T @ matrix[:n_weights]
+        matrix[:, 1:n_weights] = matrix[:, :n_weights] @ jacobian
     gradient, H, D = gradient[1:], H[1:, 1:], D[1:, 1:]
-    H[range(size - 1), range(size - 1)] += 2 * n
-    expected[:size] = 4 * n
-    unit = 1 / np.sqrt(np.maximum(expected[1:], D.diagonal()) + _NO_INFORMATION)
-    free = np.ones(len(unit), bool)
-    free[places[0] - 1] = ~np.asarray(chart.held)
+    H[range(n_weights - 1), range(n_weights - 1)] += 2 * n
+    labelled_information[:n_weights] = 4 * n
 
-    def moved(along: Array) -> Estimate:
-        step = np.zeros(len(unit))
-        step[free] = along * unit[free]
-        turned = np.maximum(np.abs(roots + basis @ step[: size - 1]), EDGE)
-        return Estimate(turned, chart.moved(step[places - 1]).theta)
-
+    unit = 1 / np.sqrt(np.maximum(labelled_information[1:], D.diagonal()) + _NO_INFORMATION)
     for matrix in H, D:
         matrix *= unit
         matrix *= unit[:, None]
-    return Expansion((gradient * unit)[free], _part(H, free), _part(D, free), moved)
+    free = np.ones(len(unit), bool)
+    free[places[0] - 1] = ~np.asarray(chart.held)
+
+    def moved(free_step: Array) -> Estimate:
+        step = np.zeros(len(unit))
+        step[free] = free_step * unit[free]
+        new_roots = np.maximum(np.abs(roots + basis @ step[: n_weights - 1]), EDGE)
+        return Estimate(new_roots, chart.moved(step[places - 1]).theta)
+
+    return Expansion((gradient * unit)[free], _submatrix(H, free), _submatrix(D, free), moved)
 
 
 def nic(likelihood: Likelihood, estimate: Estimate) -> float:
     """Tr H⁻¹D. It is infinite where H is singular, and NaN past ``MAX_PARAMETERS``."""
     if likelihood.family.n_parameters(estimate.k) > MAX_PARAMETERS:
         return np.nan
-    here = expand(likelihood, estimate)
-    used = (here.H.diagonal() != 0) | (here.D.diagonal() != 0)  # no row bears on the others
-    H, D = _part(here.H, used), _part(here.D, used)
+    expansion = expand(likelihood, estimate)
+    # A coordinate on which no row bears is left out, or it would make H singular.
+    used = (expansion.H.diagonal() != 0) | (expansion.D.diagonal() != 0)
+    H, D = _submatrix(expansion.H, used), _submatrix(expansion.D, used)
     if not len(H):
         return 0
     factor, failed = lapack.dpotrf(H.T, lower=True)
     if failed or not factor.diagonal().min() ** 2 > _SINGULAR:
         return np.inf
-    half = lapack.dpotri(factor, lower=True, overwrite_c=True)[0].T  # of the inverse
-    return float(2 * np.einsum("ij,ij", half, D) - half.diagonal() @ D.diagonal())
+    # LAPACK gives one triangle of H⁻¹, so the entries off its diagonal count twice.
+    triangle = lapack.dpotri(factor, lower=True, overwrite_c=True)[0].T
+    return float(2 * np.einsum("ij,ij", triangle, D) - triangle.diagonal() @ D.diagonal())

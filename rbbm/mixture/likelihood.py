@@ -1,8 +1,28 @@
-"""The likelihood of a mixture on a sample, and EM, which raises it.
+"""The likelihood of a mixture on a sample, and the EM algorithm, which raises it.
 
-The E step gives each row i its responsibilities, r_ic = π_c f(x_i | θ_c) / Σ_c' π_c' f(x_i | θ_c'),
-and adds up each component's sufficient statistics with those weights. The M step sets π and θ to
-their maximum for these sums. The family's compiled kernel does both, on blocks of rows on threads.
+A mixture has k components with weights π_c and parameters θ_c. On rows x_i, of which each is
+repeated w_i times, its log-likelihood is
+
+    ℓ = Σ_i w_i log p(x_i),    where    p(x) = Σ_c π_c f(x | θ_c).
+
+EM alternates two steps, and ℓ never falls (Dempster, Laird and Rubin 1977).
+
+1. The E step finds the responsibilities r_ic = π_c f(x_i | θ_c) / p(x_i), which are the
+   probabilities that row i came from component c. It adds up each component's sufficient statistics
+   with the weights w_i r_ic.
+2. The M step sets π_c = Σ_i w_i r_ic / Σ_i w_i, and sets θ_c to its maximum for those statistics.
+
+``Likelihood.em`` repeats them, and extrapolates from every two steps by SQUAREM (Varadhan and
+Roland 2008). The loops are compiled: ``native.Passes`` makes one pass over some rows with the
+family's kernel, and ``native.Climb`` repeats the steps. This module shares the work among threads.
+The blocks are added in a fixed order, so the number of threads changes no result.
+
+Two terms are used throughout the package:
+
+- A fit is *degenerate* if a component has closed in on a few rows, as a Gaussian does when its
+  variance goes to 0. Its likelihood can then be arbitrarily large, and it is discarded.
+- The *base* of a log density is the part that is free of θ, such as −log x! for a Poisson count.
+  The log-likelihood of an ``Estimate`` leaves it out, and ``Sample.constant`` is its total.
 
 References
 ----------
@@ -31,71 +51,60 @@ from rbbm.mixture.membership import smallest_mixture
 from rbbm.mixture.sample import Sample
 
 Output = Literal["log_density", "responsibilities", "labels", "certainty"]
-IMPOSSIBLE = -1e199  # Below this, a log density stands for the logarithm of 0
-_CLIMB_BLOCKS = 4  # the work of a block of climbs, most of which end long before their last step
-_CONVERGED, _DEGENERATE = int(native.Status.CONVERGED), int(native.Status.DEGENERATE)
+"""What can be computed for each row: log p(x_i), r_ic, argmax_c r_ic and max_c r_ic."""
+
+# The kernels keep every number finite, so a log density below this stands for the logarithm of 0.
+IMPOSSIBLE = -1e199
+# Most EM runs end long before their last step, so a block of runs gets this many times the usual
+# work of a block.
+_RUN_BLOCK_FACTOR = 4
+# Each block of score sums has matrices of its own to set up and add, which this many rows pay for.
+_SCORE_BLOCK_ROWS = 4096
+# The compiled runs report plain integers, which compare faster with integers than with an enum.
+_CONVERGED = int(native.Status.CONVERGED)
+_DEGENERATE = int(native.Status.DEGENERATE)
 
 
 class Expectation(NamedTuple):
-    """The result of an E step. Each is a sum over the rows, with their repeats."""
+    """The result of an E step."""
 
-    log_likelihood: float  # Less the terms that are free of the parameters, as in an ``Estimate``.
-    masses: Array  # The sum of each component's responsibilities.
-    statistics: Array  # (k, ·), the sufficient statistics, weighted by the responsibilities.
-
-
-def _evaluated(
-    outputs: Sequence[Output],
-    family: Family,
-    values: Array,
-    estimate: Estimate,
-    n_threads: int | None,
-) -> list[NDArray[Any]]:
-    """In one pass. A log density lacks its base."""
-    n, k = len(values), estimate.k
-    shapes = {"responsibilities": (n, len(estimate.roots))}
-    outs = {
-        name: np.empty(shapes.get(name, n), np.intp if name == "labels" else float)
-        for name in outputs
-    }
-
-    def work(rows: slice) -> None:
-        passes = native.Passes(family.kernel(k), values[rows], None, estimate.noise)
-        passes.evaluate(*estimate[:2], **{name: out[rows] for name, out in outs.items()})
-
-    for _ in map_blocks(work, n, k * (EXP_COST + estimate.theta.shape[1]), n_threads):
-        pass
-    return list(outs.values())
+    log_likelihood: float  # ℓ, without the base.
+    masses: Array  # Σ_i w_i r_ic, for each component and any noise.
+    statistics: Array  # (k, ·), the sufficient statistics, summed with the weights w_i r_ic.
 
 
-def per_row(
-    output: Output, family: Family, values: Array, estimate: Estimate, n_threads: int | None
-) -> NDArray[Any]:
-    """A row's ``certainty`` is its largest responsibility. Noise is the last component."""
-    (out,) = _evaluated([output], family, values, estimate, n_threads)
-    if output == "log_density":
-        out = np.where(out < IMPOSSIBLE, -np.inf, out + family.log_base(values))
-        out[~family.observed(values).any(axis=1)] = 0  # and not the rounding of the weights' sum
-    return out
+class Assignment(NamedTuple):
+    """What a mixture says of each of the m rows of a sample."""
+
+    responsibilities: Array  # (m, k), with a further column for any noise.
+    log_density: Array  # (m,), with the base.
+    labels: NDArray[np.intp]  # (m,), the most probable component, which is never the noise.
 
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    family: Family  # the sample's, or one that encodes rows as it does
+    """The log-likelihood of one family on one sample, as a function of an ``Estimate``."""
+
+    family: Family  # The sample's own, or one that encodes rows as it does.
     sample: Sample
     n_threads: int | None
-    negligible: float = 0  # the share of its weight below which a responsibility is left out
+    negligible: float = 0  # To save time, the sums leave out each r_ic below this times π_c.
+
+    # What the search needs to know of the family.
 
     @cached_property
     def is_bounded(self) -> bool:
+        """Whether the density has an upper bound, so that no fit can be degenerate."""
         return optional.is_bounded(self.family)
 
     @cached_property
     def is_regularised(self) -> bool:
+        """Whether the M step holds the variances off zero."""
         return optional.is_regularised(self.family)
 
     @property
     def has_noise(self) -> bool:
+        """Whether there is a uniform component beside the k others."""
         return optional.has_noise(self.family)
 
     @cached_property
@@ -103,141 +112,262 @@ class Likelihood:
         """A start of the least size: one component, or with known labels one for each class."""
         return smallest_mixture(self.family)
 
-    @cached_property
-    def _component_cost(self) -> int:
-        return EXP_COST + 2 * self.family.kernel(1).n_sums
+    def is_degenerate(self, estimate: Estimate) -> bool:
+        """Whether a component owes its likelihood to chance, given the n π_c rows that it has.
 
-    def cost(self, k: int) -> int:
-        """The multiply-adds of one EM step."""
-        return len(self.sample.repeats) * (k + 1) * self._component_cost
-
-    def _is_spread(self, k: int) -> bool:
-        """Whether a pass has enough blocks of rows for threads."""
-        return self.cost(k) > 2 * BLOCK_COST and len(self.sample.repeats) >= 2 * MIN_ROWS
-
-    def _passes(self, estimate: Estimate, rows: slice, given: Array | None) -> native.Passes:
-        data = self.sample.values[rows], self.sample.repeats[rows]
-        fixed = None if given is None else given[rows]
-        return native.Passes(
-            self.family.kernel(estimate.k), *data, estimate.noise, fixed, self.negligible
-        )
-
-    def _summed(self, work: Callable[[slice], list[Any]], cost: int) -> list[Any]:
-        n = len(self.sample.repeats)
-        return summed(map_blocks(work, n, cost // n, self.n_threads))
-
-    def per_row(self, output: Output, estimate: Estimate) -> NDArray[Any]:
-        return per_row(output, self.family, self.sample.values, estimate, self.n_threads)
-
-    def explained(self, estimate: Estimate) -> tuple[Array, Array, NDArray[np.intp]]:
-        """Each row's responsibilities, its log density, and the component that holds it."""
-        outputs: list[Output] = ["responsibilities", "log_density", "labels"]
-        r, logs, labels = _evaluated(
-            outputs, self.family, self.sample.values, estimate, self.n_threads
-        )
-        return (
-            r,
-            logs + self.sample.log_base,
-            r[:, :-1].argmax(axis=1) if estimate.noise else labels,
-        )
-
-    def sums(self, estimate: Estimate) -> Expectation:
-        """The E step."""
-        return Expectation(*self._sums(estimate.roots, estimate.theta))
-
-    def _sums(self, roots: Array, theta: Array, given: Array | None = None) -> list[Any]:
-        passes = partial(self._passes, Estimate(roots, theta), given=given)
-        return self._summed(lambda rows: passes(rows).sums(roots, theta), self.cost(len(theta)))
-
-    def score_sums(
-        self, estimate: Estimate, directions: Array, places: Any = None, given: Array | None = None
-    ) -> list[Array]:
-        """As ``Passes.score_sums`` describes them."""
-        k, side = estimate.k, self.family.n_parameters(estimate.k)
-        # Each block has matrices of its own to set up and add, which its rows must pay for.
-        cost = self.cost(k) + len(self.sample.repeats) * min(side**2 // 2, BLOCK_COST // 4096)
-        passes = partial(self._passes, estimate, given=given)
-        return self._summed(lambda s: passes(s).score_sums(*estimate[:2], directions, places), cost)
-
-    def second_order(self, estimate: Estimate, chart: Chart, places: Any) -> list[Array]:
-        """The masses, the two ``score_sums`` and the chart's curvature, each a sum over rows.
-
-        Design weights add a fifth: the second of the ``score_sums``, with the squared weights.
+        EM itself stops at a variance that collapses. This is the family's test of what is left.
         """
-        _, mass, sums = self.sums(estimate)
-        moments, outer = self.score_sums(estimate, chart.directions, places)
-        given = cache(lambda: self.per_row("responsibilities", estimate))
+        roots = estimate.roots
+        squares = roots * roots
+        expected_rows = squares[: estimate.k] * (self.sample.n / (roots @ roots))
+        return optional.degenerate(self.family, estimate.theta, expected_rows)
 
-        def gradient_in(other: Chart) -> Array:
-            there = Estimate(estimate.roots, other.theta)
-            return self.score_sums(there, other.directions, None, given())[0][:, 0, 1:]
+    def status(self, estimate: Estimate) -> native.Status:
+        """Whether the parameters are valid, are degenerate, or give no density at all."""
+        return self._passes(estimate, slice(1)).status(estimate.roots, estimate.theta)
 
-        found = [mass, moments, outer, chart.curvature(Sums(sums, moments, gradient_in))]
-        if (squares := self.sample.squares) is not None:
-            squared = replace(self, sample=self.sample.with_rows(self.sample.values, squares))
-            found.append(squared.score_sums(estimate, chart.directions, places)[1])
-        return found
+    # The EM algorithm.
 
-    def _climb(self, estimate: Estimate, given: Array | None = None) -> native.Climb:
-        """A few rows are climbed in one compiled call, and many with each pass on threads."""
-        gather = partial(self._sums, given=given) if self._is_spread(estimate.k) else None
-        return native.Climb(self._passes(estimate, slice(None), given), gather)
+    def e_step(self, estimate: Estimate) -> Expectation:
+        """The log-likelihood, and the sums that an M step needs."""
+        return Expectation(*self._e_step(estimate.roots, estimate.theta))
 
-    def stepped(
-        self, estimate: Estimate, n_steps: int, given: Array | None = None
+    def em_steps(self, estimate: Estimate, n_steps: int) -> Estimate | None:
+        """The estimate after plain EM steps, or None if one of them leaves the family."""
+        return self._steps(estimate, n_steps, None)
+
+    def m_steps(self, estimate: Estimate, responsibilities: Array, n_steps: int) -> Estimate | None:
+        """The estimate after M steps on fixed responsibilities, or None if one of them fails."""
+        return self._steps(estimate, n_steps, responsibilities)
+
+    def start_from(
+        self, responsibilities: Array, roots: Array, rows: NDArray[np.intp]
     ) -> Estimate | None:
-        """After plain EM steps, or M steps on ``given`` responsibilities. None if one fails."""
-        after = self._climb(estimate, given).steps(*estimate[:2], n_steps)
-        return after and Estimate(*after)
+        """A mixture that is fitted to the responsibilities, or None if that fails.
 
-    def started(self, roots: Array, rows: NDArray[np.intp], given: Array) -> Estimate | None:
-        """A component at each of these rows, and then fitted to the ``given`` responsibilities."""
+        Some families' M steps depend on the parameters before them. So component c first gets the
+        weight ``roots[c]``² and a place at the row ``rows[c]``, and then takes two steps.
+        """
         values = self.sample.values[rows]
         theta = self.family.start(values, np.tile(self.family.initial, (len(values), 1)))
-        return self.stepped(Estimate(roots, theta), 2, given)
+        return self.m_steps(Estimate(roots, theta), responsibilities, 2)
 
     def em(
         self,
         starts: Sequence[Estimate],
         max_steps: int,
         tol: float,
+        *,
         ahead: bool = False,
-        rival: float = -np.inf,
-        hope: float = np.inf,
+        target: float = -np.inf,
+        max_lag: float = np.inf,
     ) -> list[Estimate]:
-        """Accelerated EM from starts of one size. Those that degenerate are left out.
+        """Accelerated EM from each of the starts, which all have the same size.
 
-        With ``ahead``, a point is one step past the one whose height it has, for a climb to go on.
-        One is given up if it trails the ``rival`` or another by ``hope`` times its recent gain.
+        A run has converged when it expects to gain less than ``tol`` in ℓ. A run that degenerates
+        is left out of the result.
+
+        A run is cut short when it is unlikely to catch up: when it is below the ``target``
+        log-likelihood, or below an earlier run, by ``max_lag`` times what it gained in its last
+        three steps.
+
+        With ``ahead``, the parameters are one M step further than the log-likelihood that comes
+        with them. That saves a step if the run is to be continued.
         """
         if not starts:
             return []
-        size, (k, width) = len(starts[0].roots), starts[0].theta.shape
-        flat = np.concatenate([part.ravel() for start in starts for part in start[:2]])
-        flat = flat.reshape(len(starts), -1)
+        first = starts[0]
+        parameters = _flattened(starts)
 
-        def work(rows: Array, rival: float) -> list[Estimate]:
-            heights, statuses = self._climb(starts[0]).run(rows, max_steps, tol, ahead, rival, hope)
-            return [
-                Estimate(
-                    row[:size], row[size:].reshape(k, width), log_likelihood, status == _CONVERGED
-                )
-                for row, log_likelihood, status in zip(rows, heights, statuses, strict=True)
-                if status != _DEGENERATE
-            ]
+        def run(block: Array, target: float) -> list[Estimate]:
+            results = self._climb(first).run(block, max_steps, tol, ahead, target, max_lag)
+            return _unflattened(block, *results, like=first)
 
-        each = 1 + _CLIMB_BLOCKS * BLOCK_COST // (self.cost(k) * max_steps)
-        found, rest = work(flat[:each], rival), flat[each:]
-        rival = max([rival, *(estimate.log_likelihood for estimate in found)])
-        threads = 1 if self._is_spread(k) else self.n_threads
-        blocks = in_blocks(lambda some: work(rest[some], rival), len(rest), each, threads)
-        return found + [estimate for block in blocks for estimate in block]
+        # The first block of runs sets the target for all the others. They then do not depend on
+        # each other, and can go to threads, unless the threads are busy with blocks of rows.
+        block_size = 1 + _RUN_BLOCK_FACTOR * BLOCK_COST // (self.step_cost(first.k) * max_steps)
+        found = run(parameters[:block_size], target)
+        best = max([target, *(estimate.log_likelihood for estimate in found)])
+        rest = parameters[block_size:]
+        n_threads = 1 if self._shares_rows_among_threads(first.k) else self.n_threads
+        for more in in_blocks(lambda some: run(rest[some], best), len(rest), block_size, n_threads):
+            found += more
+        return found
 
-    def degenerate(self, estimate: Estimate) -> bool:
-        """By the family's rule for what a climb does not refuse by itself."""
-        squares = estimate.roots * estimate.roots
-        rows = squares[: estimate.k] * (self.sample.n / (estimate.roots @ estimate.roots))
-        return optional.degenerate(self.family, estimate.theta, rows)
+    # Results for each row.
 
-    def status(self, estimate: Estimate) -> native.Status:
-        return self._passes(estimate, slice(1), None).status(*estimate[:2])
+    def per_row(self, output: Output, estimate: Estimate) -> NDArray[Any]:
+        """The function ``per_row``, on the sample's rows."""
+        return per_row(output, self.family, self.sample.values, estimate, self.n_threads)
+
+    def assignment(self, estimate: Estimate) -> Assignment:
+        """The responsibilities, log densities and labels, from one pass."""
+        outputs: list[Output] = ["responsibilities", "log_density", "labels"]
+        responsibilities, log_density, labels = _evaluate(
+            outputs, self.family, self.sample.values, estimate, self.n_threads
+        )
+        if estimate.noise:
+            labels = responsibilities[:, :-1].argmax(axis=1)
+        return Assignment(responsibilities, log_density + self.sample.log_base, labels)
+
+    # The sums from which ``information.py`` builds the gradient and the Hessian.
+
+    def score_sums(
+        self,
+        estimate: Estimate,
+        directions: Array,
+        places: Any = None,
+        responsibilities: Array | None = None,
+    ) -> list[Array]:
+        """Sums of the scores u_ic = ∂ log f(x_i | θ_c), along the q ``directions`` of a chart.
+
+        The first result is Σ_i w_i r_ic (1, u_ic)(1, u_ic)ᵀ, of shape (k, 1 + q, 1 + q). The second
+        is Σ_i w_i t_i t_iᵀ, where t_i begins with the r_ic, and has each r_ic u_ic added at the
+        indices ``places[c]``. Without ``places``, only the first row of the first is computed.
+        """
+        n_parameters = self.family.n_parameters(estimate.k)
+        row_cost = min(n_parameters**2 // 2, BLOCK_COST // _SCORE_BLOCK_ROWS)
+        cost = self.step_cost(estimate.k) + len(self.sample.repeats) * row_cost
+
+        def on_block(rows: slice) -> list[Array]:
+            passes = self._passes(estimate, rows, responsibilities)
+            return passes.score_sums(estimate.roots, estimate.theta, directions, places)
+
+        return self._sum_over_blocks(on_block, cost)
+
+    def second_order(self, estimate: Estimate, chart: Chart, places: Any) -> list[Array]:
+        """The masses, the two ``score_sums`` and the chart's curvature, each a sum over rows.
+
+        Design weights add a fifth: the second of the ``score_sums``, with the squared weights.
+        """
+        expectation = self.e_step(estimate)
+        moments, outer = self.score_sums(estimate, chart.directions, places)
+
+        @cache
+        def responsibilities() -> Array:
+            return self.per_row("responsibilities", estimate)
+
+        def gradient_in(other: Chart) -> Array:
+            moved = Estimate(estimate.roots, other.theta)
+            return self.score_sums(moved, other.directions, None, responsibilities())[0][:, 0, 1:]
+
+        curvature = chart.curvature(Sums(expectation.statistics, moments, gradient_in))
+        sums = [expectation.masses, moments, outer, curvature]
+        if self.sample.squares is not None:
+            squared = self.sample.with_rows(self.sample.values, self.sample.squares)
+            _, outer = replace(self, sample=squared).score_sums(estimate, chart.directions, places)
+            sums.append(outer)
+        return sums
+
+    # How the work reaches the compiled code.
+
+    def step_cost(self, k: int) -> int:
+        """The multiply-adds of one EM step with k components."""
+        return len(self.sample.repeats) * (k + 1) * self._component_cost
+
+    @cached_property
+    def _component_cost(self) -> int:
+        return EXP_COST + 2 * self.family.kernel(1).n_sums
+
+    def _shares_rows_among_threads(self, k: int) -> bool:
+        """Whether one pass has enough blocks of rows to be worth threads."""
+        return self.step_cost(k) > 2 * BLOCK_COST and len(self.sample.repeats) >= 2 * MIN_ROWS
+
+    def _passes(
+        self, estimate: Estimate, rows: slice, responsibilities: Array | None = None
+    ) -> native.Passes:
+        """The compiled passes over these rows. Any ``responsibilities`` replace the E step's."""
+        return native.Passes(
+            self.family.kernel(estimate.k),
+            self.sample.values[rows],
+            self.sample.repeats[rows],
+            estimate.noise,
+            None if responsibilities is None else responsibilities[rows],
+            self.negligible,
+        )
+
+    def _sum_over_blocks(self, work: Callable[[slice], list[Any]], cost: int) -> list[Any]:
+        n_rows = len(self.sample.repeats)
+        return summed(map_blocks(work, n_rows, cost // n_rows, self.n_threads))
+
+    def _e_step(
+        self, roots: Array, theta: Array, responsibilities: Array | None = None
+    ) -> list[Any]:
+        """The fields of an ``Expectation``, in the form that ``native.Climb`` calls for."""
+        estimate = Estimate(roots, theta)
+
+        def on_block(rows: slice) -> list[Any]:
+            return self._passes(estimate, rows, responsibilities).sums(roots, theta)
+
+        return self._sum_over_blocks(on_block, self.step_cost(estimate.k))
+
+    def _climb(self, estimate: Estimate, responsibilities: Array | None = None) -> native.Climb:
+        """The compiled EM loop. With many rows, it calls back for an E step on threads."""
+        passes = self._passes(estimate, slice(None), responsibilities)
+        if self._shares_rows_among_threads(estimate.k):
+            return native.Climb(passes, partial(self._e_step, responsibilities=responsibilities))
+        return native.Climb(passes, None)
+
+    def _steps(
+        self, estimate: Estimate, n_steps: int, responsibilities: Array | None
+    ) -> Estimate | None:
+        climb = self._climb(estimate, responsibilities)
+        after = climb.steps(estimate.roots, estimate.theta, n_steps)
+        return None if after is None else Estimate(*after)
+
+
+def per_row(
+    output: Output, family: Family, values: Array, estimate: Estimate, n_threads: int | None
+) -> NDArray[Any]:
+    """One ``Output`` for each row of the encoded ``values``. Any noise is the last component."""
+    (result,) = _evaluate([output], family, values, estimate, n_threads)
+    if output == "log_density":
+        result = np.where(result < IMPOSSIBLE, -np.inf, result + family.log_base(values))
+        # A row with no data has the density 1 exactly, whatever the rounding of Σ π_c.
+        result[~family.observed(values).any(axis=1)] = 0
+    return result
+
+
+def _evaluate(
+    outputs: Sequence[Output],
+    family: Family,
+    values: Array,
+    estimate: Estimate,
+    n_threads: int | None,
+) -> list[NDArray[Any]]:
+    """Several outputs from one pass. The log density is without its base."""
+    n_rows = len(values)
+    results: dict[str, NDArray[Any]] = {}
+    for name in outputs:
+        shape = (n_rows, len(estimate.roots)) if name == "responsibilities" else (n_rows,)
+        results[name] = np.empty(shape, np.intp if name == "labels" else float)
+
+    def fill(rows: slice) -> None:
+        passes = native.Passes(family.kernel(estimate.k), values[rows], None, estimate.noise)
+        blocks = {name: result[rows] for name, result in results.items()}
+        passes.evaluate(estimate.roots, estimate.theta, **blocks)
+
+    row_cost = estimate.k * (EXP_COST + estimate.theta.shape[1])
+    list(map_blocks(fill, n_rows, row_cost, n_threads))  # The blocks run only when asked for.
+    return list(results.values())
+
+
+def _flattened(estimates: Sequence[Estimate]) -> Array:
+    """A row for each estimate, with its roots and then its theta, as ``native.Climb`` takes it."""
+    parts = []
+    for estimate in estimates:
+        parts += [estimate.roots, estimate.theta.ravel()]
+    return np.concatenate(parts).reshape(len(estimates), -1)
+
+
+def _unflattened(
+    parameters: Array, log_likelihoods: list[float], statuses: list[int], like: Estimate
+) -> list[Estimate]:
+    """The results of ``native.Climb.run`` as estimates, without the degenerate ones."""
+    n_roots = len(like.roots)
+    estimates = []
+    for row, log_likelihood, status in zip(parameters, log_likelihoods, statuses, strict=True):
+        if status != _DEGENERATE:
+            theta = row[n_roots:].reshape(like.theta.shape)
+            estimates.append(Estimate(row[:n_roots], theta, log_likelihood, status == _CONVERGED))
+    return estimates

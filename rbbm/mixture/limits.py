@@ -4,9 +4,12 @@ from rbbm.diagnostics import error
 from rbbm.families import optional
 from rbbm.families.base import Family
 
-MAX_COLUMNS = 50_000  # A search on a hundred rows then takes gigabytes.
-MAX_COMPONENTS = 1000  # A search fits each smaller size on the way.
-MAX_NUMBERS = 2**23  # In all components' parameters. Each thread's sums take ten times as many.
+# With more columns, a search on even a hundred rows would take gigabytes.
+MAX_COLUMNS = 50_000
+# A search fits each smaller size on the way, so its time grows as the square of the size.
+MAX_COMPONENTS = 1000
+# This counts the numbers in all the components. Each thread's sums take ten times as many.
+MAX_NUMBERS = 2**23
 
 
 def check_columns(d: int) -> None:
@@ -25,8 +28,9 @@ def check_components(k: int) -> None:
 
 
 def check_numbers(family: Family, k: int) -> None:
-    """For a fitted family, by the largest of its variants."""
-    count = k * max(len(each.initial) for each in optional.variants(family)[0])
+    """Refuse k components if a main covariance model of this fitted family would be too large."""
+    main_models, _ = optional.variants(family)
+    count = k * max(len(model.initial) for model in main_models)
     if count > MAX_NUMBERS:
         raise error(
             "{k:,} components hold {count:,} numbers, and the limit is {most:,}: take fewer "

@@ -1,5 +1,42 @@
-"""The most likely mixture of each size, from the fits of the sizes beside it."""
+"""The search for the most likely mixture of k components.
 
+EM finds only a local maximum of the likelihood, and its start decides which. So the search tries
+many starts, and drops the poor ones after a few steps. The best starts come from the fits of the
+sizes beside k, so a ``Search`` keeps what it has found for every size. The smallest size, which is
+usually 1, needs only one run. For each other size, ``Search.improve`` does this:
+
+1. **Propose starts** (``moves.py``). Add a component to the best fits of size k − 1, by splitting
+   one in two or by inserting one where rows fit badly (Verbeek, Vlassis and Kröse 2003). Delete a
+   component from the best fit of size k + 1, if there is one.
+2. **Screen** these proposals by two EM steps, and keep the most likely. Add the fits of size k that
+   are already known, the fits of other covariance models, and some random starts.
+3. **Short runs.** Give each start 24 EM steps, which mostly decide which rows go together.
+4. **Long runs.** Run the best few to convergence. Steps 3 and 4 are the emEM strategy of Biernacki,
+   Celeux and Govaert (2003). Degenerate fits are discarded at every stage.
+5. **Split and merge.** Rearrange the best fit, chiefly by adding a component in one place and
+   deleting one in another, and repeat steps 2 to 4 from there for as long as the likelihood rises.
+   This follows Ueda et al. (2000), except that EM does the merging after a deletion.
+
+With many rows, these steps run on a weighted subsample, and only its best fits are run on all the
+rows. An ``Effort`` says how many starts each step gets, and whether step 5 is taken. ``sweep.py``
+decides which sizes and covariance models are searched, and with what effort. The fit that is
+chosen in the end goes to ``Search.polished``, which takes it to full precision by Newton's method.
+
+The random numbers have a fixed seed, so the result depends only on the data. Every tolerance is a
+difference in the total log-likelihood.
+
+References
+----------
+Biernacki, C., Celeux, G. and Govaert, G. (2003). Choosing starting values for the EM algorithm for
+getting the highest likelihood in multivariate Gaussian mixture models. Computational Statistics and
+Data Analysis 41, 561–575.
+Ueda, N., Nakano, R., Ghahramani, Z. and Hinton, G. E. (2000). SMEM algorithm for mixture models.
+Neural Computation 12, 2109–2128.
+Verbeek, J. J., Vlassis, N. and Kröse, B. (2003). Efficient greedy learning of Gaussian mixture
+models. Neural Computation 15, 469–485.
+"""
+
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,290 +48,461 @@ import numpy as np
 from rbbm._native.mixture import Status
 from rbbm.families.base import Family
 from rbbm.kernels.checks import Array
-from rbbm.mixture.climb import climb, newton, ranked, rounding, tidied
+from rbbm.mixture.climb import climb, newton, ranked, rounding_error, tidied
 from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.likelihood import Likelihood
-from rbbm.mixture.moves import Moves
-from rbbm.mixture.sample import Sample
+from rbbm.mixture.moves import Moves, Subsample
 
-_FINAL_TOL = 1e-12  # of the total log-likelihood, as are the other tolerances
-_FINAL_HOPE = 30  # as Effort.hope, for a finalist, whose height decides among sizes
-_ROUNDS = 3  # of finalists
-_SAME_PATH = 1e-3  # starts that are this close after the heats are bound for one maximum
-_QUALIFYING_STEPS, _HEAT_STEPS, _ROUGH_STEPS = 2, 24, 250
-_SKETCH_ROWS = 128  # for each component, and for at least 8
-_SKETCH_NOISE = 30  # a sketch cannot rank fits that differ by the surprise of fewer of its rows
-_TOL_PER_ROW = 1e-5  # of a rough fit; the criteria of close sizes differ by more
-_ROUGH_ROWS = 4096  # up to here, a few rows can make a maximum of their own
-CHEAP_STEP = 300_000  # multiply-adds; where a step costs more, there are fewer random starts
-_NEGLIGIBLE = 1e-6  # in a race, of a responsibility over its weight: a tenth of a rough tolerance
-_DEAR_STEP = 3_000_000  # where it costs more, even a thorough search is narrow
+# Proposals are many and most are poor, so each gets only this many EM steps at first.
+_SCREENING_STEPS = 2
+# After this many steps, the order of the starts mostly shows which lead to the best maxima.
+_SHORT_RUN_STEPS = 24
+# A long run that need not be precise stops here, since EM can crawl for thousands of steps.
+_LONG_RUN_STEPS = 250
+# Short runs that end this close to each other lead to the same maximum, so only one goes on.
+_SAME_MAXIMUM = 1e-3
+# If all the long runs degenerate, the next best short runs get a turn, up to this many turns.
+_MOST_TURNS = 3
+# A long run's result decides among the sizes, so it may lag further than ``Effort.max_lag`` allows.
+_LONG_RUN_MAX_LAG = 30
+# A mixture of few components has few to split, so its random cuts are multiplied by ⌈this / k⌉.
+_FEW_COMPONENTS = 4
+# The gradient function has few high peaks, so at most this many get a new component.
+_GRADIENT_INSERTIONS = 4
+
+# The criteria of close sizes differ by more than this for each row, so a rough fit can stop there.
+_ROUGH_TOL_PER_ROW = 1e-5
+# A rough fit leaves out responsibilities below this times their weight: a tenth of its tolerance.
+_NEGLIGIBLE = 1e-6
+# The chosen fit is reported with its standard errors, so it is polished to the limit of float64.
+_FINAL_TOL = 1e-12
+
+# Where an EM step takes more multiply-adds than this, the number of starts falls in proportion.
+CHEAP_STEP = 300_000
+# Where it takes more than this, even a careful search would be too slow, and is reduced.
+_COSTLY_STEP = 3_000_000
+# With up to this many rows, a few of them can make a local maximum of their own.
+_FEW_ROWS = 4096
+
+# A subsample has this many draws for each component, so that each can be placed roughly.
+_DRAWS_PER_COMPONENT = 128
+# A small mixture still gets the subsample of this many components, which costs little.
+_LEAST_SUBSAMPLED_SIZE = 8
+# A subsample cannot rank fits that differ by less than half the importance of this many draws.
+_UNCERTAIN_DRAWS = 30
 
 
 class Effort(NamedTuple):
     """How many starts of each kind are tried, and how far they are followed."""
 
-    parents: int  # the best fits of the size before, which are grown
-    cuts: int
-    insertions: int
-    scatterings: int
-    heats: int  # the changes to a fit that get more than the qualifying steps
-    finalists: int
-    swaps: bool
+    n_parents: int  # The best fits of size k − 1 that are grown, and of size k that are run again.
+    n_random_cuts: int  # The ways to split a component, beside that across its principal axis.
+    n_insertions: int  # The new components at rows that fit badly.
+    n_random_starts: int
+    n_short_runs: int  # The proposals that pass the screening.
+    n_long_runs: int
+    split_and_merge: bool
     tol: float
-    hope: float = np.inf  # a start is given up if it trails by this many times its recent gain
+    max_lag: float = np.inf  # As in ``Likelihood.em``, for the short runs.
 
     @property
     def is_exhaustive(self) -> bool:
-        return self.hope == np.inf
+        """Whether short runs are finished even when they lag behind."""
+        return self.max_lag == np.inf
 
     @property
     def is_precise(self) -> bool:
-        """Whether the finalists are climbed to the tolerance as given, on exact sums."""
-        return self.swaps and self.is_exhaustive
+        """Whether the long runs reach ``tol`` itself, on exact sums. Otherwise a fit is rough."""
+        return self.split_and_merge and self.is_exhaustive
 
 
-THOROUGH = Effort(2, 2, insertions=6, scatterings=96, heats=32, finalists=8, swaps=True, tol=1e-7)
-CLOSE = Effort(2, 2, 4, scatterings=24, heats=12, finalists=3, swaps=True, tol=1e-3, hope=10)
-BRISK = Effort(1, 1, 2, scatterings=4, heats=5, finalists=1, swaps=False, tol=1e-3, hope=10)
-FOLLOWING = Effort(1, 0, 0, scatterings=0, heats=2, finalists=1, swaps=False, tol=1e-3, hope=10)
-_NARROW = Effort(1, 1, insertions=2, scatterings=6, heats=6, finalists=2, swaps=True, tol=1e-6)
-_ON_A_LINE = Effort(2, 1, insertions=4, scatterings=6, heats=8, finalists=3, swaps=True, tol=1e-7)
+# This is for a fit that will be reported, and for flat likelihoods, whose maxima differ little.
+THOROUGH = Effort(
+    n_parents=2,
+    n_random_cuts=2,
+    n_insertions=6,
+    n_random_starts=96,
+    n_short_runs=32,
+    n_long_runs=8,
+    split_and_merge=True,
+    tol=1e-7,
+)
+# This settles the choice among the best few candidates.
+MODERATE = Effort(
+    n_parents=2,
+    n_random_cuts=2,
+    n_insertions=4,
+    n_random_starts=24,
+    n_short_runs=12,
+    n_long_runs=3,
+    split_and_merge=True,
+    tol=1e-3,
+    max_lag=10,
+)
+# This is for a first look at each size, most of which will not be chosen.
+QUICK = Effort(
+    n_parents=1,
+    n_random_cuts=1,
+    n_insertions=2,
+    n_random_starts=4,
+    n_short_runs=5,
+    n_long_runs=1,
+    split_and_merge=False,
+    tol=1e-3,
+    max_lag=10,
+)
+# This is enough where the fit of another covariance model already gives a good start.
+MINIMAL = Effort(
+    n_parents=1,
+    n_random_cuts=0,
+    n_insertions=0,
+    n_random_starts=0,
+    n_short_runs=2,
+    n_long_runs=1,
+    split_and_merge=False,
+    tol=1e-3,
+    max_lag=10,
+)
+# This takes the place of THOROUGH where each step is costly.
+_THOROUGH_BUT_COSTLY = Effort(
+    n_parents=1,
+    n_random_cuts=1,
+    n_insertions=2,
+    n_random_starts=6,
+    n_short_runs=6,
+    n_long_runs=2,
+    split_and_merge=True,
+    tol=1e-6,
+)
+# This does so where a component has one parameter, since many rows on a line group in few ways.
+_THOROUGH_ON_A_LINE = Effort(
+    n_parents=2,
+    n_random_cuts=1,
+    n_insertions=4,
+    n_random_starts=6,
+    n_short_runs=8,
+    n_long_runs=3,
+    split_and_merge=True,
+    tol=1e-7,
+)
 
-Lent = Sequence[tuple[Family, Estimate]]
-"""Fits of other variants of the family."""
+FitsBySize = dict[int, list[Estimate]]
+"""For each number of components, the distinct local maxima that are known, the best first."""
 
-Sketches = dict[int, tuple[Sample, float]]
-"""By the size of the fits that they serve. The searches of a family's variants share them."""
+OtherFits = Sequence[tuple[Family, Estimate]]
+"""Fits of the same size under other covariance models."""
+
+
+class Search:
+    """The best fits that are known for one family, by their size.
+
+    The searches of several covariance models may share their ``subsamples``, which are by size.
+    """
+
+    def __init__(
+        self, likelihood: Likelihood, subsamples: dict[int, Subsample] | None = None
+    ) -> None:
+        self.likelihood = likelihood
+        self.fits: FitsBySize = {}
+        self._subsamples = {} if subsamples is None else subsamples
+        self._smallest = likelihood.smallest
+        self._rng = np.random.default_rng(0)
+
+    def best(self, k: int) -> Estimate | None:
+        """The best fit of k components so far. The smallest size is fitted when first asked for."""
+        if k == self._smallest.k and k not in self.fits:
+            self.fits[k] = climb(self.likelihood, [self._smallest], THOROUGH.tol)
+        fits = self.fits.get(k)
+        return fits[0] if fits else None
+
+    def improve(
+        self, k: int, effort: Effort, other_fits: OtherFits = (), target: float = -np.inf
+    ) -> Estimate | None:
+        """Search at one size. Returns its best fit, or None if every one is degenerate.
+
+        ``target`` is the log-likelihood that a fit needs in order to be chosen. The further a fit
+        falls short of it, the sooner its run is stopped.
+        """
+        if k > self._smallest.k:
+            effort = self._adapted(effort, k)
+            found = self._maxima(k, effort, other_fits, target)
+            same = 10 * effort.tol if effort.is_precise else 0
+            self.fits[k] = ranked(found + self.fits.get(k, []), same)
+        return self.best(k)
+
+    def polished(self, estimate: Estimate) -> Estimate:
+        """The fit at full precision, and ``tidied``.
+
+        If more precision would make it degenerate, it stays as it is, and has not converged.
+        """
+        likelihood = self.likelihood
+        maxima = climb(likelihood, [estimate], THOROUGH.tol / 100)
+        if maxima:
+            better = newton(likelihood, maxima[0], _FINAL_TOL)
+            if likelihood.is_degenerate(better):
+                estimate = estimate._replace(converged=False)
+            else:
+                estimate = better
+        return tidied(likelihood, estimate)
+
+    def add_partition(self, responsibilities: Array) -> Estimate | None:
+        """Add a rough fit to a given partition of the rows. Returns it, or None if degenerate."""
+        likelihood = self.likelihood
+        n_weights = responsibilities.shape[1]
+        k = n_weights - 1 if likelihood.has_noise else n_weights
+        members = responsibilities[:, :k].argmax(axis=0)
+        start = likelihood.start_from(responsibilities, np.ones(n_weights), members)
+        if start is None:
+            return None
+        found = likelihood.em([start], _SCREENING_STEPS, self._rough_tol)
+        if not found or likelihood.is_degenerate(found[0]):
+            return None
+        self.fits[k] = ranked(found + self.fits.get(k, []), 0)
+        return found[0]
+
+    def skip_to(self, k: int, from_size: int) -> None:
+        """Add a rough fit of k components, by splitting several of a smaller fit's at once."""
+        smaller = self.best(from_size)
+        if smaller is None:
+            return
+        rough = replace(self.likelihood, negligible=_NEGLIGIBLE)
+        splits = Moves(rough, smaller, self._rng).splits(k - from_size)
+        if len(splits) == k - from_size:
+            self.fits[k] = rough.em([smaller.split(splits)], _SHORT_RUN_STEPS, self._rough_tol)
+
+    @property
+    def _rough_tol(self) -> float:
+        return _ROUGH_TOL_PER_ROW * self.likelihood.sample.n
+
+    def _adapted(self, effort: Effort, k: int) -> Effort:
+        """The effort, reduced where the steps are costly or the problem is easy."""
+        likelihood, sample = self.likelihood, self.likelihood.sample
+        share_of_rows = min(1, 2 * _subsample_size(k) / len(sample.repeats))
+        is_costly = likelihood.step_cost(k) * share_of_rows > _COSTLY_STEP
+        if effort is THOROUGH and is_costly:
+            effort = _THOROUGH_BUT_COSTLY._replace(tol=QUICK.tol)
+        elif effort is MODERATE and is_costly:
+            effort = QUICK._replace(split_and_merge=True)
+        elif effort is THOROUGH and len(likelihood.family.shared) == 1 and sample.n > _FEW_ROWS:
+            effort = _THOROUGH_ON_A_LINE
+        if effort.is_precise:
+            return effort
+        return effort._replace(tol=max(effort.tol, self._rough_tol))
+
+    def _maxima(
+        self, k: int, effort: Effort, other_fits: OtherFits, target: float
+    ) -> list[Estimate]:
+        """Steps 1 to 5 on all the rows, or, if those are many, on a subsample first."""
+        likelihood, sample, smallest = self.likelihood, self.likelihood.sample, self._smallest
+        known = dict(self.fits)
+        nearest = self.best(k - 1) or self.best(k) or self.best(k + 1) or smallest
+        if k == smallest.k + 1 or effort.n_random_starts:
+            # Groups far apart can make the one-component fit degenerate, so its start stands in.
+            known[smallest.k] = [self.best(smallest.k) or smallest]
+
+        on_all_rows = _Multistart(likelihood, effort, self._rng, target)
+        n_draws = _subsample_size(k)
+        if len(sample.repeats) <= 2 * n_draws:
+            return on_all_rows.maxima(k, known, other_fits)
+
+        if effort.split_and_merge or k not in self._subsamples:
+            self._subsamples[k] = Moves(likelihood, nearest, self._rng).subsample(n_draws)
+        subsample = self._subsamples[k]
+        coarse = effort._replace(tol=effort.tol * sample.n / n_draws)
+        on_subsample = _Multistart(replace(likelihood, sample=subsample.sample), coarse, self._rng)
+        found = on_subsample.maxima(k, known, other_fits)
+        margin = _UNCERTAIN_DRAWS * subsample.importance_per_draw / 2
+        return on_all_rows.confirmed(k, found, margin, known, nearest)
+
+
+def _subsample_size(k: int) -> int:
+    return _DRAWS_PER_COMPONENT * max(_LEAST_SUBSAMPLED_SIZE, k)
 
 
 @dataclass(frozen=True)
-class _Race:
-    """Many starts take a few steps, which decide which rows go together. The leaders climb on."""
+class _Multistart:
+    """Steps 1 to 5 of the search, on one sample and with one effort."""
 
     likelihood: Likelihood
     effort: Effort
     rng: np.random.Generator
-    rival: float = -np.inf  # the height below which a fit of this size loses
+    target: float = -np.inf  # A fit with a lower log-likelihood than this will not be chosen.
+
+    def maxima(self, k: int, known: FitsBySize, other_fits: OtherFits) -> list[Estimate]:
+        """The local maxima of k components that the known fits lead to, the best first."""
+        maxima = self._short_then_long_runs(self._starts(k, known, other_fits))
+        if maxima and self.effort.split_and_merge:
+            return self._split_and_merge(maxima)
+        return maxima
+
+    # Step 1: propose starts.
+
+    def _starts(self, k: int, known: FitsBySize, other_fits: OtherFits) -> list[Estimate]:
+        effort = self.effort
+        parents = [self._moves(fit) for fit in known.get(k - 1, [])[: effort.n_parents]]
+        proposals = []
+        for parent in parents:
+            proposals += self._with_one_more(parent)
+        if known.get(k + 1):
+            proposals += self._moves(known[k + 1][0]).deletions(self._n_proposals(k))
+
+        starts = []
+        for family, fit in other_fits:
+            moves = Moves(replace(self._rough, family=family), fit, self.rng)
+            starts += moves.converted_to(self._rough)
+        n_short_runs = max(self._affordable(effort.n_short_runs, k), effort.n_long_runs + 1)
+        starts += self._screened(proposals, n_short_runs)
+        starts += known.get(k, [])[: effort.n_parents]
+
+        # Random starts take their spreads from the largest fit below size k.
+        smaller_sizes = [size for size, fits in known.items() if size < k and fits]
+        if smaller_sizes:
+            moves = parents[0] if parents else self._moves(known[max(smaller_sizes)][0])
+            starts += moves.random_starts(k, self._affordable(effort.n_random_starts, k))
+        return starts
+
+    def _with_one_more(self, moves: Moves) -> list[Estimate]:
+        """The proposals that add a component. An effort without random cuts has only splits."""
+        effort, k = self.effort, moves.estimate.k
+        n_cuts = self._affordable(effort.n_random_cuts * math.ceil(_FEW_COMPONENTS / k), k)
+        splits = moves.splits(self._n_proposals(k), n_cuts)
+        proposals = [moves.estimate.split([split]) for split in splits]
+        if effort.n_random_cuts:
+            proposals += moves.gradient_insertions(_GRADIENT_INSERTIONS)
+            proposals += moves.insertions(self._affordable(effort.n_insertions, k))
+        return proposals
+
+    # Step 2: screen the proposals.
+
+    def _screened(self, proposals: list[Estimate], most: int) -> list[Estimate]:
+        if len(proposals) <= most:
+            return proposals
+        after = self._rough.em(proposals, _SCREENING_STEPS, 0, ahead=True)
+        return list(islice(self._best_first(after, 0), most))
+
+    # Steps 3 and 4: short runs, and long runs from the best of them.
+
+    def _short_then_long_runs(self, starts: list[Estimate]) -> list[Estimate]:
+        if not starts:
+            return []
+        effort = self.effort
+        max_lag = effort.max_lag
+        if self.likelihood.step_cost(starts[0].k) > CHEAP_STEP:
+            max_lag = min(max_lag, _LONG_RUN_MAX_LAG)
+        short_runs = self._rough.em(
+            starts, _SHORT_RUN_STEPS, effort.tol, ahead=True, target=self.target, max_lag=max_lag
+        )
+        waiting = self._best_first(short_runs, _SAME_MAXIMUM)
+        for _ in range(_MOST_TURNS):
+            maxima = self._long_runs(list(islice(waiting, effort.n_long_runs)))
+            if maxima:
+                return maxima
+        return []
+
+    def _long_runs(self, starts: list[Estimate]) -> list[Estimate]:
+        tol = self.effort.tol
+        if self.effort.is_precise:
+            return list(self._best_first(climb(self.likelihood, starts, tol), 0))
+        found = self._rough.em(
+            starts, _LONG_RUN_STEPS, tol, target=self.target, max_lag=_LONG_RUN_MAX_LAG
+        )
+        return list(self._best_first(found, 10 * tol))
+
+    # Step 5: split and merge.
+
+    def _split_and_merge(self, maxima: list[Estimate]) -> list[Estimate]:
+        tol = self.effort.tol
+        while True:
+            best_so_far = maxima[0].log_likelihood
+            starts = self._rearrangements(maxima[0])
+            found = replace(self, target=best_so_far)._short_then_long_runs(starts)
+            maxima = ranked(maxima + found, 10 * tol)
+            if maxima[0].log_likelihood < best_so_far + 100 * tol + rounding_error(best_so_far):
+                return maxima
+
+    def _rearrangements(self, fit: Estimate) -> list[Estimate]:
+        """Starts of the same size, in which a component or some rows have moved."""
+        moves, k, n_short_runs = self._moves(fit), fit.k, self.effort.n_short_runs
+        n_grown = max(2, self._affordable(n_short_runs, k) // 2)
+        swaps = []
+        for grown in self._screened(self._with_one_more(moves), n_grown):
+            # The screening ends with an M step whose result has not been checked.
+            if self.likelihood.status(grown) != Status.INVALID:
+                # The new component is the first, and deleting it would only undo the move.
+                swaps += self._moves(grown).deletions(self._n_proposals(k), first=1)
+        starts = self._screened(swaps, n_short_runs // 2)
+        starts = starts + self._screened(moves.transfers(), n_short_runs // 4)
+        return starts + moves.perturbations(self._affordable(n_short_runs // 3, k))
+
+    # From a subsample back to all the rows.
+
+    def confirmed(
+        self, k: int, found: list[Estimate], margin: float, known: FitsBySize, nearest: Estimate
+    ) -> list[Estimate]:
+        """The maxima on all the rows, from those that were ``found`` on a subsample.
+
+        The subsample cannot resolve differences in log-likelihood below ``margin``. It was drawn
+        with the help of ``nearest``, a fit of about this size.
+        """
+        effort = self.effort
+        if self.target > -np.inf and not effort.split_and_merge:
+            # One step on all the rows shows whether this size can be chosen at all.
+            found = list(self._best_first(self._rough.em(found[:1], 1, 0), 0))
+            if found and found[0].log_likelihood < self.target - margin:
+                return found
+        close = [fit for fit in found if found[0].log_likelihood - fit.log_likelihood < margin]
+        maxima = self._long_runs(close[: math.ceil(effort.n_long_runs / 2)])
+
+        is_clear_gain = bool(maxima) and maxima[0].log_likelihood > nearest.log_likelihood + margin
+        if is_clear_gain or not effort.split_and_merge:
+            return maxima
+        # A gain that is too small for the subsample to see takes a small search on all the rows.
+        small = _THOROUGH_BUT_COSTLY if effort.is_precise else QUICK._replace(tol=effort.tol)
+        search = replace(self, effort=small._replace(n_random_starts=0))
+        return maxima + search.maxima(k, known | {k: maxima}, ())
+
+    # What the steps have in common.
 
     @cached_property
     def _rough(self) -> Likelihood:
-        """With a bounded likelihood, small differences between starts matter."""
-        bounded = self.likelihood.is_bounded
-        return self.likelihood if bounded else replace(self.likelihood, negligible=_NEGLIGIBLE)
+        """The likelihood with faster, inexact sums. A bounded one is often too flat for that."""
+        if self.likelihood.is_bounded:
+            return self.likelihood
+        return replace(self.likelihood, negligible=_NEGLIGIBLE)
 
-    def _moves(self, estimate: Estimate) -> Moves:
-        return Moves(self._rough, estimate, self.rng)
+    def _moves(self, fit: Estimate) -> Moves:
+        return Moves(self._rough, fit, self.rng)
 
-    def _afforded(self, starts: int, k: int) -> int:
-        return min(starts, -(-starts * CHEAP_STEP // self.likelihood.cost(k)))
+    def _best_first(self, fits: list[Estimate], tol: float) -> Iterator[Estimate]:
+        """The ``ranked`` fits that are not degenerate. Only those that are taken are checked."""
+        return (fit for fit in ranked(fits, tol) if not self.likelihood.is_degenerate(fit))
 
-    def _entrants(self, k: int) -> int:
-        """How many changes of one kind take the qualifying steps."""
-        most = 2 * self.effort.heats
-        return most if self.effort.is_exhaustive else max(self._afforded(most, k), 2)
+    def _affordable(self, n_starts: int, k: int) -> int:
+        """This many starts where a step is cheap, and otherwise as many as cost the same."""
+        return min(n_starts, math.ceil(n_starts * CHEAP_STEP / self.likelihood.step_cost(k)))
 
-    def _additions(self, moves: Moves) -> list[Estimate]:
-        k, cuts = len(moves.estimate.theta), self.effort.cuts
-        splits = moves.splits(self._entrants(k), self._afforded(cuts * -(-4 // k), k))
-        insertions = self._afforded(self.effort.insertions, k)
-        others = moves.births(4) + moves.insertions(insertions) if cuts else []
-        return [moves.estimate.split([one]) for one in splits] + others
-
-    def _leaders(self, estimates: list[Estimate], most: int, tol: float) -> list[Estimate]:
-        sound = (
-            estimate
-            for estimate in ranked(estimates, tol)
-            if not self.likelihood.degenerate(estimate)
-        )
-        return list(islice(sound, most))
-
-    def _qualified(self, starts: list[Estimate], most: int) -> list[Estimate]:
-        if len(starts) <= most:
-            return starts
-        return self._leaders(self._rough.em(starts, _QUALIFYING_STEPS, 0, ahead=True), most, 0)
-
-    def first_step(self, starts: list[Estimate]) -> list[Estimate]:
-        return self._leaders(self._rough.em(starts, 1, 0), len(starts), 0)
-
-    def finals(self, starts: list[Estimate]) -> list[Estimate]:
-        tol = self.effort.tol
-        if self.effort.is_precise:
-            return self._leaders(climb(self.likelihood, starts, tol), len(starts), 0)
-        found = self._rough.em(starts, _ROUGH_STEPS, tol, False, self.rival, _FINAL_HOPE)
-        return self._leaders(found, len(starts), 10 * tol)
-
-    def _run(self, starts: list[Estimate]) -> list[Estimate]:
-        """Where all the finalists degenerate, the next ones get their turn."""
-        size, tol = self.effort.finalists, self.effort.tol
-        is_dear = bool(starts) and self.likelihood.cost(starts[0].k) > CHEAP_STEP
-        hope = min(self.effort.hope, _FINAL_HOPE if is_dear else np.inf)
-        heats = self._rough.em(starts, _HEAT_STEPS, tol, True, self.rival, hope)
-        sound = (p for p in ranked(heats, _SAME_PATH) if not self.likelihood.degenerate(p))
-        for _ in range(_ROUNDS):
-            if peaks := self.finals(list(islice(sound, size))):
-                return peaks
-        return []
-
-    def peaks(self, k: int, known: dict[int, list[Estimate]], lent: Lent) -> list[Estimate]:
-        """The best mixtures of k components that the ``known`` ones, by size, lead to."""
-        effort = self.effort
-        parents = [self._moves(estimate) for estimate in known.get(k - 1, [])[: effort.parents]]
-        changes = [start for moves in parents for start in self._additions(moves)]
-        for estimate in known.get(k + 1, [])[:1]:
-            changes += self._moves(estimate).reductions(self._entrants(k))
-        heats = max(self._afforded(effort.heats, k), effort.finalists + 1)
-        starts = self._qualified(changes, heats) + known.get(k, [])[: effort.parents]
-        adopted = []
-        for family, estimate in lent:
-            lender = Moves(replace(self._rough, family=family), estimate, self.rng)
-            adopted += lender.adopted_by(self._rough)
-        starts = adopted + starts
-        if nearest := [fits[0] for size, fits in sorted(known.items()) if size < k and fits]:
-            moves = parents[0] if parents else self._moves(nearest[-1])
-            starts += moves.scattered(k, self._afforded(effort.scatterings, k))
-        peaks = self._run(starts)
-        while peaks and effort.swaps:
-            last = peaks[0].log_likelihood
-            race = replace(self, rival=last)
-            peaks = ranked(peaks + race._run(self._rearranged(peaks[0])), 10 * effort.tol)
-            if peaks[0].log_likelihood < last + 100 * effort.tol + rounding(last):
-                break
-        return peaks
-
-    def _rearranged(self, estimate: Estimate) -> list[Estimate]:
-        """Free a component where it does least and spend it where it does most; or move rows."""
-        moves, k, heats = self._moves(estimate), estimate.k, self.effort.heats
-        grown = self._qualified(self._additions(moves), max(2, self._afforded(heats, k) // 2))
-        # A point one step past its last pass may have no density.
-        grown = [larger for larger in grown if self.likelihood.status(larger) != Status.INVALID]
-        swaps = [
-            s for larger in grown for s in self._moves(larger).reductions(self._entrants(k), 1)
-        ]
-        starts = self._qualified(swaps, heats // 2) + self._qualified(moves.transfers(), heats // 4)
-        return starts + moves.shaken(self._afforded(heats // 3, k))
-
-
-class Search:
-    """The best fits known for one family, by their size. A search is a function of the data."""
-
-    def __init__(self, likelihood: Likelihood, sketches: Sketches | None = None) -> None:
-        self.likelihood, self._rng = likelihood, np.random.default_rng(0)
-        self._sketches = {} if sketches is None else sketches
-        self._start = likelihood.smallest
-        self.fits: dict[int, list[Estimate]] = {}
-
-    def _search_cost(self, k: int) -> float:
-        rows = len(self.likelihood.sample.repeats)
-        return self.likelihood.cost(k) * min(1, 2 * _SKETCH_ROWS * max(8, k) / rows)
-
-    def best(self, k: int) -> Estimate | None:
-        if k == self._start.k and k not in self.fits:
-            self.fits[k] = climb(self.likelihood, [self._start], THOROUGH.tol)
-        return next(iter(self.fits.get(k, [])), None)
-
-    def improve(
-        self, k: int, effort: Effort, lent: Lent = (), rival: float = -np.inf
-    ) -> Estimate | None:
-        """Search at one size. Returns its best fit, unless every one degenerates.
-
-        The further a fit falls short of the ``rival`` height, the less precisely it is climbed.
-        """
-        family, sample = self.likelihood.family, self.likelihood.sample
-        if effort is THOROUGH and self._search_cost(k) > _DEAR_STEP:
-            effort = _NARROW._replace(tol=BRISK.tol)
-        elif effort is CLOSE and self._search_cost(k) > _DEAR_STEP:
-            effort = BRISK._replace(swaps=True)
-        elif effort is THOROUGH and len(family.shared) == 1 and sample.n > _ROUGH_ROWS:
-            effort = _ON_A_LINE  # where many rows can be grouped in few ways
-        if not effort.is_precise:
-            effort = effort._replace(tol=max(effort.tol, _TOL_PER_ROW * sample.n))
-        if k > self._start.k:
-            found = self._peaks(k, effort, lent, rival) + self.fits.get(k, [])
-            self.fits[k] = ranked(found, 10 * effort.tol if effort.is_precise else 0)
-        return self.best(k)
-
-    def seed(self, given: Array) -> Estimate | None:
-        """Take up the fit to these responsibilities, unless it is degenerate."""
-        likelihood = self.likelihood
-        k = given.shape[1] - likelihood.has_noise
-        estimate = likelihood.started(np.ones(given.shape[1]), given[:, :k].argmax(axis=0), given)
-        tol = _TOL_PER_ROW * likelihood.sample.n
-        for found in likelihood.em([estimate] if estimate else [], _QUALIFYING_STEPS, tol):
-            if not likelihood.degenerate(found):
-                self.fits[k] = ranked([found, *self.fits.get(k, [])], 0)
-                return found
-        return None
-
-    def leap(self, start: int, k: int) -> None:
-        """A rough fit of k components, by splitting several of a smaller fit's at once."""
-        if estimate := self.best(start):
-            rough = replace(self.likelihood, negligible=_NEGLIGIBLE)
-            splits = Moves(rough, estimate, self._rng).splits(k - start)
-            if len(splits) == k - start:
-                tol = _TOL_PER_ROW * rough.sample.n
-                self.fits[k] = rough.em([estimate.split(splits)], _HEAT_STEPS, tol)
-
-    def _peaks(self, k: int, effort: Effort, lent: Lent, rival: float) -> list[Estimate]:
-        """Many rows are searched through a sketch, and in full only for what it cannot resolve."""
-        likelihood, sample = self.likelihood, self.likelihood.sample
-        whole, size = _Race(likelihood, effort, self._rng, rival), _SKETCH_ROWS * max(8, k)
-        known = dict(self.fits)
-        guide = self.best(k - 1) or self.best(k) or self.best(k + 1) or self._start
-        if (
-            k == self._start.k + 1 or effort.scatterings
-        ):  # groups far apart can look flat as a whole
-            known[self._start.k] = [self.best(self._start.k) or self._start]
-        if len(sample.repeats) <= 2 * size:
-            return whole.peaks(k, known, lent)
-        if effort.swaps or k not in self._sketches:
-            drawn, step = Moves(likelihood, guide, self._rng).sketch(size)
-            self._sketches[k] = drawn.sample, step
-        sketch, step = self._sketches[k]
-        coarse = effort._replace(tol=effort.tol * sample.n / size)
-        found = _Race(replace(likelihood, sample=sketch), coarse, self._rng).peaks(k, known, lent)
-        doubt = _SKETCH_NOISE * step / 2
-        if rival > -np.inf and not effort.swaps:
-            found = whole.first_step(found[:1])
-            if found and found[0].log_likelihood < rival - doubt:
-                return found
-        close = [
-            estimate
-            for estimate in found
-            if found[0].log_likelihood - estimate.log_likelihood < doubt
-        ]
-        peaks = whole.finals(close[: -(-effort.finalists // 2)])
-        if effort.swaps and not (peaks and peaks[0].log_likelihood > guide.log_likelihood + doubt):
-            narrow = _NARROW if effort.is_precise else BRISK._replace(tol=effort.tol)
-            peaks += replace(whole, effort=narrow._replace(scatterings=0)).peaks(
-                k, known | {k: peaks}, ()
-            )
-        return peaks
-
-    def finished(self, estimate: Estimate) -> Estimate:
-        """At its very maximum, and ``tidied``."""
-        likelihood = self.likelihood
-        for better in climb(likelihood, [estimate], THOROUGH.tol / 100)[:1]:
-            better = newton(likelihood, better, _FINAL_TOL)
-            estimate = (
-                estimate._replace(converged=False) if likelihood.degenerate(better) else better
-            )
-        return tidied(likelihood, estimate)
+    def _n_proposals(self, k: int) -> int:
+        """How many splits, or how many deletions, are screened."""
+        most = 2 * self.effort.n_short_runs
+        return most if self.effort.is_exhaustive else max(self._affordable(most, k), 2)
 
 
 def adds_nothing(larger: Estimate, smaller: Estimate) -> bool:
-    return larger.log_likelihood <= smaller.log_likelihood + THOROUGH.tol + rounding(
-        smaller.log_likelihood
-    )
+    """Whether the larger fit is no more likely than the smaller, to a search's precision."""
+    error = rounding_error(smaller.log_likelihood)
+    return larger.log_likelihood <= smaller.log_likelihood + THOROUGH.tol + error
 
 
 def best_fits(likelihood: Likelihood) -> Iterator[Estimate]:
     """The fits of 1, 2, ... components, for as long as one more raises the likelihood."""
-    search, last = Search(likelihood), None
+    search = Search(likelihood)
+    previous = None
     for k in count(likelihood.smallest.k):
-        if (found := search.improve(k, THOROUGH)) is None:
+        fit = search.improve(k, THOROUGH)
+        if fit is None:
             return
-        found = search.finished(found)
-        if last and adds_nothing(found, last):
+        fit = search.polished(fit)
+        if previous is not None and adds_nothing(fit, previous):
             return
-        yield (last := found)
+        yield fit
+        previous = fit

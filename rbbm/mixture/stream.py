@@ -1,4 +1,9 @@
-"""Rows that are too many to hold, and the likelihood that reads them again for each pass."""
+"""Rows that are too many to hold, and the likelihood that reads them again for each pass.
+
+A ``Stream`` holds a sample of the rows, and can add up any function of a block over all of them.
+A ``StreamedLikelihood`` takes its E steps that way, so EM and Newton's method work on it unchanged.
+``selection/streamed.py`` decides which mixtures are worth such passes.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -17,29 +22,34 @@ from rbbm.kernels import gather
 from rbbm.kernels.checks import Array
 from rbbm.kernels.weights import Meaning
 from rbbm.mixture.estimate import Estimate
-from rbbm.mixture.likelihood import Likelihood
+from rbbm.mixture.likelihood import Expectation, Likelihood
 from rbbm.mixture.sample import Sample
 
-_MOST_MISFITS = 2048
+# The worst rows join the sample, so they are limited to this many, and to a quarter of it.
+_MOST_WORST_ROWS = 2048
 
 
-class Drawn(NamedTuple):
+class EncodedRows(NamedTuple):
     """Encoded rows, each with the repeats that it stands for and its place in the whole."""
 
     values: Array
     repeats: Array
     places: NDArray[Any]
 
-    def completed_by(self, other: "Drawn") -> "Drawn":
-        """These, which stand for themselves, and the other's rows for the rest."""
+    def completed_by(self, other: "EncodedRows") -> "EncodedRows":
+        """These rows, and those of the ``other`` that are not among them."""
         rest = ~np.isin(other.places, self.places)
-        return Drawn(*(np.concatenate([a, b[rest]]) for a, b in zip(self, other, strict=True)))
+        return EncodedRows(
+            np.concatenate([self.values, other.values[rest]]),
+            np.concatenate([self.repeats, other.repeats[rest]]),
+            np.concatenate([self.places, other.places[rest]]),
+        )
 
 
-def _encoded(family: Family, unit: float, has_empty_rows: bool, part: WeightedRows) -> Drawn:
+def _encoded(family: Family, unit: float, has_empty_rows: bool, part: WeightedRows) -> EncodedRows:
     values = np.ascontiguousarray(family.encode(family.read(part.table)))
-    rows = Drawn(values, part.weights / unit, part.places)
-    if has_empty_rows:  # which would only slow EM
+    rows = EncodedRows(values, part.weights / unit, part.places)
+    if has_empty_rows:  # A row with no data would only slow EM.
         rows.repeats[~family.observed(values).any(axis=1)] = 0
     return rows
 
@@ -53,15 +63,15 @@ class Stream:
     constant: float
     meaning: Meaning
     unit: float
-    drawn: Drawn  # at random, and the extreme rows
+    drawn: EncodedRows  # A random sample, with the extreme rows added.
     _dataset: Dataset
-    _encode: Callable[[WeightedRows], Drawn]
+    _encode: Callable[[WeightedRows], EncodedRows]
 
     @property
     def n_threads(self) -> int | None:
         return self._dataset.n_threads
 
-    def _reduce(self, work: Callable[[Drawn], Any], fold: Any, row_cost: int) -> Any:
+    def _reduce(self, work: Callable[[EncodedRows], Any], fold: Any, row_cost: int) -> Any:
         encode, size = self._encode, block_rows(self.drawn.values.shape[1], row_cost)
         return self._dataset.reduce(lambda part: work(encode(part)), fold, size)
 
@@ -72,27 +82,31 @@ class Stream:
         """
         family, meaning = self.family, self.meaning
 
-        def on_block(rows: Drawn) -> list[Any]:
+        def on_block(rows: EncodedRows) -> list[Any]:
             squares = rows.repeats**2 if meaning is Meaning.DESIGN else None
             return work(Sample(family, rows.values, rows.repeats, meaning, squares=squares))
 
         return list(self._reduce(on_block, added, row_cost))
 
-    def misfits(self, family: Family, estimate: Estimate, row_cost: int) -> Drawn:
-        """The rows that a mixture explains worst."""
-        size = min(_MOST_MISFITS, len(self.drawn.repeats) // 4)
+    def worst_rows(self, family: Family, estimate: Estimate, row_cost: int) -> EncodedRows:
+        """The rows that have the lowest density under a mixture, from one pass."""
+        size = min(_MOST_WORST_ROWS, len(self.drawn.repeats) // 4)
 
-        def on_block(rows: Drawn) -> gather.Tally:
-            logs = Likelihood(family, Sample(family, *rows[:2]), 1).per_row("log_density", estimate)
-            logs[rows.repeats == 0] = np.inf
-            return gather.lowest(size, (rows.values, np.column_stack([logs, *rows[1:]])))
+        def on_block(rows: EncodedRows) -> gather.Tally:
+            likelihood = Likelihood(family, Sample(family, rows.values, rows.repeats), 1)
+            log_density = likelihood.per_row("log_density", estimate)
+            log_density[rows.repeats == 0] = np.inf
+            beside = np.column_stack([log_density, rows.repeats, rows.places])
+            return gather.lowest(size, (rows.values, beside))
 
         fold = partial(reduce, partial(gather.lowest, size))
-        values, rest = self._reduce(on_block, fold, row_cost)
-        return Drawn(values[used := rest[:, 1] > 0], rest[used, 1], rest[used, 2])
+        values, beside = self._reduce(on_block, fold, row_cost)
+        _, repeats, places = beside.T
+        used = repeats > 0
+        return EncodedRows(values[used], repeats[used], places[used])
 
-    def sample(self, drawn: Drawn, n: float) -> Sample:
-        """Of these rows, with their repeats scaled to sum to n."""
+    def sample(self, drawn: EncodedRows, n: float) -> Sample:
+        """The sample of these rows, with their repeats scaled to sum to n."""
         rows, repeats = distinct_rows(drawn.values, drawn.repeats)
         scaled = repeats * (n / repeats.sum())
         return Sample(self.family, drawn.values[rows], scaled, self.meaning, self.unit)
@@ -108,7 +122,8 @@ def stream_of(dataset: Dataset, family: Family, values: Array, drawn: WeightedRo
         return [rows.repeats.sum(), constant, int((rows.repeats == 0).sum())]
 
     n, constant, n_empty = dataset.reduce(on_block, added, block_rows(values.shape[1]))
-    drawn.table.select(family.columns).refuse_empty(seen := family.observed(values))
+    seen = family.observed(values)
+    drawn.table.select(family.columns).refuse_empty(seen)
     used = seen.any(axis=1)
     return Stream(
         family,
@@ -116,69 +131,81 @@ def stream_of(dataset: Dataset, family: Family, values: Array, drawn: WeightedRo
         float(constant),
         dataset.meaning,
         unit if dataset.meaning is Meaning.FRACTIONS else 1,
-        Drawn(values[used], drawn.weights[used] / unit, drawn.places[used]),
+        EncodedRows(values[used], drawn.weights[used] / unit, drawn.places[used]),
         dataset,
         partial(_encoded, family, unit, n_empty > 0),
     )
 
 
 @dataclass(frozen=True, eq=False)
-class Streamed(Likelihood):
-    """Its sums and climbs are of all the ``stream``. For the rest, its ``sample`` stands in."""
+class StreamedLikelihood(Likelihood):
+    """Its E steps and derivatives use the whole ``stream``. Elsewhere its ``sample`` stands in."""
 
     stream: Stream = field(kw_only=True)
-    _last: dict[bytes, list[Array]] = field(default_factory=dict, init=False)
+    _last_second_order: dict[bytes, list[Array]] = field(default_factory=dict, init=False)
 
     def row_cost(self, k: int) -> int:
-        return self.cost(k) // len(self.sample.repeats)
+        """The multiply-adds of one EM step, for each row."""
+        return self.step_cost(k) // len(self.sample.repeats)
 
-    def _sums(self, roots: Array, theta: Array, given: Array | None = None) -> list[Any]:
-        assert given is None
-        return sums_of_each([(self, Estimate(roots, theta))])[0]
+    def _e_step(
+        self, roots: Array, theta: Array, responsibilities: Array | None = None
+    ) -> list[Any]:
+        assert responsibilities is None
+        (expectation,) = e_steps([(self, Estimate(roots, theta))])
+        return list(expectation)
 
     def second_order(self, estimate: Estimate, chart: Chart, places: Any) -> list[Array]:
-        """The last one is kept, since a climb, the NIC and the sandwich all end at one point."""
+        """The last result is kept, since a climb, the NIC and the sandwich all need the same."""
         family, k = self.family, estimate.k
 
         def work(rows: Sample) -> list[Array]:
             return Likelihood(family, rows, 1).second_order(estimate, chart, places)
 
-        if (key := estimate.roots.tobytes() + estimate.theta.tobytes()) not in self._last:
-            self._last.clear()
+        key = estimate.roots.tobytes() + estimate.theta.tobytes()
+        if key not in self._last_second_order:
+            self._last_second_order.clear()
             cost = 2 * self.row_cost(k) + family.n_parameters(k) ** 2
-            self._last[key] = self.stream.total(work, cost)
-        return [sums.copy() for sums in self._last[key]]
+            self._last_second_order[key] = self.stream.total(work, cost)
+        return [sums.copy() for sums in self._last_second_order[key]]
 
-    def _climb(self, estimate: Estimate, given: Array | None = None) -> native.Climb:
-        return native.Climb(
-            self._passes(estimate, slice(1), None), partial(self._sums, given=given)
-        )
+    def _climb(self, estimate: Estimate, responsibilities: Array | None = None) -> native.Climb:
+        e_step = partial(self._e_step, responsibilities=responsibilities)
+        return native.Climb(self._passes(estimate, slice(1)), e_step)
 
-    def maximised(self, estimate: Estimate, sums: list[Any]) -> Estimate | None:
-        """The M step from the point's ``sums``. None if that leaves the family."""
-        climb = native.Climb(self._passes(estimate, slice(1), None), lambda *_: sums)
-        after = (parts := climb.steps(*estimate[:2], 1)) and Estimate(*parts)
-        is_sound = (
-            after and self.status(after) == native.Status.VALID and not self.degenerate(after)
-        )
-        return after if is_sound else None
+    def m_step(self, estimate: Estimate, expectation: Expectation) -> Estimate | None:
+        """The M step that follows this E step, or None if its result is degenerate or invalid."""
+        climb = native.Climb(self._passes(estimate, slice(1)), lambda *_: list(expectation))
+        parameters = climb.steps(estimate.roots, estimate.theta, 1)
+        if parameters is None:
+            return None
+        after = Estimate(*parameters)
+        if self.status(after) != native.Status.VALID or self.is_degenerate(after):
+            return None
+        return after
 
 
-def of_each(
-    fits: Sequence[tuple[Streamed, Estimate]], work: Callable[[Likelihood, Estimate], list[Any]]
+def totals_of_each(
+    fits: Sequence[tuple[StreamedLikelihood, Estimate]],
+    work: Callable[[Likelihood, Estimate], list[Any]],
 ) -> list[Any]:
-    """The sums of ``work`` for each mixture in turn, from one reading of their stream."""
-    light = [(likelihood.family, estimate) for likelihood, estimate in fits]
+    """The sums of ``work`` for each mixture in turn, in one list, from one pass."""
+    # The work is sent to Dask's workers, so it refers to the families and not to the stream.
+    mixtures = [(likelihood.family, estimate) for likelihood, estimate in fits]
 
     def on_block(rows: Sample) -> list[Any]:
-        return [
-            x for family, estimate in light for x in work(Likelihood(family, rows, 1), estimate)
-        ]
+        sums = []
+        for family, estimate in mixtures:
+            sums += work(Likelihood(family, rows, 1), estimate)
+        return sums
 
     cost = sum(likelihood.row_cost(estimate.k) for likelihood, estimate in fits)
-    return fits[0][0].stream.total(on_block, cost)
+    first_likelihood, _ = fits[0]
+    return first_likelihood.stream.total(on_block, cost)
 
 
-def sums_of_each(fits: Sequence[tuple[Streamed, Estimate]]) -> list[list[Any]]:
-    flat = of_each(fits, lambda likelihood, estimate: list(likelihood.sums(estimate)))
-    return [flat[start : start + 3] for start in range(0, len(flat), 3)]
+def e_steps(fits: Sequence[tuple[StreamedLikelihood, Estimate]]) -> list[Expectation]:
+    """An E step for each mixture, from one reading of the stream."""
+    sums = totals_of_each(fits, lambda likelihood, estimate: list(likelihood.e_step(estimate)))
+    width = len(Expectation._fields)
+    return [Expectation(*sums[start : start + width]) for start in range(0, len(sums), width)]

@@ -1,4 +1,13 @@
-"""The table of a mixture's parameters, with their standard errors and intervals."""
+"""The table of a mixture's parameters, with their standard errors and intervals.
+
+The table has a *line* for each number that is estimated. ``Lines`` lists those numbers in the
+data's units, and lays out the table. ``uncertainty.py`` finds their ``Errors``.
+
+References
+----------
+Satterthwaite, F. E. (1946). An approximate distribution of estimates of variance components.
+Biometrics Bulletin 2, 110–114.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,11 +31,11 @@ if TYPE_CHECKING:
 class Errors(NamedTuple):
     """What a method found. The arrays have a number for each line of the summary."""
 
-    method: str  # "none" where no interval would be honest
-    reason: str  # why this method, and whatever else a reader should know
+    method: str  # It is "none" where no interval would be honest.
+    reason: str  # Why this method was taken, and whatever else a reader should know.
     stderr: Array
-    bounds: Array | None = None  # (2, ·). Otherwise they follow from ``stderr``,
-    rows: Array | None = None  # and the rows that it was learnt from
+    bounds: Array | None = None  # (2, ·). Without them, the intervals are Wald's.
+    rows: Array | None = None  # The rows behind each error, for Wald's degrees of freedom.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,24 +47,25 @@ class Lines:
 
     @cached_property
     def _entries(self) -> list[Entry]:
+        """The entries of one component."""
         return list(optional.entries(self.family, self.estimate.theta))
 
     @cached_property
     def entries(self) -> list[Entry]:
+        """The entry of each line."""
         weights = [Entry("weight", (), SHARE)] * len(self.estimate.roots)
         return weights + [entry for entry in self._entries for _ in self.estimate.theta]
 
     @cached_property
     def components(self) -> NDArray[np.intp]:
-        """Noise is −1."""
-        own = np.arange(self.estimate.k)
-        return np.concatenate(
-            [own, np.full(int(self.estimate.noise), -1), *[own] * len(self._entries)]
-        )
+        """The component of each line, which is −1 for the noise."""
+        components = np.arange(self.estimate.k)
+        of_weights = np.append(components, -1) if self.estimate.noise else components
+        return np.concatenate([of_weights, np.tile(components, len(self._entries))])
 
     @cached_property
     def _places(self) -> NDArray[np.intp]:
-        """Of the entries, among all the numbers of ``family.parameters`` in a row."""
+        """Each line's index among the weights and the flattened ``family.parameters``."""
         start = len(self.estimate.roots)
         numbering: dict[str, Any] = {}
         for name, value in self.family.parameters(self.estimate.theta).items():
@@ -65,6 +75,7 @@ class Lines:
         return np.concatenate([np.arange(len(self.estimate.roots)), *own])
 
     def values(self, estimate: Estimate) -> Array:
+        """The number on each line, for any estimate of the same size."""
         own = (value.ravel() for value in self.family.parameters(estimate.theta).values())
         return np.asarray(np.concatenate([estimate.weights, *own])[self._places])
 
@@ -74,16 +85,18 @@ class Lines:
 
     @cached_property
     def limits(self) -> Array:
-        """(2, ·). A user's family may mean something else by a name, and is then left free."""
-        low, high = limits = np.array([entry.limits for entry in self.entries], float).T
-        return np.where(
-            (low <= self.estimates) & (self.estimates <= high), limits, np.c_[list(REAL)]
-        )
+        """The least and the greatest value that each line can have, (2, ·).
+
+        A user's family may mean something else by a name. A value outside its limits gets none.
+        """
+        limits = np.array([entry.limits for entry in self.entries], float).T
+        is_within = (limits[0] <= self.estimates) & (self.estimates <= limits[1])
+        return np.where(is_within, limits, np.array(REAL)[:, None])
 
     def of_components(self, flags: Flags) -> Flags:
         """Which lines are parameters, not weights, of the flagged components."""
-        own = flags[self.components]
-        return np.asarray(own & (np.arange(len(own)) >= len(self.estimate.roots)))
+        is_parameter = np.arange(len(self.components)) >= len(self.estimate.roots)
+        return np.asarray(flags[self.components] & is_parameter)
 
     def name(self, line: int) -> str:
         entry = self.entries[line]
@@ -92,7 +105,7 @@ class Lines:
         return f"the {what} of component {self.components[line]}"
 
     def _wald(self, errors: Errors, level: float) -> Array:
-        """Symmetric in the logarithm of what is positive, and in the logit of a share.
+        """Intervals (2, ·) that are symmetric in the log of a positive value or a share's logit.
 
         A standard error from m rows is itself uncertain. So the quantile is Student's, with
         Satterthwaite's degrees of freedom, which for one mean gives the t interval.
@@ -100,12 +113,14 @@ class Lines:
         stderr, m = errors.stderr, np.maximum(np.asarray(errors.rows), 2)
         degrees = 2 * (m - 1) / np.array([entry.kurtosis - 1 for entry in self.entries])
         quantile = stdtrit(np.maximum(degrees, 1), (1 + level) / 2) * np.sqrt(m / (m - 1))
-        x, (low, high) = self.estimates, self.limits
-        reach = np.outer([-1, 1], quantile * stderr)
+        x = self.estimates
+        low, high = self.limits
+        margin = np.outer([-1, 1], quantile * stderr)
         with np.errstate(all="ignore"):
-            positive, share = x * np.exp(reach / x), expit(logit(x) + reach / (x * (1 - x)))
-        kinds = [stderr == 0, high == 1, low == 0]
-        return np.asarray(np.select(kinds, [x, share, positive], x + reach))
+            on_log_scale = x * np.exp(margin / x)
+            on_logit_scale = expit(logit(x) + margin / (x * (1 - x)))
+        cases = [stderr == 0, high == 1, low == 0]
+        return np.asarray(np.select(cases, [x, on_logit_scale, on_log_scale], x + margin))
 
     def frame(self, errors: Errors, level: float) -> "pd.DataFrame":
         import pandas as pd

@@ -1,5 +1,10 @@
 """Standard errors and intervals: by the sandwich, and by the bootstrap where that fails.
 
+The sandwich estimates the covariance of the parameters as H⁻¹DH⁻¹, with the H and D of
+``information.py``. It holds even if the model is wrong (White 1982), and under design weights
+(Binder 1983). It needs a regular maximum, so it fails on or near a boundary and where components
+overlap so much that H is nearly singular. The bootstrap then refits the mixture to resampled rows.
+
 References
 ----------
 White, H. (1982). Maximum likelihood estimation of misspecified models. Econometrica 50, 1–25.
@@ -11,35 +16,47 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rbbm._progress import Report
 from rbbm.families import optional
 from rbbm.families.entries import POSITIVE, SHARE
 from rbbm.kernels.checks import Array
 from rbbm.kernels.weights import Meaning
-from rbbm.mixture.climb import climb
+from rbbm.mixture.climb import climb, lifted_off_boundary
 from rbbm.mixture.estimate import Estimate
-from rbbm.mixture.information import MAX_PARAMETERS, expand
+from rbbm.mixture.information import MAX_PARAMETERS, Expansion, expand
 from rbbm.mixture.likelihood import Likelihood, per_row
 from rbbm.mixture.summary import Errors, Lines
 
-_STEP = 1e-2  # of central differences, in standard errors as they would be with the labels known
-_TINY_STEP = 1e-5  # of forward differences, in true standard errors
+# The delta method takes central differences over this many standard errors, as those would be with
+# the labels known.
+_STEP = 1e-2
+# The responsibilities take forward differences, which need this smaller share of a standard error.
+_TINY_STEP = 1e-5
+# Responsibilities are held for many estimates at once, so the rows go in blocks of this many.
 _BLOCK_ROWS = 2048
-_SINGULAR = 1e-11  # an eigenvalue of H, whose diagonal is about one
-# H is nearly singular if along its weakest direction it keeps under this share of the information,
-# and that of fewer labelled rows than this. There the bootstrap covered better in simulations.
-_WEAK, _LEAST_INFORMATION = 0.25, 30
+# H has a diagonal of about 1, so an eigenvalue below this is only rounding.
+_SINGULAR = 1e-11
+# H is nearly singular if some direction keeps less than this share of the information that known
+# labels would give. There the bootstrap covered better in simulations.
+_WEAK_SHARE = 0.25
+# Such a direction does no harm if it still has the information of this many labelled rows.
+_ENOUGH_LABELLED_ROWS = 30
 # Where the family fixes the variance, a sandwich below this share of H⁻¹ comes from a row that has
 # most of the trials or the precision, and so leaves no residual.
 _LEAST_OF_MODEL = 0.5
-_AT_LIMIT = 1e-12  # of a probability or a weight
-_NEAR_LIMIT = 0.5  # in standard errors. On a logarithmic scale, the interval then spans 2,500-fold
-_NO_SPREAD, _FEW_ROWS = 2.5, 20  # a component's rows: too few to vary, and to tell how much
-_EMPTY = 0.01  # the rows of a component that a resample has left out
-_BLEND = 1e-3  # of each row, shared among all components, which lifts a start off its boundary
-_TOL = 1e-7  # of the log-likelihood, as in a fit's own search
+# EM only approaches 0 and 1, so a probability or a weight this near them counts as on the boundary.
+_AT_LIMIT = 1e-12
+# At this many standard errors from a boundary, an interval on the log scale spans 2,500-fold.
+_NEAR_LIMIT = 0.5
+# A component with fewer rows than this shows no spread, so it gets no errors.
+_NO_SPREAD = 2.5
+# One with fewer than this shows its spread only roughly, so it gets a caution.
+_FEW_ROWS = 20
+# A resample that leaves a component fewer rows than this says nothing of its parameters.
+_EMPTY = 0.01
+# The resamples are fitted as precisely as the data were.
+_TOL = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,28 +74,34 @@ class FittedRows:
 
     @property
     def observed_repeats(self) -> Array:
-        """Those of the sample's rows, on the scale of the rows that were really seen."""
+        """The sample's repeats, on the scale of the rows that were really seen."""
         return self.likelihood.sample.repeats
 
     @property
-    def _rows(self) -> Array:
+    def _expected_rows(self) -> Array:
+        """n π_c, for each component and any noise."""
         return self.likelihood.sample.n * self.estimate.weights
 
     @cached_property
     def _rows_behind(self) -> Array:
-        """Of each line: its component's, or all for a weight and for what the components share."""
-        k, size = self.estimate.k, len(self.estimate.roots)
-        values = self.lines.estimates[size:].reshape(-1, k)
-        shared = np.isclose(values, values[:, :1], 1e-9, 0).all(axis=1, keepdims=True)
-        shared &= self._rows[:k].all()  # a spare component is a copy of another
-        n = self.likelihood.sample.n
-        return np.append(np.full(size, n), np.where(shared, n, self._rows[:k]))
+        """The rows behind each line: its component's, or all for a weight or a shared value."""
+        k, n_weights = self.estimate.k, len(self.estimate.roots)
+        n, own_rows = self.likelihood.sample.n, self._expected_rows[:k]
+        values = self.lines.estimates[n_weights:].reshape(-1, k)
+        is_shared = np.isclose(values, values[:, :1], 1e-9, 0).all(axis=1, keepdims=True)
+        if not own_rows.all():
+            # A spare component is a copy of another, so its values only look shared.
+            is_shared = np.zeros_like(is_shared)
+        return np.append(np.full(n_weights, n), np.where(is_shared, n, own_rows))
 
-    def _none(self, reason: str) -> Errors:
+    def _no_errors(self, reason: str) -> Errors:
         blank = np.full(len(self.lines.entries), np.nan)
         return Errors("none", reason, blank, rows=blank)
 
-    def _hopeless(self) -> str | None:
+    def _needs_bootstrap(self, reason: str) -> Errors:
+        return self._no_errors(reason)._replace(method="bootstrap")
+
+    def _why_no_errors(self) -> str | None:
         """Why neither method could give an honest interval."""
         if self.likelihood.sample.meaning is Meaning.FRACTIONS:
             return "the repeats were fractions, which give no number of rows"
@@ -91,90 +114,121 @@ class FittedRows:
             )
         return self.likelihood.sample.unidentified(self.estimate.k)
 
-    def _qualified(self, errors: Errors) -> Errors:
+    def _with_cautions(self, errors: Errors) -> Errors:
         """Both methods learn a spread from a component's own rows, so it must have some."""
-        rows, notes = self._rows[: self.estimate.k], [errors.reason]
-        if len(few := np.flatnonzero((rows >= _NO_SPREAD) & (rows < _FEW_ROWS))):
+        rows = self._expected_rows[: self.estimate.k]
+        notes = [errors.reason]
+        small = np.flatnonzero((rows >= _NO_SPREAD) & (rows < _FEW_ROWS)).tolist()
+        if small:
             notes.append(
-                f"component(s) {few.tolist()} hold under {_FEW_ROWS} rows, so their intervals may "
+                f"component(s) {small} hold under {_FEW_ROWS} rows, so their intervals may "
                 "be too narrow"
             )
-        if len(lone := np.flatnonzero(rows < _NO_SPREAD)):
-            notes.append(f"component(s) {lone.tolist()} hold two rows or fewer, and get no errors")
-        blank = np.where(self._rows_behind < _NO_SPREAD, np.nan, 0)
+        tiny = np.flatnonzero(rows < _NO_SPREAD).tolist()
+        if tiny:
+            notes.append(f"component(s) {tiny} hold two rows or fewer, and get no errors")
+        is_blank = self._rows_behind < _NO_SPREAD
         if (rows == 0).any():
             notes.append("the weights get none, since a spare component could share any of them")
-            blank[: len(self.estimate.roots)] = np.nan
-        bounds = None if errors.bounds is None else errors.bounds + blank
-        return errors._replace(reason="; ".join(notes), stderr=errors.stderr + blank, bounds=bounds)
+            is_blank[: len(self.estimate.roots)] = True
+        stderr = np.where(is_blank, np.nan, errors.stderr)
+        bounds = None if errors.bounds is None else np.where(is_blank, np.nan, errors.bounds)
+        return errors._replace(reason="; ".join(notes), stderr=stderr, bounds=bounds)
 
-    def _at_limit(self) -> NDArray[np.intp]:
+    def _lines_on_boundary(self) -> list[int]:
         """The lines whose estimates lie on a limit of their range, and are free to leave it."""
-        x, (low, high) = self.lines.estimates, self.lines.limits
-        on = (x == low) | ((high == 1) & (np.minimum(x, 1 - x) < _AT_LIMIT))
-        on[: len(self.estimate.roots)] &= len(self.estimate.roots) > 1
-        return np.flatnonzero(on & (low < high))
+        x = self.lines.estimates
+        low, high = self.lines.limits
+        on_limit = (x == low) | ((high == 1) & (np.minimum(x, 1 - x) < _AT_LIMIT))
+        if len(self.estimate.roots) == 1:
+            on_limit[0] = False  # A single weight cannot be anything but 1.
+        return list(np.flatnonzero(on_limit & (low < high)))
+
+    # The sandwich.
 
     def sandwich(self, forced: bool = False) -> Errors:
         """H⁻¹DH⁻¹, by the delta method. Where it fails, the method that is named is "bootstrap".
 
         If ``forced``, it is given wherever it exists.
         """
-        family, lines = self.likelihood.family, self.lines
+        reason = self._why_no_errors()
+        if reason:
+            return self._no_errors(reason)
+        reason = self._why_no_sandwich()
+        if reason:
+            return self._needs_bootstrap(reason)
 
-        def failed(reason: str) -> Errors:
-            return self._none(reason)._replace(method="bootstrap")
+        expansion = expand(self.likelihood, self.estimate)
+        n_coordinates = self.likelihood.family.n_parameters(self.estimate.k)
+        if self.likelihood.has_noise:
+            n_coordinates -= 1  # The volume of the noise is a parameter, but no coordinate.
+        if len(expansion.H) < n_coordinates:
+            return self._needs_bootstrap(
+                "a dispersion or the degrees of freedom lie on the boundary"
+            )
+        eigenvalues, eigenvectors = np.linalg.eigh(np.nan_to_num(expansion.H))
+        if not eigenvalues.min(initial=1) > _SINGULAR:
+            return self._needs_bootstrap(
+                "H is singular: the data do not fix some combination of the parameters"
+            )
 
-        if reason := self._hopeless():
-            return self._none(reason)
-        if optional.is_regularised(family):
-            return failed("the variances are held off zero, and H does not allow for that")
-        if (count := family.n_parameters(self.estimate.k)) > MAX_PARAMETERS:
-            return failed(
-                f"H takes at most {MAX_PARAMETERS:,} parameters, and the fit has {count:,}"
-            )
-        for line in self._at_limit():
-            return failed(
-                f"{lines.name(line)} lies on the boundary, at {lines.estimates[line]:.0f}"
-            )
-        here = expand(self.likelihood, self.estimate)
-        if len(here.H) < count - optional.has_noise(family):  # the volume of noise is no coordinate
-            return failed("a dispersion or the degrees of freedom lie on the boundary")
-        values, vectors = np.linalg.eigh(np.nan_to_num(here.H))
-        if not values.min(initial=1) > _SINGULAR:
-            return failed("H is singular: the data do not fix some combination of the parameters")
-        slopes = np.zeros((len(values), len(lines.entries)))
-        for slope, step in zip(slopes, _STEP * np.eye(len(values)), strict=True):
-            slope += (lines.values(here.moved(step)) - lines.values(here.moved(-step))) / (
-                2 * _STEP
-            )
-        units = np.abs(slopes).max(axis=0, initial=0) + 1e-300  # They keep the squares in range.
-        slopes /= units
-        influence = (vectors / values) @ (vectors.T @ slopes)
-        variances = (influence * (here.D @ influence)).sum(axis=0).clip(0)
-        modelled = (influence * slopes).sum(axis=0)
-        lifted = optional.is_bounded(family) & (variances < _LEAST_OF_MODEL * modelled)
-        stderr = units * np.sqrt(np.where(lifted, modelled, variances))
-        weak = values < min(_WEAK, _LEAST_INFORMATION / self.likelihood.sample.n)
-        axes = (vectors[:, weak] / np.sqrt(values[weak])).T
-        doubt = self._doubt(stderr, self._least_share([here.moved(_TINY_STEP * a) for a in axes]))
+        stderr, uses_model = self._delta_method(expansion, eigenvalues, eigenvectors)
+        doubt = self._doubt(stderr, self._weakest_share(expansion, eigenvalues, eigenvectors))
         if doubt and not forced:
-            return failed(doubt)
+            return self._needs_bootstrap(doubt)
         reason = (
             f"it was asked for, but {doubt}" if doubt else "H is regular, away from any boundary"
         )
-        if lifted.any():
+        if uses_model:
             reason += "; some errors are those of H⁻¹ alone, since the rows show too little spread"
-        return self._qualified(Errors("sandwich", reason, stderr, rows=self._rows_behind))
+        return self._with_cautions(Errors("sandwich", reason, stderr, rows=self._rows_behind))
 
-    def _least_share(self, moved: list[Estimate]) -> float:
-        """Of the information that known labels would give, along axes on which H is the identity.
+    def _why_no_sandwich(self) -> str | None:
+        """The reasons that can be seen without computing H."""
+        if self.likelihood.is_regularised:
+            return "the variances are held off zero, and H does not allow for that"
+        count = self.likelihood.family.n_parameters(self.estimate.k)
+        if count > MAX_PARAMETERS:
+            return f"H takes at most {MAX_PARAMETERS:,} parameters, and the fit has {count:,}"
+        on_boundary = self._lines_on_boundary()
+        if on_boundary:
+            name, value = self.lines.name(on_boundary[0]), self.lines.estimates[on_boundary[0]]
+            return f"{name} lies on the boundary, at {value:.0f}"
+        return None
 
-        Correlated columns make H weak too, and do no harm. What the labels add is 4 Σ ∂√r ∂√rᵀ.
+    def _delta_method(
+        self, expansion: Expansion, eigenvalues: Array, eigenvectors: Array
+    ) -> tuple[Array, bool]:
+        """√(gᵀH⁻¹DH⁻¹g) for each line's gradient g, and whether √(gᵀH⁻¹g) replaced any."""
+        gradients = np.zeros((len(eigenvalues), len(self.lines.entries)))
+        for i, step in enumerate(_STEP * np.eye(len(eigenvalues))):
+            above = self.lines.values(expansion.moved(step))
+            below = self.lines.values(expansion.moved(-step))
+            gradients[i] = (above - below) / (2 * _STEP)
+        units = np.abs(gradients).max(axis=0, initial=0) + 1e-300  # They keep the squares in range.
+        gradients /= units
+        influence = (eigenvectors / eigenvalues) @ (eigenvectors.T @ gradients)
+        robust = (influence * (expansion.D @ influence)).sum(axis=0).clip(0)
+        if not self.likelihood.is_bounded:
+            return units * np.sqrt(robust), False
+        modelled = (influence * gradients).sum(axis=0)
+        is_too_small = robust < _LEAST_OF_MODEL * modelled
+        return units * np.sqrt(np.where(is_too_small, modelled, robust)), bool(is_too_small.any())
+
+    def _weakest_share(
+        self, expansion: Expansion, eigenvalues: Array, eigenvectors: Array
+    ) -> float:
+        """The least share of the information of known labels that any weak direction of H keeps.
+
+        Correlated columns make H weak too, and do no harm. So the information that the labels would
+        add, 4 Σ ∂√r ∂√rᵀ, is computed along axes on which H is the identity.
         """
-        if not moved:
-            return 1
         family, sample = self.likelihood.family, self.likelihood.sample
+        is_weak = eigenvalues < min(_WEAK_SHARE, _ENOUGH_LABELLED_ROWS / sample.n)
+        if not is_weak.any():
+            return 1
+        axes = (eigenvectors[:, is_weak] / np.sqrt(eigenvalues[is_weak])).T
+        moved = [expansion.moved(_TINY_STEP * axis) for axis in axes]
         missing = np.zeros((len(moved), len(moved)))
         for start in range(0, len(sample.repeats), _BLOCK_ROWS):
             rows = slice(start, start + _BLOCK_ROWS)
@@ -187,89 +241,109 @@ class FittedRows:
             missing += slopes @ slopes.T
         return float(1 / (1 + np.linalg.eigvalsh(missing)[-1]))
 
-    def _doubt(self, stderr: Array, weakest: float) -> str | None:
-        information = weakest * self.likelihood.sample.n
-        if weakest < _WEAK and information < _LEAST_INFORMATION:
+    def _doubt(self, stderr: Array, weakest_share: float) -> str | None:
+        """Why the sandwich's intervals would cover badly, although it exists."""
+        information = weakest_share * self.likelihood.sample.n
+        if weakest_share < _WEAK_SHARE and information < _ENOUGH_LABELLED_ROWS:
             return (
                 "H is nearly singular: the components overlap so much that some combination of the "
                 f"parameters has the information of {information:.2g} labelled rows"
             )
         room = np.abs(self.lines.limits - self.lines.estimates).min(axis=0)
-        for line in np.flatnonzero(room < _NEAR_LIMIT * stderr).tolist():
-            return f"{self.lines.name(line)} lies within half a standard error of the boundary"
+        near = np.flatnonzero(room < _NEAR_LIMIT * stderr).tolist()
+        if near:
+            return f"{self.lines.name(near[0])} lies within half a standard error of the boundary"
         return None
 
-    def _start(self) -> Estimate:
-        """The fit, lifted off any boundary: EM could not leave one, and a resample may want to."""
-        if not len(self._at_limit()):
-            return self.estimate
-        given = self.likelihood.per_row("responsibilities", self.estimate)
-        given += _BLEND * (1 / len(self.estimate.roots) - given)
-        return self.likelihood.stepped(self.estimate, 1, given) or self.estimate
+    # The bootstrap.
 
-    def _resampled(self, start: Estimate, rng: np.random.Generator) -> Array | None:
+    def _resample(self, rng: np.random.Generator) -> Likelihood:
         """Each observed row is equally likely to be drawn, and keeps its design weight."""
-        sample, n = self.likelihood.sample, self.likelihood.sample.n
+        sample = self.likelihood.sample
         weights = np.ones(len(sample.repeats))
         if sample.squares is not None:
             weights = (sample.squares / sample.repeats).clip(1e-100)
         n_rows = sample.repeats / weights
         repeats = weights * rng.multinomial(max(round(n_rows.sum()), 1), n_rows / n_rows.sum())
         drawn = sample.with_rows(sample.values[repeats > 0], repeats[repeats > 0])
-        likelihood = replace(self.likelihood, sample=drawn)
-        for estimate in climb(likelihood, [start], _TOL):
-            rounded = optional.on_boundary(
-                likelihood.family, estimate.theta, likelihood.sums(estimate).statistics
-            )
-            estimate = estimate._replace(theta=next(rounded, estimate.theta))
-            empty = self.lines.of_components(n * estimate.weights < _EMPTY)
-            return np.where(empty, np.nan, self.lines.values(estimate))
-        return None
+        return replace(self.likelihood, sample=drawn)
+
+    def _refitted(self, resample: Likelihood, start: Estimate) -> Array | None:
+        """The number on each line in the fit to a resample, or None if that is degenerate."""
+        maxima = climb(resample, [start], _TOL)
+        if not maxima:
+            return None
+        estimate = maxima[0]
+        statistics = resample.e_step(estimate).statistics
+        on_boundary = optional.on_boundary(resample.family, estimate.theta, statistics)
+        estimate = estimate._replace(theta=next(on_boundary, estimate.theta))
+        is_empty = self.likelihood.sample.n * estimate.weights < _EMPTY
+        return np.where(self.lines.of_components(is_empty), np.nan, self.lines.values(estimate))
 
     def _for_no_events(self, bounds: Array, level: float) -> Array:
-        """No resample can show an event that never happened. So an interval reaches at least as far
-        as the exact one for no event in the component's expected trials or exposure.
+        """The bounds, widened since no resample can show an event that never happened.
+
+        An interval reaches at least as far as the exact one for no event in the component's
+        expected trials or exposure.
         """
-        family, events = self.likelihood.family, -np.log((1 - level) / 2)
-        exposures = optional.exposures(family, self.likelihood.sums(self.estimate).statistics)
+        most_events = -np.log((1 - level) / 2)
+        statistics = self.likelihood.e_step(self.estimate).statistics
+        exposures = optional.exposures(self.likelihood.family, statistics)
         for i, (entry, c) in enumerate(zip(self.lines.entries, self.lines.components, strict=True)):
-            if (own := exposures.get(entry.parameter)) is not None:
-                rate = events / max(own[c, entry.place[0] % own.shape[1]], 1e-300)
-                if entry.limits == POSITIVE:
-                    bounds[1, i] = max(bounds[1, i], rate)
-                elif entry.limits == SHARE:
-                    bounds[:, i] = (
-                        min(bounds[0, i], np.exp(-rate)),
-                        max(bounds[1, i], -np.expm1(-rate)),
-                    )
+            if entry.parameter not in exposures:
+                continue
+            exposure = exposures[entry.parameter][c]  # One number may serve all the columns.
+            rate = most_events / max(exposure[entry.place[0] % len(exposure)], 1e-300)
+            if entry.limits == POSITIVE:
+                bounds[1, i] = max(bounds[1, i], rate)
+            elif entry.limits == SHARE:
+                bounds[0, i] = min(bounds[0, i], np.exp(-rate))
+                bounds[1, i] = max(bounds[1, i], -np.expm1(-rate))
         return bounds
 
     def bootstrap(
         self, reason: str, count: int, level: float, rng: np.random.Generator, report: Report
     ) -> Errors:
-        """Percentiles of the fits to resampled rows. They start from the fit, for its labels."""
-        if hopeless := self._hopeless():
-            return self._none(hopeless)
-        start, fits = self._start(), []
+        """Percentile intervals from ``count`` resamples.
+
+        Every fit starts from this one, so that its components keep their order.
+        """
+        why_not = self._why_no_errors()
+        if why_not:
+            return self._no_errors(why_not)
+        start = self.estimate
+        if self._lines_on_boundary():
+            start = lifted_off_boundary(self.likelihood, start)
+        fits = []
         for done in range(count):
-            if (values := self._resampled(start, rng)) is not None:
+            values = self._refitted(self._resample(rng), start)
+            if values is not None:
                 fits.append(values)
             report(f"{done + 1} of {count} resamples")
-        if lost := count - len(fits):
-            reason += f"; the fits to {lost} of {count} resamples were degenerate"
-        if lost > count / 2:
-            return self._none(reason)
-        table = np.array(fits)
-        stderr, bounds = np.full(table.shape[1], np.nan), np.full((2, table.shape[1]), np.nan)
-        seen = np.isfinite(table).sum(axis=0) > 1
-        units = np.nanmax(np.abs(table[:, seen]), axis=0) + 1e-300
-        stderr[seen] = units * np.nanstd(table[:, seen] / units, axis=0, ddof=1)
-        tails = (1 - level) / 2, (1 + level) / 2
-        bounds[:, seen] = np.nanquantile(table[:, seen], tails, axis=0, method="weibull")
-        bounds = np.sort([*bounds, self.lines.estimates + 0 * stderr], axis=0)[::2]
-        return self._qualified(
-            Errors("bootstrap", reason, stderr, self._for_no_events(bounds, level))
-        )
+        n_degenerate = count - len(fits)
+        if n_degenerate:
+            reason += f"; the fits to {n_degenerate} of {count} resamples were degenerate"
+        if n_degenerate > count / 2:
+            return self._no_errors(reason)
+
+        stderr, bounds = _spread_and_percentiles(np.array(fits), level)
+        # An interval always holds its estimate.
+        estimates = self.lines.estimates
+        bounds = np.array([np.minimum(bounds[0], estimates), np.maximum(bounds[1], estimates)])
+        bounds = self._for_no_events(bounds, level)
+        return self._with_cautions(Errors("bootstrap", reason, stderr, bounds))
+
+
+def _spread_and_percentiles(table: Array, level: float) -> tuple[Array, Array]:
+    """Each column's standard deviation and interval, which are NaN without two finite values."""
+    stderr = np.full(table.shape[1], np.nan)
+    bounds = np.full((2, table.shape[1]), np.nan)
+    seen = np.isfinite(table).sum(axis=0) > 1
+    units = np.nanmax(np.abs(table[:, seen]), axis=0) + 1e-300  # They keep the squares in range.
+    stderr[seen] = units * np.nanstd(table[:, seen] / units, axis=0, ddof=1)
+    tails = (1 - level) / 2, (1 + level) / 2
+    bounds[:, seen] = np.nanquantile(table[:, seen], tails, axis=0, method="weibull")
+    return stderr, bounds
 
 
 class SampleOfStream(FittedRows):
@@ -285,9 +359,8 @@ class SampleOfStream(FittedRows):
     ) -> Errors:
         """The sample's own maximum varies as that of all the rows would, about another centre."""
         maxima = climb(self.likelihood, [self.estimate], _TOL)
-        near = FittedRows(
-            self.likelihood, next(iter(maxima), self.estimate), self.is_maximum, False
-        )
+        centre = maxima[0] if maxima else self.estimate
+        near = FittedRows(self.likelihood, centre, self.is_maximum, of_any_size=False)
         rows = len(self.likelihood.sample.repeats)
         reason += f"; the resamples have the data's size, but are drawn from {rows:,} of its rows"
         found = near.bootstrap(reason, count, level, rng, report)

@@ -29,14 +29,19 @@ from rbbm.sampling.evidence import Evidence
 from rbbm.selection.coefficients import Coefficients, singular_bics
 from rbbm.selection.integrals import COLUMNS, Integrals
 from rbbm.selection.overdispersion import overdispersion
-from rbbm.selection.stepwise import PLANS, Fits, chosen_size
+from rbbm.selection.stepwise import STOPPING_RULES, FitSequence, chosen_size
 
-CORRECTED = "corrected_bic"  # The default for measurements, which is the BIC but on tiny tables.
-SWEPT = "bic", "icl", "nic"  # These choose the covariance model too. For the others the BIC does.
+# This is the default for measurements. It differs from the BIC only on tiny tables.
+CORRECTED = "corrected_bic"
+# These criteria choose the covariance model too. For the others the BIC does.
+SWEPT = "bic", "icl", "nic"
 CRITERIA = "auto", *SWEPT, "bootstrap", "sbic", "evidence", "wbic"
-USUAL_MOST = 100  # The most components, where the user sets no limit.
-_MOST_SCORED = 8  # The same, for the criteria that are dear or that may never turn down.
-_PATIENCE = 2  # The sizes past the best that get a singular BIC, an evidence or a WBIC.
+# Where the user sets no limit, the search stops at this many components, which few data reach.
+USUAL_MOST = 100
+# The singular BIC, the evidence and the WBIC are costly or may never turn down, so they stop here.
+_MOST_SCORED = 8
+# One more component may not help where two do, so this many sizes past the best are scored.
+_PATIENCE = 2
 
 _Columns = dict[int, dict[str, Any]]
 """For each size, what a criterion adds to its rows in the table of candidates."""
@@ -45,14 +50,15 @@ _Columns = dict[int, dict[str, Any]]
 class _Ranking(NamedTuple):
     candidates: list[Candidate]  # The chosen one is first.
     columns: _Columns
-    beyond: Message | str | None  # Why no more components were taken, if there may be more.
+    why_no_more: Message | str | None  # Why no more components were taken, if there may be more.
     diagnostics: Sequence[Diagnostic] = ()
 
 
 def _compared(
     candidates: list[Candidate], criterion: str, columns: _Columns | None = None
 ) -> Comparison:
-    known = tuple(dict((columns or {}).get(candidate.k, {})) for candidate in candidates)
+    columns = columns or {}
+    known = tuple(dict(columns.get(candidate.k, {})) for candidate in candidates)
     if criterion == CORRECTED:
         for row, candidate in zip(known, candidates, strict=True):
             row[criterion] = candidate.corrected_bic
@@ -62,11 +68,15 @@ def _compared(
 def doubts_of_given_size(sample: Sample, k: int, used: int) -> list[Diagnostic]:
     """Where k components were asked for, and so many are ``used``."""
     found = []
-    if reason := sample.unidentified(k):
+    reason = sample.unidentified(k)
+    if reason:
         found.append(Diagnostic(Kind.NOT_IDENTIFIED, reason))
     if used < k:
-        text = f"{used} component(s) fit as well as any number, so the other {k - used} have the "
-        found.append(Diagnostic(Kind.SPARE_COMPONENTS, f"{text}weight 0"))
+        text = (
+            f"{used} component(s) fit as well as any number, so the other {k - used} have the "
+            "weight 0"
+        )
+        found.append(Diagnostic(Kind.SPARE_COMPONENTS, text))
     return found
 
 
@@ -76,30 +86,35 @@ def may_be_more(k: int, reason: Message | str) -> Diagnostic:
 
 
 def doubts_of_chosen_size(
-    sample: Sample, k: int, most: int, beyond: Message | str | None
+    sample: Sample, k: int, most: int, why_no_more: Message | str | None
 ) -> list[Diagnostic]:
     """What other than the criterion may have decided on k components."""
     found = []
-    if k == most > 1:
+    if k == most and k > 1:
         message = Message("a cap decided on {k} components: raise {max_components}", k=k)
         found.append(Diagnostic(Kind.STOPPED_BY_CAP, message))
-    elif k < most and beyond:
-        found.append(may_be_more(k, beyond))
+    elif k < most and why_no_more:
+        found.append(may_be_more(k, why_no_more))
     copies_matter = sample.meaning is not Meaning.DESIGN and not optional.is_bounded(sample.family)
-    if k > 1 and copies_matter and (text := copied_rows(sample.values, sample.n)):
-        found.append(Diagnostic(Kind.COPIED_ROWS, text))
+    if k > 1 and copies_matter:
+        text = copied_rows(sample.values, sample.n)
+        if text:
+            found.append(Diagnostic(Kind.COPIED_ROWS, text))
     return found
 
 
 def _of_integrals(criterion: str, found: dict[int, Evidence]) -> tuple[_Columns, list[Diagnostic]]:
+    """The table's columns for the evidence or the WBIC, and any doubt about their sampler."""
     name = COLUMNS[criterion]
     columns: _Columns = {
         k: {name: own.value, f"{name}_stderr": own.stderr, f"{criterion}_converged": own.converged}
         for k, own in found.items()
     }
     doubted = ", ".join(str(k) for k, own in found.items() if not own.converged)
+    if not doubted:
+        return columns, []
     text = f"the sampler did not converge for {doubted} components: distrust those values"
-    return columns, [Diagnostic(Kind.SIZE_IN_DOUBT, text)] if doubted else []
+    return columns, [Diagnostic(Kind.SIZE_IN_DOUBT, text)]
 
 
 def of_size(likelihood: Likelihood, k: int, criterion: str, report: Report) -> Choice:
@@ -107,33 +122,39 @@ def of_size(likelihood: Likelihood, k: int, criterion: str, report: Report) -> C
     sample = likelihood.sample
     integrals = Integrals.of(likelihood, [criterion]) if criterion in COLUMNS else None
     swept = criterion if criterion in SWEPT else "bic"
-    if not likelihood.is_bounded and k > (rows := len(sample.repeats)):
+    rows = len(sample.repeats)
+    if not likelihood.is_bounded and k > rows:
         raise error(
             "{n_components} is {k}, but {X} has only {rows} distinct sample(s)", k=k, rows=rows
         )
     sweep = Sweep(likelihood, range(k, k + 1), swept, report)
-    if candidates := sweep.run():
-        found = {k: integrals.at(k, seed=k)[criterion]} if integrals else {}
-        columns, doubts = _of_integrals(criterion, found) if found else ({}, [])
-        diagnostics = doubts_of_given_size(sample, k, k) + doubts
+    candidates = sweep.run()
+    if candidates:
+        diagnostics = doubts_of_given_size(sample, k, k)
+        columns = None
+        if integrals:
+            columns, doubts = _of_integrals(criterion, {k: integrals.at(k, seed=k)[criterion]})
+            diagnostics += doubts
         return Choice(candidates[0], _compared(candidates, swept, columns), diagnostics)
-    if not likelihood.is_bounded:
-        choice = regularised_choice(likelihood, k, report)
-        return choice._replace(
-            diagnostics=[*doubts_of_given_size(sample, k, k), *choice.diagnostics]
-        )
+
+    if not likelihood.is_bounded:  # Every fit of this size is degenerate.
+        regularised = regularised_choice(likelihood, k, report)
+        diagnostics = [*doubts_of_given_size(sample, k, k), *regularised.diagnostics]
+        return regularised._replace(diagnostics=diagnostics)
+
+    # Fewer components fit as well, so the others get the weight 0.
     best = sweep.largest()
-    return Choice(
-        best, _compared([best], swept), doubts_of_given_size(sample, k, best.k), k - best.k
-    )
+    diagnostics = doubts_of_given_size(sample, k, best.k)
+    return Choice(best, _compared([best], swept), diagnostics, n_spare=k - best.k)
 
 
 def regularised_choice(likelihood: Likelihood, k: int, report: Report) -> Choice:
-    """For a size at which every fit is degenerate."""
+    """A fit with its variances held off zero, for a size at which every other is degenerate."""
     fault = f"every fit of {k} component(s) is degenerate"
     advice = "take fewer components or a family with fewer parameters"
     found = []
-    if family := optional.regularised(likelihood.family):
+    family = optional.regularised(likelihood.family)
+    if family is not None:
         found = Sweep(replace(likelihood, family=family), range(k, k + 1), "bic", report).run()
     if not found:
         raise InputError(f"{fault}, as on too few rows or on tied values: {advice}")
@@ -146,49 +167,52 @@ def regularised_choice(likelihood: Likelihood, k: int, report: Report) -> Choice
 
 def _swept(likelihood: Likelihood, most: int, criterion: str, report: Report) -> _Ranking:
     sizes = range(likelihood.smallest.k, min(most, len(likelihood.sample.repeats)) + 1)
-    if not (candidates := Sweep(likelihood, sizes, criterion, report).run()):
+    candidates = Sweep(likelihood, sizes, criterion, report).run()
+    if not candidates:
         return _Ranking([], {}, None)
     if not math.isfinite(candidates[0].score(criterion)):
         raise InputError(f"the {criterion.upper()} of every candidate is undefined: use another")
     return _Ranking(candidates, {}, likelihood.sample.unidentified(candidates[0].k + 1))
 
 
-def _tested(fits: Fits, criterion: str) -> _Ranking:
+def _tested(fits: FitSequence, criterion: str) -> _Ranking:
     size = chosen_size(fits, criterion)
     candidates = [Candidate(fits.likelihood, estimate) for estimate in fits.found]
     candidates.sort(key=lambda candidate: (candidate.k != size.k, -candidate.bic))
     columns = {c.k: {"p_value": size.p_values.get(c.k, math.nan)} for c in candidates}
-    return _Ranking(candidates, columns, size.beyond)
+    return _Ranking(candidates, columns, size.why_no_more)
 
 
-def _scored(fits: Fits, score: Callable[[int], float]) -> _Ranking:
+def _scored(fits: FitSequence, score: Callable[[int], float]) -> _Ranking:
     """The sizes that the data can identify, by a score that may use the fits up to each."""
     scores: list[float] = []
-    beyond = None
+    why_no_more = None
     while not scores or len(scores) <= np.argmax(scores) + _PATIENCE:
         k = len(scores) + 1
-        if (beyond := fits.likelihood.sample.unidentified(k)) or not fits.of(k):
+        why_no_more = fits.likelihood.sample.unidentified(k)
+        if why_no_more or fits.of(k) is None:
             break
         scores.append(score(k))
     order = np.argsort(-np.array(scores), kind="stable")
     candidates = [Candidate(fits.likelihood, fits.found[i]) for i in order]
-    return _Ranking(candidates, {}, beyond if candidates[0].k == len(scores) else None)
+    is_largest_best = candidates[0].k == len(scores)
+    return _Ranking(candidates, {}, why_no_more if is_largest_best else None)
 
 
-def _by_singular_bic(fits: Fits) -> _Ranking:
+def _by_singular_bic(fits: FitSequence) -> _Ranking:
     coefficients, sample = Coefficients(fits.likelihood), fits.likelihood.sample
     values: dict[int, float] = {}
 
     def score(k: int) -> float:
         maxima = [fit.log_likelihood + sample.constant for fit in fits.found[:k]]
-        values[k] = float(
-            singular_bics(maxima, sample.n, coefficients.triangle(fits.found[:k]))[-1]
-        )
+        triangle = coefficients.triangle(fits.found[:k])
+        values[k] = float(singular_bics(maxima, sample.n, triangle)[-1])
         return values[k]
 
     ranking = _scored(fits, score)
     for k, row in enumerate(coefficients.triangle(fits.found), 1):
-        shown = row[: ranking.candidates[0].k][-1]
+        # The table shows λ for a truth of the chosen size, or of this size if that is smaller.
+        shown = row[min(k, ranking.candidates[0].k) - 1]
         ranking.columns[k] = {
             "sbic": values[k],
             "learning_coefficient": float(shown.value),
@@ -198,7 +222,7 @@ def _by_singular_bic(fits: Fits) -> _Ranking:
     return ranking
 
 
-def _by_integral(fits: Fits, integrals: Integrals, criterion: str) -> _Ranking:
+def _by_integral(fits: FitSequence, integrals: Integrals, criterion: str) -> _Ranking:
     found: dict[int, Evidence] = {}
 
     def score(k: int) -> float:
@@ -214,16 +238,18 @@ def _ranked(likelihood: Likelihood, most: int, criterion: str, report: Report) -
     if criterion in (*SWEPT, CORRECTED):
         return _swept(likelihood, most, criterion, report)
     integrals = Integrals.of(likelihood, [criterion]) if criterion in COLUMNS else None
-    if (
-        not likelihood.is_bounded
-    ):  # The BIC chooses the covariance model, and finds degenerate fits.
-        if not (swept := _swept(likelihood, most, "bic", report)).candidates:
+    if not likelihood.is_bounded:
+        # The BIC chooses the covariance model, and finds whether every fit is degenerate.
+        swept = _swept(likelihood, most, "bic", report)
+        if not swept.candidates:
             return swept
         likelihood = swept.candidates[0].likelihood
-    fits = Fits(likelihood, best_fits(likelihood), most, report)
+    fits = FitSequence(likelihood, best_fits(likelihood), most, report)
     if integrals:
         return _by_integral(fits, integrals, criterion)
-    return _tested(fits, criterion) if criterion in PLANS else _by_singular_bic(fits)
+    if criterion in STOPPING_RULES:
+        return _tested(fits, criterion)
+    return _by_singular_bic(fits)
 
 
 def of_best_size(
@@ -233,13 +259,14 @@ def of_best_size(
     most = most or (_MOST_SCORED if criterion in ("sbic", *COLUMNS) else USUAL_MOST)
     if criterion == "auto" and not likelihood.is_bounded:
         criterion = CORRECTED
-    candidates, columns, beyond, doubts = _ranked(likelihood, most, criterion, report)
+    candidates, columns, why_no_more, doubts = _ranked(likelihood, most, criterion, report)
     if not candidates:
         return regularised_choice(likelihood, likelihood.smallest.k, report)
     best = candidates[0]
     if criterion == CORRECTED and all(best.bic > other.bic - 1e-3 for other in candidates):
         # The correction made no difference, so the table need not show it.
-        criterion, candidates[1:] = "bic", sorted(candidates[1:], key=lambda other: -other.bic)
+        criterion = "bic"
+        candidates = [best, *sorted(candidates[1:], key=lambda other: -other.bic)]
     diagnostics = [*doubts, *overdispersion(candidates)]
-    diagnostics += doubts_of_chosen_size(likelihood.sample, best.k, most, beyond)
+    diagnostics += doubts_of_chosen_size(likelihood.sample, best.k, most, why_no_more)
     return Choice(best, _compared(candidates, criterion, columns), diagnostics)

@@ -1,4 +1,8 @@
-"""λ of a mixture of i components when the truth has j, and how far the value can be trusted.
+"""The learning coefficient λ of a mixture of i components when the truth has j.
+
+The singular BIC needs λ and its multiplicity, which together are called a *pair*. The i − j
+components that the truth does not need are called *spare*. Each value comes with its standing,
+which says whether it is exact.
 
 Priors are uniform. Near the truth, the Kullback information is at most a multiple of the squared
 error of the j components that match it, plus (Σ a δ²)² over the spare components, of weight a at
@@ -27,9 +31,11 @@ from rbbm.selection.singular_bic import sbic
 from rbbm.singular.families import mixture_pair
 from rbbm.singular.pairs import Pair
 
-_UNIFORM, _HALF = Fraction(1), Fraction(1, 2)
-# What spare Gaussians add to one true one, where that is not the formula's pair: by the covariance
-# model, the columns and the number of spare components. The tests resolve each.
+_HALF = Fraction(1, 2)
+# A Dirichlet prior with this parameter is uniform on the weights.
+_UNIFORM = Fraction(1)
+# These are what spare Gaussians add to one true one, where that is not the formula's pair. A key is
+# the covariance model, the number of columns and the number of spare components.
 _RESOLVED = {
     ("EII", 1, 1): Pair(Fraction(1, 6), 1),
     ("EII", 1, 2): Pair(Fraction(1, 3), 1),
@@ -38,7 +44,8 @@ _RESOLVED = {
     ("EEE", 2, 1): Pair(Fraction(1, 3), 1),
     ("EEE", 3, 1): Pair(_HALF, 2),
 }
-_TWO_SPARE_VARIANCES = Fraction(7, 8)  # on the line, they add at most this
+# In one column, two spare Gaussians with variances of their own add at most this.
+_TWO_SPARE_VARIANCES = Fraction(7, 8)
 
 
 class Coefficient(NamedTuple):
@@ -71,66 +78,83 @@ def _spare_pair(spare: int, free: int) -> Pair:
 
 
 def _spare_gaussians(code: str, d: int, free: int, spare: int, j: int) -> tuple[Pair, bool]:
-    """What they add to j true ones, and whether that is exact or an upper bound."""
-    formula, tied = _spare_pair(spare, free), free == d
-    if not spare or (tied and j > 1):
+    """What spare Gaussians add to j true ones, and whether that is exact or an upper bound.
+
+    ``code`` is the covariance model, and each component has ``free`` parameters in d columns.
+    """
+    formula = _spare_pair(spare, free)
+    share_covariance = free == d
+    if not spare or (share_covariance and j > 1):
         return formula, spare < j
-    if known := _RESOLVED.get((code, d, spare)):
-        return known, True
+    if (code, d, spare) in _RESOLVED:
+        return _RESOLVED[code, d, spare], True
     if d == 1:
-        two = _RESOLVED[code, 1, 2].value if tied else _TWO_SPARE_VARIANCES
-        return Pair(two + _spare_pair(spare - 2, free).value, 1), False
-    return formula, spare == 1 and (tied or d + 2 * (free - d) > 4)
+        first_two = _RESOLVED[code, 1, 2].value if share_covariance else _TWO_SPARE_VARIANCES
+        return Pair(first_two + _spare_pair(spare - 2, free).value, 1), False
+    return formula, spare == 1 and (share_covariance or d + 2 * (free - d) > 4)
 
 
 def _spare_class(trials: Array, free: NDArray[np.int64], j: int) -> Pair | None:
-    """What one more latent class adds to j, if it is known, from each column's sizes."""
+    """What one more latent class adds to j true ones, if that is known.
+
+    ``trials`` and ``free`` have the trials and the free probabilities of each column.
+    """
     if len(free) > 2 * j:
         return Pair(_HALF, 1)
     if len(free) != 2 or j > 1 or trials.min() > 1:
         return None
-    lone = (free == 1) & (trials[::-1] == 1)
-    return Pair(_HALF, 3 if free.max() == 1 else 1 + int(lone.any()))
+    if free.max() == 1:
+        return Pair(_HALF, 3)
+    is_binary_beside_one_trial = (free == 1) & (trials[::-1] == 1)
+    return Pair(_HALF, 2 if is_binary_beside_one_trial.any() else 1)
 
 
 class Coefficients:
-    """Those of one sample."""
+    """The learning coefficients of a family's mixtures, given what one sample's rows can reveal."""
 
     def __init__(self, likelihood: Likelihood) -> None:
-        self._family, self._sample = likelihood.family, likelihood.sample
+        self._family = likelihood.family
+        self._sample = likelihood.sample
         self._design = optional.design(self._family, self._sample.values)
         self._moments = optional.moments(self._family, self._sample.values)
+        # This is the number of parameters that a component has for itself, without its weight.
         self._free = self._family.n_parameters(2) - self._family.n_parameters(1) - 1
         self._dimensions: dict[int, int] = {}
 
     def dimension(self, k: int) -> int:
-        """Of the distributions that k components can give the rows."""
+        """The dimension of the set of distributions that k components can give the rows."""
         if k not in self._dimensions:
             self._dimensions[k] = self._family.n_parameters(k)
-            if design := self._design:
+            design = self._design
+            if design is not None:
                 full = n_parameters(k, int((design.outcomes - 1).sum()))
                 self._dimensions[k] -= full - dimension(design.trials, k, design.outcomes)
         return self._dimensions[k]
 
     def of(self, i: int, j: int, on_edge: bool = False) -> Coefficient:
-        """Half the dimension of model i is no bound on λ: a truth with few components lies on the
+        """λ of i components at a truth of j, which is ``on_edge`` if it has a rate of 0.
+
+        Half the dimension of model i is no bound on λ: a truth with few components lies on the
         edge of that model's distributions, where the prior vanishes. It is one if j components
         reach that dimension already, and with one parameter it is then attained, since every
         mixture that gives the true distribution is a regular point of the map to the moments.
         """
-        spare = (i - j) * (self.dimension(i) > self.dimension(j))
-        needed = 2 * j - (i == j)
+        spare = i - j if self.dimension(i) > self.dimension(j) else 0
+        moments_needed = 2 * j - 1 if i == j else 2 * j
         if self._free == 1:
-            needed = min(needed, max(self._moments.max(), 1))
-        added, exact = _spare_pair(spare, self._free), self._most(self._moments >= needed)
+            moments_needed = min(moments_needed, max(self._moments.max(), 1))
+        added = _spare_pair(spare, self._free)
+        exact = self._are_most_rows(self._moments >= moments_needed)
         if not exact:
-            added, exact = self._beyond_moments(spare, i, j) or (added, False)
+            known = self._beyond_moments(spare, i, j)
+            if known is not None:
+                added, exact = known
         value = Fraction(self.dimension(j), 2) + added.value
         if on_edge:
             return Coefficient(value, added.multiplicity, "approximate")
         return Coefficient(value, added.multiplicity, "exact" if exact else "upper bound")
 
-    def _most(self, rows: Flags) -> bool:
+    def _are_most_rows(self, rows: Flags) -> bool:
         """In the limit any fixed share of rows would do, but a few cannot stand for a share."""
         return bool(self._sample.repeats[rows].sum() >= self._sample.n / 2)
 
@@ -138,7 +162,9 @@ class Coefficients:
         """The pair that spare components add, where more is known than the moments tell."""
         family, design = self._family, self._design
         if isinstance(family, Gaussian) and not family.noise:
-            if not self._most(np.asarray(family.observed(self._sample.values).all(axis=1))):
+            if not self._are_most_rows(
+                np.asarray(family.observed(self._sample.values).all(axis=1))
+            ):
                 return None
             return _spare_gaussians(family.code, family.d, self._free, spare, j)
         if design is None or spare > 1:
@@ -147,7 +173,7 @@ class Coefficients:
         trials, free = design.trials[:, varied], design.outcomes[varied] - 1
         longest = np.minimum(trials.max(axis=0), 2 * i - 1)
         complete = (trials >= longest).all(axis=1) & (self._moments > 0)
-        if not (longest.all() and self._most(complete)):
+        if not (longest.all() and self._are_most_rows(complete)):
             return None
         known = _spare_class(longest, free, j) if spare else _spare_pair(0, self._free)
         return None if known is None else (known, True)

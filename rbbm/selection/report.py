@@ -27,7 +27,7 @@ from rbbm.families.categorical import Categorical
 from rbbm.families.product import parts_of
 from rbbm.kernels.blas import serial_blas
 from rbbm.mixture.candidates import Candidate
-from rbbm.selection.bootstrap import Plan, likelihood_ratio_test
+from rbbm.selection.bootstrap import StoppingRule, likelihood_ratio_test
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,9 +47,9 @@ def _entropy(fit: Candidate) -> float:
 def _p_value(smaller: Candidate, larger: Candidate, n_resamples: int) -> float:
     if not (n_resamples and smaller.k < larger.k and smaller.is_maximum and larger.is_maximum):
         return math.nan
-    plan = Plan(_EXCEEDANCES, n_resamples, shortcuts=False)
+    rule = StoppingRule(_EXCEEDANCES, n_resamples, shortcuts=False)
     return likelihood_ratio_test(
-        smaller.likelihood, smaller.estimate, larger.estimate, plan
+        smaller.likelihood, smaller.estimate, larger.estimate, rule
     ).p_value
 
 

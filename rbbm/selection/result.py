@@ -19,7 +19,7 @@ from rbbm.sampling.tempering import warn_unconverged
 from rbbm.selection.coefficients import Coefficient
 from rbbm.selection.report import table_of_sizes
 from rbbm.selection.sizes import Decision, Sizes
-from rbbm.selection.stepwise import PLANS
+from rbbm.selection.stepwise import STOPPING_RULES
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -136,13 +136,13 @@ class Selection:
     @property
     def posterior(self) -> Array:
         criterion = self.criterion
-        if criterion in PLANS:
+        if criterion in STOPPING_RULES:
             criterion = "evidence" if "evidence" in self.estimates else "bic"
         scores = np.where(self._sizes.repeated, -np.inf, self._sizes.scores(criterion))
         return np.asarray(softmax(scores))
 
     def __repr__(self) -> str:
-        tested = self.criterion in PLANS
+        tested = self.criterion in STOPPING_RULES
         share = "" if tested else f", posterior={self.posterior[self.best - 1]:.3f}"
         return (
             f"Selection(best={self.best} of 1 to {len(self.n_components)} components by "
@@ -209,5 +209,5 @@ class Selection:
                 f"{name}_converged": [estimate.converged for estimate in estimates]
                 for name, estimates in self.estimates.items()
             }
-            | ({"p_value": self.p_value} if self.criterion in PLANS else {})
+            | ({"p_value": self.p_value} if self.criterion in STOPPING_RULES else {})
         )

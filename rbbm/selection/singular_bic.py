@@ -1,4 +1,14 @@
-"""The singular BIC of Drton and Plummer, for any chain of nested models."""
+"""The singular BIC of Drton and Plummer, for any chain of nested models.
+
+The BIC charges half the number of parameters, which is too much for a model that is singular at the
+truth. The singular BIC charges the learning coefficient λ instead. That depends on the unknown
+truth, so it averages over the smaller models, with their own posterior probabilities.
+
+References
+----------
+Drton, M. and Plummer, M. (2017). A Bayesian information criterion for singular models. Journal of
+the Royal Statistical Society B 79, 323–380.
+"""
 
 import math
 from collections.abc import Sequence
@@ -54,12 +64,14 @@ def sbic(
     if maxima.ndim != 1:
         raise ValueError(f"log_likelihoods must have one dimension, not shape {maxima.shape}")
     check_finite(maxima, "log_likelihoods")
-    if (log_n := math.log(check_positive(n_samples, "n_samples"))) <= 0:
+    log_n = math.log(check_positive(n_samples, "n_samples"))
+    if log_n <= 0:
         raise ValueError(f"n_samples must be more than 1, not {n_samples}")
     size, top = len(maxima), maxima.max()
     lambdas = _rows(coefficients, size, "coefficients", 0)
-    ones = np.ones((size, size))
-    orders = _rows(ones if multiplicities is None else multiplicities, size, "multiplicities", 1)
+    if multiplicities is None:
+        multiplicities = np.ones((size, size))
+    orders = _rows(multiplicities, size, "multiplicities", 1)
     log_z = np.empty(size)
     for i in range(size):
         log_l = maxima[i] - top - lambdas[i] * log_n + (orders[i] - 1) * math.log(log_n)
@@ -68,6 +80,7 @@ def sbic(
 
 
 def _rows(triangle: Triangle, size: int, name: str, least: int) -> list[Array]:
+    """The checked rows of a triangle, in which row i has i + 1 entries of at least ``least``."""
     shape = f"{name} must have a row for each of the {size} models, with i + 1 entries in row i"
     try:
         rows = [np.array(row[: i + 1], float) for i, row in enumerate(triangle)]
@@ -76,7 +89,9 @@ def _rows(triangle: Triangle, size: int, name: str, least: int) -> list[Array]:
     if [row.shape for row in rows] != [(i + 1,) for i in range(size)]:
         raise ValueError(shape)
     for i, row in enumerate(rows):
-        for j in np.flatnonzero(~((row >= least) & (row < np.inf))):
+        is_valid = (row >= least) & (row < np.inf)
+        if not is_valid.all():
+            j = is_valid.argmin()
             raise ValueError(f"{name}[{i}][{j}] must be finite and at least {least}, not {row[j]}")
     return rows
 

@@ -25,7 +25,7 @@ from rbbm.selection import choice
 from rbbm.selection.coefficients import Coefficient, Coefficients, singular_bics
 from rbbm.selection.integrals import COLUMNS, Integrals
 from rbbm.selection.overdispersion import overdispersion
-from rbbm.selection.stepwise import Fits, chosen_size
+from rbbm.selection.stepwise import FitSequence, chosen_size
 
 _MANY_COLUMNS = (
     5  # From here on, a spare component gains more than the singular BIC charges for it.
@@ -178,7 +178,7 @@ def _decided(sizes: Sizes, criterion: str) -> Decision:
     beyond: Message | str | None
     if criterion == "bootstrap" or (criterion == "auto" and likelihood.is_bounded):
         distinct = [fit for k, fit in enumerate(sizes.fits, 1) if fit.k == k]
-        fits = Fits(likelihood, [fit.estimate for fit in distinct], len(sizes.fits), silent)
+        fits = FitSequence(likelihood, [fit.estimate for fit in distinct], len(sizes.fits), silent)
         best, p_values, beyond = chosen_size(fits, criterion)
         tested = sorted(distinct[: len(fits.found)], key=lambda fit: fit.k != best)
         diagnostics += overdispersion(tested)

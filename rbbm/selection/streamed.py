@@ -1,8 +1,14 @@
-"""The choice for streamed rows: a search on a sample, and then a contest on all the rows.
+"""The choice of a mixture for rows that are too many to hold.
 
-A pass is dear, so candidates take a few EM steps side by side on one reading of the rows, and only
-those that could still win are climbed. A sample misses small groups and slight ones. So the rows
-that the best fit explains worst join it, and further components are proposed from there.
+A pass over all the rows is costly, so most of the work is done on a sample:
+
+1. Search the sample in the usual way (``mixture/sweep.py``).
+2. Give its best candidates a few EM steps on all the rows, side by side on one reading of them.
+   Climb the first to its maximum, and then those others that could still beat it.
+3. A sample misses small groups and slight ones. So add the rows that the best fit explains worst to
+   the sample, and propose one more component from there. At the largest size that is allowed, move
+   a component instead. Repeat this for as long as the criterion rises.
+4. If the best fit has changed, try it with fewer components, and with other covariance models.
 """
 
 import math
@@ -18,38 +24,98 @@ from rbbm.diagnostics import Diagnostic, InputError, Message
 from rbbm.families import optional
 from rbbm.families.base import Family
 from rbbm.mixture.candidates import Candidate, Choice, Comparison
-from rbbm.mixture.climb import newton, ranked, rounding, tidied
+from rbbm.mixture.climb import lifted_off_boundary, newton, ranked, rounding_error, tidied
 from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.information import nic
 from rbbm.mixture.likelihood import Likelihood
 from rbbm.mixture.moves import Moves
-from rbbm.mixture.search import BRISK, Search
-from rbbm.mixture.stream import Stream, Streamed, of_each, sums_of_each
+from rbbm.mixture.search import QUICK, Search
+from rbbm.mixture.stream import Stream, StreamedLikelihood, e_steps, totals_of_each
 from rbbm.mixture.sweep import Sweep
 from rbbm.selection import choice
 from rbbm.selection.overdispersion import overdispersion
 
+# The other criteria need more than sums over blocks of rows.
 CRITERIA = "auto", "bic", "icl", "nic"
-_ENTRANTS, _HEAT_PASSES, _FINALISTS = 12, 3, 2
-_TRIAL_STEPS, _FINAL_STEPS = 4, 60  # of Newton's method, for a challenger and for the winner
-_EM_PER_NEWTON = 4  # steps, where EM stands in for it
-_DEAR_NEWTON = 40  # a square of the parameters over this many times a row's cost favours EM
-_TOL = 1e-6  # of the total log-likelihood, which leaves a thousandth of a standard error
-_LEAST_GAIN = 1e-3  # by which a challenger is another fit
-# What a fit to m of n rows loses on all of them is about p n / 2m. These multiples of that, and of
-# the gain of an EM step, bound what a candidate may still gain.
-_LOSS_BOUND, _STEP_BOUND = 3, 2
-_MOST_ADDED = 10  # components beyond the sample's choice, each of which costs some twenty passes
-_SEEDS, _SEED_ROWS = 6, 10  # new components at misfits, and the rows that each starts with
-_SAMPLE_STEPS, _SAMPLE_TOL = 100, 0.01
-_BLEND = 1e-3  # of each row, shared among all components, which lifts a start off its boundary
+
+# Each candidate adds to the cost of a pass, so only this many go on to all the rows.
+_MOST_CANDIDATES = 12
+# A short run has this many passes, which show both its log-likelihood and how fast that rises.
+_SHORT_RUN_PASSES = 3
+# A climb takes passes of its own, so at most this many short runs are climbed in one comparison.
+_MOST_CLIMBED = 2
+# A few steps of Newton's method show whether a candidate beats the best so far.
+_TRIAL_STEPS = 4
+# The best fit gets this many, which is enough to converge.
+_FINAL_STEPS = 60
+# Where EM stands in for Newton's method, it gets this many steps for each of those.
+_EM_PER_NEWTON = 4
+# EM stands in where the square of the parameters is over this many times a row's cost in EM.
+_COSTLY_NEWTON = 40
+# This tolerance in the total log-likelihood leaves an error of a thousandth of a standard error.
+_TOL = 1e-6
+# A candidate that gains less than this over the best so far is the same fit.
+_LEAST_GAIN = 1e-3
+# A fit to m of n rows loses about p n / 2m on all of them. It is taken to lose at most this
+# multiple of that.
+_LOSS_BOUND = 3
+# A short run is taken to have at most this multiple of its last step's gain still to come.
+_STEP_BOUND = 2
+# Each component beyond the sample's choice costs some twenty passes, so they are limited.
+_MOST_ADDED = 10
+# Only about this many proposals of one kind are run on the sample, since the best will do.
+_PROPOSALS = 6
+# A new component is meant for a small group, so it starts with the weight of this many rows.
+_NEW_COMPONENT_ROWS = 10
+# A fit to the sample is only a start for all the rows, so it stops after this many steps.
+_SAMPLE_STEPS = 100
+# For the same reason, it has this loose tolerance.
+_SAMPLE_TOL = 0.01
+
+
+def of_stream(
+    stream: Stream, k: int | None, most: int | None, criterion: str, report: Report
+) -> Choice:
+    """The best of the family's covariance models with k components, or else with up to ``most``."""
+    if criterion == "auto":
+        criterion = "bic"
+    most = k or most or choice.USUAL_MOST
+    n_drawn = len(stream.drawn.repeats)
+    sample = stream.sample(stream.drawn, min(n_drawn, stream.n))
+    on_sample = Likelihood(stream.family, sample, stream.n_threads)
+    least = k or on_sample.smallest.k
+    found = Sweep(on_sample, range(least, most + 1), criterion, report).run()
+    if not found and on_sample.is_bounded:  # The sample has no use for k components.
+        found = [choice.of_size(on_sample, least, criterion, report).best]
+
+    search = _StreamedSearch(stream, criterion, bool(k), report)
+    diagnostics: list[Diagnostic] = []
+    if not search.start(stream.family if k else optional.for_choice(stream.family), found):
+        most = least
+        regularised = choice.regularised_choice(on_sample, least, report)
+        found, diagnostics = [regularised.best], list(regularised.diagnostics)
+        if not search.start(optional.regularised(stream.family) or stream.family, found):
+            raise InputError(f"every fit of {least} component(s) is degenerate: take fewer")
+    why_no_more = search.improve(most)
+    best, comparison = search.finish()
+
+    if k:
+        diagnostics += choice.doubts_of_given_size(sample, k, best.k)
+        return Choice(best, comparison, diagnostics, k - best.k)
+    for doubt in overdispersion(found):
+        message = Message(
+            "on a sample of {rows:,} rows, {doubt}", rows=n_drawn, doubt=doubt.message
+        )
+        diagnostics.append(replace(doubt, message=message))
+    diagnostics += choice.doubts_of_chosen_size(sample, best.k, most, why_no_more)
+    return Choice(best, comparison, diagnostics)
 
 
 @dataclass(frozen=True, eq=False)
 class _StreamedCandidate(Candidate):
     """Each number is of all the rows. Unless it has been ``climbed``, its NIC is left out."""
 
-    likelihood: Streamed
+    likelihood: StreamedLikelihood
     climbed: bool = False
 
     @property
@@ -58,287 +124,318 @@ class _StreamedCandidate(Candidate):
 
     @cached_property
     def icl(self) -> float:
-        return self.bic + float(of_each([(self.likelihood, self.estimate)], _log_certainty)[0])
+        (log_certainty,) = totals_of_each([(self.likelihood, self.estimate)], _log_certainty)
+        return self.bic + float(log_certainty)
 
     @cached_property
     def nic(self) -> float:
         return nic(self.likelihood, self.estimate) if self.climbed and self.is_maximum else math.nan
 
 
-def _log_certainty(rows: Likelihood, estimate: Estimate) -> list[Any]:
-    return [rows.sample.repeats @ np.log(rows.per_row("certainty", estimate))]
+def _log_certainty(block: Likelihood, estimate: Estimate) -> list[Any]:
+    return [block.sample.repeats @ np.log(block.per_row("certainty", estimate))]
 
 
-def _with_icl(fits: Sequence[_StreamedCandidate]) -> None:
-    """One reading of the rows serves them all."""
-    if fits := [fit for fit in fits if "icl" not in vars(fit)]:
-        sums = of_each([(fit.likelihood, fit.estimate) for fit in fits], _log_certainty)
-        for fit, logs in zip(fits, sums, strict=True):
-            vars(fit)["icl"] = fit.bic + float(logs)
+def _cache_icls(candidates: Sequence[_StreamedCandidate]) -> None:
+    """Fill in the cached ``icl`` of all these candidates, from one reading of the rows."""
+    lacking = [candidate for candidate in candidates if "icl" not in vars(candidate)]
+    if not lacking:
+        return
+    totals = totals_of_each([(each.likelihood, each.estimate) for each in lacking], _log_certainty)
+    for candidate, log_certainty in zip(lacking, totals, strict=True):
+        vars(candidate)["icl"] = candidate.bic + float(log_certainty)
 
 
-class _Entry(NamedTuple):
-    """A point under the likelihood that is climbed, which may be a regularised one."""
+def _model_and_size(candidate: Candidate) -> tuple[Any, ...]:
+    return (*optional.description(candidate.family).values(), candidate.k)
 
-    likelihood: Streamed
+
+class _Run(NamedTuple):
+    """An estimate on its way up a likelihood of all the rows, which may be a regularised one."""
+
+    likelihood: StreamedLikelihood
     estimate: Estimate
-    hope: float = math.inf  # what it may still gain
+    possible_gain: float = math.inf  # What its log-likelihood may still rise by.
 
 
-class _Contest:
-    def __init__(self, stream: Stream, criterion: str, is_fixed: bool, report: Report) -> None:
-        self._stream, self._criterion, self._report = stream, criterion, report
-        self._is_fixed, self._drawn = is_fixed, stream.drawn
+class _StreamedSearch:
+    """Steps 2 to 4. Call ``start``, ``improve`` and ``finish``, in that order."""
+
+    _models: list[Family]  # The covariance models, of which the first is the freest.
+    _best_run: _Run  # The best fit so far.
+    _best: _StreamedCandidate  # The same fit, with its criteria.
+
+    def __init__(self, stream: Stream, criterion: str, is_size_given: bool, report: Report) -> None:
+        self._stream = stream
+        self._criterion = criterion
+        self._is_size_given = is_size_given
+        self._report = report
+        self._drawn = stream.drawn  # These rows, and so the sample, grow in step 3.
         self._sample = stream.sample(stream.drawn, stream.n)
         self._rng = np.random.default_rng(0)
-        self._fits: dict[tuple[Any, ...], _StreamedCandidate] = {}
+        self._candidates: dict[tuple[Any, ...], _StreamedCandidate] = {}
 
-    def _entry(self, family: Family, estimate: Estimate) -> _Entry:
-        likelihood = Streamed(family, self._sample, self._stream.n_threads, stream=self._stream)
-        return _Entry(likelihood, estimate._replace(converged=False))
+    def start(self, family: Family, found: Sequence[Candidate]) -> bool:
+        """Step 2, from the sample's fits of this family's covariance models, the best first.
+
+        Returns False if every one of them degenerates on all the rows.
+        """
+        main, secondary = optional.variants(family)
+        self._models = main + secondary
+        runs = []
+        for candidate in found[:_MOST_CANDIDATES]:
+            description = optional.description(candidate.family)
+            model = next(f for f in self._models if optional.description(f) == description)
+            estimate = candidate.estimate
+            if optional.has_zeros(model, estimate.theta):
+                # All the rows may show what the sample never does.
+                estimate = lifted_off_boundary(self._on_sample(model), estimate)
+            runs.append(self._run(model, estimate))
+        runs = self._short_runs(runs)
+        if not runs:
+            return False
+        first, *others = runs
+        self._best_run = self._climbed(first, _FINAL_STEPS)
+        (self._best,) = self._recorded([self._best_run], climbed=True)
+        gain = self._best_run.estimate.log_likelihood - first.estimate.log_likelihood
+        self._compare_with_best(others, allowance=gain)
+        return True
+
+    def improve(self, most: int) -> str | None:
+        """Steps 3 and 4, with up to ``most`` components. Returns why it stopped, if it had to."""
+        before = self._best
+        why_no_more = self._add_or_move_components(most)
+        if self._best is not before:
+            while not self._is_size_given and self._best.k > 2:
+                if not self._try_one_fewer():
+                    break
+            self._try_other_models()
+        return why_no_more
+
+    def finish(self) -> tuple[_StreamedCandidate, Comparison]:
+        """The best fit at its maximum, and the table of the candidates."""
+        run = self._climbed(self._best_run, _FINAL_STEPS)
+        likelihood = replace(run.likelihood, sample=self._sample)
+        (best,) = self._recorded([_Run(likelihood, tidied(likelihood, run.estimate))], climbed=True)
+        others = [each for key, each in self._candidates.items() if key != _model_and_size(best)]
+        if self._is_size_given:
+            others = [each for each in others if each.k == best.k]
+        candidates = [best, *sorted(others, key=lambda each: -self._score(each))]
+        _cache_icls(candidates)
+        rows = tuple(candidate.row(chosen=candidate is best) for candidate in candidates)
+        return best, Comparison(self._criterion, rows)
+
+    # Changes to the best fit. Each is proposed on the sample, and judged on all the rows.
+
+    def _add_or_move_components(self, most: int) -> str | None:
+        for _ in range(_MOST_ADDED):
+            k = self._best.k
+            if k == most:
+                if k == 1 or not self._try_moving_one():
+                    return None
+                continue
+            unidentified = None if self._is_size_given else self._sample.unidentified(k + 1)
+            if unidentified:
+                return unidentified
+            if not self._try_one_more():
+                return None
+        return f"at most {_MOST_ADDED} are added to those that a sample of the rows shows"
+
+    def _try_one_more(self) -> bool:
+        """Whether one more component, in this covariance model or in the freest, does better."""
+        family, freest, k = self._best_run.likelihood.family, self._models[0], self._best.k
+        runs = [self._run(family, estimate) for estimate in self._insertions_at_worst_rows()]
+        models = [family] if family == freest else [family, freest]
+        for model in models:
+            search = Search(self._on_sample(model))
+            search.fits[k] = self._best_converted_to(model)
+            larger = search.improve(k + 1, QUICK)
+            if larger is not None:
+                runs.append(self._run(model, larger))
+        allowance = self._sampling_loss(family.n_parameters(k + 1))
+        return self._compare_with_best(self._short_runs(runs), allowance, most_climbed=1)
+
+    def _try_moving_one(self) -> bool:
+        """Whether a component does better among the worst rows than where it is."""
+        family, k = self._best_run.likelihood.family, self._best.k
+        starts = []
+        for larger in self._insertions_at_worst_rows():
+            starts += larger.removals()[1:]  # The first would remove the new component.
+        unmoved = self._best_converted_to(family)
+        level = unmoved[0].log_likelihood if unmoved else -math.inf
+        loss = self._sampling_loss(family.n_parameters(k))
+        runs = []
+        for estimate in self._maxima_on_sample(family, self._screened(family, starts)):
+            is_another_fit = abs(estimate.log_likelihood - level) > 1
+            if is_another_fit and estimate.log_likelihood > level - loss:
+                runs.append(self._run(family, estimate))
+        return self._compare_with_best(self._short_runs(runs), loss / k, most_climbed=1)
+
+    def _try_one_fewer(self) -> bool:
+        """Whether the fit does better without a component that later ones have made spare."""
+        family, k = self._best_run.likelihood.family, self._best.k
+        starts = self._screened(family, self._best_run.estimate.removals())
+        runs = [self._run(family, estimate) for estimate in self._maxima_on_sample(family, starts)]
+        allowance = self._sampling_loss(family.n_parameters(k - 1))
+        return self._compare_with_best(self._short_runs(runs), allowance)
+
+    def _try_other_models(self) -> None:
+        runs = []
+        for model in self._models:
+            if model != self._best_run.likelihood.family:
+                runs += [self._run(model, estimate) for estimate in self._best_converted_to(model)]
+        self._compare_with_best(self._short_runs(runs), self._sampling_loss(1))
+
+    # The work on the sample.
 
     def _on_sample(self, family: Family) -> Likelihood:
         return Likelihood(family, self._sample, self._stream.n_threads)
 
-    def _loss(self, n_parameters: int) -> float:
+    def _screened(self, family: Family, starts: list[Estimate]) -> list[Estimate]:
+        """The best few starts after two EM steps."""
+        return ranked(self._on_sample(family).em(starts, 2, 0), 0)[:_PROPOSALS]
+
+    def _maxima_on_sample(self, family: Family, starts: list[Estimate]) -> list[Estimate]:
+        found = self._on_sample(family).em(starts, _SAMPLE_STEPS, _SAMPLE_TOL)
+        return ranked(found, 100 * _SAMPLE_TOL)
+
+    def _insertions_at_worst_rows(self) -> list[Estimate]:
+        """The best fit with a light component among its worst rows, which join the sample."""
+        stream, (likelihood, best, _) = self._stream, self._best_run
+        family = likelihood.family
+        worst = stream.worst_rows(family, best, likelihood.row_cost(best.k))
+        self._drawn = worst.completed_by(self._drawn)
+        self._sample = stream.sample(self._drawn, stream.n)
+
+        only_worst = stream.sample(worst, float(worst.repeats.sum()))
+        moves = Moves(Likelihood(family, only_worst, stream.n_threads), best, self._rng)
+        weight = _NEW_COMPONENT_ROWS / stream.n
+        starts = [best.joined(each.theta[:1], weight) for each in moves.insertions(_PROPOSALS)]
+        # Only the new component is kept from the sample, since all the rows gave the others.
+        found = self._maxima_on_sample(family, starts)
+        return [best.joined(each.theta[:1], each.weights[0]) for each in found]
+
+    def _best_converted_to(self, model: Family) -> list[Estimate]:
+        """The maximum on the sample that the best fit leads to in this model, if there is one."""
+        likelihood, best, _ = self._best_run
+        moves = Moves(self._on_sample(likelihood.family), best, self._rng)
+        on_sample = self._on_sample(model)
+        return on_sample.em(moves.converted_to(on_sample), _SAMPLE_STEPS, _SAMPLE_TOL)
+
+    def _sampling_loss(self, n_parameters: int) -> float:
+        """The most log-likelihood that a fit to the sample is taken to lose on all the rows."""
         return _LOSS_BOUND * n_parameters * self._stream.n / (2 * len(self._stream.drawn.repeats))
 
-    def _score(self, fit: _StreamedCandidate) -> float:
-        if self._is_fixed and optional.is_bounded(
-            fit.family
-        ):  # where a smaller size only stands in
-            return fit.log_likelihood
-        if self._criterion == "nic" and not fit.climbed:
-            return fit.log_likelihood - fit.family.n_parameters(fit.k)
-        return fit.score(self._criterion)
+    # The work on all the rows.
 
-    def _judged(self, entries: Sequence[_Entry], climbed: bool = False) -> list[_StreamedCandidate]:
-        """A regularised fit is judged by its plain likelihood."""
-        fits = [
-            _StreamedCandidate(entry.likelihood, entry.estimate, True, climbed) for entry in entries
-        ]
-        if ridged := [i for i, fit in enumerate(fits) if optional.is_regularised(fit.family)]:
-            families = (
-                optional.regularised(fits[i].family, False) or fits[i].family for i in ridged
-            )
-            plain = [
-                self._entry(f, fits[i].estimate)[:2] for f, i in zip(families, ridged, strict=True)
-            ]
-            for i, (rows, _), sums in zip(ridged, plain, sums_of_each(plain), strict=True):
-                fits[i] = _StreamedCandidate(
-                    rows, fits[i].estimate._replace(log_likelihood=sums[0]), False
-                )
-        if self._criterion == "icl":
-            _with_icl(fits)
-        for fit in fits:
-            known = self._fits.setdefault(
-                key := (*optional.description(fit.family).values(), fit.k), fit
-            )
-            if fit.estimate.log_likelihood >= known.estimate.log_likelihood - rounding(
-                known.estimate.log_likelihood
-            ):
-                self._fits[key] = fit
-        return fits
+    def _on_all_rows(self, family: Family) -> StreamedLikelihood:
+        return StreamedLikelihood(family, self._sample, self._stream.n_threads, stream=self._stream)
 
-    def _heats(self, entries: Sequence[_Entry]) -> list[_Entry]:
-        """After EM steps on all the rows, with their heights there. Some may degenerate."""
-        running, done = dict(enumerate(entries)), dict[int, _Entry]()
-        for turn in range(_HEAT_PASSES):
-            if not running:
+    def _run(self, family: Family, estimate: Estimate) -> _Run:
+        return _Run(self._on_all_rows(family), estimate._replace(converged=False))
+
+    def _short_runs(self, runs: Sequence[_Run]) -> list[_Run]:
+        """The runs after a few EM steps, in their order. Those that degenerate are left out."""
+        upcoming = {i: run.estimate for i, run in enumerate(runs)}  # These await an E step.
+        evaluated: dict[int, _Run] = {}
+        for step in range(_SHORT_RUN_PASSES):
+            if not upcoming:
                 break
-            self._report(f"{len(running)} candidates on all the rows")
-            each = sums_of_each([entry[:2] for entry in running.values()])
-            highest = max(sums[0] for sums in each)
-            for (i, (rows, estimate, _)), sums in zip(list(running.items()), each, strict=True):
-                loss = self._loss(rows.family.n_parameters(estimate.k))
-                gain = abs(sums[0] - done[i].estimate.log_likelihood) if turn else loss
-                done[i] = _Entry(
-                    rows, estimate._replace(log_likelihood=sums[0]), _STEP_BOUND * gain
+            self._report(f"{len(upcoming)} candidates on all the rows")
+            current, upcoming = upcoming, {}
+            expectations = e_steps([(runs[i].likelihood, current[i]) for i in current])
+            highest = max(expectation.log_likelihood for expectation in expectations)
+            for (i, estimate), expectation in zip(current.items(), expectations, strict=True):
+                likelihood, value = runs[i].likelihood, expectation.log_likelihood
+                after = likelihood.m_step(estimate, expectation)
+                if after is None:
+                    evaluated.pop(i, None)
+                    continue
+                loss = self._sampling_loss(likelihood.family.n_parameters(estimate.k))
+                gain = loss if step == 0 else abs(value - evaluated[i].estimate.log_likelihood)
+                possible_gain = _STEP_BOUND * gain
+                evaluated[i] = _Run(
+                    likelihood, estimate._replace(log_likelihood=value), possible_gain
                 )
-                if (after := rows.maximised(estimate, sums)) is None:
-                    del running[i], done[i]
-                elif turn and sums[0] + done[i].hope + loss < highest:
-                    del running[i]
-                else:
-                    running[i] = _Entry(rows, after)
-        return list(done.values())
+                is_out_of_reach = step > 0 and value + possible_gain + loss < highest
+                if not is_out_of_reach:
+                    upcoming[i] = after
+        return list(evaluated.values())
 
-    def _climbed(self, entry: _Entry, n_steps: int, rival: float = -math.inf) -> _Entry:
-        rows, estimate, _ = entry
-        self._report(f"{(k := estimate.k)} components on all the rows")
-        is_dear = rows.family.n_parameters(k) ** 2 > _DEAR_NEWTON * rows.row_cost(k)
-        if (is_dear or optional.is_regularised(rows.family)) and not estimate.converged:
-            estimate = next(iter(rows.em([estimate], _EM_PER_NEWTON * n_steps, _TOL)), estimate)
-        if not estimate.converged and not (is_dear and math.isfinite(rival)):
-            estimate = newton(rows, estimate, _TOL, rival, n_steps)
-        return entry if rows.degenerate(estimate) else _Entry(rows, estimate, 0)
+    def _climbed(self, run: _Run, n_steps: int, target: float = -math.inf) -> _Run:
+        """The run after up to so many Newton steps, or as it was if it then is degenerate."""
+        likelihood, estimate, _ = run
+        k = estimate.k
+        self._report(f"{k} components on all the rows")
+        is_costly = likelihood.family.n_parameters(k) ** 2 > _COSTLY_NEWTON * likelihood.row_cost(k)
+        if (is_costly or likelihood.is_regularised) and not estimate.converged:
+            after_em = likelihood.em([estimate], _EM_PER_NEWTON * n_steps, _TOL)
+            if after_em:
+                estimate = after_em[0]
+        # Costly Newton steps are kept for the best fit, which has no target to beat.
+        is_only_a_trial = math.isfinite(target)
+        if not estimate.converged and not (is_costly and is_only_a_trial):
+            estimate = newton(likelihood, estimate, _TOL, target, n_steps)
+        return run if likelihood.is_degenerate(estimate) else _Run(likelihood, estimate, 0)
 
-    def start(self, whole: Family, found: Sequence[Candidate]) -> bool:
-        """From the sample's fits of the variants of ``whole``, of which the first leads until
-        another beats it. Returns whether any of them is sound on all the rows.
+    def _compare_with_best(
+        self, runs: Sequence[_Run], allowance: float, most_climbed: int = _MOST_CLIMBED
+    ) -> bool:
+        """Climb the runs that could beat the best so far. Returns whether one of them has.
+
+        A run could do so if it is behind by less than its ``possible_gain`` and the ``allowance``.
         """
-        self._variants = [family for families in optional.variants(whole) for family in families]
-        entries = []
-        for fit in found[:_ENTRANTS]:
-            family = next(
-                f
-                for f in self._variants
-                if optional.description(f) == optional.description(fit.family)
-            )
-            entries.append(self._entry(family, _lifted(self._on_sample(family), fit.estimate)))
-        if not (field := self._heats(entries)):
-            return False
-        self._best = self._climbed(field[0], _FINAL_STEPS)
-        self.best = self._judged([self._best], True)[0]
-        self._challenge(
-            field[1:], self._best.estimate.log_likelihood - field[0].estimate.log_likelihood
-        )
-        return True
-
-    def _challenge(self, field: Sequence[_Entry], hope: float, most: int = _FINALISTS) -> bool:
-        """Whether one of them takes the lead, given what each may gain beyond its own ``hope``."""
-        scores, first = [self._score(fit) for fit in self._judged(field)], self.best
-        for score, entry in sorted(zip(scores, field, strict=True), key=lambda x: -x[0])[:most]:
-            if (behind := self._score(self.best) + _LEAST_GAIN - score) > entry.hope + hope:
+        before = self._best
+        scores = [self._score(candidate) for candidate in self._recorded(runs)]
+        best_first = sorted(zip(scores, runs, strict=True), key=lambda pair: -pair[0])
+        for score, run in best_first[:most_climbed]:
+            deficit = self._score(self._best) + _LEAST_GAIN - score
+            if deficit > run.possible_gain + allowance:
                 continue
-            entry = self._climbed(entry, _TRIAL_STEPS, entry.estimate.log_likelihood + behind)
-            fit = self._judged([entry], entry.estimate.converged or self._criterion == "nic")[0]
-            if self._score(fit) > self._score(self.best) + _LEAST_GAIN:
-                self._best, self.best = entry, fit
-        return self.best is not first
+            run = self._climbed(run, _TRIAL_STEPS, run.estimate.log_likelihood + deficit)
+            climbed = run.estimate.converged or self._criterion == "nic"
+            (candidate,) = self._recorded([run], climbed)
+            if self._score(candidate) > self._score(self._best) + _LEAST_GAIN:
+                self._best_run, self._best = run, candidate
+        return self._best is not before
 
-    def _seeded(self) -> list[Estimate]:
-        """The best fit with a light component among the rows that it explains worst."""
-        (rows, estimate, _), stream = self._best, self._stream
-        misfits = stream.misfits(rows.family, estimate, rows.row_cost(self.best.k))
-        self._drawn = misfits.completed_by(self._drawn)
-        self._sample = stream.sample(self._drawn, stream.n)
-        near = self._on_sample(rows.family)
-        worst = replace(near, sample=stream.sample(misfits, float(misfits.repeats.sum())))
-        seeds = Moves(worst, estimate, self._rng).insertions(_SEEDS)
-        starts = [estimate.joined(seed.theta[:1], _SEED_ROWS / stream.n) for seed in seeds]
-        found = ranked(near.em(starts, _SAMPLE_STEPS, _SAMPLE_TOL), 100 * _SAMPLE_TOL)
-        return [estimate.joined(each.theta[:1], each.weights[0]) for each in found]
+    def _score(self, candidate: _StreamedCandidate) -> float:
+        if self._is_size_given and candidate.likelihood.is_bounded:
+            # A smaller fit only stands in for the given size, so it earns nothing by being smaller.
+            return candidate.log_likelihood
+        if self._criterion == "nic" and not candidate.climbed:
+            # The NIC needs a maximum. Until then, the number of parameters stands in for it.
+            return candidate.log_likelihood - candidate.family.n_parameters(candidate.k)
+        return candidate.score(self._criterion)
 
-    def _adopted(self, family: Family) -> list[Estimate]:
-        """The best fit's grouping in a variant of its family, at the maximum on the sample."""
-        moves = Moves(self._on_sample(self._best.likelihood.family), self._best.estimate, self._rng)
-        near = self._on_sample(family)
-        return near.em(moves.adopted_by(near), _SAMPLE_STEPS, _SAMPLE_TOL)
-
-    def _grow(self) -> bool:
-        """Whether one more component takes the lead."""
-        family, freest, k = self._best.likelihood.family, self._variants[0], self.best.k
-        entries = [self._entry(family, estimate) for estimate in self._seeded()]
-        for variant in [family] if family == freest else [family, freest]:
-            search = Search(self._on_sample(variant))
-            search.fits[k] = self._adopted(variant)
-            entries += [self._entry(variant, p) for p in [search.improve(k + 1, BRISK)] if p]
-        return self._challenge(self._heats(entries), self._loss(family.n_parameters(k + 1)), 1)
-
-    def _swap(self) -> bool:
-        """Whether a component does better among the misfits."""
-        family, k, seeded = self._best.likelihood.family, self.best.k, self._seeded()
-        near = self._on_sample(family)
-        level = max(
-            (estimate.log_likelihood for estimate in self._adopted(family)), default=-math.inf
+    def _recorded(self, runs: Sequence[_Run], climbed: bool = False) -> list[_StreamedCandidate]:
+        """The runs as candidates. The most likely of each model and size is kept for the table."""
+        candidates = self._with_plain_likelihoods(
+            [_StreamedCandidate(run.likelihood, run.estimate, climbed=climbed) for run in runs]
         )
-        starts = [start for estimate in seeded for start in estimate.removals()[1:]]
-        starts = ranked(near.em(starts, 2, 0), 0)[:_SEEDS]
-        found = ranked(near.em(starts, _SAMPLE_STEPS, _SAMPLE_TOL), 100 * _SAMPLE_TOL)
-        loss = self._loss(family.n_parameters(k))
-        close = [
-            p
-            for p in found
-            if p.log_likelihood > level - loss and abs(p.log_likelihood - level) > 1
-        ]
-        return self._challenge(self._heats([self._entry(family, p) for p in close]), loss / k, 1)
+        if self._criterion == "icl":
+            _cache_icls(candidates)
+        for candidate in candidates:
+            key = _model_and_size(candidate)
+            known = self._candidates.setdefault(key, candidate).estimate.log_likelihood
+            if candidate.estimate.log_likelihood >= known - rounding_error(known):
+                self._candidates[key] = candidate
+        return candidates
 
-    def _prune(self) -> bool:
-        """Whether the fit does better without a component that later ones have made spare."""
-        family, k = self._best.likelihood.family, self.best.k
-        near = self._on_sample(family)
-        starts = ranked(near.em(self._best.estimate.removals(), 2, 0), 0)[:_SEEDS]
-        found = ranked(near.em(starts, _SAMPLE_STEPS, _SAMPLE_TOL), 100 * _SAMPLE_TOL)
-        entries = [self._entry(family, estimate) for estimate in found]
-        return self._challenge(self._heats(entries), self._loss(family.n_parameters(k - 1)))
-
-    def _vary(self) -> None:
-        others = [family for family in self._variants if family != self._best.likelihood.family]
-        entries = [self._entry(family, p) for family in others for p in self._adopted(family)]
-        self._challenge(self._heats(entries), self._loss(1))
-
-    def improve(self, most: int) -> str | None:
-        """Add components, up to ``most``, or move them. Returns why it stopped, if it had to."""
-        first, beyond = self.best, None
-        for _ in range(_MOST_ADDED):
-            if (k := self.best.k) == most:
-                has_changed = k > 1 and self._swap()
-            elif not self._is_fixed and (beyond := self._sample.unidentified(k + 1)):
-                break
-            else:
-                has_changed = self._grow()
-            if not has_changed:
-                break
-        else:
-            beyond = f"at most {_MOST_ADDED} are added to those that a sample of the rows shows"
-        if self.best is not first:
-            while not self._is_fixed and self.best.k > 2 and self._prune():
-                pass
-            self._vary()
-        return beyond
-
-    def finish(self) -> tuple[_StreamedCandidate, Comparison]:
-        entry = self._climbed(self._best, _FINAL_STEPS)
-        rows = replace(entry.likelihood, sample=self._sample)
-        best = self._judged([_Entry(rows, tidied(rows, entry.estimate))], True)[0]
-        same = optional.description(best.family), best.k
-        others = [
-            fit
-            for fit in self._fits.values()
-            if (optional.description(fit.family), fit.k) != same
-            and (fit.k == best.k or not self._is_fixed)
-        ]
-        _with_icl(fits := [best, *sorted(others, key=lambda fit: -self._score(fit))])
-        return best, Comparison(self._criterion, tuple(fit.row(fit is best) for fit in fits))
-
-
-def _lifted(likelihood: Likelihood, estimate: Estimate) -> Estimate:
-    """Off any boundary: what a sample never shows, all the rows may."""
-    if not optional.has_zeros(likelihood.family, estimate.theta):
-        return estimate
-    given = likelihood.per_row("responsibilities", estimate)
-    return (
-        likelihood.stepped(estimate, 1, given + _BLEND * (1 / len(estimate.roots) - given))
-        or estimate
-    )
-
-
-def of_stream(
-    stream: Stream, k: int | None, most: int | None, criterion: str, report: Report
-) -> Choice:
-    """The best of the family's variants with k components, or else with up to ``most``."""
-    criterion, most = criterion.replace("auto", "bic"), k or most or choice.USUAL_MOST
-    sample = stream.sample(stream.drawn, min(len(stream.drawn.repeats), stream.n))
-    own = Likelihood(stream.family, sample, stream.n_threads)
-    least = k or own.smallest.k
-    found = Sweep(own, range(least, most + 1), criterion, report).run()
-    if not found and own.is_bounded:  # The sample has no use for k components.
-        found = [choice.of_size(own, least, criterion, report).best]
-    contest, diagnostics = _Contest(stream, criterion, bool(k), report), list[Diagnostic]()
-    if not contest.start(stream.family if k else optional.for_choice(stream.family), found):
-        regularised = choice.regularised_choice(own, most := least, report)
-        found, diagnostics = [regularised.best], list(regularised.diagnostics)
-        if not contest.start(optional.regularised(stream.family) or stream.family, found):
-            raise InputError(f"every fit of {most} component(s) is degenerate: take fewer")
-    beyond = contest.improve(most)
-    best, comparison = contest.finish()
-    if k:
-        diagnostics += choice.doubts_of_given_size(sample, k, best.k)
-        return Choice(best, comparison, diagnostics, k - best.k)
-    for doubt in overdispersion(found):
-        rows = len(stream.drawn.repeats)
-        message = Message("on a sample of {rows:,} rows, {doubt}", rows=rows, doubt=doubt.message)
-        diagnostics.append(replace(doubt, message=message))
-    diagnostics += choice.doubts_of_chosen_size(sample, best.k, most, beyond)
-    return Choice(best, comparison, diagnostics)
+    def _with_plain_likelihoods(
+        self, candidates: list[_StreamedCandidate]
+    ) -> list[_StreamedCandidate]:
+        """A regularised fit is judged by its plain likelihood. One reading serves all of those."""
+        plain = {}
+        for i, candidate in enumerate(candidates):
+            if candidate.likelihood.is_regularised:
+                family = optional.regularised(candidate.family, False) or candidate.family
+                plain[i] = self._on_all_rows(family), candidate.estimate
+        if not plain:
+            return candidates
+        judged = list(candidates)
+        for i, expectation in zip(plain, e_steps(list(plain.values())), strict=True):
+            likelihood, estimate = plain[i]
+            estimate = estimate._replace(log_likelihood=expectation.log_likelihood)
+            judged[i] = _StreamedCandidate(likelihood, estimate, is_maximum=False)
+        return judged

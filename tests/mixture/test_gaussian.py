@@ -58,8 +58,8 @@ def test_a_step_agrees_with_plain_numpy(code, d):
     likelihood = case("gaussian " + code)._replace(X=X).likelihood()
     family = likelihood.family
     start = family.start(likelihood.sample.values[[0, 200, -1]], np.tile(family.initial, (3, 1)))
-    before = likelihood.stepped(Estimate(np.ones(3), start), 2)
-    after = likelihood.stepped(before, 1)
+    before = likelihood.em_steps(Estimate(np.ones(3), start), 2)
+    after = likelihood.em_steps(before, 1)
     old, new = family.parameters(before.theta), family.parameters(after.theta)
     each = [stats.multivariate_normal(*own).logpdf(X) for own in zip(*old.values(), strict=True)]
     r = special.softmax(np.transpose(each) + np.log(before.weights), axis=1)

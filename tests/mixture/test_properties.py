@@ -29,9 +29,9 @@ def fitted(request):
 
 def early_point(likelihood):
     """Inside the family, and far from any maximum."""
-    first = likelihood.stepped(likelihood.smallest, 1)
+    first = likelihood.em_steps(likelihood.smallest, 1)
     moves = Moves(likelihood, first, np.random.default_rng(0))
-    return likelihood.stepped(first.split(moves.splits(1)), 1)
+    return likelihood.em_steps(first.split(moves.splits(1)), 1)
 
 
 @pytest.mark.parametrize("instruction_set", _core.instruction_sets())
@@ -49,7 +49,7 @@ def test_every_output_agrees_with_scipy(fitted, instruction_set, request):
     assert model.log_likelihood_ == pytest.approx(logs.sum(), abs=1e-8)
     likelihood = passes.Likelihood(model.family_, data.likelihood().sample, 1)
     assert_allclose(
-        likelihood.stepped(model._fit.estimate, 1).theta, model._fit.estimate.theta, atol=1e-6
+        likelihood.em_steps(model._fit.estimate, 1).theta, model._fit.estimate.theta, atol=1e-6
     )
 
 
@@ -57,8 +57,8 @@ def test_the_likelihood_never_falls(fitted):
     likelihood, heights = fitted[0].likelihood(), []
     point = early_point(likelihood)
     for _ in range(25):
-        heights.append(likelihood.sums(point).log_likelihood)
-        point = likelihood.stepped(point, 1)
+        heights.append(likelihood.e_step(point).log_likelihood)
+        point = likelihood.em_steps(point, 1)
     assert np.diff(heights).min() > -1e-9
 
 

@@ -21,7 +21,7 @@ from rbbm import families
 from rbbm.data import dataset
 from rbbm.data.table import table_of
 from rbbm.mixture import encoding
-from rbbm.mixture.stream import Stream, Streamed
+from rbbm.mixture.stream import Stream, StreamedLikelihood
 from rbbm.mixture.uncertainty import SampleOfStream
 from tests.mixture.cases import case
 from tests.scale.faults import dying
@@ -126,12 +126,12 @@ class TestTheChoice:
         assert model.log_likelihood_ == pytest.approx(model.score_samples(x).sum())
 
     def test_a_fit_that_degenerates_on_all_the_rows_is_regularised(self, monkeypatch):
-        maximised = Streamed.maximised
+        m_step = StreamedLikelihood.m_step
 
         def only_regularised(likelihood, *arguments):
-            return maximised(likelihood, *arguments) if likelihood.family.is_regularised else None
+            return m_step(likelihood, *arguments) if likelihood.family.is_regularised else None
 
-        monkeypatch.setattr(Streamed, "maximised", only_regularised)
+        monkeypatch.setattr(StreamedLikelihood, "m_step", only_regularised)
         x = blobs([2000, 1000], [0, 8])
         with pytest.warns(RuntimeWarning, match="variances held off zero"):
             model = rbbm.Mixture(families.Gaussian("V"), 2).fit(x)
