@@ -1,4 +1,9 @@
-"""Which columns of measurements can tell anything about groups."""
+"""Which columns of measurements can tell anything about groups.
+
+Two kinds of column cannot, and would only distort a mixture. A column of *noise* depends on no
+other column and shows no groups by itself. A *nearly derived* column is a linear function of
+earlier ones in all but a few rows, as a total with some mistakes is.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +14,7 @@ from scipy.special import chdtrc, log_ndtr, ndtr
 
 from rbbm.clustering.clouds import Clouds
 from rbbm.clustering.merging import groups_of
-from rbbm.clustering.points import drawn_rows, points_of, untied
+from rbbm.clustering.points import drawn_rows, jittered, points_of
 from rbbm.data.dataset import prepare
 from rbbm.data.table import table_of
 from rbbm.families.gaussian import Gaussian
@@ -18,15 +23,28 @@ from rbbm.fitting import Settings, encode_for, fit_mixture
 from rbbm.kernels.checks import Array
 from rbbm.mixture.sample import Sample
 
-_LEVEL = 0.02  # the chance that a column of noise passes any one of the tests
-_ROWS_IN_A_CELL, _MOST_BINS = 10, 8
-_FEWEST_ROWS = 50  # with fewer, a dependence that matters would often go unseen
-_MOST_COLUMNS = 200  # past this the pairs, and the fits of single columns, cost more than the fit
-_MOST_COMPONENTS = 6  # of one column, which need only show that it has more than one group
-_MOST_TESTED = 5000  # rows
-_TRIMMED, _TRIMMINGS = 0.025, 4  # a share of the rows at a time, since large slips mask small ones
-_FEWEST_IN_A_GROUP = 5  # rows
-_NORMAL = 0.92  # the 2% point of Anderson and Darling's A², with the mean and variance estimated
+# To keep a column does little harm, so noise may pass each of the tests with this chance.
+_LEVEL = 0.02
+# Anderson and Darling's A² exceeds this with that chance, if the mean and variance are estimated.
+_ANDERSON_DARLING_LIMIT = 0.92
+# Pearson's χ² needs about this many rows in each cell of its grid.
+_ROWS_IN_A_CELL = 10
+# A finer grid than this many bins for each column would lose power.
+_MOST_BINS = 8
+# With fewer rows, a dependence that matters would often go unseen.
+_FEWEST_ROWS = 50
+# With more columns, the pairs and the fits of single columns cost more than the fit itself.
+_MOST_COLUMNS = 200
+# The fit of one column need only show more than one group, so it stops at this many components.
+_MOST_COMPONENTS = 6
+# This many rows show any dependence that matters, so no more are tested.
+_MOST_TESTED = 5000
+# Large mistakes mask small ones, so only this share of the rows is trimmed at a time.
+_TRIMMED_SHARE = 0.025
+# This many rounds trim about a tenth of the rows, which is the most that count as a few.
+_TRIMMINGS = 4
+# Fewer rows than this are mistakes, however alike they are.
+_FEWEST_IN_A_GROUP = 5
 
 
 def _ranks(x: Array) -> Array:
@@ -40,41 +58,61 @@ def _ranks(x: Array) -> Array:
 
 
 def dependent(x: Array) -> NDArray[np.bool_]:
-    """Whether each column depends on others: by its rank correlation with one or with all of
-    them, by Pearson's χ² on a grid of quantiles, or by being far from its median where they are.
-    Each pair uses the rows that have both.
+    """Whether each column depends on the others, by any of four tests on the ranks.
+
+    These test its correlation with one other column, its correlations with all of them, its table
+    against one other column, and its spread. Each pair of columns uses the rows that have both.
     """
-    (n, d), seen, ranks = x.shape, ~np.isnan(x), _ranks(x)
-    z, others = (ranks - 0.5) * seen, ~np.eye(d, dtype=bool)
+    d = x.shape[1]
+    seen, ranks = ~np.isnan(x), _ranks(x)
+    z = (ranks - 0.5) * seen
+    chi_squares = (z.T @ z) ** 2 / ((z**2).T @ z**2 + 1e-12)  # Each has one degree of freedom.
+    np.fill_diagonal(chi_squares, 0)
+    p_of_pairs = np.minimum(chdtrc(1, chi_squares), _p_of_tables(ranks, seen)).min(axis=1)
+    p_of_all = np.minimum(chdtrc(d - 1, chi_squares.sum(axis=1)), _p_of_spread(z, seen))
+    # Bonferroni's correction allows for the choice of the best pair.
+    return np.asarray(np.minimum(p_of_pairs * (d - 1), p_of_all) < _LEVEL)
+
+
+def _p_of_spread(z: Array, seen: NDArray[np.bool_]) -> Array:
+    """For each column, the p-value of its being far from its median where the others are."""
     spread = seen * (z**2 - (z**2).sum(axis=0) / seen.sum(axis=0).clip(1))
     products = spread * (spread.sum(axis=1, keepdims=True) - spread)
-    widening = ndtr(-products.sum(axis=0) / np.sqrt((products**2).sum(axis=0) + 1e-12))
-    squares = others * (z.T @ z) ** 2 / ((z**2).T @ z**2 + 1e-12)
+    return np.asarray(ndtr(-products.sum(axis=0) / np.sqrt((products**2).sum(axis=0) + 1e-12)))
+
+
+def _p_of_tables(ranks: Array, seen: NDArray[np.bool_]) -> Array:
+    """For each pair of columns, the p-value of Pearson's χ² on a grid of their quantiles."""
+    n, d = ranks.shape
     bins = int(np.clip(np.sqrt(n / _ROWS_IN_A_CELL), 2, _MOST_BINS))
     cells = (np.floor(ranks * bins)[..., None] == np.arange(bins)) & seen[..., None]
     flat = cells.reshape(n, -1).astype(np.float32)
     counts = (flat.T @ flat).reshape(d, bins, d, bins).astype(float)
     left, right = counts.sum(axis=3, keepdims=True), counts.sum(axis=1, keepdims=True)
     expected = left * right / left.sum(axis=1, keepdims=True).clip(1)
-    pearson = others * ((counts - expected) ** 2 / (expected + 1e-12)).sum(axis=(1, 3))
+    pearson = ((counts - expected) ** 2 / (expected + 1e-12)).sum(axis=(1, 3))
+    np.fill_diagonal(pearson, 0)
     freedom = ((left > 0).sum(axis=(1, 3)) - 1) * ((right > 0).sum(axis=(1, 3)) - 1)
-    pairs = np.minimum(chdtrc(1, squares), chdtrc(freedom.clip(1), pearson)).min(axis=1)
-    jointly = np.minimum(chdtrc(d - 1, squares.sum(axis=1)), widening)
-    return np.asarray(np.minimum(pairs * (d - 1), jointly) < _LEVEL)
+    return np.asarray(chdtrc(freedom.clip(1), pearson))
 
 
-def _is_plain(column: Array) -> bool:
-    """Whether a monotone map makes it normal by Anderson and Darling's test, which saves a fit."""
-    x = untied(column[~np.isnan(column)], 0, np.random.default_rng(0))[:, None]
-    if (n := len(x)) < _FEWEST_ROWS or not np.ptp(x):
+def _is_nearly_normal(column: Array) -> bool:
+    """Whether a transformation makes it pass Anderson and Darling's test, which saves a fit."""
+    x = jittered(column[~np.isnan(column)], 0, np.random.default_rng(0))[:, None]
+    n = len(x)
+    if n < _FEWEST_ROWS or not np.ptp(x):
         return False
-    y = np.sort(Clouds(x).straightened(np.ones_like(x))[0][:, 0])
+    transformed, _ = Clouds(x).normalised(np.ones_like(x))
+    y = np.sort(transformed[:, 0])
     z = (y - y.mean()) / y.std(ddof=1)
-    return bool(-n - np.arange(1, 2 * n, 2) @ (log_ndtr(z) + log_ndtr(-z[::-1])) / n < _NORMAL)
+    statistic = -n - np.arange(1, 2 * n, 2) @ (log_ndtr(z) + log_ndtr(-z[::-1])) / n
+    return bool(statistic < _ANDERSON_DARLING_LIMIT)
 
 
 def _has_groups(column: Array) -> bool:
-    if len(np.unique(column := column[~np.isnan(column)])) < 2:
+    """Whether a mixture of this column alone has more than one group."""
+    column = column[~np.isnan(column)]
+    if len(np.unique(column)) < 2:
         return False
     settings = Settings(max_components=_MOST_COMPONENTS)
     encoded = encode_for(prepare(column, n_threads=1), settings)
@@ -88,14 +126,15 @@ def _has_groups(column: Array) -> bool:
 
 def _noise_columns(x: Array) -> list[int]:
     """Where no columns depend on each other, a diagonal covariance makes noise cheap: all stay."""
-    if (tied := dependent(x)).sum() < 2:
+    is_dependent = dependent(x)
+    if is_dependent.sum() < 2:
         return []
-    alone = np.flatnonzero(~tied).tolist()
-    return [j for j in alone if _is_plain(x[:, j]) or not _has_groups(x[:, j])]
+    alone = np.flatnonzero(~is_dependent).tolist()
+    return [j for j in alone if _is_nearly_normal(x[:, j]) or not _has_groups(x[:, j])]
 
 
 def _derived(x: Array) -> dict[int, Callable[[Array], Array]]:
-    """For each column that is a linear function of earlier ones, what that leaves of some rows."""
+    """For each column that is linear in earlier ones, the function from rows to its residuals."""
     units = Units(**units_of(table_of(x), np.ones(len(x)), standardize=True, correlated=True))
 
     def residuals(j: int, rows: Array) -> Array:
@@ -105,8 +144,8 @@ def _derived(x: Array) -> dict[int, Callable[[Array], Array]]:
     return {j: partial(residuals, j) for j in units.left_out[units.derived.any(axis=1)].tolist()}
 
 
-def _are_slips(residuals: Array, usual: Array) -> bool:
-    """Rows that miss by about the same amount are a group instead."""
+def _are_mistakes(residuals: Array, usual: Array) -> bool:
+    """Whether the unusual residuals are scattered. Rows that miss alike are a group instead."""
     off = residuals[np.abs(residuals) > 2 * np.abs(usual).max()]
     if len(off) < _FEWEST_IN_A_GROUP:
         return True
@@ -115,23 +154,24 @@ def _are_slips(residuals: Array, usual: Array) -> bool:
 
 
 def _nearly_derived(x: Array) -> list[int]:
-    """A total with a few slips leaves every group flat, so that no full covariance fits it."""
-    x = bulk = x[~np.isnan(x).any(axis=1)]
+    """A total with a few mistakes leaves every group flat, so that no full covariance fits it."""
+    x = x[~np.isnan(x).any(axis=1)]
     if len(np.unique(x, axis=0)) < max(_FEWEST_ROWS, 4 * x.shape[1]):
         return []
+    bulk = x
     for _ in range(_TRIMMINGS):
         z = (bulk - bulk.mean(axis=0)) / (bulk.std(axis=0) + 1e-100)
         leverage = (z @ np.linalg.inv(z.T @ z + 1e-9 * np.eye(z.shape[1])) * z).sum(axis=1)
-        bulk = bulk[leverage <= np.quantile(leverage, 1 - _TRIMMED)]
+        bulk = bulk[leverage <= np.quantile(leverage, 1 - _TRIMMED_SHARE)]
     found = _derived(bulk) if np.ptp(bulk, axis=0).any() else {}
     if not found:
         return []
     new = sorted(found.keys() - _derived(x))
-    return [j for j in new if _are_slips(found[j](x), found[j](bulk))]
+    return [j for j in new if _are_mistakes(found[j](x), found[j](bulk))]
 
 
 def useless_columns(rows: Array, repeats: Array) -> dict[str, list[int]]:
-    """Some columns of these distinct rows, by what can be said of them."""
+    """The columns of these distinct rows that should be left out, by the reason for that."""
     if repeats.sum() < _FEWEST_ROWS or not 2 < rows.shape[1] <= _MOST_COLUMNS:
         return {}
     x = rows[drawn_rows(repeats, np.random.default_rng(0), _MOST_TESTED)]

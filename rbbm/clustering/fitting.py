@@ -1,4 +1,12 @@
-"""From a data set to its groups: which mixture to fit, and what to make of its components."""
+"""From a data set to its groups: which mixture to fit, and what to make of its components.
+
+1. Leave out useless columns, and look for isolated rows (``screening.py``).
+2. Fit a mixture.
+3. Merge the components that are pieces of one group (``merging.py``), and order all the merges in a
+   tree (``hierarchy.py``).
+4. Replace the merged components by one skewed density for each group, if that fits better
+   (``refinement.py``).
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -25,9 +33,12 @@ from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.result import MixtureFit
 from rbbm.mixture.sample import Sample, collapsed
 
-_MOST_NOISE = 0.1  # A heavier uniform component has taken a group's rows.
-_MOST_COLUMNS = 400  # In more, components are not joined, since each test costs their cube.
-_FEW_POINTS = 20  # The shape of a rare component is not to be judged from fewer.
+# A uniform component that is heavier than this has taken a group's rows.
+_MOST_NOISE = 0.1
+# In more columns, components are not merged, since each test costs their cube.
+_MOST_COLUMNS = 400
+# The shape of a rare component is not to be judged from fewer points than this.
+_FEW_POINTS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +62,8 @@ def _checked_sizes(settings: Settings, n_clusters: int | None) -> list[Diagnosti
             wanted=wanted,
             most=most,
         )
-    if (k := settings.n_components) and check_count(k, "n_components") < wanted:
+    k = settings.n_components
+    if k and check_count(k, "n_components") < wanted:
         text = f"{wanted} groups need {wanted} components, so the fit has those, not {k}"
         return [Diagnostic(Kind.SIZE_RAISED, text)]
     return []
@@ -73,7 +85,8 @@ def _with_enough_components(
 
 def _without_noise(encoded: Encoded, settings: Settings, screening: Screening) -> Encoded:
     """The uniform component has only added a last column to the values."""
-    if not (isinstance(sample := encoded.rows, Sample) and isinstance(sample.family, Gaussian)):
+    sample = encoded.rows
+    if not (isinstance(sample, Sample) and isinstance(sample.family, Gaussian)):
         return encode_for(encoded.dataset, settings, screening.columns)
     family = replace(sample.family, noise=False)
     sample = replace(sample, family=family, values=sample.values[:, :-1].copy())
@@ -84,12 +97,10 @@ def _without_noise(encoded: Encoded, settings: Settings, screening: Screening) -
 def fit_groups(
     dataset: Dataset, settings: Settings, n_clusters: int | None, report: Report = silent
 ) -> tuple[Clustering, Encoded]:
-    """Fit a mixture, and join its components. The encoded rows come back too, for a report."""
-    diagnostics, rows, screening = (
-        _checked_sizes(settings, n_clusters),
-        dataset.sample(),
-        Screening(),
-    )
+    """Fit a mixture, and merge its components. The encoded rows come back too, for a report."""
+    diagnostics = _checked_sizes(settings, n_clusters)
+    rows = dataset.sample()
+    screening = Screening()
     if settings.family is None and settings.n_components is None and not dataset.known:
         screening = screened(rows)
 
@@ -133,7 +144,8 @@ def group(
 
     They are judged on ``rows``, which are all of the data set or a sample, encoded as ``values``.
     """
-    mixture, family, k, asked = fit.predictor, fit.family, fit.k, settings.model_family
+    mixture, family, k = fit.predictor, fit.family, fit.k
+    asked = settings.model_family
     sample = collapsed(family, values, rows)
     if not sample.n:
         raise InputError("no row has any data")
@@ -141,33 +153,35 @@ def group(
     may_refine = isinstance(asked, Elliptical) and not (asked.covariance or asked.noise)
     may_refine = may_refine and not settings.n_components
 
-    joined, points, skewed = np.arange(k), None, None
+    merged = np.arange(k)
+    points = None
     if k > 1 and isinstance(family, Elliptical) and family.d <= _MOST_COLUMNS:
         dataset.meaning.require_size("the joining of components")
         points = points_of(family, fit.estimate, sample)
-        joined = groups_of(points, family.n_parameters)
+        merged = groups_of(points, family.n_parameters)
         rare = _rare_groups(family, fit.estimate, points, sample.n * dataset.n_rows / len(values))
-        joined[rare], may_refine = k + rare, may_refine and not len(rare)
+        if len(rare):
+            merged[rare] = k + rare  # Each is a group of its own, which refining might dissolve.
+            may_refine = False
 
     responsibilities = mixture.responsibilities(sample.values)[:, :k]
     hierarchy_for = partial(hierarchy_of, responsibilities, sample.positions, sample.repeats)
-    hierarchy = hierarchy_for(joined)
-    size = n_clusters or len(set(joined) - {-1})
-    cut = hierarchy.cut(size)
-    if (
-        points
-        and may_refine
-        and (better := refined(points, cut, family.n_parameters(k), n_clusters))
-    ):
-        hierarchy, skewed = hierarchy_for(better.groups), better.model
-        size = len(skewed.weights)
+    hierarchy = hierarchy_for(merged)
+    size = n_clusters or len(set(merged) - {-1})
+    of_components = hierarchy.cut(size)
+    skewed = None
+    if points is not None and may_refine:
+        refinement = refined(points, of_components, family.n_parameters(k), n_clusters)
+        if refinement is not None:
+            hierarchy = hierarchy_for(refinement.groups)
+            skewed = refinement.model
+            size = len(skewed.weights)
 
     groups = Groups(mixture, hierarchy, int(size), skewed, optional.has_noise(asked))
-    counted = rows.weights * family.observed(values).any(axis=1)
-    median = np.quantile(
-        -groups.outlier_scores(values), 0.5, method="inverted_cdf", weights=counted
-    )
-    groups = replace(groups, typical=float(median))
+    counted = np.where(family.observed(values).any(axis=1), rows.weights, 0)
+    log_density = -groups.outlier_scores(values)
+    median = np.quantile(log_density, 0.5, method="inverted_cdf", weights=counted)
+    groups = replace(groups, median_log_density=float(median))
     if dataset.is_small:
         return groups, groups.labels(values)
     return groups, np.asarray(groups.each_row(Groups.labels, dataset, dtype=np.intp))

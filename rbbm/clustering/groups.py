@@ -1,4 +1,8 @@
-"""What fitted groups say of rows, of which there may be any number."""
+"""What fitted groups say of rows, of which there may be any number.
+
+A row's probability of a group is the sum of its responsibilities for that group's components,
+unless a refined model has replaced them. Background components belong to no group.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -17,19 +21,20 @@ from rbbm.families.gaussian import Elliptical
 from rbbm.kernels.checks import Array
 from rbbm.mixture.prediction import Predictor
 
-_MOST_STRAY = 0.999  # of a row's probability, so that the nearest group is still the likeliest
+# At most this share of a row is spread evenly, so that the nearest group is still the likeliest.
+_MOST_STRAY = 0.999
 
 
 @dataclass(frozen=True, eq=False)
 class Groups:
-    """It holds no row of the data, so it can be sent to Dask's workers."""
+    """The fitted groups. They hold no row of the data, so they can be sent to Dask's workers."""
 
     mixture: Predictor
     hierarchy: Hierarchy
     size: int
-    skewed: Skewed | None
-    labels_noise: bool  # whether the mixture's noise has the label −1, or is background
-    typical: float = 0  # the log density of the fit's median row
+    skewed: Skewed | None  # The refined model, if there is one.
+    labels_noise: bool  # Whether the mixture's noise has the label −1. Otherwise it is background.
+    median_log_density: float = 0  # That of the fit's rows, from which outlier scores are counted.
 
     @cached_property
     def of_components(self) -> Labels:
@@ -37,21 +42,26 @@ class Groups:
 
     @cached_property
     def weights(self) -> Array:
-        k, all_weights = len(self.of_components), self.mixture.estimate.weights
-        summed = np.bincount(self.of_components + 1, all_weights[:k])[1:]
-        weights = self.skewed.weights if self.skewed else summed
-        return weights / float(weights.sum() + all_weights[k:].sum() * self.labels_noise)
+        """The groups' weights. They sum to one, less the weight of any noise that has a label."""
+        k, of_mixture = len(self.of_components), self.mixture.estimate.weights
+        weights: NDArray[Any]
+        if self.skewed:
+            weights = self.skewed.weights
+        else:
+            weights = np.bincount(self.of_components + 1, of_mixture[:k])[1:]
+        noise = of_mixture[k:].sum() if self.labels_noise else 0
+        return weights / float(weights.sum() + noise)
 
     def cut(self, size: int | None) -> "Groups":
         """At another ``size``, the groups are the hierarchy's, with no refinement."""
         if size is None:
             return self
-        self.hierarchy.cut(size)
+        self.hierarchy.cut(size)  # This refuses a size that the hierarchy does not have.
         return self if size == self.size else replace(self, size=size, skewed=None)
 
     @cached_property
     def _background(self) -> NDArray[np.bool_]:
-        """Of the components, and of any noise."""
+        """Whether each component, and any noise, is background."""
         background = self.of_components < 0
         if optional.has_noise(self.mixture.family):
             return np.append(background, not self.labels_noise)
@@ -70,11 +80,15 @@ class Groups:
     @property
     def n_labels(self) -> int:
         """The groups, and any noise that has a label."""
-        return self.size + self.labels_noise
+        return self.size + 1 if self.labels_noise else self.size
 
     def probabilities(self, values: Array) -> Array:
-        """To be background says nothing about a row's group."""
-        if self.skewed and isinstance(family := self.mixture.family, Elliptical):
+        """Each row's probability of each label, (n, n_labels).
+
+        To be background says nothing about a row's group, so that share is spread evenly.
+        """
+        family = self.mixture.family
+        if self.skewed and isinstance(family, Elliptical):
             shares = self.skewed.responsibilities(family, values, self.mixture.n_threads)
         else:
             responsibilities = self._foreground.responsibilities(values)
@@ -90,7 +104,8 @@ class Groups:
 
     def outlier_scores(self, values: Array) -> Array:
         """The background is left out, or it would make the stray rows look usual."""
-        return self.typical - self._foreground.log_density(completed(self.mixture, values))
+        log_density = self._foreground.log_density(completed(self.mixture, values))
+        return self.median_log_density - log_density
 
     def are_stray(self, values: Array) -> NDArray[np.bool_]:
         """Which rows of measurements are background, or far from all components."""

@@ -1,4 +1,9 @@
-"""The order in which components are joined into groups."""
+"""The order in which components are joined into groups.
+
+It is an agglomerative clustering of the components, by their Bhattacharyya overlap on the rows. The
+components that the merge tests put in one group are joined first, so one cut of the tree gives
+those groups, and other cuts give more or fewer.
+"""
 
 from dataclasses import dataclass, field
 
@@ -9,8 +14,10 @@ from rbbm.kernels.checks import Array, check_count
 
 Labels = NDArray[np.intp]
 
+# An overlap of 0 has no logarithm, so this is the least.
 _LEAST_OVERLAP = 1e-300
-_FAR = 12.0  # past this distance no row lies between two nodes, so the rows cannot measure it
+# Past this distance no row lies between two nodes, so the rows cannot measure it.
+_FAR = 12.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +71,8 @@ class Hierarchy:
             nodes[np.isin(nodes, pair)] = k + step
         firsts = (nodes[:, None] == nodes).argmax(axis=1)
         firsts[unused] = -1
-        return np.unique(firsts, return_inverse=True)[1] - bool(len(unused))
+        _, labels = np.unique(firsts, return_inverse=True)
+        return labels - 1 if len(unused) else labels
 
     def to_linkage(self) -> Array:
         """The matrix that ``scipy.cluster.hierarchy.dendrogram`` draws, (k − 1, 4)."""
@@ -76,18 +84,24 @@ class Hierarchy:
 
 def overlaps_of(shares: Array) -> Array:
     """Bhattacharyya's Σ_i √(p_i q_i), for each two rows of ``shares`` once they sum to one."""
-    shares = shares + _LEAST_OVERLAP  # a component may have the weight 0
+    shares = shares + _LEAST_OVERLAP  # A component may have the weight 0.
     roots = np.sqrt(shares / shares.sum(axis=1, keepdims=True))
     return np.asarray(roots @ roots.T)
 
 
 def _centre_distances(shares: Array, positions: Array) -> Array:
-    """In units of each column's standard deviation within the components."""
+    """The distances (k, k) of the means, in each column's standard deviation within components."""
     x, mass = positions - positions.mean(axis=0), shares.sum(axis=1)
     centres, total = shares @ x / mass[:, None], shares.sum(axis=0) @ x**2
     within = np.maximum(total - mass @ centres**2, 1e-12 * total + 1e-100)
     z = centres * np.sqrt(mass.sum() / within)
     return np.array([np.linalg.norm(z - centre, axis=1) for centre in z])
+
+
+def _distances(overlaps: Array, otherwise: Array) -> Array:
+    """√(−8 log B) for each overlap B, or ``otherwise`` where that is too far to be measured."""
+    on_rows = np.sqrt(np.abs(8 * np.log(overlaps.clip(_LEAST_OVERLAP, 1))))
+    return np.where(on_rows < _FAR, on_rows, otherwise)
 
 
 def hierarchy_of(
@@ -97,32 +111,40 @@ def hierarchy_of(
 
     The background, whose label is −1, joins last, and its heaviest component last of all.
     """
-    k, shares = len(groups), responsibilities.T * repeats + _LEAST_OVERLAP
+    k = len(groups)
+    shares = responsibilities.T * repeats + _LEAST_OVERLAP
     roots = np.sqrt(shares / shares.sum(axis=1, keepdims=True))
-    far = _centre_distances(shares, positions)
-    far = np.maximum(far, _FAR + 1e-9 * far)  # those that are raised keep their order
+    # These stand in where the rows cannot measure. Those that are raised to _FAR keep their order.
+    of_centres = _centre_distances(shares, positions)
+    of_centres = np.maximum(of_centres, _FAR + 1e-9 * of_centres)
+    distances = _distances(roots @ roots.T, of_centres)
 
-    def distances(overlaps: Array, otherwise: Array) -> Array:
-        on_rows = np.sqrt(np.abs(8 * np.log(overlaps.clip(_LEAST_OVERLAP, 1))))
-        return np.where(on_rows < _FAR, on_rows, otherwise)
-
-    apart = distances(roots @ roots.T, far)
-    nodes, background = np.arange(k), np.flatnonzero(groups < 0)
-    pairs, together = np.triu(np.outer(groups >= 0, groups >= 0), 1), groups[:, None] == groups
+    background = np.flatnonzero(groups < 0)
+    n_foreground_steps = k - 1 - len(background)
+    open_pairs = np.triu(np.outer(groups >= 0, groups >= 0), 1)
+    same_group = groups[:, None] == groups
+    nodes = np.arange(k)  # This is the node that each row of the matrices now stands for.
     merges, heights = np.zeros((k - 1, 2), np.intp), np.zeros(k - 1)
-    for step in range(last := k - 1 - len(background)):
-        allowed = pairs & together if (pairs & together).any() else pairs
-        a, b = divmod(int(np.where(allowed, apart, np.inf).argmin()), k)
-        merges[step], heights[step], nodes[a] = sorted(nodes[[a, b]]), apart[a, b], k + step
-        pairs[b] = pairs[:, b] = False
+    for step in range(n_foreground_steps):
+        within_groups = open_pairs & same_group
+        allowed = within_groups if within_groups.any() else open_pairs
+        a, b = divmod(int(np.where(allowed, distances, np.inf).argmin()), k)
+        merges[step] = sorted(nodes[[a, b]])
+        heights[step] = distances[a, b]
+
+        # The new node takes the row of a, and the row of b is closed.
+        nodes[a] = k + step
+        open_pairs[b] = open_pairs[:, b] = False
         shares[a] += shares[b]
         roots[a] = np.sqrt(shares[a] / shares[a].sum())
-        far[a] = far[:, a] = np.minimum(far[a], far[b])
-        apart[a] = apart[:, a] = distances(roots @ roots[a], far[a])
+        of_centres[a] = of_centres[:, a] = np.minimum(of_centres[a], of_centres[b])
+        distances[a] = distances[:, a] = _distances(roots @ roots[a], of_centres[a])
+
     top = nodes[(groups >= 0).argmax()]
     background = background[shares[background].sum(axis=1).argsort()]
-    for step, c in enumerate(background, last):
-        merges[step], top = sorted([c, top]), k + step
+    for step, component in enumerate(background, n_foreground_steps):
+        merges[step] = sorted([component, top])
+        top = k + step
     return Hierarchy(merges, np.maximum.accumulate(heights), background)
 
 

@@ -1,4 +1,9 @@
-"""The rows of a fit as points, on which the shape of a group can be judged."""
+"""The rows of a fit as points, on which the shape of a group can be judged.
+
+The merge tests count rows and compare densities, so weights, missing cells and rounding would
+mislead them. Here rows are drawn by their weights, missing cells are drawn from the mixture, and
+rounded values are jittered. The seed is fixed, so the points depend only on the data.
+"""
 
 from typing import NamedTuple
 
@@ -13,7 +18,8 @@ from rbbm.mixture.likelihood import per_row
 from rbbm.mixture.moves import systematic_sample
 from rbbm.mixture.sample import Sample
 
-_MOST_POINTS = 20_000  # with more, a valley too shallow to matter would be significant
+# With more points, a valley that is too shallow to matter would be significant.
+_MOST_POINTS = 20_000
 
 
 class Points(NamedTuple):
@@ -21,43 +27,57 @@ class Points(NamedTuple):
 
     x: Array  # (n, d)
     responsibilities: Array  # (n, k)
-    log_density: Array  # (n,), of x under the mixture
+    log_density: Array  # (n,), that of x under the mixture.
 
 
 def drawn_rows(
     repeats: Array, rng: np.random.Generator, most: int = _MOST_POINTS
 ) -> NDArray[np.intp]:
     """Each row as often as it is repeated, or an even sample where that would be too many."""
-    return systematic_sample(repeats, int(np.clip(round(repeats.sum()), 1, most)), rng)[0]
+    size = int(np.clip(round(repeats.sum()), 1, most))
+    rows, _ = systematic_sample(repeats, size, rng)
+    return rows
 
 
-def untied(column: Array, step: float, rng: np.random.Generator) -> Array:
+def jittered(column: Array, step: float, rng: np.random.Generator) -> Array:
     """Each cell anywhere in the step that it was rounded to, so that the steps show no valleys.
 
     A far commoner value at an end is a limit of detection, and its cells are spread beyond it.
     """
     levels, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-    if len(levels) > 1:  # the family's step is at most the column's spread, as a 0/1 one's is not
+    if len(levels) > 1:
+        # The family caps its step by the column's spread, which is too little for a 0/1 column.
         step = max(step, np.diff(levels).min())
     moved = column + step * (rng.random(len(column)) - 0.5)
-    for end, sign in (0, -1), (-1, 1):
-        if len(levels) > 2 and spikes(counts.astype(float))[end]:
-            at = column == levels[end]
-            others = np.sort(np.abs(column[~at & ~np.isnan(column)] - levels[end]))
-            moved[at] += sign * rng.choice(others[: counts[end]], counts[end])
+    if len(levels) <= 2:
+        return moved
+    is_spike = spikes(counts.astype(float))
+    for end, outwards in (0, -1), (-1, 1):
+        if is_spike[end]:
+            at_end = column == levels[end]
+            distances = np.sort(np.abs(column[~at_end & ~np.isnan(column)] - levels[end]))
+            moved[at_end] += outwards * rng.choice(distances[: counts[end]], counts[end])
     return moved
 
 
 def _complete(x: Array, r: Array, means: Array, matrices: Array, rng: np.random.Generator) -> None:
-    """Draw each row's component and then its missing cells, whose mean might lie in a valley."""
+    """Fill in x and r in place, by drawing each incomplete row's component and then its cells.
+
+    The conditional mean would not do, since it might lie in a valley.
+    """
     precisions, factors = np.linalg.inv(matrices), np.linalg.cholesky(matrices)
     for row in np.flatnonzero(np.isnan(x).any(axis=1)):
-        total = r[row].cumsum()
-        c = int(np.searchsorted(total[:-1], total[-1] * rng.random()))
-        free, gone = means[c] + factors[c] @ rng.normal(size=x.shape[1]), np.isnan(x[row])
-        pull = precisions[c][gone] @ np.nan_to_num(x[row] - free)
-        x[row, gone] = free[gone] - np.linalg.solve(precisions[c][np.ix_(gone, gone)], pull)
-        r[row] = total[-1] * (np.arange(len(total)) == c)
+        cumulative = r[row].cumsum()
+        c = int(np.searchsorted(cumulative[:-1], cumulative[-1] * rng.random()))
+        r[row] = 0
+        r[row, c] = cumulative[-1]
+
+        # An unconditional draw becomes a conditional one by regression on the observed cells.
+        missing = np.isnan(x[row])
+        draw = means[c] + factors[c] @ rng.normal(size=x.shape[1])
+        pull = precisions[c][missing] @ np.nan_to_num(x[row] - draw)
+        shift = np.linalg.solve(precisions[c][np.ix_(missing, missing)], pull)
+        x[row, missing] = draw[missing] - shift
 
 
 def points_of(family: Elliptical, estimate: Estimate, sample: Sample) -> Points:
@@ -67,9 +87,9 @@ def points_of(family: Elliptical, estimate: Estimate, sample: Sample) -> Points:
     r = per_row("responsibilities", family, values, estimate, 1)[:, :k]
     own = r.sum(axis=1) > 0.5
     values, r = values[own], r[own]
-    x = values[:, :d]
+    x = values[:, :d]  # This is a view, so the values change with it.
     for column, step in zip(x.T, np.sqrt(12 * family.units.floor), strict=True):
-        column[:] = untied(column, step, rng)
+        column[:] = jittered(column, step, rng)
     _complete(x, r, estimate.theta[:, :d], family.matrices(estimate.theta), rng)
     logs = per_row("log_density", family, values, estimate, 1) - family.log_base(values)
     deviations = np.sqrt(family.units.variance)

@@ -18,7 +18,8 @@ from rbbm.families.units import measurements, varying_columns
 from rbbm.kernels.blas import serial_blas
 from rbbm.mixture.sample import counted_rows
 
-_MOST_LISTED = 120  # The characters of a list of columns.
+# A diagnostic should stay short, so its list of columns has at most this many characters.
+_MOST_LISTED = 120
 
 
 class Screening(NamedTuple):
@@ -31,7 +32,8 @@ class Screening(NamedTuple):
 def screened(rows: WeightedRows) -> Screening:
     names = rows.table.names
     x = measurements(rows.table.blanked(rows.weights == 0), rows.weights)
-    if not len(varying := varying_columns(x, rows.weights)):
+    varying = varying_columns(x, rows.weights)
+    if not len(varying):
         return Screening()
     x = x[:, varying] - np.nanmedian(x[:, varying], axis=0)
     x /= np.nanstd(x, axis=0)
@@ -47,7 +49,8 @@ def screened(rows: WeightedRows) -> Screening:
             "name the family"
         )
         diagnostics.append(Diagnostic(Kind.COLUMN_LEFT_OUT, text, columns))
-    gone = [j for own in useless.values() for j in own]
-    used = tuple(name for j, name in enumerate(names) if j not in varying[gone])
-    is_scattered = has_isolated_rows(np.delete(x, gone, axis=1))
-    return Screening(used if gone else None, is_scattered, tuple(diagnostics))
+    left_out = [j for own in useless.values() for j in own]
+    used = None
+    if left_out:
+        used = tuple(name for j, name in enumerate(names) if j not in varying[left_out])
+    return Screening(used, has_isolated_rows(np.delete(x, left_out, axis=1)), tuple(diagnostics))

@@ -1,7 +1,18 @@
-"""A mixture of Student's t's in columns under Yeo and Johnson's powers, fitted by EM.
+"""A mixture of Student's t's on columns under Yeo and Johnson's transformation, fitted by EM.
+
+Its components are called *parts*, to tell them from those of the Gaussian mixture that starts it.
+Each column has a power, which all parts share. The power less one is called the column's *bend*, so
+a bend of 0 leaves it as it is.
 
 Each scale matrix has an inverse Wishart prior around the pooled one, with the strength that the
 evidence chooses. So the model runs smoothly from one shared matrix to a free one for each part.
+
+References
+----------
+Yeo, I.-K. and Johnson, R. A. (2000). A new family of power transformations to improve normality or
+symmetry. Biometrika 87, 954–959.
+Peel, D. and McLachlan, G. J. (2000). Robust mixture modelling using the t distribution. Statistics
+and Computing 10, 339–348.
 """
 
 from typing import NamedTuple
@@ -17,19 +28,35 @@ from rbbm.kernels.checks import Array
 from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.likelihood import per_row
 
+# The likelihood changes slowly with the degrees of freedom, so they are chosen from this grid.
 _DEGREES = np.array([3.0, 5, 10, 30, 200])[:, None, None]
-_STRENGTHS = 2.0 ** np.arange(12)  # a prior's degrees of freedom, beyond the number of columns
-_MOST_BEND, _MOST_TURN = 2, 0.5  # a power less one, and its change in a step
-_NUDGE = 0.01  # of a power, for its derivatives
-_FARTHEST = 1e30  # in standard deviations; a cube of more could not be squared
-_FEWEST_ROWS = 2.5  # of a part, which else dissolves
-_SETTLING_STEPS, _MOST_STEPS = 2, 16  # in the first, the tails and powers adapt to the given parts
-_TOL = 2e-3  # the mean change of a row's probabilities, and five times that of a power
+# The prior's degrees of freedom exceed the number of columns by one of these, from weak to rigid.
+_STRENGTHS = 2.0 ** np.arange(12)
+# The powers stay between −1 and 3, so that the transformed values stay in range.
+_MOST_BEND = 2
+# Newton's method can overshoot, so a bend changes by at most this in a step.
+_MOST_BEND_STEP = 0.5
+# The derivatives in a bend are central differences over this much.
+_DIFFERENCE = 0.01
+# New rows are clipped to this many standard deviations, since a cube of more could not be squared.
+_FARTHEST = 1e30
+# A part with fewer rows than this has no spread, and is dissolved.
+_FEWEST_ROWS = 2.5
+# For this many steps the rows stay in their given parts, while the tails and the powers adapt.
+_SETTLING_STEPS = 2
+# Only the partition matters, and it settles early, so EM stops after this many steps.
+_MOST_STEPS = 16
+# It stops sooner if the mean row's probabilities, and a fifth of each bend, change by under this.
+_TOL = 2e-3
+# Columns may be collinear, so the pooled variances grow by this share of d/n.
 _RIDGE = 0.01
 
 
-def bent(z: Array, bends: Array) -> tuple[Array, Array]:
-    """The columns under the powers 1 + ``bends``, and the log slope at each cell."""
+def yeo_johnson(z: Array, bends: Array) -> tuple[Array, Array]:
+    """The columns under the powers 1 + ``bends``, and the log slope at each cell.
+
+    With the power p, z ≥ 0 becomes ((1 + z)^p − 1)/p. A negative z is mirrored, with 2 − p.
+    """
     sign, logs = np.where(z < 0, -1.0, 1.0), np.log1p(np.abs(z))
     powers = 1 + bends * sign
     powers[np.abs(powers) < 1e-9] = 1e-9
@@ -37,7 +64,7 @@ def bent(z: Array, bends: Array) -> tuple[Array, Array]:
 
 
 class Skewed(NamedTuple):
-    """A fitted model of the columns ``bent((x − origin) / unit, bends)``."""
+    """A fitted model of the columns ``yeo_johnson((x − origin) / unit, bends)``."""
 
     origin: Array
     unit: Array
@@ -54,7 +81,7 @@ class Skewed(NamedTuple):
     def transformed(self, family: Elliptical, values: Array) -> Array:
         """The ``values`` of the family to whose points it was fitted. Cells may be missing."""
         z = (values[:, : family.d] / np.sqrt(family.units.variance) - self.origin) / self.unit
-        return bent(z.clip(-_FARTHEST, _FARTHEST), self.bends)[0]
+        return yeo_johnson(z.clip(-_FARTHEST, _FARTHEST), self.bends)[0]
 
     def responsibilities(self, family: Elliptical, values: Array, n_threads: int | None) -> Array:
         y, k = self.transformed(family, values), len(self.weights)
@@ -67,13 +94,13 @@ class Skewed(NamedTuple):
         )
 
 
-class Fit(NamedTuple):
+class SkewedFit(NamedTuple):
     model: Skewed
-    y: Array  # the rows as it sees them
-    responsibilities: Array  # (n, k), each from the other rows
-    log_density: Array  # of y, in the same way
-    penalty: float  # the log-likelihood less the log evidence, of the parts' own parameters
-    evidence: float  # the logarithm of that of x, given the pooled matrix and the powers
+    y: Array  # The transformed rows.
+    responsibilities: Array  # (n, k), each as the parts would give it without its row.
+    log_density: Array  # That of y, in the same way.
+    penalty: float  # What the parts' own parameters cost: the log-likelihood less the log evidence.
+    evidence: float  # The log evidence of x, given the pooled matrix and the powers.
 
     @property
     def k(self) -> int:
@@ -86,96 +113,143 @@ class Fit(NamedTuple):
 
 
 class _Shrunk(NamedTuple):
-    whitening: Array  # (k, d, d): W Wᵀ is each part's precision
-    log_volumes: Array  # half the log determinant of each scale matrix
-    rows: Array  # the posterior's degrees of freedom, (k, 1)
-    penalty: float
+    """The parts' scale matrices, shrunk towards the pooled one."""
+
+    whitening: Array  # (k, d, d): W Wᵀ is each part's precision.
+    log_volumes: Array  # (k, 1): half the log determinant of each scale matrix.
+    rows: Array  # (k, 1): the posterior's degrees of freedom, which count like rows.
+    penalty: float  # The log-likelihood less the log evidence.
 
 
 def shrunk(scatter: Array, mass: Array) -> _Shrunk:
-    """The posterior of each part's matrix. All is a function of its eigenvalues over the pooled."""
-    n, d, free = mass.sum(), scatter.shape[1], mass[:, None] - 1
+    """The posterior of each part's matrix, from its ``scatter`` (k, d, d) and its rows (k,).
+
+    Everything is a function of the scatter's eigenvalues in the metric of the pooled matrix.
+    """
+    n, d = mass.sum(), scatter.shape[1]
+    free = mass[:, None] - 1  # The mean takes one degree of freedom.
     pooled = scatter.sum(axis=0) / n
     root = np.linalg.cholesky(pooled + np.diag(pooled.diagonal() * _RIDGE * d / n + 1e-12))
     inverse = np.linalg.inv(root)
     values, axes = np.linalg.eigh(inverse @ scatter @ inverse.T)
-    values, nu, j = values.clip(0), d + _STRENGTHS[:, None, None], np.arange(d)
-    evidence = gammaln((nu + free - j) / 2) - gammaln((nu - j) / 2) + nu / 2 * np.log(nu / 2)
-    evidence = (evidence - (nu + free) / 2 * np.log((nu + values) / 2)).sum(axis=(1, 2))
+    values = values.clip(0)
+
+    nu, j = d + _STRENGTHS[:, None, None], np.arange(d)
+    constants = gammaln((nu + free - j) / 2) - gammaln((nu - j) / 2) + nu / 2 * np.log(nu / 2)
+    evidence = (constants - (nu + free) / 2 * np.log((nu + values) / 2)).sum(axis=(1, 2))
     strength = nu[evidence.argmax()]
+
     variances = (strength + values) / (strength + free)
-    likelihood = -(free * np.log(variances) + values / variances).sum() / 2
-    volumes = np.log(root.diagonal()).sum() + np.log(variances).sum(axis=1, keepdims=True) / 2
+    log_likelihood = -(free * np.log(variances) + values / variances).sum() / 2
+    log_volumes = np.log(root.diagonal()).sum() + np.log(variances).sum(axis=1, keepdims=True) / 2
     whitening = inverse.T @ axes / np.sqrt(variances)[:, None]
-    return _Shrunk(whitening, volumes, strength + free, float(likelihood - evidence.max()))
+    return _Shrunk(whitening, log_volumes, strength + free, float(log_likelihood - evidence.max()))
 
 
-def t_logs(squares: Array, df: Array, d: int) -> Array:
-    head = gammaln((df + d) / 2) - gammaln(df / 2) - d / 2 * np.log(df * np.pi)
-    return np.asarray(head - (df + d) / 2 * np.log1p(squares / df))
+def t_log_density(squares: Array, df: Array, d: int) -> Array:
+    """That of a standard t in d dimensions, at these squared distances from its centre."""
+    constant = gammaln((df + d) / 2) - gammaln(df / 2) - d / 2 * np.log(df * np.pi)
+    return np.asarray(constant - (df + d) / 2 * np.log1p(squares / df))
 
 
-def summed(logs: Array) -> Array:
-    """Over the parts."""
+def log_sum_over_parts(logs: Array) -> Array:
+    """log Σ exp, from (..., k, n) to (..., n)."""
     if logs.shape[-2] == 1:
         return logs[..., 0, :]
     top = logs.max(axis=-2, keepdims=True)
     return np.asarray(top[..., 0, :] + np.log(np.exp(logs - top).sum(axis=-2)))
 
 
-def _turn(z: Array, bends: Array, y: Array, w: Array, whitening: Array) -> Array:
-    """After a Newton step for the bends, which have a standard normal prior.
+def _updated_bends(z: Array, bends: Array, y: Array, w: Array, whitening: Array) -> Array:
+    """The bends after a Newton step. They have a standard normal prior.
 
     Each column's scale moves too, or else columns that are closely tied could not bend together.
     """
-    (n, d), precisions = z.shape, whitening @ whitening.mT
-    above, below = bent(z, bends + _NUDGE)[0], bent(z, bends - _NUDGE)[0]
-    both = np.hstack([y, (above - below) / (2 * _NUDGE)])
+    n, d = z.shape
+    precisions = whitening @ whitening.mT
+    above, _ = yeo_johnson(z, bends + _DIFFERENCE)
+    below, _ = yeo_johnson(z, bends - _DIFFERENCE)
+    # These are the derivatives of y in the d log scales, and then in the d bends.
+    both = np.hstack([y, (above - below) / (2 * _DIFFERENCE)])
     offsets = both - (w @ both / w.sum(axis=1)[:, None])[:, None]
     weighted = offsets * w[..., None]
     curvature = (np.tile(precisions, (2, 2)) * (weighted.mT @ offsets)).sum(axis=0)
-    second = (weighted[..., :d] @ precisions).sum(axis=0) * (above + below - 2 * y) / _NUDGE**2
+    second = (weighted[..., :d] @ precisions).sum(axis=0) * (above + below - 2 * y) / _DIFFERENCE**2
     jacobian = np.append(np.full(d, n - len(w)), (np.sign(z) * np.log1p(np.abs(z))).sum(axis=0))
     gradient = jacobian - curvature[:, :d].sum(axis=1) - np.append(np.zeros(d), bends)
     curvature += np.diag(np.append(np.full(d, n), 1 + second.sum(axis=0).clip(0)))
-    step = np.linalg.solve(curvature, gradient)[d:].clip(-_MOST_TURN, _MOST_TURN)
+    step = np.linalg.solve(curvature, gradient)[d:].clip(-_MOST_BEND_STEP, _MOST_BEND_STEP)
     return np.asarray((bends + step).clip(-_MOST_BEND, _MOST_BEND))
 
 
-def fitted(x: Array, shares: Array, bends: Array | None = None) -> Fit:
-    """From each row's ``shares``, (n, k). A row is judged by the parts as they are without it, so
-    that a part cannot keep rows by having bent towards them.
+def _leave_one_out(
+    squares: Array, r: Array, w: Array, rows: Array, df: Array, d: int
+) -> tuple[Array, Array]:
+    """Each row's t log density in each part as that would be without the row, (k, n).
+
+    The second result is the change in the logarithm of the part's normalising constant. The row has
+    the responsibility r and the weight w in a part whose matrix rests on so many ``rows``.
     """
-    (n, d), origin, unit = x.shape, np.median(x, axis=0), x.std(axis=0) + 1e-100
-    z, r = (x - origin) / unit, shares.T + 1e-300
-    bends, pulls = np.zeros(d) if bends is None else bends, np.ones_like(r)
+    total = w.sum(axis=1, keepdims=True)
+    stretch = total / (total - w).clip(0.5)  # The mean moves away from the row.
+    rows_left = 1 - r / rows
+    determinant_left = (1 - w * stretch * squares / rows).clip(0.02)  # By Sherman and Morrison.
+    log_density = t_log_density(squares * stretch**2 * rows_left / determinant_left, df, d)
+    return log_density, (d * np.log(rows_left) - np.log(determinant_left)) / 2
+
+
+def fitted(x: Array, shares: Array, bends: Array | None = None) -> SkewedFit:
+    """The model of the rows x, (n, d), by EM from each row's ``shares``, (n, k).
+
+    A row is judged by the parts as they are without it, so that a part cannot keep rows by having
+    moved towards them.
+    """
+    n, d = x.shape
+    origin, unit = np.median(x, axis=0), x.std(axis=0) + 1e-100
+    z = (x - origin) / unit
+    r = shares.T + 1e-300
+    precisions = np.ones_like(r)  # A t is a Gaussian whose precision varies from row to row.
+    if bends is None:
+        bends = np.zeros(d)
     for step in range(_MOST_STEPS):
         kept = r.sum(axis=1) >= min(_FEWEST_ROWS, r.sum(axis=1).max())
         r = r[kept] / r[kept].sum(axis=0)
-        mass, w, (y, slopes) = r.sum(axis=1), r * pulls[kept], bent(z, bends)
-        held = w.sum(axis=1, keepdims=True)
-        offsets = y - (means := w @ y / held)[:, None]
-        whitening, volumes, rows, penalty = shrunk((offsets * w[..., None]).mT @ offsets, mass)
-        white = offsets @ whitening
-        squares, own = np.einsum("knd,knd->kn", white, white), np.log(mass / n)[:, None] - volumes
+
+        # The M step.
+        y, log_slopes = yeo_johnson(z, bends)
+        mass, w = r.sum(axis=1), r * precisions[kept]
+        means = w @ y / w.sum(axis=1, keepdims=True)
+        offsets = y - means[:, None]
+        whitening, log_volumes, rows, penalty = shrunk((offsets * w[..., None]).mT @ offsets, mass)
+        whitened = offsets @ whitening
+        squares = np.einsum("knd,knd->kn", whitened, whitened)
+        log_factors = np.log(mass / n)[:, None] - log_volumes
         if step % 4 == 0:
-            df = _DEGREES[summed(own + t_logs(squares, _DEGREES, d)).sum(axis=1).argmax()]
-        away, fewer = held / (held - w).clip(0.5), 1 - r / rows
-        left = (1 - w * away * squares / rows).clip(0.02)  # of the determinant, by Sherman–Morrison
-        logs = t_logs(squares * away**2 * fewer / left, df, d)
-        logs += own + (d * np.log(fewer) - np.log(left)) / 2
-        new, pulls = np.exp(logs - (density := summed(logs))) + 1e-300, (df + d) / (df + squares)
-        turned = _turn(z, bends, y, w, whitening)
-        change = max(np.abs(new - r).sum() / n, np.abs(turned - bends).max() / 5)
+            each = log_sum_over_parts(log_factors + t_log_density(squares, _DEGREES, d))
+            df = _DEGREES[each.sum(axis=1).argmax()]
+        new_bends = _updated_bends(z, bends, y, w, whitening)
+
+        # The E step.
+        log_joint, change_of_constant = _leave_one_out(squares, r, w, rows, df, d)
+        log_joint += log_factors + change_of_constant
+        log_density = log_sum_over_parts(log_joint)
+        new_r = np.exp(log_joint - log_density) + 1e-300
+        precisions = (df + d) / (df + squares)
+
+        change = max(np.abs(new_r - r).sum() / n, np.abs(new_bends - bends).max() / 5)
         if step + 1 == _MOST_STEPS or (step >= 4 and change < _TOL):
             break
-        r, bends = new if step >= _SETTLING_STEPS else r, turned
+        bends = new_bends
+        if step >= _SETTLING_STEPS:
+            r = new_r
+
     # A mean's prior is as wide as the rows, and a weight costs what the BIC charges.
     spread = whitening.mT @ np.atleast_2d(np.cov(y.T)) @ whitening
     penalty += np.linalg.slogdet(np.eye(d) + mass[:, None, None] * spread)[1].sum() / 2
     penalty += len(mass) * np.log(n) / 2
-    likelihood = summed(own + t_logs(squares, df, d)).sum() + slopes.sum() - n * np.log(unit).sum()
-    evidence = likelihood - penalty - bends @ bends / 2
+    log_likelihood_of_y = log_sum_over_parts(log_factors + t_log_density(squares, df, d)).sum()
+    log_likelihood = log_likelihood_of_y + log_slopes.sum() - n * np.log(unit).sum()
+    evidence = log_likelihood - penalty - bends @ bends / 2
     scales = np.asarray(np.linalg.inv(whitening @ whitening.mT), float)
     model = Skewed(origin, unit, bends, mass / n, means, scales, df.item())
-    return Fit(model, y, new.T, density, penalty, float(evidence))
+    return SkewedFit(model, y, new_r.T, log_density, penalty, float(evidence))

@@ -1,5 +1,8 @@
 """How well each group comes back when the rows are resampled.
 
+The whole fit is repeated on each resample. A group's stability is its mean Jaccard index with the
+most similar group of those fits (Hennig 2007).
+
 References
 ----------
 Hennig, C. (2007). Cluster-wise assessment of cluster stability. Computational Statistics and Data
@@ -20,7 +23,8 @@ from rbbm.fitting import Settings
 from rbbm.kernels.checks import Array, check_weights
 from rbbm.kernels.weights import Weights
 
-_KEPT = 1 - np.exp(-1)  # the share of the rows that a bootstrap sample holds
+# A bootstrap sample holds this share of the distinct rows.
+_KEPT = 1 - np.exp(-1)
 
 
 def thinned(weights: Array, is_survey: bool, rng: np.random.Generator) -> Weights:
@@ -32,10 +36,11 @@ def thinned(weights: Array, is_survey: bool, rng: np.random.Generator) -> Weight
 
 def best_jaccard(labels: Labels, n_groups: int, others: Labels, weights: Array) -> Array:
     """For each group A of ``labels``, the greatest |A ∩ B|/|A ∪ B| over those of ``others``."""
-    both = np.zeros((n_groups + 1, others.max() + 2))  # noise, which is −1, comes last
+    both = np.zeros((n_groups + 1, others.max() + 2))  # Noise, which is −1, comes last.
     np.add.at(both, (labels, others), weights)
     either = both.sum(axis=1, keepdims=True) + both.sum(axis=0) - both
-    return np.asarray((both / np.where(either > 0, either, 1))[:-1, :-1].max(axis=1, initial=0))
+    jaccard = both / np.where(either > 0, either, 1)
+    return np.asarray(jaccard[:-1, :-1].max(axis=1, initial=0))
 
 
 def stability(
@@ -50,13 +55,15 @@ def stability(
 ) -> Array:
     """Each group's mean Jaccard index with the most similar group of a fit to each resample."""
     dataset.meaning.require_size("resampling")
-    given, weights, indices = dataset.weights, np.ones(len(labels)), []
+    given = dataset.weights
+    weights = np.ones(len(labels))
     if given.values is not None:
         weights = check_weights(given.values, len(labels), given.name)
+    indices = []
     for done in range(n_resamples):
         resample = replace(dataset, weights=thinned(weights, given.is_survey, rng))
-        others = fit_groups(resample, settings, n_clusters)[0].labels
-        indices.append(best_jaccard(labels, n_groups, others, weights))
+        clustering, _ = fit_groups(resample, settings, n_clusters)
+        indices.append(best_jaccard(labels, n_groups, clustering.labels, weights))
         report(f"{done + 1} of {n_resamples}")
     return np.asarray(np.mean(indices, axis=0))
 
@@ -65,6 +72,7 @@ def adjusted_rand_index(counts: ArrayLike) -> float:
     """Hubert and Arabie's agreement of two partitions, from the rows in each pair of labels."""
     cells = np.asarray(counts, float)
     margins = cells, cells.sum(axis=0), cells.sum(axis=1), cells.sum()
+    # These count the pairs of rows that are together in both partitions, in each, and all pairs.
     both, first, second, every = (float((n * (n - 1)).sum()) for n in margins)
     if both == first == second:
         return 1.0

@@ -1,4 +1,8 @@
-"""Rows that are like no others."""
+"""Stray rows, which are like no others.
+
+Before a fit, a row is *isolated* if it is far from its nearest neighbours. After a fit, a row is
+*far* if its density is far below the peak of every component.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,35 +12,58 @@ from rbbm.families.gaussian import Elliptical
 from rbbm.kernels.checks import Array
 from rbbm.mixture.prediction import Predictor
 
-_MOST_COMPARED, _FEWEST_COMPARED = 1000, 50  # rows
-_NEIGHBOUR = 4  # so that five rows together, which may be a group, are not isolated
-_USUAL = 0.9  # the quantile of the rows' distances to that neighbour, above a sparse group's bulk
-_TAIL = 4  # a Gaussian's last row lies about 1 + this/√d usual distances from its neighbour
-_SCATTER = 0.005  # of the rows; fewer isolated ones cost the mixture only a component
-_FAR = 1e-9  # the chance that a Gaussian's row lies as far below its peak as a stray row does
+# Every pair of rows is compared, so at most this many are taken.
+_MOST_COMPARED = 1000
+# With fewer rows than this, the usual distance between them is too uncertain.
+_FEWEST_COMPARED = 50
+# The distance is to this neighbour, so that five rows together, which may be a group, are not
+# isolated.
+_NEIGHBOUR = 4
+# This quantile of those distances counts as usual, since it is above the bulk of a sparse group.
+_USUAL_QUANTILE = 0.9
+# A Gaussian's outermost row lies about 1 + this/√d usual distances from its neighbour.
+_TAIL = 4
+# Isolated rows that are under this share of all cost the mixture only one component.
+_LEAST_ISOLATED_SHARE = 0.005
+# A Gaussian's own row has only this chance to lie as far below its peak as a stray row does.
+_STRAY_CHANCE = 1e-9
 
 
 def has_isolated_rows(x: Array) -> bool:
     """Whether several of these distinct rows are far from all others, in the cells they share."""
     x = x[:: (len(x) - 1) // _MOST_COMPARED + 1]
-    (n, d), seen = x.shape, (~np.isnan(x)).astype(float)
-    if n < _FEWEST_COMPARED or d == 1:  # on a line, uniform noise looks like one more wide group
+    n, d = x.shape
+    if n < _FEWEST_COMPARED or d == 1:  # On a line, uniform noise looks like one more wide group.
         return False
+    to_neighbour = np.partition(_squared_distances(x), _NEIGHBOUR)[:, _NEIGHBOUR]
+    to_neighbour = to_neighbour[np.isfinite(to_neighbour)]
+    if not len(to_neighbour):
+        return False
+    limit = (1 + _TAIL / d**0.5) ** 2 * np.quantile(to_neighbour, _USUAL_QUANTILE)
+    return bool((to_neighbour > limit).sum() >= max(2, _LEAST_ISOLATED_SHARE * n))
+
+
+def _squared_distances(x: Array) -> Array:
+    """Those between the standardised rows, (n, n).
+
+    With missing cells, each is the mean over the cells that both rows have. It is infinite unless
+    those are more than half of the first row's.
+    """
+    seen = (~np.isnan(x)).astype(float)
+    count = seen.sum(axis=0).clip(1)
     z = np.nan_to_num(x)
-    z = seen * (z - z.sum(axis=0) / (count := seen.sum(axis=0).clip(1)))
+    z = seen * (z - z.sum(axis=0) / count)
     z /= np.sqrt((z * z).sum(axis=0) / count) + 1e-100
-    squares = np.hstack([z * z, seen, z]) @ np.hstack([seen, z * z, -2 * z]).T
-    if not seen.all():
-        common = seen @ seen.T
-        squares = np.where(2 * common > seen.sum(axis=1)[:, None], squares, np.inf) / common.clip(1)
-    reach = np.partition(squares, _NEIGHBOUR)[:, _NEIGHBOUR]
-    reach = reach[np.isfinite(reach)] if np.isfinite(reach).any() else np.zeros(1)
-    isolated = reach > (1 + _TAIL / d**0.5) ** 2 * np.quantile(reach, _USUAL)
-    return bool(isolated.sum() >= max(2, _SCATTER * n))
+    squares: Array = np.hstack([z * z, seen, z]) @ np.hstack([seen, z * z, -2 * z]).T
+    if seen.all():
+        return squares
+    common = seen @ seen.T
+    are_comparable = 2 * common > seen.sum(axis=1)[:, None]
+    return np.asarray(np.where(are_comparable, squares, np.inf) / common.clip(1))
 
 
 def completed(mixture: Predictor, values: Array) -> Array:
-    """With missing measurements filled in, since densities of different cells do not compare."""
+    """The values with missing measurements filled in, so that their densities can be compared."""
     family = mixture.family
     if not isinstance(family, Elliptical) or family.observed(values).all():
         return values
@@ -50,4 +77,5 @@ def are_far(mixture: Predictor, values: Array) -> NDArray[np.bool_]:
     centres = estimate.theta[estimate.roots[: estimate.k] != 0, : family.d]
     beside = np.zeros((len(centres), values.shape[1] - family.d))
     peaks = mixture.log_density(np.hstack([centres, beside]))
-    return np.asarray(mixture.log_density(values) < peaks.min() - chdtri(family.d, _FAR) / 2)
+    least = peaks.min() - chdtri(family.d, _STRAY_CHANCE) / 2
+    return np.asarray(mixture.log_density(values) < least)

@@ -123,7 +123,7 @@ def clustering_state(
         "background": groups.hierarchy.background,
         "n_clusters": groups.size,
         "labels": found.labels,
-        "median_log_density": groups.typical,
+        "median_log_density": groups.median_log_density,
         "refinement": groups.skewed and groups.skewed._asdict(),
         "diagnostics": _diagnostics_state(found.diagnostics),
     }

@@ -156,7 +156,7 @@ def test_a_valley_is_deep_between_gaussians_and_not_in_a_uniform():
 )
 def test_a_cloud_is_about_as_likely_as_the_truth(law):
     x = law.rvs((2000, 1), random_state=0)
-    assert -0.03 < (Clouds(x).one - law.logpdf(x).sum()) / len(x) < 0
+    assert -0.03 < (Clouds(x).bic_of_one - law.logpdf(x).sum()) / len(x) < 0
 
 
 @pytest.mark.parametrize("name", ["iris", "wine", "penguins", "thyroid", "aggregation", "lsun"])
