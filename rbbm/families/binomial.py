@@ -38,7 +38,8 @@ class Binomial(Proportions, FixedVariance, HasEffect, OneParameter):
     array([0.1, 0.8])
     """
 
-    name, roles = "binomial", ("trials",)
+    name = "binomial"
+    roles = ("trials",)
 
     trials: Source = None
 

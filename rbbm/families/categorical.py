@@ -1,4 +1,12 @@
-"""Answers to questions: latent classes."""
+"""Answers to questions: latent classes.
+
+A row's values have an indicator for each answer to each question. A missing answer has none set.
+
+References
+----------
+Goodman, L. A. (1974). Exploratory latent structure analysis using both identifiable and
+unidentifiable models. Biometrika 61, 215–231.
+"""
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
@@ -16,8 +24,12 @@ from rbbm.families.proportions import Proportions
 from rbbm.families.protocols import HasCategories, Itemised, Profiled
 from rbbm.kernels.checks import Array
 
-_MAX_CATEGORIES = 200  # more are measurements or names, not answers
-_MISSING, _NEW = -1, -2
+# A column with more different values than this holds measurements or names, and not answers.
+_MAX_CATEGORIES = 200
+# A missing cell has this in place of the index of its category.
+_MISSING = -1
+# An answer that the fit never saw has this.
+_NEW = -2
 
 
 def _plain(answer: Any) -> str | float | int:
@@ -90,18 +102,21 @@ class Categorical(Proportions, HasCategories, Itemised, Profiled):
         return {"categories": found, "outcomes": list(map(len, found))}
 
     def _places(self, table: Table, column: int) -> NDArray[np.intp]:
-        """Of each cell's answer among the column's categories; or else ``_MISSING`` or ``_NEW``."""
+        """Each cell's index among the column's categories, or else ``_MISSING`` or ``_NEW``."""
         codes, answers = _coded(table, column)
         places = {answer: i for i, answer in enumerate(self.learnt["categories"][column])}
         if "passed_over" in self.learnt:
             places |= dict.fromkeys(self.learnt["passed_over"][column], _MISSING)
-        return np.array([*(places.get(answer, _NEW) for answer in answers), _MISSING])[codes]
+        of_answers = [places.get(answer, _NEW) for answer in answers]
+        return np.array([*of_answers, _MISSING])[codes]  # The code −1 takes the last.
 
     def encode(self, table: Table) -> Array:
         values = np.zeros((len(table), self.ends[-1]))
         for j, known in enumerate(self.learnt["categories"]):
             places = self._places(table, j)
-            for row in np.flatnonzero(places == _NEW)[:1]:
+            new_rows = np.flatnonzero(places == _NEW)
+            if len(new_rows):
+                row = new_rows[0]
                 answer = _plain(table.columns[j][row])
                 table.fail(
                     row, j, f"the category {answer!r} is not among those of the fit, {known}"
@@ -145,10 +160,11 @@ class Categorical(Proportions, HasCategories, Itemised, Profiled):
     def draw(
         self, table: Table, theta: Array, labels: NDArray[np.intp], rng: np.random.Generator
     ) -> Columns:
-        return [
-            known[(part.cumsum(axis=1)[labels, :-1] <= rng.random((len(labels), 1))).sum(axis=1)]
-            for known, part in self._by_column(self.probabilities(theta))
-        ]
+        columns = []
+        for known, chances in self._by_column(self.probabilities(theta)):
+            cumulative = chances.cumsum(axis=1)[labels, :-1]
+            columns.append(known[(cumulative <= rng.random((len(labels), 1))).sum(axis=1)])
+        return columns
 
     def expected(self, table: Table, theta: Array, responsibilities: Array) -> Columns:
         chances = responsibilities @ self.probabilities(theta)

@@ -1,4 +1,8 @@
-"""Free coordinates around a mixture's components, for Newton's method and the NIC."""
+"""Free coordinates around a mixture's components, for Newton's method and the NIC.
+
+Parameters have constraints: probabilities sum to one, and covariances are positive definite. A
+*chart* gives coordinates near one value of theta in which every small step keeps them.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,7 +13,9 @@ from numpy.typing import NDArray
 from rbbm.data.table import Flags
 from rbbm.kernels.checks import Array
 
-_STEP = 1e-4  # of central differences, in units of one row's standard error
+# Central differences take steps of this many of one row's standard errors.
+_STEP = 1e-4
+# Where the rows carry almost no information that would be too long, so no step is longer than this.
 _LONGEST_STEP = 1e-2
 
 
@@ -17,9 +23,9 @@ _LONGEST_STEP = 1e-2
 class Sums:
     """Sums over the rows, with their responsibilities r and each component's scores u."""
 
-    statistics: Array  # (k, ·), those of the E step
-    moments: Array  # (k, 1 + q, 1 + q): Σ r (1, u)(1, u)ᵀ
-    gradient: Callable[["Chart"], Array]  # (k, q): Σ r u in another chart, with the same r
+    statistics: Array  # (k, ·), those of the E step.
+    moments: Array  # (k, 1 + q, 1 + q): Σ r (1, u)(1, u)ᵀ.
+    gradient: Callable[["Chart"], Array]  # (k, q): Σ r u in another chart, with the same r.
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,24 +33,22 @@ class Chart:
     """q coordinates for each component, which are zero at ``theta``."""
 
     theta: Array
-    directions: Array  # (k, ·): what the kernel needs to give the scores
-    moved: Callable[[Array], "Chart"]  # by steps (k, q)
-    curvature: Callable[[Sums], Array]  # (k, q, q): minus the Hessian of Σ r log f
-    held: Flags | bool = False  # (q,): the coordinates that are fixed, or rest on a bound
+    directions: Array  # (k, ·): what the kernel needs to give the scores.
+    moved: Callable[[Array], "Chart"]  # The chart after steps (k, q).
+    curvature: Callable[[Sums], Array]  # (k, q, q): minus the Hessian of Σ r log f.
+    held: Flags | bool = False  # (q,): the coordinates that are fixed, or rest on a bound.
 
 
 def differenced_curvature(chart: Chart, sums: Sums, shared: Flags) -> Array:
-    """By central differences of the scores, where there is no closed form."""
+    """A chart's curvature by central differences of the scores, where it has no closed form."""
     squares = sums.moments.diagonal(axis1=1, axis2=2) + 1e-300
     steps = np.minimum(_STEP * np.sqrt(squares[:, :1] / squares[:, 1:]), _LONGEST_STEP)
     steps[:, shared] = steps[:, shared].min(axis=0)
-    rows = np.stack(
-        [
-            sums.gradient(chart.moved(-steps * axis)) - sums.gradient(chart.moved(steps * axis))
-            for axis in np.eye(steps.shape[1])
-        ],
-        axis=1,
-    ) / (2 * steps[:, :, None])
+    differences = [
+        sums.gradient(chart.moved(-steps * axis)) - sums.gradient(chart.moved(steps * axis))
+        for axis in np.eye(steps.shape[1])
+    ]
+    rows = np.stack(differences, axis=1) / (2 * steps[:, :, None])
     return np.asarray((rows + rows.mT) / 2)
 
 
@@ -59,6 +63,7 @@ def tangent_basis(roots: Array, groups: NDArray[np.intp]) -> Array:
     with its first axis. The groups are runs of equal numbers, have unit length, and are positive.
     """
     first = np.diff(groups, prepend=-1) > 0
-    normal, together = roots + first, groups[:, None] == groups[~first]
+    normal = roots + first  # This is the normal of each group's Householder reflection.
+    together = groups[:, None] == groups[~first]
     shrunk = (normal / normal[..., first][..., groups])[..., None, ~first]
     return np.asarray(np.eye(len(groups))[:, ~first] - together * normal[..., None] * shrunk)

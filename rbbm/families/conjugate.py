@@ -1,4 +1,8 @@
-"""Rows and a default prior, in the two forms that the evidence can be computed for."""
+"""Rows and a default prior, in the two forms that the evidence can be computed for.
+
+One form is binomial with Beta priors, and the other is normal with a normal prior. Multinomial and
+Poisson rows are rewritten in the first.
+"""
 
 from typing import NamedTuple
 
@@ -7,7 +11,8 @@ from scipy.special import betaln, xlogy
 
 from rbbm.kernels.checks import Array
 
-_TRIALS_PER_EVENT = 1e7  # a Poisson law is then binomial to about 1e-7 in each log probability
+# With this many trials, a Poisson law is binomial to about 1e-7 in each log probability.
+_TRIALS_PER_EVENT = 1e7
 
 
 class ConjugateForm(NamedTuple):
@@ -39,7 +44,8 @@ class ConjugateForm(NamedTuple):
         if self.normal:
             return np.asarray((self.first**2 / (4 * self.second)).sum(axis=1))
         totals = np.maximum(self.first + self.second, 1e-300)
-        return np.asarray(np.sum([xlogy(x, x / totals) for x in self[:2]], axis=(0, 2)))
+        terms = [xlogy(counts, counts / totals) for counts in (self.first, self.second)]
+        return np.asarray(np.sum(terms, axis=(0, 2)))
 
 
 def of_proportions(groups: list[Array], log_base: Array) -> ConjugateForm:
@@ -71,7 +77,7 @@ def of_measurements(x: Array, precision: Array, repeats: Array, log_base: Array)
 
 
 def joined(forms: list[ConjugateForm]) -> ConjugateForm | None:
-    """Of independent sets of columns."""
+    """The form of independent sets of columns, unless one of them is normal."""
     if any(form.normal for form in forms):
         return None
     first, second, priors, bases, *_ = zip(*forms, strict=True)

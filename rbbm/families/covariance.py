@@ -4,6 +4,11 @@ A covariance is D diag(exp(a)) Dᵀ. The coordinates are the mean; the log volum
 a; each a but the last, which makes up for it; and the angle in the plane of each two axes. A
 model's three letters say whether the volume, the shape and the axes are Equal in all components,
 Variable, or those of the Identity.
+
+References
+----------
+Celeux, G. and Govaert, G. (1995). Gaussian parsimonious clustering models. Pattern Recognition 28,
+781–793.
 """
 
 from dataclasses import dataclass
@@ -20,9 +25,11 @@ CODES = (
     *("EII", "VII", "EEI", "VEI", "EVI", "VVI"),
     *("EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "VVV"),
 )
+# Rescaling one column changes the fit of these models, and not only its units.
 DEPEND_ON_UNITS = "EII", "VII", "EVE", "VVE", "EEV", "VEV"
 _SYNONYMS = {"full": "VVV", "tied": "EEE", "diag": "VVI", "spherical": "VII", "e": "E", "v": "V"}
-_LONGEST_STEP = 20  # of a log variance
+# A log variance moves by at most this in a step, so that its exponential stays finite.
+_LONGEST_STEP = 20
 
 
 def checked_code(covariance: object) -> str:
@@ -38,16 +45,21 @@ def checked_code(covariance: object) -> str:
 
 
 def shared_coordinates(code: str, d: int) -> Flags:
-    counts = d, 1, (d - 1) * (code[1] != "I"), d * (d - 1) // 2 * (code[2] != "I")
-    return np.repeat([letter == "E" for letter in f"V{code}"], counts)
+    """For each coordinate of a component, whether all the components have it in common."""
+    volume, shape, axes = code[0], code[1], code[2]
+    n_shape = 0 if shape == "I" else d - 1
+    n_angles = 0 if axes == "I" else d * (d - 1) // 2
+    return np.repeat([False, volume == "E", shape == "E", axes == "E"], [d, 1, n_shape, n_angles])
 
 
 @dataclass(frozen=True, eq=False)
 class Ellipsoids:
+    """The means and the covariances of k components, by their axes and the variances on those."""
+
     code: str
     means: Array  # (k, d)
-    logs: Array  # (k, d): of the variances along the axes
-    axes: Array | None  # (k, d, d), in columns
+    logs: Array  # (k, d), the logarithms of the variances along the axes.
+    axes: Array | None  # (k, d, d), in columns, or None if they are the coordinate axes.
 
     @classmethod
     def of(cls, code: str, means: Array, covariances: Array) -> "Ellipsoids":
@@ -58,7 +70,7 @@ class Ellipsoids:
         factors = np.linalg.cholesky(covariances)
         if code[2] == "V":
             axes = np.linalg.svd(factors)[0]
-        else:  # any blend has the common axes, unless its eigenvalues happen to tie
+        else:  # Any blend has the common axes, unless its eigenvalues happen to tie.
             sizes = np.exp(np.log(factors.diagonal(axis1=1, axis2=2)).mean(axis=1))
             blend = factors * (np.arange(2, len(means) + 2) ** 0.25 / sizes)[:, None, None]
             axes = np.tile(np.linalg.svd(np.hstack(list(blend)), False)[0], (len(means), 1, 1))
@@ -86,7 +98,8 @@ class Ellipsoids:
     def _stretches(self) -> Array:
         """The change of each log variance with the volume and the shape's coordinates."""
         d = self.logs.shape[1]
-        shape = (np.eye(d) - np.eye(d)[:, -1:])[:, : (d - 1) * (self.code[1] != "I")]
+        n_shape = 0 if self.code[1] == "I" else d - 1
+        shape = (np.eye(d) - np.eye(d)[:, -1:])[:, :n_shape]
         return np.column_stack([np.ones(d), shape])
 
     def moved(self, steps: Array) -> "Ellipsoids":
@@ -96,21 +109,25 @@ class Ellipsoids:
             half = np.zeros_like(axes)
             half[:, *np.triu_indices(d, 1)] = angles / 2
             half -= half.mT
-            axes = axes @ np.linalg.solve(np.eye(d) - half, np.eye(d) + half)  # Cayley's rotation
+            # Cayley's transform of a skew-symmetric matrix is a rotation.
+            axes = axes @ np.linalg.solve(np.eye(d) - half, np.eye(d) + half)
         logs = self.logs + (stretches @ self._stretches.T).clip(-_LONGEST_STEP, _LONGEST_STEP)
         return Ellipsoids(self.code, self.means + shifts, logs, axes)
 
     def curvature(self, sums: Array) -> Array:
         """Minus the Hessian of Σ r log f, from the sums of r (1, z, z zᵀ) with z = x − mean."""
-        (k, d), W, stretches = self.logs.shape, self._whitening, self._stretches
+        k, d = self.logs.shape
+        W, stretches = self._whitening, self._stretches
         mass, first, second = sums[:, :1, None], sums[:, 1 : 1 + d], sums[:, 1 + d :]
         if self.axes is None:
             W, S = diagonal_matrices(W), diagonal_matrices(second[:, :d] * W**2)
         else:
             S = W @ second[:, : d * d].reshape(k, d, d) @ W.mT
-        s, end = (W @ first[:, :, None])[:, :, 0], d + stretches.shape[1]
-        upper = np.zeros((k, *[len(shared_coordinates(self.code, d))] * 2))
-        upper[:, :d, :d] = mass * (W.mT @ W) / 2  # halves, since the transpose is added
+        s = (W @ first[:, :, None])[:, :, 0]  # s and S are the sums in whitened coordinates.
+        end = d + stretches.shape[1]  # The angles come after this.
+        q = len(shared_coordinates(self.code, d))
+        upper = np.zeros((k, q, q))
+        upper[:, :d, :d] = mass * (W.mT @ W) / 2  # It is halved, since the transpose is added.
         upper[:, :d, d:end] = W.mT @ (s[:, :, None] * stretches)
         spreads = S.diagonal(axis1=1, axis2=2)
         upper[:, d:end, d:end] = stretches.T @ (spreads[:, :, None] * stretches) / 4
@@ -123,9 +140,11 @@ class Ellipsoids:
             K = np.sign(j - i) * np.exp((self.logs[:, j] - self.logs[:, i]) / 2)
             both = K - 1 / K
             with_mean, with_logs = np.zeros((2, k, d, d * (d - 1) // 2))
-            with_mean[:, i, pair], with_logs[:, i, pair] = both * s[:, j], K * S[:, i, j]
-            upper[:, :d, end:], upper[:, d:end, end:] = W.mT @ with_mean, stretches.T @ with_logs
-            for own in np.arange(len(i)).reshape(d, -1):  # the angles that turn one axis
+            with_mean[:, i, pair] = both * s[:, j]
+            with_logs[:, i, pair] = K * S[:, i, j]
+            upper[:, :d, end:] = W.mT @ with_mean
+            upper[:, d:end, end:] = stretches.T @ with_logs
+            for own in np.arange(len(i)).reshape(d, -1):  # These are the angles that turn one axis.
                 block = S[:, j[own, None], j[own]] * both[:, own, None] * K[:, None, own]
                 upper[:, end + pair[own, None], end + pair[own]] += block / 2
         return np.asarray(upper + upper.mT)

@@ -1,4 +1,15 @@
-"""How many parameters of a mixture of multinomials the trials can determine."""
+"""How many parameters of a mixture of multinomials the trials can determine.
+
+A row of few trials has few possible outcomes, and so cannot identify many components. The number of
+parameters that it does determine is the dimension of the set of its possible distributions.
+
+References
+----------
+Allman, E. S., Matias, C. and Rhodes, J. A. (2009). Identifiability of parameters in latent
+structure models with many observed variables. Annals of Statistics 37, 3099–3132.
+Kruskal, J. B. (1977). Three-way arrays: rank and uniqueness of trilinear decompositions, with
+application to arithmetic complexity and statistics. Linear Algebra and its Applications 18, 95–138.
+"""
 
 from typing import NamedTuple
 
@@ -8,13 +19,14 @@ from scipy.special import gammaln
 
 from rbbm.kernels.checks import Array
 
-_PRIME = 2**31 - 1  # above every number of trials, and its square fits int64
+# This prime is above every number of trials, and its square fits in int64.
+_PRIME = 2**31 - 1
 _Integers = NDArray[np.int64]
 
 
 class Design(NamedTuple):
     trials: Array  # (m, d)
-    outcomes: _Integers  # (d,): how many a trial of each column can have
+    outcomes: _Integers  # (d,), how many a trial of each column can have.
     dispersed: bool = False  # Whether each column has given up a trial for its dispersion.
 
 
@@ -24,12 +36,15 @@ def n_parameters(n_components: int, n_features: int) -> int:
 
 def too_few_trials(design: Design, k: int) -> str | None:
     """The reason, if many mixtures of k components give these rows the same distribution."""
+    if k == 1:
+        return None
     free = int((design.outcomes - 1).sum())
-    if k == 1 or (known := dimension(design.trials, k, design.outcomes)) == n_parameters(k, free):
+    known = dimension(design.trials, k, design.outcomes)
+    if known == n_parameters(k, free):
         return None
     if design.dispersed:
         return f"the trials are too few to identify {k} components and their dispersion"
-    need = f" ({2 * k - 1} are needed in some row, but the most is {known})" * (free == 1)
+    need = f" ({2 * k - 1} are needed in some row, but the most is {known})" if free == 1 else ""
     what = "trials" if design.trials.max() > 1 or (design.outcomes == 2).all() else "questions"
     return (
         f"the {what} are too few to identify {k} components{need}: they determine {known} of "
@@ -56,8 +71,15 @@ def dimension(trials: Array, n_components: int, outcomes: _Integers | None = Non
         return full
     observed = trials > 0
     rich = observed.sum(axis=1) >= 2 * (k - 1).bit_length() + 1
-    if rich.any() and (observed[rich].any(axis=0) == (seen := observed.any(axis=0))).all():
+    seen = observed.any(axis=0)
+    if rich.any() and (observed[rich].any(axis=0) == seen).all():
         return n_parameters(k, int(free[seen].sum()))
+    return _jacobian_rank(trials, k, free) - 1  # The weights sum to one.
+
+
+def _jacobian_rank(trials: Array, k: int, free: _Integers) -> int:
+    """The rank, with free weights. The rows' numbers of trials are taken from the richest down."""
+    full = n_parameters(k, int(free.sum()))
     rng = np.random.default_rng(0)
     point = rng.integers(_PRIME, size=(k, free.sum()))
     designs, rows = np.minimum(trials, 2 * k - 1).astype(np.int64), []
@@ -65,7 +87,7 @@ def dimension(trials: Array, n_components: int, outcomes: _Integers | None = Non
     while len(designs) and rank <= full:
         log_cells = (gammaln(designs + free + 1) - gammaln(designs + 1) - gammaln(free + 1)).sum(1)
         design = designs[log_cells.argmax()]
-        designs = designs[(designs > design).any(axis=1)]  # the others reveal nothing more
+        designs = designs[(designs > design).any(axis=1)]  # The others reveal nothing more.
         n_probes = round(np.exp(min(log_cells.max(), np.log(full + 1))))
         probes = rng.integers(_PRIME, size=(n_probes, 1, free.sum()))
         rows += _jacobian(point, design, free, probes).tolist()
@@ -74,11 +96,11 @@ def dimension(trials: Array, n_components: int, outcomes: _Integers | None = Non
 
             echelon, rank = nmod_mat(rows, _PRIME).rref()
             rows = echelon.tolist()[:rank]
-    return rank - 1  # the weights sum to one
+    return rank
 
 
 def _jacobian(point: _Integers, design: _Integers, free: _Integers, probes: _Integers) -> _Integers:
-    """That of Σ_k w_k Π_j (1 + t_j·p_kj)^(N_j) at w = 1, for each probe t.
+    """The Jacobian of Σ_k w_k Π_j (1 + t_j·p_kj)^(N_j) at w = 1, for each probe t.
 
     As t varies, these span the moments that N trials reveal.
     """

@@ -17,8 +17,10 @@ from rbbm.families.effects import Pair
 from rbbm.families.protocols import Discrete, HasEffect, Positioned, Redrawn
 from rbbm.kernels.checks import Array
 
+# At this concentration for each unit of a count, the variance is within 0.1% of its limit.
+_CAP_PER_COUNT = 1e3
+# Small counts lose no digits to a higher cap, so it is never below this.
 _LEAST_CAP = 1e6
-_CAP_PER_COUNT = 1e3  # there the variance is within 0.1% of the narrower family's
 
 
 def concentration_cap(largest_count: float) -> dict[str, float]:
@@ -56,8 +58,10 @@ class Dispersed(Family, Discrete, HasEffect, Positioned, Redrawn):
         theta = np.minimum(theta, cap)
 
         def curvature(sums: Sums) -> Array:
-            own, common, mixed = -diagonal_matrices(sums.statistics.reshape(k, -1, 5).T[2:].mT)
-            return np.block([[own, mixed], [mixed, common]])
+            # The last three of a column's five statistics are its second derivatives.
+            second = sums.statistics.reshape(k, -1, 5).T[2:].mT
+            location, concentration, mixed = -diagonal_matrices(second)
+            return np.block([[location, mixed], [mixed, concentration]])
 
         def moved(steps: Array) -> Chart:
             return self.chart(theta + steps.clip(-5, 5))

@@ -10,7 +10,12 @@ from numpy.typing import NDArray
 from rbbm.kernels.checks import Array
 
 Limits = tuple[float, float]
-REAL, POSITIVE, SHARE = (-math.inf, math.inf), (0, math.inf), (0, 1)
+"""The least and the greatest value that a parameter can have."""
+
+REAL = -math.inf, math.inf
+POSITIVE = 0, math.inf
+SHARE = 0, 1
+# A parameter whose name is not listed here is taken to be real.
 LIMITS: Mapping[str, Limits] = {
     "probability": SHARE,
     **dict.fromkeys(("rate", "covariance", "scale", "dispersion", "df"), POSITIVE),
@@ -28,7 +33,7 @@ class Trait(NamedTuple):
 
 
 def by_column(parameters: Mapping[str, NDArray[Any]], columns: Sequence[Hashable]) -> list[Trait]:
-    """Of parameters that are all (k, d). A "dispersion" goes with the others as their spread."""
+    """The traits of parameters that are all (k, d). A "dispersion" is the spread of the others."""
     dispersion = parameters.get("dispersion")
     traits = []
     for j, column in enumerate(columns):
@@ -40,12 +45,14 @@ def by_column(parameters: Mapping[str, NDArray[Any]], columns: Sequence[Hashable
 
 
 class Entry(NamedTuple):
+    """One number among a component's parameters."""
+
     parameter: str
-    place: tuple[int, ...]  # in the parameter's array, after the component
+    place: tuple[int, ...]  # Its index in the parameter's array, after the component.
     limits: Limits
     column: Hashable = None
-    detail: Hashable = None  # a category, or the second column of a covariance
-    kurtosis: float = 3  # of one row's influence on it, were the rows Gaussian
+    detail: Hashable = None  # A category, or the second column of a covariance.
+    kurtosis: float = 3  # That of one row's influence on it, if the rows were Gaussian.
 
 
 def by_shape(
@@ -53,12 +60,18 @@ def by_shape(
     columns: Sequence[Hashable],
     limits: Mapping[str, Limits],
 ) -> Iterator[Entry]:
-    """Of numbers, of vectors over the columns, and of symmetric matrices, without their zeros."""
+    """The entries of numbers, of vectors, and of symmetric matrices without their zeros."""
     for name, value in parameters.items():
         own = limits.get(name, REAL)
         for place in np.ndindex(value.shape[1:]):
             if len(place) < 2:
                 yield Entry(name, place, own, columns[place[0]] if place else None)
-            elif (i := place[0]) <= (j := place[1]) and value[:, i, j].any():
-                reach, kurtosis = (own, 15) if i == j else (REAL, 9)  # of x², and of xy
-                yield Entry(name, place, reach, columns[i], columns[j], kurtosis)
+                continue
+            i, j = place[:2]
+            if i > j or not value[:, i, j].any():
+                continue
+            # For Gaussians, x² has the kurtosis 15, and the product of two has 9.
+            if i == j:
+                yield Entry(name, place, own, columns[i], columns[j], kurtosis=15)
+            else:
+                yield Entry(name, place, REAL, columns[i], columns[j], kurtosis=9)

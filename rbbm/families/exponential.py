@@ -15,9 +15,12 @@ from rbbm.families.counts import PSEUDOCOUNT
 from rbbm.families.protocols import Positioned, Unbounded
 from rbbm.kernels.checks import Array
 
-_STEP = 1e-4  # of central differences in theta, which suits second derivatives
-_MOST_CANCELLATION = 1e10  # the size of a term of the log density, where a component has collapsed
-_NARROWEST = 1e4  # the room that is left for components narrower than the whole
+# Central differences in theta take this step, which suits second derivatives.
+_STEP = 1e-4
+# A term of the log density that is larger than this shows that a component has collapsed.
+_MOST_CANCELLATION = 1e10
+# The fit of one component must stay below that by this factor, to leave room for narrower ones.
+_NARROWEST = 1e4
 
 
 class ExponentialFamily(Family, Positioned, Unbounded):
@@ -88,7 +91,7 @@ class ExponentialFamily(Family, Positioned, Unbounded):
         raise NotImplementedError(f"{type(self).__name__} needs mean() to impute")
 
     def _state(self) -> dict[str, Any]:
-        return dict(vars(self))  # a subclass need not be a dataclass
+        return dict(vars(self))  # A subclass need not be a dataclass.
 
     @classmethod
     def _from_state(cls, state: Mapping[str, Any]) -> Self:
@@ -99,7 +102,7 @@ class ExponentialFamily(Family, Positioned, Unbounded):
     # A cell's values are T(x), 1 and log h(x), or zeros if it is missing.
 
     def _cells(self, array: Array) -> Array:
-        """With a row for each column of each row."""
+        """The same array, with a row for each cell of the table."""
         return array.reshape(len(array) * len(self.columns), -1)
 
     def _eta(self, cells: Array) -> Array:
@@ -116,7 +119,8 @@ class ExponentialFamily(Family, Positioned, Unbounded):
             return np.array(self.estimate(cells[:, :-2] / cells[:, [-2]])).reshape(len(sums), -1)
 
     def _learn(self, table: Table, weights: Array) -> dict[str, Any]:
-        learnt = {"pooled": np.average(values := self.encode(table), axis=0, weights=weights)}
+        values = self.encode(table)
+        learnt = {"pooled": np.average(values, axis=0, weights=weights)}
         trial = with_learnt(self, learnt | {"columns": table.names})
         table.refuse_empty(trial.observed(values))
         with np.errstate(all="ignore"):
@@ -130,11 +134,14 @@ class ExponentialFamily(Family, Positioned, Unbounded):
 
     def encode(self, table: Table) -> Array:
         x = table.finite_numbers()
-        seen = x[there := ~np.isnan(x)]
+        is_seen = ~np.isnan(x)
+        seen = x[is_seen]
         with np.errstate(all="ignore"):
-            terms = np.column_stack([self.statistics(seen), seen**0, self.log_measure(seen)])
+            terms = np.column_stack(
+                [self.statistics(seen), np.ones(len(seen)), self.log_measure(seen)]
+            )
         values = np.zeros((*x.shape, terms.shape[1]))
-        values[there] = terms
+        values[is_seen] = terms
         outside = np.asarray(~np.isfinite(values).all(axis=2))
         table.refuse(outside, x, f"{{}} is outside the {self.name} family")
         return values.reshape(len(x), -1)
@@ -157,7 +164,9 @@ class ExponentialFamily(Family, Positioned, Unbounded):
         return self._estimate(values + PSEUDOCOUNT * self.learnt["pooled"])
 
     def positions(self, values: Array) -> Array:
-        return np.asarray(values / (values.std(axis=0) + 1e-300) * (values.std(axis=0) > 0))
+        deviations = values.std(axis=0)
+        varies = deviations > 0
+        return np.asarray(values / (deviations + 1e-300) * varies)
 
     @property
     def shared(self) -> Flags:

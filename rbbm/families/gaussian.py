@@ -1,4 +1,9 @@
-"""Measurements, as Gaussians with any of the 14 covariance models."""
+"""Measurements, as Gaussians with any of the 14 covariance models.
+
+``covariance.py`` describes the models, and ``units.py`` how the columns are centred and scaled. A
+model's code has three letters, for the volume, the shape and the axes. If the last is I, the model
+is diagonal.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -20,13 +25,20 @@ from rbbm.families.protocols import Ellipsoidal, Ellipsoids, Positioned, Profile
 from rbbm.families.units import Units, levels_of, tied_share, units_of
 from rbbm.kernels.checks import Array
 
-_MAX_CORRELATED = 400  # columns of a model with axes, whose step costs their cube
-_LEADERS = "VVV", "EEE", "VVI"  # the freest, the one that pools, and the one that needs few rows
-_FLAT = 0.01  # a small component's variance in some direction, over the pooled one
-_COMMON = 0.08  # the share of the rows at which a tied value bends any fit
-_NARROW = 0.03  # a variance, over the largest in its column
+# A step of a model with axes costs the cube of its columns, so it may have only this many.
+_MAX_CORRELATED = 400
+# These are searched at every size: the freest, the one that pools, and the one that needs few rows.
+_MAIN_MODELS = "VVV", "EEE", "VVI"
+# A small component is flat by chance if a variance of its is under this share of the pooled one.
+_FLAT = 0.01
+# A value that this share of the rows have in common distorts any fit.
+_COMMON = 0.08
+# A component whose variance is under this share of the largest in its column may rest on a tie.
+_NARROW = 0.03
+# A diagnostic should stay short, so it lists at most this many tied values.
 _MOST_LISTED = 6
-_RIDGE = 1e-6  # of a column's variance
+# A regularised variance stays above this share of its column's, so that it cannot collapse.
+_RIDGE = 1e-6
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,8 +103,9 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
             for code in models.CODES
             if self.learnt["correlated"] or code[2] == "I"
         }
-        leaders = _LEADERS if self.learnt["correlated"] else ("VVI", "EEI")
-        return [each.pop(code) for code in leaders], list(each.values())
+        main_codes = _MAIN_MODELS if self.learnt["correlated"] else ("VVI", "EEI")
+        secondary = [model for code, model in each.items() if code not in main_codes]
+        return [each[code] for code in main_codes], secondary
 
     def encode(self, table: Table) -> Array:
         return self._with_noise(self.units.encoded(table))
@@ -101,12 +114,15 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
         """A uniform component gets a last column for its log density."""
         if not self.noise:
             return z
-        return np.column_stack([z, -(~np.isnan(z) @ np.log(np.diff(self.units.span, axis=0)[0]))])
+        least, greatest = self.units.span
+        log_volumes = ~np.isnan(z) @ np.log(greatest - least)
+        return np.column_stack([z, -log_volumes])
 
     def observed(self, values: Array) -> Flags:
         seen = np.empty((len(values), len(self.columns)), bool)
-        seen[:, self.units.kept] = kept = ~np.isnan(values[:, : self.d])
-        needed = np.where(self.units.derived.any(axis=1), self.d, 1)  # a constant needs no cell
+        kept = ~np.isnan(values[:, : self.d])
+        seen[:, self.units.kept] = kept
+        needed = np.where(self.units.derived.any(axis=1), self.d, 1)  # A constant needs only one.
         seen[:, self.units.left_out] = kept.sum(axis=1, keepdims=True) >= needed
         return seen
 
@@ -158,7 +174,8 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
         return models.shared_coordinates(self.code, self.d)
 
     def n_parameters(self, k: int) -> int:
-        return super().n_parameters(k) + 2 * self.noise  # its weight, and its volume
+        count = super().n_parameters(k)
+        return count + 2 if self.noise else count  # The noise has a weight and a volume.
 
     def _scatter(self, theta: Array) -> Array:
         """The covariances of z, (k, d, d), or their diagonals where the model has no axes."""
@@ -171,40 +188,49 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
         return scatter if scatter.ndim == 3 else diagonal_matrices(scatter)
 
     def degenerate(self, theta: Array, rows: Array) -> bool:
-        """Some 2(d + 1) rows lie so flat by chance that they would pay the BIC's penalty."""
-        if self.learnt.get("ridge") is True or not (small := rows < 2 * (self.d + 1)).any():
+        """Whether a component of fewer than 2(d + 1) rows is flat in some direction.
+
+        So few rows can lie so flat by chance that they would pay the BIC's penalty.
+        """
+        if self.learnt.get("ridge") is True:  # A ridge that is only for ties keeps this test.
+            return False
+        small = rows < 2 * (self.d + 1)
+        if not small.any():
             return False
         scatter = self._scatter(theta)
-        excess = scatter[small] - (scatter.T @ (_FLAT * rows / rows.sum())).T
-        return not (excess.min() > 0 if scatter.ndim == 2 else native.are_definite(excess))
+        least = (scatter.T @ (_FLAT * rows / rows.sum())).T
+        excess = scatter[small] - least
+        if scatter.ndim == 2:
+            return not excess.min() > 0
+        return not native.are_definite(excess)
 
     def chart(self, theta: Array) -> Chart:
         ellipsoids = models.Ellipsoids.of(self.code, theta[:, : self.d], self._scatter(theta))
         return self._chart(ellipsoids, theta[:, ellipsoids.theta.shape[1] :])
 
-    def _chart(self, ellipsoids: models.Ellipsoids, tail: Array) -> Chart:
-        """``tail`` has the parameters after the covariance."""
+    def _chart(self, ellipsoids: models.Ellipsoids, extra: Array) -> Chart:
+        """``extra`` has the parameters after the covariance."""
 
         def moved(steps: Array) -> Chart:
-            own, rest = np.split(steps, [steps.shape[1] - tail.shape[1]], axis=1)
-            return self._chart(ellipsoids.moved(own), self._bounded(tail + rest))
+            own, rest = np.split(steps, [steps.shape[1] - extra.shape[1]], axis=1)
+            return self._chart(ellipsoids.moved(own), self._bounded(extra + rest))
 
         def curvature(sums: Sums) -> Array:
             if self.learnt["missing"]:
                 return differenced_curvature(chart, sums, self.shared)
-            return self._curvature(ellipsoids.curvature(sums.statistics), sums.moments, tail)
+            return self._curvature(ellipsoids.curvature(sums.statistics), sums.moments, extra)
 
-        theta = np.hstack([ellipsoids.theta, tail])
-        chart = Chart(theta, ellipsoids.directions, moved, curvature, self._held(tail))
+        theta = np.hstack([ellipsoids.theta, extra])
+        chart = Chart(theta, ellipsoids.directions, moved, curvature, self._held(extra))
         return chart
 
-    def _bounded(self, tail: Array) -> Array:
-        return tail
+    def _bounded(self, extra: Array) -> Array:
+        return extra
 
-    def _held(self, tail: Array) -> Flags | bool:
+    def _held(self, extra: Array) -> Flags | bool:
         return False
 
-    def _curvature(self, gaussian: Array, moments: Array, tail: Array) -> Array:
+    def _curvature(self, gaussian: Array, moments: Array, extra: Array) -> Array:
         return gaussian
 
     def parameters(self, theta: Array) -> dict[str, Array]:
@@ -219,7 +245,7 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
         return self.units.centre + self.units.stretched(theta[:, : self.d])
 
     def _variances(self, theta: Array) -> Array:
-        """Of every column, with no matrix that the model does not have."""
+        """The variances of every column, (k, ·). A diagonal model builds no matrix for them."""
         units, scatter = self.units, self._scatter(theta)
         variances = np.empty((len(theta), len(self.columns)))
         if scatter.ndim == 2:
@@ -259,9 +285,10 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
         z = rng.normal(size=(len(labels), self.d)) * self.radii(theta, len(labels), rng)[:, None]
         for c, scatter in enumerate(self._scatter(theta)):
             own = z[labels == c]
-            own = (
-                own * np.sqrt(scatter) if scatter.ndim == 1 else own @ np.linalg.cholesky(scatter).T
-            )
+            if scatter.ndim == 1:
+                own = own * np.sqrt(scatter)
+            else:
+                own = own @ np.linalg.cholesky(scatter).T
             z[labels == c] = theta[c, : self.d] + own
         stray = labels == len(theta)
         z[stray] = rng.uniform(self.units.span[0], self.units.span[1], (int(stray.sum()), self.d))
@@ -275,15 +302,17 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
         """The values with the conditional mean in each missing cell."""
         z, means, scatter = values[:, : self.d].copy(), theta[:, : self.d], self._scatter(theta)
         patterns, which = np.unique(np.isnan(z), axis=0, return_inverse=True)
-        for i, gone in enumerate(patterns):
-            rows, seen = np.flatnonzero(which.ravel() == i), ~gone
-            each = np.repeat(means[:, None, gone], len(rows), axis=1)
+        for i, missing in enumerate(patterns):
+            rows, seen = np.flatnonzero(which.ravel() == i), ~missing
+            each = np.repeat(means[:, None, missing], len(rows), axis=1)
             if scatter.ndim == 3:
-                slopes = np.linalg.solve(scatter[:, seen][:, :, seen], scatter[:, seen][:, :, gone])
+                slopes = np.linalg.solve(
+                    scatter[:, seen][:, :, seen], scatter[:, seen][:, :, missing]
+                )
                 each += (z[rows][:, seen] - means[:, None, seen]) @ slopes
             r, noise = np.split(responsibilities[rows], [len(theta)], axis=1)
-            stray = noise.sum(axis=1, keepdims=True) * self.units.span.mean(axis=0)[gone]
-            z[np.ix_(rows, gone)] = np.einsum("nk,knm->nm", r, each) + stray
+            stray = noise.sum(axis=1, keepdims=True) * self.units.span.mean(axis=0)[missing]
+            z[np.ix_(rows, missing)] = np.einsum("nk,knm->nm", r, each) + stray
         return self._with_noise(z)
 
     def diagnostics(self, values: Array, repeats: Array, theta: Array) -> Iterator[Diagnostic]:
@@ -294,14 +323,17 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
         names = [self.columns[j] for j in self.units.kept]
         if self.learnt["missing"] and self.code[2] != "I":
             seen = ~np.isnan(values[:, : self.d])
-            for i, j in np.argwhere(~(seen.T @ seen))[:1]:
+            never_together = np.argwhere(~(seen.T @ seen))
+            if len(never_together):
+                i, j = never_together[0]
                 text = (
                     f"no row has both {names[i]!r} and {names[j]!r}, so the data do not determine "
                     "their covariance"
                 )
                 yield Diagnostic(Kind.NOT_IDENTIFIED, text, (names[i], names[j]))
         ties = {name: self._tie(j, values[:, j], repeats, theta) for j, name in enumerate(names)}
-        if tied := {name: tie for name, tie in ties.items() if tie}:
+        tied = {name: tie for name, tie in ties.items() if tie}
+        if tied:
             message = Message(
                 "tied values draw components of their own: {listed}. If one is a limit of "
                 "measurement or a code, make it a missing cell; give a column of categories or "
@@ -312,7 +344,8 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
 
     def _tie(self, j: int, column: Array, repeats: Array, theta: Array) -> str | None:
         """The value that stands out most, if it is common or a narrow component lies on it."""
-        if not (share := self.units.tied[j]):
+        share = self.units.tied[j]
+        if not share:
             return None
         levels, counts = levels_of(column, repeats)
         level = levels[tied_share(counts)[0]]
@@ -323,8 +356,10 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
             return None
         centre = self.units.centre[self.units.kept[j]]
         value = centre + level * self.units.scale[j]
-        name, shown = self.columns[self.units.kept[j]], value * (abs(value) > 1e-12 * abs(centre))
-        return f"{shown + 0:.10g} in column {name!r} ({100 * share:.3g}% of the rows)"
+        if abs(value) <= 1e-12 * abs(centre):
+            value = 0.0  # What is left of the centre is only rounding.
+        name = self.columns[self.units.kept[j]]
+        return f"{value:.10g} in column {name!r} ({100 * share:.3g}% of the rows)"
 
 
 @dataclass(frozen=True, repr=False)
@@ -368,7 +403,8 @@ class Gaussian(Elliptical):
     array([1., 2.])
     """
 
-    name, roles = "gaussian", ("stderr",)
+    name = "gaussian"
+    roles = ("stderr",)
 
     stderr: Source = field(default=None, kw_only=True)
 

@@ -15,11 +15,13 @@ from rbbm.families.line import Line, of_means
 from rbbm.families.ratios import Ratios
 from rbbm.kernels.checks import Array
 
-# Of a value from the centre, in standard errors. The log density expands its square, which then
-# leaves an error of 1e-4.
+# A value may be this many standard errors from the centre. The log density expands its square,
+# which then leaves an error of 1e-4.
 _FARTHEST = 1e6
-_LARGEST = 1e150  # The square of a larger error, or of a smaller inverse, would overflow.
-_MOST_UNLIKE = 1e50  # The ratio of an error to the median, whose fourth power must be finite.
+# The square of a larger error, or of the inverse of a smaller one, would overflow.
+_LARGEST = 1e150
+# An error may differ from the median one by this ratio, whose fourth power must be finite.
+_MOST_UNLIKE = 1e50
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,7 +31,8 @@ class KnownErrors(Ratios):
     A component is a point, with no variance of its own. Its parameter is "mean", (k, d).
     """
 
-    name, roles = "gaussian with known errors", ("stderr",)
+    name = "gaussian with known errors"
+    roles = ("stderr",)
 
     stderr: Source = None
 

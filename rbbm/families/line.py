@@ -11,7 +11,8 @@ import numpy as np
 
 from rbbm.kernels.checks import Array
 
-_MARGIN = 1e-9  # around the rows' peaks: more than their rounding, and it gives one peak a width
+# This margin around the rows' peaks is more than their rounding, and gives a single peak a width.
+_MARGIN = 1e-9
 
 
 class Line(NamedTuple):
@@ -21,10 +22,10 @@ class Line(NamedTuple):
     every row T and every complex z with |z| ≤ radius.
     """
 
-    span: tuple[float, float]  # holds the peak of every row
-    natural: Callable[[Array], Array]
+    span: tuple[float, float]  # This range of t holds the peak of every row.
+    natural: Callable[[Array], Array]  # From t to η.
     majorant: Callable[[Array, Array], tuple[Array, Array]]
-    theta: Callable[[Array], Array]
+    theta: Callable[[Array], Array]  # From t to the family's own theta.
 
 
 def _pairs(first: Array, second: Array) -> Array:

@@ -1,4 +1,8 @@
-"""Counts of several outcomes, with a column for each."""
+"""Counts of several outcomes, with a column for each.
+
+A row's values are its d counts, d flags for the missing cells, and the *rest*: how many of its
+trials fell in the missing cells, or −1 if that is not known.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -37,7 +41,8 @@ class Multinomial(Proportions):
     [[0.05, 0.2, 0.75], [0.6, 0.3, 0.1]]
     """
 
-    name, roles = "multinomial", ("trials",)
+    name = "multinomial"
+    roles = ("trials",)
 
     trials: Source = None
 
@@ -59,7 +64,8 @@ class Multinomial(Proportions):
             totals = np.where(gone.all(axis=1), 0, table.beside("trials")[:, 0])
             rest = np.where(np.isnan(totals), -1, totals - seen)
             wrong = (totals < seen) | (rest > np.floor(rest)) | ((rest > 0) & ~gone.any(axis=1))
-            for row in np.flatnonzero(wrong)[:1]:
+            if wrong.any():
+                row = np.flatnonzero(wrong)[0]
                 table.fail(row, 0, f"the counts sum to {seen[row]:.0f}, of {totals[row]:g} trials")
         return np.column_stack([np.nan_to_num(counts), gone, rest])
 
@@ -99,7 +105,9 @@ class Multinomial(Proportions):
         self, values: Array, theta: Array, labels: NDArray[np.intp], rng: np.random.Generator
     ) -> Array:
         counts, gone, rest = np.split(values, [self.ends[0], -1], axis=1)
-        chances = self.probabilities((theta[labels] + native.EDGE) * (1 - gone * (rest < 0)))
+        # Without a known total, the trials are drawn only among the cells that were observed.
+        is_excluded = (gone == 1) & (rest < 0)
+        chances = self.probabilities(np.where(is_excluded, 0, theta[labels] + native.EDGE))
         totals = counts.sum(axis=1) + np.maximum(rest[:, 0], 0)
         drawn = rng.multinomial(totals.astype(np.int64), chances)
         rest = np.where(rest < 0, rest, (drawn * gone).sum(axis=1, keepdims=True))
@@ -108,6 +116,8 @@ class Multinomial(Proportions):
     def expected(self, table: Table, theta: Array, responsibilities: Array) -> Columns:
         values, p = self.encode(table), self.probabilities(theta)
         counts, gone, rest = np.split(values, [self.ends[0], -1], axis=1)
-        left = np.maximum((gone != (rest < 0)) @ p.T, 1e-300)
+        # The known total is that of the missing cells if there is a rest, and else of the others.
+        in_total = np.where(rest < 0, gone == 0, gone == 1)
+        chance_of_total = np.maximum(in_total @ p.T, 1e-300)
         totals = np.where(rest < 0, counts.sum(axis=1, keepdims=True), rest)
-        return list(((responsibilities / left) @ p * totals).T)
+        return list(((responsibilities / chance_of_total) @ p * totals).T)

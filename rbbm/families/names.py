@@ -20,7 +20,8 @@ def family_of(family: FamilyLike) -> Family:
         sets = [key if isinstance(key, tuple) else (key,) for key in family]
         return Product(tuple(map(family_of, family.values())), tuple(sets))
     name = str(family).lower().replace("_", "-")
-    if (kind := BY_NAME.get(_ALIASES.get(name, name))) is None or kind is Product:
+    kind = BY_NAME.get(_ALIASES.get(name, name))
+    if kind is None or kind is Product:
         names = ", ".join(name for name in sorted(BY_NAME) if " " not in name)
         raise error(
             "{family} must be {family_forms} {names}; not {given!r}", names=names, given=family

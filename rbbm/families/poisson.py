@@ -1,4 +1,7 @@
-"""Counts of events."""
+"""Counts of events.
+
+theta has the square roots of the rates. So a rate of 0 is an ordinary maximum, and no bound.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -40,7 +43,8 @@ class Poisson(Ratios, Discrete, FixedVariance):
     array([ 1., 10.])
     """
 
-    name, roles = "poisson", ("exposure",)
+    name = "poisson"
+    roles = ("exposure",)
 
     exposure: Source = None
 
@@ -58,7 +62,7 @@ class Poisson(Ratios, Discrete, FixedVariance):
         return counts.poisson_base(values)
 
     def start(self, values: Array, like: Array) -> Array:
-        return np.sqrt(counts.rates(values, like**2))  # theta, in which a rate of 0 is no bound
+        return np.sqrt(counts.rates(values, like**2))
 
     def derivatives(self, theta: Array) -> tuple[Array, Array]:
         first = counts.paired(2 / theta, -2 * theta)
@@ -91,7 +95,8 @@ class Poisson(Ratios, Discrete, FixedVariance):
 
     def on_boundary(self, theta: Array, sums: Array) -> Iterator[Array]:
         for few in counts.FEW_EVENTS:
-            if (rare := sums[:, ::2] < few).any():
+            rare = sums[:, ::2] < few
+            if rare.any():
                 yield np.where(rare, 0, theta)
 
     def off_boundary(self, theta: Array, sums: Array) -> Array:

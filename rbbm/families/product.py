@@ -34,8 +34,9 @@ class Product(Family):
         for part in self.parts:
             if isinstance(part, Product) or (isinstance(part, Ellipsoidal) and part.noise):
                 raise InputError("a part of a mixed table cannot have noise, or parts of its own")
-        for name in {name for name in self.columns if self.columns.count(name) > 1}:
-            raise error("column {column!r} is given two families", column=name)
+        repeated = [name for name in self.columns if self.columns.count(name) > 1]
+        if repeated:
+            raise error("column {column!r} is given two families", column=repeated[0])
 
     @property
     def columns(self) -> tuple[Hashable, ...]:

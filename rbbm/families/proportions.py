@@ -94,7 +94,8 @@ class Proportions(Family, Conjugate, Discrete, LimitedByTrials, Redrawn, Reveals
     def on_boundary(self, theta: Array, sums: Array) -> Iterator[Array]:
         largest = np.maximum.reduceat(theta, self.ends - self.learnt["outcomes"], axis=1)
         for few in FEW_EVENTS:
-            if (rare := (sums < few) & (theta < largest[:, self._groups])).any():
+            rare = (sums < few) & (theta < largest[:, self._groups])
+            if rare.any():
                 yield np.where(rare, 0, theta)
 
     def off_boundary(self, theta: Array, sums: Array) -> Array:

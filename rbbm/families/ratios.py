@@ -24,7 +24,7 @@ class Ratios(Family, Conjugate, HasEffect, OneParameter, Redrawn, RevealsMoments
 
     @abstractmethod
     def derivatives(self, theta: Array) -> tuple[Array, Array]:
-        """The first and the second of the natural parameters, each with a pair for each cell."""
+        """The first and second derivatives of the natural parameters, with a pair for each cell."""
 
     def observed(self, values: Array) -> Flags:
         return values[:, 1::2] > 0
@@ -33,9 +33,8 @@ class Ratios(Family, Conjugate, HasEffect, OneParameter, Redrawn, RevealsMoments
         return np.where(self.observed(values).all(axis=1), np.inf, 0)
 
     def kernel(self, k: int) -> native.Kernel:
-        return native.Ratios(
-            k, 2 * len(self.columns), len(self.columns), isinstance(self, Discrete)
-        )
+        d, is_poisson = len(self.columns), isinstance(self, Discrete)
+        return native.Ratios(k, 2 * d, d, is_poisson)
 
     @property
     def initial(self) -> Array:
@@ -46,7 +45,8 @@ class Ratios(Family, Conjugate, HasEffect, OneParameter, Redrawn, RevealsMoments
         return np.zeros(len(self.columns), bool)
 
     def chart(self, theta: Array) -> Chart:
-        (k, d), (first, second) = theta.shape, self.derivatives(theta)
+        k, d = theta.shape
+        first, second = self.derivatives(theta)
 
         def curvature(sums: Sums) -> Array:
             return diagonal_matrices(-(sums.statistics * second).reshape(k, d, 2).sum(axis=2))

@@ -1,4 +1,12 @@
-"""Measurements with heavy tails."""
+"""Measurements with heavy tails.
+
+theta is that of a Gaussian, followed by the logarithm of the degrees of freedom.
+
+References
+----------
+Peel, D. and McLachlan, G. J. (2000). Robust mixture modelling using the t distribution. Statistics
+and Computing 10, 339–348.
+"""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,7 +20,9 @@ from rbbm.families.entries import Trait
 from rbbm.families.gaussian import Elliptical
 from rbbm.kernels.checks import Array, check_positive
 
-_DEGREES = 1.0, 200.0  # from Cauchy's tails, to those that no sample tells from a Gaussian's
+# The degrees of freedom run from Cauchy's tails to those that no sample tells from a Gaussian's.
+_DEGREES = 1.0, 200.0
+# They start at moderate tails, from which EM can move either way.
 _FIRST_DEGREES = 10.0
 
 
@@ -63,22 +73,24 @@ class StudentT(Elliptical):
         return np.append(shared_coordinates(self.code, self.d), True)
 
     def n_parameters(self, k: int) -> int:
-        return super().n_parameters(k) - (self.df is not None)
+        count = super().n_parameters(k)
+        return count if self.df is None else count - 1
 
-    def _bounded(self, tail: Array) -> Array:
-        return tail.clip(*np.log(self.degrees))
+    def _bounded(self, log_df: Array) -> Array:
+        return log_df.clip(*np.log(self.degrees))
 
-    def _held(self, tail: Array) -> Flags:
-        on_bound = (np.abs(tail[0] - np.log(self.degrees)) < 1e-9).any()
+    def _held(self, log_df: Array) -> Flags:
+        on_bound = (np.abs(log_df[0] - np.log(self.degrees)) < 1e-9).any()
         return np.append(np.zeros(len(self.shared) - 1, bool), on_bound)
 
-    def _curvature(self, gaussian: Array, moments: Array, tail: Array) -> Array:
+    def _curvature(self, gaussian: Array, moments: Array, log_df: Array) -> Array:
         """With the precision's factor u, 1 − u is 2/ν times the score of the log volume.
 
         So all that the Gaussian's curvature lacks is in the moments of the scores.
         """
-        d, nu, mass = self.d, np.exp(tail[0, 0]), moments[:, 0, 0]
-        shift = np.eye(moments.shape[1])[1:-1]  # to the scores without the determinant's part
+        d, nu, mass = self.d, np.exp(log_df[0, 0]), moments[:, 0, 0]
+        # This matrix leads to the scores without the part that comes from the determinant.
+        shift = np.eye(moments.shape[1])[1:-1]
         shift[d, 0] = d / 2
         result = np.pad(gaussian, ((0, 0), (0, 1), (0, 1)))
         result[:, :-1, :-1] -= 2 / (nu + d) * shift @ moments @ shift.T

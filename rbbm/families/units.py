@@ -1,4 +1,9 @@
-"""The origin, the scales and the resolution of a table of measurements."""
+"""The origin, the scales and the resolution of a table of measurements.
+
+A Gaussian is fitted to centred and scaled columns, without those that are constant or derived from
+others. The resolution of a column, which is the step that it was rounded to, sets the least
+variance that a component may have in it.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,12 +17,19 @@ from rbbm.diagnostics import error
 from rbbm.kernels.checks import Array
 from rbbm.kernels.ties import LEAST_TIE, spikes
 
-_ROUNDING_NOISE = 1e-11  # of a column's size: 0.1 + 0.2 is a repeat of 0.3
-_MOST_FLOOR = 1 / 12  # of a column's variance, for one that has few values and nearly always one
-_DEPENDENT = 3e-3  # the most of a dependent column's variance that the columns before it leave
-_FLOAT_NOISE = 4e-15  # of a value that was computed from a few others
-_FEW_VALUES = 3  # a column with no more is no measurement
-_FARTHEST = 1e100  # in standard deviations; beyond it a square could overflow
+# Values that differ by under this share of a column's size are the same, as 0.1 + 0.2 and 0.3 are.
+_ROUNDING_NOISE = 1e-11
+# A column that nearly always has one value varies less than its step suggests, so its floor is at
+# most this share of its variance.
+_MOST_FLOOR = 1 / 12
+# A column can be derived only if those before it leave less than this share of its variance.
+_DEPENDENT = 3e-3
+# A value that was computed from a few others has about this relative error.
+_FLOAT_NOISE = 4e-15
+# A column with no more different values than this is no measurement.
+_FEW_VALUES = 3
+# Beyond this many standard deviations, a square could overflow.
+_FARTHEST = 1e100
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,18 +37,18 @@ class Units:
     """x = ``centre`` + ``loadings`` z, where z are the ``kept`` columns in units of ``scale``.
 
     A column is left out if it is constant, or to its resolution a linear function of those before
-    it. ``floor`` is
-    the least variance of z that a component can have: h²/12, for values that are h or more apart.
+    it. ``floor`` is the least variance of z that a component can have: h²/12, for values that are h
+    or more apart.
     """
 
     centre: Array  # (d,)
     kept: NDArray[np.intp]
-    scale: Array  # these have an entry for each kept column
+    scale: Array  # This and the next four have an entry for each kept column.
     variance: Array
     floor: Array
-    tied: Array  # the share of the rows at one value, where rounding does not explain that
-    span: Array  # (2, ·): the least and the greatest z
-    derived: Array  # the rows of the loadings for the columns that are left out
+    tied: Array  # The share of the rows at one value, where rounding does not explain that.
+    span: Array  # (2, ·), the least and the greatest z.
+    derived: Array  # The rows of the loadings for the columns that are left out.
 
     @cached_property
     def left_out(self) -> NDArray[np.intp]:
@@ -74,8 +86,10 @@ def levels_of(column: Array, weights: Array) -> tuple[Array, Array]:
 
 def tied_share(counts: Array) -> tuple[int, float]:
     """The place of the commonest value that rounding does not explain, and its share."""
-    few = len(counts) <= _FEW_VALUES and counts.max() >= LEAST_TIE
-    tied = counts * (spikes(counts) | few)
+    if len(counts) <= _FEW_VALUES and counts.max() >= LEAST_TIE:
+        tied = counts
+    else:
+        tied = np.where(spikes(counts), counts, 0)
     return int(tied.argmax()), float(tied.max() / counts.sum())
 
 
@@ -84,13 +98,16 @@ def _column_summary(column: Array, weights: Array) -> tuple[float, ...]:
     levels, counts = levels_of(column, weights)
     shares = counts / counts.sum()
     median = levels[np.searchsorted(shares.cumsum(), 0.5 - 1e-9)]
-    size = np.abs(offsets := levels - median).max() or 1
+    offsets = levels - median
+    size = np.abs(offsets).max() or 1
     deviation = size * np.sqrt(shares @ (offsets / size - shares @ offsets / size) ** 2)
     gaps = np.diff(levels)
     typical = min(np.median(np.abs(offsets)), np.median(np.abs(levels)))
     real = gaps[gaps > np.maximum(_ROUNDING_NOISE * typical, 4 * np.spacing(np.abs(levels[1:])))]
-    gap, tied = real.min(initial=size), tied_share(counts)[1]
-    return median, deviation * bool(len(real)), gap, tied, offsets[0], offsets[-1]
+    if not len(real):
+        deviation = 0.0  # The values differ only by the noise of floating point.
+    _, tied = tied_share(counts)
+    return median, deviation, real.min(initial=size), tied, offsets[0], offsets[-1]
 
 
 def _independent(rows: Array, variance: Array, floor: Array, noise: Array) -> NDArray[np.intp]:
@@ -98,7 +115,8 @@ def _independent(rows: Array, variance: Array, floor: Array, noise: Array) -> ND
     factor = np.array(np.linalg.qr(rows, "r"))
     rest, kept = factor.copy(), list[int]()
     for j, column in enumerate(rest.T):
-        if (left := column @ column) < _DEPENDENT * variance[j]:
+        left = column @ column
+        if left < _DEPENDENT * variance[j]:
             slopes = np.linalg.lstsq(factor[:, kept], factor[:, j])[0]
             if left <= 2 * (floor[j] + slopes**2 @ floor[kept]) + noise[j]:
                 continue
@@ -124,17 +142,18 @@ def units_of(table: Table, weights: Array, standardize: bool, correlated: bool) 
     """The fields of ``Units``. Only a model of ``correlated`` columns minds a dependent one."""
     x = measurements(table, weights)
     centre, deviation, gap, tied, *span = np.transpose([_column_summary(c, weights) for c in x.T])
-    if not len(kept := np.flatnonzero(deviation)):
+    kept = np.flatnonzero(deviation)
+    if not len(kept):
         count = int((weights > 0).sum())
         raise error(
             "{X} is constant in {names}, over its {count} sample(s)",
             names=list(table.names),
             count=count,
         )
-    for j in kept[deviation[kept] < 1e-150]:
-        raise error(
-            "column {column!r} varies too little to be squared in float64", column=table.names[j]
-        )
+    tiny = kept[deviation[kept] < 1e-150]
+    if len(tiny):
+        name = table.names[tiny[0]]
+        raise error("column {column!r} varies too little to be squared in float64", column=name)
     scale = deviation if standardize else np.full_like(deviation, deviation.max())
     z = (x - centre)[:, kept] / scale[kept]
     variance = (deviation / np.maximum(scale, 1e-300)) ** 2
@@ -146,12 +165,15 @@ def units_of(table: Table, weights: Array, standardize: bool, correlated: bool) 
         mean = shares @ z[whole]
         rows = (z[whole] - mean) * np.sqrt(shares)[:, None]
         noise = (_FLOAT_NOISE * np.abs(x[whole][:, kept]).max(axis=0) / scale[kept]) ** 2
-        if 0 < len(free := _independent(rows, variance[kept], floor[kept], noise)) < len(kept):
+        free = _independent(rows, variance[kept], floor[kept], noise)
+        if 0 < len(free) < len(kept):
+            # The other columns are regressed on these, and left out.
             slopes = np.linalg.lstsq(rows[:, free], rows)[0].T
             bound = np.setdiff1d(np.arange(len(kept)), free)
             centre[kept[bound]] += ((mean - slopes @ mean[free]) * scale[kept])[bound]
             loadings = np.zeros((len(centre), len(free)))
-            loadings[kept], kept = slopes * scale[kept, None], kept[free]
+            loadings[kept] = slopes * scale[kept, None]
+            kept = kept[free]
             derived = np.delete(loadings, kept, axis=0)
     return {
         "centre": centre,

@@ -12,16 +12,22 @@ from rbbm.kernels.checks import Array
 from rbbm.plot import style
 from rbbm.plot.view import View
 
-_FEWEST_BINS, _MOST_BINS = 15, 60
-_MOST_VALUES = 100_000  # of a count, whose probabilities are each computed
-_DRAWS = 1_000_000  # leave an error of 1% in a bin that holds 1% of the rows
+# Fewer bins than this would hide the shape, even of a small sample.
+_FEWEST_BINS = 15
+# More than this would be too narrow to read in a panel.
+_MOST_BINS = 60
+# The probability of each count is computed, unless they span more than this and are simulated.
+_MOST_VALUES = 100_000
+# This many draws leave an error of 1% in a bin that holds 1% of the rows.
+_DRAWS = 1_000_000
 
 
 def _edges(x: Array, n: float) -> Array:
     """Rounded values get bins that each hold equally many of their steps."""
     levels, n_bins = np.unique(x), int(np.clip(2 * n**0.5, _FEWEST_BINS, _MOST_BINS))
     step = np.diff(levels).min() if len(levels) > 1 else 1.0
-    width = step * np.ceil((span := levels[-1] - levels[0] + step) / step / n_bins)
+    span = levels[-1] - levels[0] + step
+    width = step * np.ceil(span / step / n_bins)
     return np.asarray(levels[0] - step / 2 + width * np.arange(np.ceil(span / width - 1e-9) + 1))
 
 
@@ -38,12 +44,13 @@ def _curves(ax: Axes, view: View, x: Array, parts: Array, dotted: bool) -> None:
 
 def _density(ax: Axes, view: View, column: Hashable) -> None:
     x = view.table.select([column]).numbers()[:, 0]
-    x, repeats = x[seen := ~np.isnan(x) & (view.repeats > 0)], view.repeats[seen]
+    seen = ~np.isnan(x) & (view.repeats > 0)
+    x, repeats = x[seen], view.repeats[seen]
     edges = _edges(x, repeats.sum())
     heights = np.histogram(x, edges, weights=repeats, density=True)[0]
     ax.stairs(heights, edges, fill=True, color=style.PALE, label="observed")
     grid = np.linspace(x.min(), x.max(), 400)
-    if view.ellipsoids:  # the density goes on past the rows, and may have narrow peaks
+    if view.ellipsoids:  # The density goes on past the rows, and may have narrow peaks.
         _, centres, matrices = view.ellipsoids
         near = centres + np.sqrt(matrices[:, 0]) * np.linspace(-3, 3, 41)
         low, high = edges[[0, -1]] + np.ptp(edges) * np.array([-0.05, 0.05])

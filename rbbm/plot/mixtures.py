@@ -1,4 +1,7 @@
-"""The figure of a mixture or of its groups: which panels suit it, and where they go."""
+"""The figure of a mixture or of its groups: which panels suit it, and where they go.
+
+``rows.py``, ``histograms.py`` and ``structure.py`` draw the panels, each from a ``View``.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -22,37 +25,49 @@ if TYPE_CHECKING:
 
 Draw = Callable[[Axes, View], None]
 
-_WIDTH, _HEIGHT = 4.4, 3.6  # of a panel, in inches
-_LEGEND_COLUMNS = 2.5  # for each panel of the figure's width
-_FEW_TRAITS = 5  # which fit a panel of the usual width
+# A panel is this wide, in inches.
+_WIDTH = 4.4
+# It is this high.
+_HEIGHT = 3.6
+# This many entries of the legend fit side by side under one panel.
+_LEGEND_COLUMNS = 2.5
+# A profile of more traits than this needs the width of two panels.
+_FEW_TRAITS = 5
 
 
 def _possible(view: View) -> dict[str, list[Draw]]:
-    one = view.has_estimates and len(view.traits) == 1 and optional.effect(view.family) is not None
+    """The panels that can be drawn, by their names and in their order."""
+    panels: dict[str, list[Draw]] = {}
+    if rows.has_plane(view):
+        panels["rows"] = [rows.plane]
+    if histograms.has_histogram(view):
+        panels["histogram"] = [histograms.histogram]
     sets = structure.profile_sets(view)
-    each: dict[str, list[Draw]] = {
-        "rows": [rows.plane] * rows.has_plane(view),
-        "histogram": [histograms.histogram] * histograms.has_histogram(view),
-        "profiles": [partial(structure.profiles, traits=traits) for traits in sets],
-        "prior": [histograms.prior] * (one and not isinstance(view.family, Dispersed)),
-        "shrinkage": [rows.shrinkage] * one,
-        "uncertainty": [rows.uncertainty] * (view.probabilities.shape[1] > 1),
-        "criterion": [structure.criterion] * structure.has_sizes(view),
-        "hierarchy": [structure.hierarchy] * bool(view.groups and len(view.theta) > 1),
-    }
-    return {name: draws for name, draws in each.items() if draws}
+    if sets:
+        panels["profiles"] = [partial(structure.profiles, traits=traits) for traits in sets]
+    if view.has_estimates and len(view.traits) == 1 and optional.effect(view.family) is not None:
+        if not isinstance(view.family, Dispersed):
+            panels["prior"] = [histograms.prior]
+        panels["shrinkage"] = [rows.shrinkage]
+    if view.probabilities.shape[1] > 1:
+        panels["uncertainty"] = [rows.uncertainty]
+    if structure.has_sizes(view):
+        panels["criterion"] = [structure.criterion]
+    if view.groups and len(view.theta) > 1:
+        panels["hierarchy"] = [structure.hierarchy]
+    return panels
 
 
 def _usual(view: View, possible: Mapping[str, object]) -> list[str]:
-    placed = len(view.ellipsoids[0]) if view.ellipsoids else 0
-    in_full = isinstance(view.family, Elliptical) or (
-        not placed and {"rows", "histogram"} & set(possible)
-    )
+    """The panels that are drawn by default. Profiles are left out if another shows every column."""
+    is_elliptical = isinstance(view.family, Elliptical)
+    shows_data = "rows" in possible or "histogram" in possible
+    shows_every_column = is_elliptical or (shows_data and not view.ellipsoids)
     wanted = {
-        "profiles": not in_full,
+        "profiles": not shows_every_column,
         "prior": view.is_prior,
         "uncertainty": not view.is_prior,
-        "hierarchy": isinstance(view.family, Elliptical) or len(view.weights) < len(view.theta),
+        "hierarchy": is_elliptical or len(view.weights) < len(view.theta),
     }
     return [name for name in possible if wanted.get(name, True)]
 
@@ -92,16 +107,20 @@ def _legend(figure: Figure, view: View, across: int) -> None:
 def figure_of(view: View, panels: str | Sequence[str] | None) -> Figure:
     possible = _possible(view)
     names = [panels] if isinstance(panels, str) else list(panels or _usual(view, possible))
-    for name in (name for name in names if name not in possible):
-        raise ValueError(f"this model has no panel {name!r}: it has {', '.join(possible)}")
+    for name in names:
+        if name not in possible:
+            raise ValueError(f"this model has no panel {name!r}: it has {', '.join(possible)}")
     draws = [draw for name in names for draw in possible[name]]
     lines = _lines(draws)
-    across = max(*map(len, lines), 2 * any(map(_is_wide, draws)))
+    across = max(len(line) for line in lines)
+    if any(_is_wide(draw) for draw in draws):
+        across = max(across, 2)
     figure = new_figure(_WIDTH * across, _HEIGHT * len(lines) + 0.3)
     grid = figure.add_gridspec(len(lines), across, hspace=0.06, wspace=0.04)
     for i, line in enumerate(lines):
         for j, draw in enumerate(line):
-            style.tidy(ax := figure.add_subplot(grid[i, j] if len(line) > 1 else grid[i, :]))
+            ax = figure.add_subplot(grid[i, j] if len(line) > 1 else grid[i, :])
+            style.tidy(ax)
             draw(ax, view)
             ax.title.set_fontsize("medium")
     if set(names) != {"criterion"}:

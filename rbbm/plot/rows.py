@@ -16,22 +16,30 @@ from rbbm.plot import style
 from rbbm.plot.projection import discriminant_plane
 from rbbm.plot.view import View
 
+# More markers than this only hide each other, so a random choice of the rows is drawn.
 _MOST_DOTS = 20_000
-_MOST_VECTOR_DOTS = 5_000  # past which a PDF or an SVG holds the markers as an image
-_MOST_BARS = 200  # rows that get an error bar
-_LEAST_DOUBT = 0.01  # for which a row is coloured among the uncertain
-_RADIUS = 2  # of an ellipse, in standard deviations
-_NAMED_LOADING = 0.5  # the correlation from which a column is named beside a direction
+# With more markers than this a PDF or an SVG would be large, so it holds them as an image.
+_MOST_VECTOR_DOTS = 5_000
+# More error bars than this could not be told apart, so none is drawn.
+_MOST_BARS = 200
+# A row whose label is less doubtful than this stays pale, so that the uncertain ones stand out.
+_LEAST_DOUBT = 0.01
+# An ellipse at this many standard deviations holds most of its component's rows.
+_RADIUS = 2
+# A column says something of a direction from this correlation on, and is then named beside it.
+_NAMED_LOADING = 0.5
 
 
-class Map(NamedTuple):
-    points: Array  # (n, 2)
-    centres: Array  # (k, 2)
-    matrices: Array | None  # (k, 2, 2)
-    names: list[str]
-    weights: Array  # these have an entry for each centre
-    labels: NDArray[np.intp]
-    parts: str = "components"
+class _Scene(NamedTuple):
+    """The rows and the components, in the same d coordinates."""
+
+    points: Array  # (n, d)
+    centres: Array  # (k, d)
+    matrices: Array | None  # (k, d, d)
+    names: list[str]  # One for each coordinate.
+    weights: Array  # (k,)
+    labels: NDArray[np.intp]  # (k,)
+    parts: str = "components"  # What the centres are those of.
 
 
 def has_plane(view: View) -> bool:
@@ -40,43 +48,45 @@ def has_plane(view: View) -> bool:
     return view.has_estimates and len(view.traits) == 2
 
 
-def _in_full(view: View) -> Map:
-    """In all the columns. Refined groups are ellipsoids only once those are transformed."""
+def _in_all_columns(view: View) -> _Scene:
+    """Refined groups are ellipsoids only once the columns are transformed."""
     parts = view.fit.weights, view.of_components
     if not view.ellipsoids:
         centres = np.column_stack([trait.values for trait in view.traits])
         names = [view.estimate_name(trait.column) for trait in view.traits]
-        return Map(view.estimates(view.table), centres, None, names, *parts)
+        return _Scene(view.estimates(view.table), centres, None, names, *parts)
     columns, centres, matrices = view.ellipsoids
     x, names = view.completed(columns), list(map(view.name, columns))
-    if (
-        view.groups
-        and (own := view.groups.skewed)
-        and isinstance(family := view.family, Elliptical)
-    ):
-        units = family.units
-        y = own.transformed(family, (x - units.centre[units.kept]) / units.scale)
-        return Map(
-            y, own.means, own.scales, names, own.weights, np.arange(len(own.means)), "groups"
-        )
-    return Map(x, centres, matrices, names, *parts)
+    family = view.family
+    refined = view.groups.skewed if view.groups else None
+    if refined is None or not isinstance(family, Elliptical):
+        return _Scene(x, centres, matrices, names, *parts)
+    units = family.units
+    y = refined.transformed(family, (x - units.centre[units.kept]) / units.scale)
+    labels = np.arange(len(refined.means))
+    return _Scene(y, refined.means, refined.scales, names, refined.weights, labels, "groups")
 
 
-def _map(view: View) -> Map:
-    x, centres, matrices, names, weights, labels, parts = found = _in_full(view)
+def _in_plane(view: View) -> _Scene:
+    """More than two columns are projected on the plane that best separates the labels."""
+    scene = _in_all_columns(view)
+    x, centres, matrices, names, weights, labels, parts = scene
     if matrices is None or len(names) == 2:
-        return found
-    v, shares, loadings = discriminant_plane(weights, centres, matrices, labels)
+        return scene
+    axes, shares, loadings = discriminant_plane(weights, centres, matrices, labels)
     titles = []
     for i, (share, own) in enumerate(zip(shares, loadings.T, strict=True), 1):
-        title = f"discriminant {i}" + f" ({share:.0%})" if share else ""
-        title = title or f"direction {i}, within {view.unit}s"
+        title = (
+            f"discriminant {i} ({share:.0%})" if share else f"direction {i}, within {view.unit}s"
+        )
         closest = [j for j in np.argsort(-np.abs(own))[:2] if abs(own[j]) >= _NAMED_LOADING]
-        listed = ", ".join(f"{'−' * bool(own[j] < 0)}{names[j]}" for j in closest)
-        titles.append(title + f"\nrises with {listed}" * bool(closest))
+        if closest:
+            signed = [f"−{names[j]}" if own[j] < 0 else names[j] for j in closest]
+            title += f"\nrises with {', '.join(signed)}"
+        titles.append(title)
     origin = np.average(centres, 0, weights)
-    x, centres = (x - origin) @ v, (centres - origin) @ v
-    return Map(x, centres, v.T @ matrices @ v, titles, weights, labels, parts)
+    x, centres = (x - origin) @ axes, (centres - origin) @ axes
+    return _Scene(x, centres, axes.T @ matrices @ axes, titles, weights, labels, parts)
 
 
 def _drawn(view: View) -> NDArray[np.intp]:
@@ -90,12 +100,13 @@ def _drawn(view: View) -> NDArray[np.intp]:
 def _dots(ax: Axes, view: View, points: Array, rows: NDArray[np.intp], areas: Array) -> None:
     labels = np.zeros(len(rows), int) if view.is_prior else view.labels[rows]
     for label in np.unique(labels):
-        x, y = points[rows[own := labels == label]].T
+        own = labels == label
+        x, y = points[rows[own]].T
         many = len(rows) > _MOST_VECTOR_DOTS
         ax.scatter(x, y, areas[own], alpha=0.75, linewidths=0, rasterized=many, **style.look(label))
 
 
-def _ellipses(ax: Axes, found: Map, width: float) -> None:
+def _ellipses(ax: Axes, found: _Scene, width: float) -> None:
     assert found.matrices is not None
     angles = np.linspace(0, 2 * np.pi, 121)
     circle = _RADIUS * np.array([np.cos(angles), np.sin(angles)])
@@ -106,11 +117,13 @@ def _ellipses(ax: Axes, found: Map, width: float) -> None:
 
 def _title(ax: Axes, view: View, text: str) -> None:
     n = np.count_nonzero(view.repeats)
-    ax.set_title(text + f" ({_MOST_DOTS:,} of {n:,} drawn)" * bool(n > _MOST_DOTS))
+    if n > _MOST_DOTS:
+        text += f" ({_MOST_DOTS:,} of {n:,} drawn)"
+    ax.set_title(text)
 
 
 def plane(ax: Axes, view: View) -> None:
-    found, rows = _map(view), _drawn(view)
+    found, rows = _in_plane(view), _drawn(view)
     _dots(ax, view, found.points, rows, style.areas(view.repeats[rows]))
     ax.set(xlabel=found.names[0], ylabel=found.names[1])
     if found.matrices is None:
@@ -135,7 +148,7 @@ def uncertainty(ax: Axes, view: View) -> None:
     ax.set_title(f"Uncertain rows: {unsure:,.0f} of {n:,.0f} below {SURE}")
     areas = style.areas(view.repeats[rows])
     if has_plane(view):
-        found, marked = _map(view), doubt[rows] > _LEAST_DOUBT
+        found, marked = _in_plane(view), doubt[rows] > _LEAST_DOUBT
         some = rows[marked]
         many = len(rows) > _MOST_VECTOR_DOTS
         x, y = found.points[rows].T
@@ -162,7 +175,8 @@ def shrinkage(ax: Axes, view: View) -> None:
     values, rows = view.values, _drawn(view)
     means = posterior.plug_in_means(view.fit.predictor, values)
     both = np.column_stack([view.estimates(view.table)[:, 0], means[:, 0]])
-    if bars := len(rows) <= _MOST_BARS and view.fit.has_size:
+    has_bars = len(rows) <= _MOST_BARS and view.fit.has_size
+    if has_bars:
         found = view.fit.posterior(values[rows]).to_numpy()
         both[rows, 1] = found[:, 0]
         ax.errorbar(
@@ -179,5 +193,6 @@ def shrinkage(ax: Axes, view: View) -> None:
     ax.plot(ends, ends, ":", color=style.GREY, linewidth=1, label="no shrinkage")
     ax.legend(fontsize="small", frameon=False, loc="upper left")
     trait = view.traits[0]
-    ax.set(xlabel=view.estimate_name(trait.column), ylabel="posterior mean" + " ± sd" * bars)
+    ylabel = "posterior mean ± sd" if has_bars else "posterior mean"
+    ax.set(xlabel=view.estimate_name(trait.column), ylabel=ylabel)
     _title(ax, view, "Shrinkage")

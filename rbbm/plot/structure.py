@@ -1,7 +1,8 @@
 """Panels about the model itself: its profiles, its criterion and its hierarchy."""
 
-from collections.abc import Mapping
-from itertools import groupby
+import math
+from collections.abc import Mapping, Sequence
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,22 @@ from rbbm.plot.figures import literal
 from rbbm.plot.view import View
 from rbbm.selection.integrals import COLUMNS
 
+# More labels than this would overlap on an axis, so only some are shown.
 _MOST_TICKS = 70
-_MOST_LEVEL_TICKS = 15  # under a tree, past which they are turned
-_LONGEST_TICK = 28  # characters
-_NAMED_RIVALS = ("--", "s"), ("-.", "^")  # the lines of the next best forms
-_VISIBLE_RANGE = 60  # of a criterion below its best; the chosen size's neighbours may widen it
+# Under a tree, more labels than this fit only if they are turned.
+_MOST_LEVEL_TICKS = 15
+# A label of more characters than this would crowd out the panel, so it loses its middle.
+_LONGEST_TICK = 28
+# The best three models are named in the legend, and have these lines, markers and colours.
+_NAMED_MODELS = ("-", "o", "black"), ("--", "s", style.GREY), ("-.", "^", style.GREY)
+# A criterion is shown this far below its best, or further if the chosen size's neighbours need it.
+_VISIBLE_RANGE = 60
+# These criteria are not shown by their own names.
+_CRITERION_NAMES = {
+    "nic": "log-likelihood − NIC",
+    "sbic": "sBIC",
+    "corrected_bic": "small-sample BIC",
+}
 
 
 def profile_sets(view: View) -> list[list[Trait]]:
@@ -27,35 +39,41 @@ def profile_sets(view: View) -> list[list[Trait]]:
     sets: dict[str, list[Trait]] = {}
     for _, each in groupby(view.traits, lambda trait: trait.column):
         own = list(each)
-        for trait in own[len(own) == 2 and own[0].category is not None :]:
+        if len(own) == 2 and own[0].category is not None:
+            own = own[1:]
+        for trait in own:
             sets.setdefault(trait.parameter, []).append(trait)
     return list(sets.values())
 
 
-def _heights(view: View, trait: Trait) -> Array:
-    """For each label. A measurement is standardised, since each has its own unit."""
+def _profile_values(view: View, trait: Trait) -> Array:
+    """A trait's mean in each label. A measurement is standardised, since each has its own unit."""
     values, weights = trait.values, view.fit.weights + 1e-300
     if trait.spread and trait.spread[0] != "dispersion":
         values = values - np.average(values, weights=weights)
-        values = values / (
-            np.average(values**2 + trait.spread[1] ** 2, weights=weights) ** 0.5 or 1
-        )
+        deviation = np.average(values**2 + trait.spread[1] ** 2, weights=weights) ** 0.5
+        values = values / (deviation or 1)
     members = (view.of_components == np.arange(len(view.weights))[:, None]) * weights
     return np.asarray(members @ values / members.sum(axis=1))
+
+
+def _tick(view: View, trait: Trait) -> str:
+    text = view.name(trait.column)
+    if trait.category is not None:
+        text += f": {literal(trait.category)}"
+    return text if len(text) <= _LONGEST_TICK else f"{text[:13]}…{text[-14:]}"
 
 
 def profiles(ax: Axes, view: View, traits: list[Trait]) -> None:
     """A line for each label, which breaks between questions of several answers."""
     columns = [trait.column for trait in traits]
-    several = len(set(columns)) < len(columns)
-    steps = np.cumsum(
-        [several and a != b for a, b in zip(columns[:1] + columns, columns, strict=False)]
-    )
-    places = np.arange(len(traits)) + steps
+    places = np.arange(len(traits))
+    if len(set(columns)) < len(columns):
+        places[1:] += np.cumsum([a != b for a, b in pairwise(columns)])
     lines = np.full((places[-1] + 1, len(view.weights)), np.nan)
-    lines[places] = [_heights(view, trait) for trait in traits]
+    lines[places] = [_profile_values(view, trait) for trait in traits]
     for label, line in enumerate(lines.T):
-        aside = 0.3 * ((label + 0.5) / len(view.weights) - 0.5)  # so that equal values all show
+        aside = 0.3 * ((label + 0.5) / len(view.weights) - 0.5)  # Equal values then all show.
         ax.plot(
             np.arange(len(line)) + aside,
             line,
@@ -66,12 +84,8 @@ def profiles(ax: Axes, view: View, traits: list[Trait]) -> None:
         )
     for gap in np.flatnonzero(np.isnan(lines[:, 0])):
         ax.axvline(int(gap), color=style.PALE, linewidth=0.6)
-    ticks = [
-        view.name(trait.column) + f": {literal(trait.category)}" * (trait.category is not None)
-        for trait in traits
-    ]
-    ticks = [t if len(t) <= _LONGEST_TICK else f"{t[:13]}…{t[-14:]}" for t in ticks]
-    some = slice(None, None, -(-len(ticks) // _MOST_TICKS))
+    ticks = [_tick(view, trait) for trait in traits]
+    some = slice(None, None, math.ceil(len(ticks) / _MOST_TICKS))
     angle = 90 if len(ticks) > _MOST_TICKS / 2 else 35
     ax.set_xticks(places[some], ticks[some], rotation=angle, ha="right", rotation_mode="anchor")
     if angle == 90:
@@ -79,7 +93,8 @@ def profiles(ax: Axes, view: View, traits: list[Trait]) -> None:
             tick.set_verticalalignment("center")
     first = traits[0]
     scaled = first.spread is not None and first.spread[0] != "dispersion"
-    ax.set(ylabel="standardised " * scaled + first.parameter, xlim=(-0.7, len(lines) - 0.3))
+    ylabel = f"standardised {first.parameter}" if scaled else first.parameter
+    ax.set(ylabel=ylabel, xlim=(-0.7, len(lines) - 0.3))
     ax.set_title(f"Profiles of the {view.unit}s")
     if first.parameter == "probability":
         ax.set_ylim(0, 1 if first.category is not None else None)
@@ -95,44 +110,63 @@ def has_sizes(view: View) -> bool:
     return len({row["n_components"] for row in view.fit.comparison._rows}) > 1
 
 
+def _scores_by_model(
+    rows: Sequence[Mapping[str, Any]], criterion: str
+) -> dict[str, dict[int, float]]:
+    """For each model's name, in the order of the rows, its finite scores by their size."""
+    has_several_families = len({row["family"] for row in rows}) > 1
+    models: dict[str, dict[int, float]] = {}
+    for row in rows:
+        score = _score(row, criterion)
+        if not np.isfinite(score):
+            continue
+        model = row.get("covariance", row["family"])
+        if has_several_families and "covariance" in row:
+            model = f"{row['family']} {model}"
+        models.setdefault(model, {})[row["n_components"]] = score
+    return models
+
+
+def _criterion_name(name: str) -> str:
+    if name in _CRITERION_NAMES:
+        return _CRITERION_NAMES[name]
+    is_abbreviation = len(name) <= len("wbic")
+    return name.upper() if is_abbreviation else name.replace("_", " ")
+
+
 def criterion(ax: Axes, view: View) -> None:
-    """A line for each form that was tried. A test has no curve, so the BIC's is drawn."""
+    """A line for each model that was tried. A test has no curve, so the BIC's is drawn."""
     rows, name = view.fit.comparison._rows, view.fit.comparison.criterion
     name = COLUMNS.get(name, name)
-    name = name if name in rows[0] else "bic"
-    forms: dict[str, dict[int, float]] = {}
-    for row in (row for row in rows if np.isfinite(_score(row, name))):
-        form = row.get("covariance", row["family"])
-        if len({other["family"] for other in rows}) > 1 and "covariance" in row:
-            form = f"{row['family']} {form}"
-        forms.setdefault(form, {})[row["n_components"]] = _score(row, name)
-    k, best, own = rows[0]["n_components"], _score(rows[0], name), next(iter(forms.values()))
+    if name not in rows[0]:
+        name = "bic"
+    models = _scores_by_model(rows, name)
+    k, best = rows[0]["n_components"], _score(rows[0], name)
+
     # Too few components lose by thousands, which would flatten the part that matters.
-    every = [score for scores in forms.values() for score in scores.values()]
-    low = max(min(best - _VISIBLE_RANGE, own.get(k - 1, best), own.get(k + 1, best)), min(every))
+    chosen = next(iter(models.values()))
+    every = [score for scores in models.values() for score in scores.values()]
+    low = min(best - _VISIBLE_RANGE, chosen.get(k - 1, best), chosen.get(k + 1, best))
+    low = max(low, min(every))
     margin = 0.07 * (max(every) - low) + 0.1
     ax.set_ylim(low - margin, max(every) + margin)
-    seen = [(form, scores) for form, scores in forms.items() if max(scores.values()) >= low]
-    for rank, (form, scores) in enumerate(seen):
+
+    visible = [(model, scores) for model, scores in models.items() if max(scores.values()) >= low]
+    for rank, (model, scores) in enumerate(visible):
         x, y = zip(*sorted(scores.items()), strict=True)
-        if rank > len(_NAMED_RIVALS):
-            label = "others" if rank == len(_NAMED_RIVALS) + 1 else None
+        if rank < len(_NAMED_MODELS):
+            line, marker, colour = _NAMED_MODELS[rank]
+            zorder = 3 - rank / 4
+            ax.plot(
+                x, y, line, marker=marker, color=colour, lw=1, ms=3.5, label=model, zorder=zorder
+            )
+        else:
+            label = "others" if rank == len(_NAMED_MODELS) else None
             ax.plot(x, y, ".-", color=style.PALE, lw=0.8, ms=3, zorder=1, label=label)
-            continue
-        line, shape = _NAMED_RIVALS[rank - 1] if rank else ("-", "o")
-        colour = style.GREY if rank else "black"
-        ax.plot(
-            x, y, line, marker=shape, color=colour, lw=1, ms=3.5, label=form, zorder=3 - rank / 4
-        )
     ax.plot(k, best, "o", ms=11, mfc="none", color=style.COLOURS[5], mew=1.5, label="chosen")
     ax.ticklabel_format(axis="y", useOffset=False, style="plain")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    shown = {
-        "nic": "log-likelihood − NIC",
-        "sbic": "sBIC",
-        "corrected_bic": "small-sample BIC",
-    }.get(name)
-    shown = shown or (name.upper() if len(name) <= len("wbic") else name.replace("_", " "))
+    shown = _criterion_name(name)
     ax.set(xlabel="components", ylabel=f"{shown} (larger is better)", title="Choice of the size")
     ax.legend(fontsize="small", frameon=False)
 
@@ -155,9 +189,9 @@ def hierarchy(ax: Axes, view: View) -> None:
         y.append(height)
     for place, label in zip(x, view.of_components, strict=False):
         ax.plot(place, 0, markersize=min(6, 200 / k), clip_on=False, zorder=3, **style.look(label))
-    small: dict[str, Any] = (
-        {"rotation": 90, "fontsize": min(8, 280 / k)} if k > _MOST_LEVEL_TICKS else {}
-    )
+    small: dict[str, Any] = {}
+    if k > _MOST_LEVEL_TICKS:
+        small = {"rotation": 90, "fontsize": min(8, 280 / k)}
     ax.set_xticks(range(k), list(map(str, order)), **small)
     ax.tick_params(axis="x", length=0, pad=7)
     ax.set(xlabel="component", ylabel="separation", title="Hierarchy", xlim=(-0.6, k - 0.4))
