@@ -26,6 +26,7 @@ from rbbm.families.chart import Chart
 from rbbm.families.product import Product, by_part, parts_of
 from rbbm.kernels.checks import Array
 from rbbm.mixture.estimate import Estimate
+from rbbm.mixture.sample import Sample
 
 UNLABELLED = -1
 _FIRST_NOISE_ROOT = 0.3  # A uniform component starts with about a twelfth of the weight.
@@ -39,6 +40,13 @@ class Membership(Family):
     @abstractmethod
     def smallest(self) -> Array:
         """Its share of theta in the smallest mixture that it allows, a row for each component."""
+
+    def guess(self, values: Array, positions: Array, repeats: Array) -> Array | None:
+        """Responsibilities from which to start the smallest mixture, if it has an idea of them.
+
+        ``values`` are its own, and ``positions`` are the rows as points.
+        """
+        return None
 
     @property
     def initial(self) -> Array:
@@ -94,6 +102,21 @@ class Labelled(Membership):
     def smallest(self) -> Array:
         return np.arange(self.n_classes, dtype=float)[:, None]
 
+    def guess(self, values: Array, positions: Array, repeats: Array) -> Array | None:
+        """Each unlabelled row goes to the class whose labelled rows have the nearest mean.
+
+        Without this, many unlabelled rows would drown the few labels in the first M step.
+        """
+        from scipy.spatial.distance import cdist
+
+        labels = values[:, 0].astype(np.intp)
+        weights = (labels == np.arange(self.n_classes)[:, None]) * repeats
+        if UNLABELLED not in labels or not weights.any(axis=1).all():
+            return None
+        means = weights @ positions / weights.sum(axis=1, keepdims=True)
+        nearest = cdist(positions, means, "sqeuclidean").argmin(axis=1)
+        return np.asarray(np.eye(self.n_classes)[np.where(labels == UNLABELLED, nearest, labels)])
+
     def encode(self, table: Table) -> Array:
         return np.array(table.beside("labels")[:, :1])
 
@@ -140,3 +163,11 @@ def smallest_mixture(family: Family) -> Estimate:
     return Estimate(
         np.append(roots, _FIRST_NOISE_ROOT) if optional.has_noise(family) else roots, theta
     )
+
+
+def guessed_responsibilities(sample: Sample) -> Array | None:
+    """The ``guess`` of the sample's membership, if it has one."""
+    *_, (last, values) = by_part(sample.family, n_columns=sample.values)
+    if not isinstance(last, Membership):
+        return None
+    return last.guess(values, sample.positions, sample.repeats)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
+from sklearn.datasets import load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -114,6 +115,24 @@ def test_a_word_that_a_class_never_had_does_not_rule_it_out(family):
     model = MixtureClassifier(family, 1).fit(counts[:200], y[:200])
     peer = MultinomialNB(alpha=0.5).fit(counts[:200], y[:200])
     assert model.score(counts[200:], y[200:]) >= peer.score(counts[200:], y[200:]) - 0.005
+
+
+def test_classes_of_one_row_do_not_stop_the_others_from_growing():
+    centres = np.repeat(
+        [[-7, 0], [0, 0], [7, 0], [0, 30], [30, 30], [0, 60]], [99] * 3 + [1] * 3, 0
+    )
+    y = np.repeat([0, 1, 0, 2, 3, 4], [99] * 3 + [1] * 3)
+    model = MixtureClassifier().fit(np.random.default_rng(0).normal(centres), y)
+    assert model.n_components_.tolist() == [2, 1, 1, 1, 1]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_few_labels_are_not_drowned_by_the_other_rows(seed):
+    rows, y = load_wine(return_X_y=True)
+    rng, few = np.random.default_rng(seed), np.full(len(y), -1)
+    for label in range(3):
+        few[rng.choice(np.flatnonzero(y == label), 3, replace=False)] = label
+    assert MixtureClassifier(Gaussian("EEE"), 1).fit(rows, few).score(rows, y) > 0.95
 
 
 def test_a_new_answer_is_taken_for_a_missing_one():
