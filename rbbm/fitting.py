@@ -6,6 +6,11 @@
 
 ``fit_mixture`` finds the maximum of the likelihood for each candidate, which is a number of
 components and, for Gaussians, a covariance model. A criterion then chooses among the candidates.
+``selection/choice.py`` applies the criterion, ``mixture/sweep.py`` decides which candidates to try,
+and ``mixture/search.py`` finds the maximum of each.
+
+In a message, a name in braces stands for a setting, which Python and the command line each spell in
+their own way (``diagnostics.py``).
 """
 
 from collections.abc import Hashable, Sequence
@@ -24,8 +29,9 @@ from rbbm.families.names import FamilyLike, family_of
 from rbbm.kernels.blas import serial_blas
 from rbbm.kernels.checks import check_count
 from rbbm.mixture import limits, nonparametric
-from rbbm.mixture.candidates import Choice, Comparison
+from rbbm.mixture.candidates import Candidate, Choice, Comparison
 from rbbm.mixture.encoding import Encoded, encode
+from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.likelihood import Likelihood
 from rbbm.mixture.membership import Membership
 from rbbm.mixture.prediction import Predictor, Unseen
@@ -37,7 +43,9 @@ from rbbm.selection import choice, streamed
 from rbbm.selection.sizes import Decision, Request, Sizes, compare_sizes
 
 Size = int | Literal["any"] | None
-"""A number of components; "any" for the maximum over all sizes; or None to choose the number."""
+"""A number of components, or None to choose it, or "any" for the nonparametric maximum likelihood
+estimate of the mixing distribution, which only families with a bounded density have.
+"""
 
 
 class Settings(NamedTuple):
@@ -87,28 +95,30 @@ def encode_for(
     columns: Sequence[Hashable] | None = None,
     membership: Membership | None = None,
 ) -> Encoded:
-    """Some settings cannot do with sums over blocks of rows, and need all of them in memory."""
-    family, task = settings.model_family, None
+    """The rows as numbers for the family's kernel: held in memory if they fit, or else streamed."""
+    # Some settings cannot do with sums over blocks of rows. An error names the one that cannot.
+    family, needs_all_rows = settings.model_family, None
     if settings.checked().n_components == "any":
-        task = Message("{any_size}")
+        needs_all_rows = Message("{any_size}")
     elif settings.criterion not in streamed.CRITERIA:
-        task = Message("{this_criterion}", name=settings.criterion)
-    return encode(dataset, family, columns=columns, membership=membership, held_for=task)
+        needs_all_rows = Message("{this_criterion}", name=settings.criterion)
+    return encode(dataset, family, columns=columns, membership=membership, held_for=needs_all_rows)
 
 
 def _check_size(encoded: Encoded, k: Size) -> None:
     """Refuse a model that is too large, or a choice that depends on an unknown n."""
     family, meaning = encoded.family, encoded.rows.meaning
     if k is None:
-        meaning.require_size("the choice of the number of components")
+        meaning.require_n("the choice of the number of components")
     elif k != "any":
         limits.check_numbers(family, k)
         if len({each.n_parameters(k) for each in chain(*optional.variants(family))}) > 1:
-            meaning.require_size("the choice of the covariance model")
+            meaning.require_n("the choice of the covariance model")
 
 
 @serial_blas
 def fit_mixture(encoded: Encoded, settings: Settings, report: Report = silent) -> MixtureFit:
+    """The best candidate. BLAS is held to one thread, so that the threads change no result."""
     _, k, criterion, most = settings.checked()
     _check_size(encoded, k)
     rows, layout = encoded.rows, Layout.of(encoded.dataset)
@@ -146,41 +156,66 @@ def fit_of_size(layout: Layout, sizes: Sizes, k: int) -> MixtureFit:
 
 
 def _finished(
-    layout: Layout, data: Sample | Stream, found: Choice, of_any_size: Bound | None = None
+    layout: Layout, data: Sample | Stream, found: Choice, bound: Bound | None = None
 ) -> MixtureFit:
-    """The chosen candidate, with what predictions and standard errors need of the data."""
-    best = found.best
+    """The chosen candidate, with what predictions and standard errors need of the data.
+
+    Only the maximum over all sizes has a ``bound``, on what any other mixture could gain over it.
+    """
+    best, is_any_size = found.best, bound is not None
+    # If fewer components fit as well as the number that was asked for, the rest get the weight 0.
     family, estimate = best.family, best.estimate.padded(found.n_spare)
-    about = estimate, best.is_maximum, of_any_size is not None
-    source: Any = best
+
+    # A copy of a sample leaves behind the large arrays that the search has cached on it.
+    kept = Likelihood(family, replace(_sample_of(data, best)), layout.n_threads)
+    source: Candidate | Record
     if isinstance(data, Stream):
         # The fit must not refer to the stream, so whatever takes all the rows is computed now.
-        on_all = FittedRows(best.likelihood, *about)
+        on_all = FittedRows(best.likelihood, estimate, best.is_maximum, is_any_size)
         source = Record(best.nic, on_all.sandwich(), on_all.sandwich(forced=True))
-        kept = Likelihood(family, replace(best.likelihood.sample), layout.n_threads)
-        rows: FittedRows = SampleOfStream(kept, *about)
-        sample = data.sample(data.drawn, len(data.drawn.repeats))
+        rows: FittedRows = SampleOfStream(kept, estimate, best.is_maximum, is_any_size)
     else:
-        sample = data
-        rows = FittedRows(Likelihood(family, replace(sample), layout.n_threads), *about)
+        source = best
+        rows = FittedRows(kept, estimate, best.is_maximum, is_any_size)
 
-    diagnostics = [*optional.diagnostics(family, sample.values, sample.repeats, estimate.theta)]
-    diagnostics += found.diagnostics
-    if not best.estimate.converged:
-        diagnostics.append(Diagnostic(Kind.NOT_CONVERGED, "the fit stopped short of its maximum"))
-
-    theta = estimate.theta
-    if optional.has_discrete_part(family):
-        theta = optional.off_boundary(family, theta, rows.likelihood.e_step(estimate).statistics)
-    unseen = Unseen(theta, rows.likelihood.sample.n)
+    unseen = _unseen(kept, estimate)
     return MixtureFit(
-        Predictor(family, estimate, layout.names, layout.named, unseen, layout.n_threads),
-        float(best.log_likelihood * best.likelihood.sample.unit),
-        best.estimate.converged,
-        found.comparison,
-        tuple(diagnostics),
-        of_any_size is not None,
-        source,
-        rows,
-        of_any_size,
+        predictor=Predictor(family, estimate, layout.names, layout.named, unseen, layout.n_threads),
+        # This is the full log-likelihood. The unit is 1, unless fractional weights were rescaled.
+        log_likelihood=float(best.log_likelihood * best.likelihood.sample.unit),
+        converged=best.estimate.converged,
+        comparison=found.comparison,
+        diagnostics=_diagnostics(data, found, estimate),
+        is_any_size=is_any_size,
+        source=source,
+        rows=rows,
+        known_bound=bound,
     )
+
+
+def _sample_of(data: Sample | Stream, best: Candidate) -> Sample:
+    """All the distinct rows, or for a stream those on which the candidate was searched."""
+    return best.likelihood.sample if isinstance(data, Stream) else data
+
+
+def _unseen(likelihood: Likelihood, estimate: Estimate) -> Unseen:
+    """The parameters for scoring a new row that a probability or a rate of 0 would rule out."""
+    theta = estimate.theta
+    if optional.has_discrete_part(likelihood.family):
+        statistics = likelihood.e_step(estimate).statistics
+        theta = optional.off_boundary(likelihood.family, theta, statistics)
+    return Unseen(theta, likelihood.sample.n)
+
+
+def _diagnostics(
+    data: Sample | Stream, found: Choice, estimate: Estimate
+) -> tuple[Diagnostic, ...]:
+    """Those of the family, of the choice among the candidates, and of the convergence."""
+    if isinstance(data, Stream):  # Its randomly drawn rows stand for it, each for about one row.
+        data = data.sample(data.drawn, n=len(data.drawn.repeats))
+    family = found.best.family
+    diagnostics = [*optional.diagnostics(family, data.values, data.repeats, estimate.theta)]
+    diagnostics += found.diagnostics
+    if not found.best.estimate.converged:
+        diagnostics.append(Diagnostic(Kind.NOT_CONVERGED, "the fit stopped short of its maximum"))
+    return tuple(diagnostics)

@@ -88,7 +88,7 @@ def fit_rbbm(
     # Means that the user gives may lie outside the span of the rows.
     strategy = load(dataset, must_hold=init == "samples", may_project=init is not None)
     if settings.beta in ("nic", "cv"):
-        dataset.meaning.require_size("the choice of beta")
+        dataset.meaning.require_n("the choice of beta")
     search = _search_for(strategy.data, settings)
     if previous is not None:
         previous = strategy.data.to_search_coordinates(previous)

@@ -155,7 +155,7 @@ class AnnealingPath:
 
     @serial_blas
     def _chosen_fit(self) -> RBBMFit:
-        self._meaning.require_size("the choice of beta")
+        self._meaning.require_n("the choice of beta")
         search = replace(self._search_on_copy(self._search.data), parsimonious=True)
         fit, gap = self._strategy.with_gap(search, search.solver.solve(self._chosen))
         return finished(self._strategy, search, fit, gap)
@@ -298,7 +298,7 @@ def fit_path(
         best_fit = n_components is not None or data.d <= most_dimensions
     search = new_search(data, n_components, equal_weights, parsimonious=not best_fit)
     if betas is None or not best_fit:
-        dataset.meaning.require_size("the choice of beta")
+        dataset.meaning.require_n("the choice of beta")
     with progress_bar(progress, "Annealing") as report:
         found = path_fits(strategy, search, grid, report)
 

@@ -156,7 +156,7 @@ def group(
     merged = np.arange(k)
     points = None
     if k > 1 and isinstance(family, Elliptical) and family.d <= _MOST_COLUMNS:
-        dataset.meaning.require_size("the joining of components")
+        dataset.meaning.require_n("the joining of components")
         points = points_of(family, fit.estimate, sample)
         merged = groups_of(points, family.n_parameters)
         rare = _rare_groups(family, fit.estimate, points, sample.n * dataset.n_rows / len(values))

@@ -54,7 +54,7 @@ def stability(
     report: Report,
 ) -> Array:
     """Each group's mean Jaccard index with the most similar group of a fit to each resample."""
-    dataset.meaning.require_size("resampling")
+    dataset.meaning.require_n("resampling")
     given = dataset.weights
     weights = np.ones(len(labels))
     if given.values is not None:

@@ -26,7 +26,7 @@ class Meaning(Enum):
     FRACTIONS = auto()  # Repeats that are not whole. They give a maximum, but no n.
     DESIGN = auto()  # A survey's, on any scale. n is Kish's effective size, (Σw)² / Σw².
 
-    def require_size(self, task: Message | str) -> None:
+    def require_n(self, task: Message | str) -> None:
         """Refuse a ``task`` that depends on n, if that is not known."""
         if self is Meaning.FRACTIONS:
             raise error(

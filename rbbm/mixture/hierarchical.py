@@ -24,7 +24,6 @@ the National Bureau of Standards 87, 377–385.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.sparse import csr_array
 from scipy.special import softmax
 
@@ -106,6 +105,7 @@ def _centre_and_variance(estimates: Array, variances: Array, shares: Array) -> t
 
     The variance is that at which the mean of the squared standardised residuals is 1.
     """
+    from scipy.optimize import brentq
 
     def centre(between: float) -> float:
         return float(np.average(estimates, weights=shares / (variances + between)))

@@ -17,10 +17,15 @@ Roland 2008). The loops are compiled: ``native.Passes`` makes one pass over some
 family's kernel, and ``native.Climb`` repeats the steps. This module shares the work among threads.
 The blocks are added in a fixed order, so the number of threads changes no result.
 
-Two terms are used throughout the package:
+These terms are used throughout the package:
 
-- A fit is *degenerate* if a component has closed in on a few rows, as a Gaussian does when its
-  variance goes to 0. Its likelihood can then be arbitrarily large, and it is discarded.
+- An ``Estimate`` holds ``theta``, with a row θ_c for each component, and ``roots``, with
+  π_c = roots_c² / Σ roots². Square roots make a weight of 0 an ordinary maximum, and no boundary.
+- A *chart* is a set of local coordinates for θ that are free of constraints, for derivatives.
+- A fit is *degenerate*, and is discarded, in two cases. A component may have *collapsed*: its
+  variance falls below what the rounding of the data explains, and ℓ could grow without bound. Or it
+  may be *spurious*: a Gaussian in d columns holds under 2(d + 1) rows, and is very flat only
+  because so few rows happen to lie near a plane. docs/mixtures.md has the thresholds.
 - The *base* of a log density is the part that is free of θ, such as −log x! for a Poisson count.
   The log-likelihood of an ``Estimate`` leaves it out, and ``Sample.constant`` is its total.
 
@@ -113,9 +118,9 @@ class Likelihood:
         return smallest_mixture(self.family)
 
     def is_degenerate(self, estimate: Estimate) -> bool:
-        """Whether a component owes its likelihood to chance, given the n π_c rows that it has.
+        """Whether a component is spurious, given the n π_c rows that it has.
 
-        EM itself stops at a variance that collapses. This is the family's test of what is left.
+        One that collapses never gets this far, since the compiled EM stops there.
         """
         roots = estimate.roots
         squares = roots * roots
@@ -145,8 +150,8 @@ class Likelihood:
     ) -> Estimate | None:
         """A mixture that is fitted to the responsibilities, or None if that fails.
 
-        Some families' M steps depend on the parameters before them. So component c first gets the
-        weight ``roots[c]``² and a place at the row ``rows[c]``, and then takes two steps.
+        Some families' M steps depend on the parameters before them. So component c first gets a
+        weight from ``roots[c]`` and a place at the row ``rows[c]``, and then takes two steps.
         """
         values = self.sample.values[rows]
         theta = self.family.start(values, np.tile(self.family.initial, (len(values), 1)))

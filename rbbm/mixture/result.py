@@ -122,7 +122,7 @@ class MixtureFit:
             raise InputError(f"method must be one of {_METHODS}, not {method!r}")
         level, n_resamples = check_level(level), check_count(n_resamples, "n_resamples")
         if not self.has_size:
-            Meaning.FRACTIONS.require_size("a standard error")
+            Meaning.FRACTIONS.require_n("a standard error")
         errors = None if method == "bootstrap" else self.sandwich(forced=method == "sandwich")
         if errors is None or errors.method == "bootstrap":
             reason = errors.reason if errors else "it was asked for"
@@ -166,7 +166,7 @@ class MixtureFit:
         level = None if level is None else check_level(level)
         posterior.effect_of(self.family)
         if not self.has_size:
-            Meaning.FRACTIONS.require_size("the error of the prior")
+            Meaning.FRACTIONS.require_n("the error of the prior")
         if (priors := self.priors) is None:
             priors = posterior.priors_without_rows(self.family, self.estimate, values)
         predictor = replace(self.predictor, n_threads=n_threads)

@@ -11,8 +11,9 @@ usually 1, needs only one run. For each other size, ``Search.improve`` does this
 2. **Screen** these proposals by two EM steps, and keep the most likely. Add the fits of size k that
    are already known, the fits of other covariance models, and some random starts.
 3. **Short runs.** Give each start 24 EM steps, which mostly decide which rows go together.
-4. **Long runs.** Run the best few to convergence. Steps 3 and 4 are the emEM strategy of Biernacki,
-   Celeux and Govaert (2003). Degenerate fits are discarded at every stage.
+4. **Long runs.** Run the best few on: to convergence at the highest effort, and otherwise to a
+   rough tolerance or for 250 steps. Steps 3 and 4 are the emEM strategy of Biernacki, Celeux and
+   Govaert (2003). Degenerate fits are discarded at every stage.
 5. **Split and merge.** Rearrange the best fit, chiefly by adding a component in one place and
    deleting one in another, and repeat steps 2 to 4 from there for as long as the likelihood rises.
    This follows Ueda et al. (2000), except that EM does the merging after a deletion.
@@ -30,6 +31,8 @@ References
 Biernacki, C., Celeux, G. and Govaert, G. (2003). Choosing starting values for the EM algorithm for
 getting the highest likelihood in multivariate Gaussian mixture models. Computational Statistics and
 Data Analysis 41, 561–575.
+Lindsay, B. G. (1983). The geometry of mixture likelihoods: a general theory. Annals of Statistics
+11, 86–94.
 Ueda, N., Nakano, R., Ghahramani, Z. and Hinton, G. E. (2000). SMEM algorithm for mixture models.
 Neural Computation 12, 2109–2128.
 Verbeek, J. J., Vlassis, N. and Kröse, B. (2003). Efficient greedy learning of Gaussian mixture
@@ -65,10 +68,12 @@ _SAME_MAXIMUM = 1e-3
 # If all the long runs degenerate, the next best short runs get a turn, up to this many turns.
 _MOST_TURNS = 3
 # A long run's result decides among the sizes, so it may lag further than ``Effort.max_lag`` allows.
+# Where steps are costly, this also limits the short runs of an effort that has no limit.
 _LONG_RUN_MAX_LAG = 30
 # A mixture of few components has few to split, so its random cuts are multiplied by ⌈this / k⌉.
 _FEW_COMPONENTS = 4
-# The gradient function has few high peaks, so at most this many get a new component.
+# The gradient function, which is the derivative of the log-likelihood towards a new component
+# (Lindsay 1983), has few high peaks. At most this many get one.
 _GRADIENT_INSERTIONS = 4
 
 # The criteria of close sizes differ by more than this for each row, so a rough fit can stop there.
@@ -89,7 +94,8 @@ _FEW_ROWS = 4096
 _DRAWS_PER_COMPONENT = 128
 # A small mixture still gets the subsample of this many components, which costs little.
 _LEAST_SUBSAMPLED_SIZE = 8
-# A subsample cannot rank fits that differ by less than half the importance of this many draws.
+# A subsample cannot rank fits whose log-likelihoods differ by less than what about this many of its
+# draws contribute, so all those are run on all the rows.
 _UNCERTAIN_DRAWS = 30
 
 
@@ -104,7 +110,8 @@ class Effort(NamedTuple):
     n_long_runs: int
     split_and_merge: bool
     tol: float
-    max_lag: float = np.inf  # As in ``Likelihood.em``, for the short runs.
+    # A short run is dropped if it trails the best by this many times its own recent gain.
+    max_lag: float = np.inf
 
     @property
     def is_exhaustive(self) -> bool:
@@ -197,7 +204,8 @@ OtherFits = Sequence[tuple[Family, Estimate]]
 class Search:
     """The best fits that are known for one family, by their size.
 
-    The searches of several covariance models may share their ``subsamples``, which are by size.
+    Each covariance model is a ``Family`` of its own. The searches of several may share their
+    ``subsamples``, which are by size.
     """
 
     def __init__(
@@ -232,7 +240,7 @@ class Search:
         return self.best(k)
 
     def polished(self, estimate: Estimate) -> Estimate:
-        """The fit at full precision, and ``tidied``.
+        """The fit at full precision, with its components sorted and any near-zero rate set to 0.
 
         If more precision would make it degenerate, it stays as it is, and has not converged.
         """
@@ -240,11 +248,9 @@ class Search:
         maxima = climb(likelihood, [estimate], THOROUGH.tol / 100)
         if maxima:
             better = newton(likelihood, maxima[0], _FINAL_TOL)
-            if likelihood.is_degenerate(better):
-                estimate = estimate._replace(converged=False)
-            else:
-                estimate = better
-        return tidied(likelihood, estimate)
+            if not likelihood.is_degenerate(better):
+                return tidied(likelihood, better)
+        return tidied(likelihood, estimate._replace(converged=False))
 
     def add_partition(self, responsibilities: Array) -> Estimate | None:
         """Add a rough fit to a given partition of the rows. Returns it, or None if degenerate."""
@@ -290,11 +296,13 @@ class Search:
         likelihood, sample = self.likelihood, self.likelihood.sample
         share_of_rows = min(1, 2 * _subsample_size(k) / len(sample.repeats))
         is_costly = likelihood.step_cost(k) * share_of_rows > _COSTLY_STEP
+        has_one_parameter = len(likelihood.family.shared) == 1  # It has a flag for each parameter.
         if effort is THOROUGH and is_costly:
+            # A rough tolerance is enough to find the maximum, since the chosen fit is polished.
             effort = _THOROUGH_BUT_COSTLY._replace(tol=QUICK.tol)
         elif effort is MODERATE and is_costly:
             effort = QUICK._replace(split_and_merge=True)
-        elif effort is THOROUGH and len(likelihood.family.shared) == 1 and sample.n > _FEW_ROWS:
+        elif effort is THOROUGH and has_one_parameter and sample.n > _FEW_ROWS:
             effort = _THOROUGH_ON_A_LINE
         if effort.is_precise:
             return effort
@@ -505,7 +513,11 @@ def adds_nothing(larger: Estimate, smaller: Estimate) -> bool:
 
 
 def best_fits(likelihood: Likelihood) -> Iterator[Estimate]:
-    """The fits of 1, 2, ... components, for as long as one more raises the likelihood."""
+    """The fits of 1, 2, ... components, for as long as one more raises the likelihood.
+
+    This takes the place of ``sweep.py`` where every size needs its true maximum: for the bootstrap
+    test, and for the table of sizes.
+    """
     search = Search(likelihood)
     previous = None
     for k in count(likelihood.smallest.k):

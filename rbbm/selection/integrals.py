@@ -63,7 +63,7 @@ class Integrals:
                 name=names[0],
                 data=optional.description(family)["family"],
             )
-        sample.meaning.require_size(Message("{this_criterion}", name=names[0]))
+        sample.meaning.require_n(Message("{this_criterion}", name=names[0]))
         if sample.meaning is Meaning.DESIGN:
             raise error("{this_criterion} takes no {survey_weight}: use another", name=names[0])
         n_particles = n_particles or default_particles(form.first.size)

@@ -50,7 +50,7 @@ def conjugate(
     dataset = prepare(
         X if beta is None else check_samples(X), Weights(sample_weight), {"trials": trials}
     )
-    dataset.whole.meaning.require_size("the evidence")
+    dataset.whole.meaning.require_n("the evidence")
     if beta is None:
         form, repeats = _of_counts(dataset, probability_prior)
     else:

@@ -210,7 +210,7 @@ def compare_sizes(
     likelihood: Likelihood, request: Request, rng: np.random.Generator
 ) -> tuple[Sizes, Decision]:
     sample, most, progress = likelihood.sample, request.most, request.progress
-    sample.meaning.require_size("the choice of the number of components")
+    sample.meaning.require_n("the choice of the number of components")
     if sample.n < 1.5:
         raise error("{X} has only 1 row with data, and the criteria need at least 2")
     integrals, diagnostics = _integrals(likelihood, request)
