@@ -37,7 +37,7 @@ def screened(rows: WeightedRows) -> Screening:
         return Screening()
     x = x[:, varying] - np.nanmedian(x[:, varying], axis=0)
     x /= np.nanstd(x, axis=0)
-    x, repeats, *_ = counted_rows(x, np.asarray(~np.isnan(x).all(axis=1)), rows)
+    x, repeats, *_ = counted_rows(x, lambda cells: ~np.isnan(cells), rows)
     useless = useless_columns(x, repeats) if len(set(names)) == len(names) else {}
 
     diagnostics = []

@@ -56,14 +56,16 @@ def _complete_trials(table: Table) -> Array:
 def _range_of(trials: Iterable[Array]) -> Array:
     """The least and the most trials of each sample, in the rows that have any."""
     rows = np.vstack(list(trials))
-    rows = rows[rows.any(axis=1)]
+    if not rows.all():
+        rows = rows[rows.any(axis=1)]
     return np.array([rows.min(axis=0), rows.max(axis=0)]) if len(rows) else rows
 
 
 def common_trials(dataset: Dataset) -> NDArray[np.int64] | None:
     """Checks every cell. Returns the trials, (1, d), if all rows that count have the same."""
     if dataset.is_small:
-        ends = _range_of([_complete_trials(dataset.whole.table)[dataset.whole.weights > 0]])
+        trials = _complete_trials(dataset.whole.table)
+        ends = _range_of([np.compress(dataset.whole.weights > 0, trials, axis=0)])
     else:
         size = block_rows(len(dataset.names))
         ends = dataset.reduce(

@@ -1,5 +1,6 @@
 """The rows that a search works on: encoded by a family, and collapsed to the distinct ones."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from rbbm.data.dataset import WeightedRows
 from rbbm.data.distinct import distinct_rows
+from rbbm.data.table import Flags
 from rbbm.families import optional
 from rbbm.families.base import Family
 from rbbm.kernels.checks import Array
@@ -83,16 +85,24 @@ class Sample:
 
 
 def counted_rows(
-    values: Array, has_data: NDArray[np.bool_], rows: WeightedRows
+    values: Array, observed: Callable[[Array], Flags], rows: WeightedRows
 ) -> tuple[Array, Array, Array | None, float]:
-    """The distinct ``values``, their repeats, any summed squares, and the weight of one repeat."""
+    """The distinct ``values``, their repeats, any summed squares, and the weight of one repeat.
+
+    Rows of weight 0 are left out, and so are those of which no cell is ``observed``.
+    """
     largest = float(rows.weights.max())  # On this scale the squares cannot overflow.
-    norms = rows.weights if rows.norms is None else rows.norms
-    first, sums = distinct_rows(values, np.column_stack([rows.weights, (norms / largest) ** 2]))
-    used = has_data[first] & (sums[:, 0] > 0)
-    values, totals, squares = values[first[used]], sums[used, 0], sums[used, 1]
+    summands = rows.weights
+    if rows.meaning is not Meaning.REPEATS:
+        norms = rows.weights if rows.norms is None else rows.norms
+        summands = np.column_stack([rows.weights, (norms / largest) ** 2])
+    first, sums = distinct_rows(values, summands)
+    values, sums = values[first], sums.reshape(len(first), -1)
+    used = observed(values).any(axis=1) & (sums[:, 0] > 0)
+    values, totals = values[used], sums[used, 0]
     if rows.meaning is Meaning.REPEATS or not used.any():
         return values, np.rint(totals), None, 1
+    squares = sums[used, 1]
     overall = WeightSums(totals.sum(), largest * np.sqrt(squares.sum()), are_whole=False)
     unit = overall.total / overall.size(rows.meaning)
     if rows.meaning is Meaning.FRACTIONS:
@@ -102,6 +112,5 @@ def counted_rows(
 
 def collapsed(family: Family, values: Array, rows: WeightedRows) -> Sample:
     """Of the ``values`` that a fitted family has made of these rows."""
-    has_data = np.asarray(family.observed(values).any(axis=1))
-    values, repeats, squares, unit = counted_rows(values, has_data, rows)
+    values, repeats, squares, unit = counted_rows(values, family.observed, rows)
     return Sample(family, values, repeats, rows.meaning, unit, squares)
