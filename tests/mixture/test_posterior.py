@@ -119,7 +119,7 @@ def test_the_dispersed_families_shrink_by_the_textbook_formula():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("n", "n_sets"), [(10, 25), (60, 6), (5000, 1)])
+@pytest.mark.parametrize(("n", "n_sets"), [(10, 25), (60, 6), (5000, 2)])
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("kind", KINDS[:2])
 def test_intervals_cover(kind, shape, n, n_sets):
