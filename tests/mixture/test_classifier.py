@@ -16,7 +16,7 @@ import rbbm
 from benchmarks.classifier import MCLUST_DA, accuracy
 from rbbm import MixtureClassifier
 from rbbm.families import Gaussian
-from tests.scale.test_mixture import lower_limits
+from tests.scale.limits import lower_limits
 
 _rng = np.random.default_rng(0)
 Y = _rng.integers(3, size=240)

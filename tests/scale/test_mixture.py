@@ -25,6 +25,7 @@ from rbbm.mixture.stream import Stream, StreamedLikelihood
 from rbbm.mixture.uncertainty import SampleOfStream
 from tests.mixture.cases import case
 from tests.scale.faults import dying
+from tests.scale.limits import lower_limits
 from tests.scale.test_memory import traced
 
 N = 3000
@@ -32,13 +33,6 @@ NAMES = "gaussian VVV", "student-t VEI", "errors", "poisson", "negative-binomial
 NAMES += "beta-binomial", "multinomial", "categorical", "rayleigh", "mixed"
 QUICK = "errors", "binomial"
 EACH = [n if n in QUICK else pytest.param(n, marks=pytest.mark.slow) for n in NAMES]
-
-
-def lower_limits(patch, tallied=10):
-    limits = (dataset, "HELD", 1000), (dataset, "SAMPLED", 500), (encoding, "SAMPLED", 500)
-    for module, name, rows in (*limits, (encoding, "TALLIED", tallied)):
-        patch.setattr(module, name, dataset.RowLimit(rows, rows, 0))
-    patch.setattr(dataset, "_MOST_BLOCK_ROWS", 1024)
 
 
 @pytest.fixture
