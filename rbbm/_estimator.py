@@ -1,11 +1,13 @@
-"""What every estimator shares: a fit that is whole or absent, and warnings."""
+"""What every estimator shares: a fit that is whole or absent, its columns, and warnings."""
 
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from functools import wraps
 from types import FrameType
 from typing import Any, TypeVar, cast
+
+import numpy as np
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -39,6 +41,14 @@ def require_fit(model: object, attribute: str) -> None:
         from sklearn.exceptions import NotFittedError
 
         raise NotFittedError(f"this {type(model).__name__} is not fitted yet: call fit first")
+
+
+def record_columns(model: Any, n_columns: int, labels: Sequence[Hashable] | None) -> None:
+    """scikit-learn records names, and checks them later, only if all of them are strings."""
+    model.n_features_in_ = n_columns
+    vars(model).pop("feature_names_in_", None)
+    if labels and all(isinstance(label, str) for label in labels):
+        model.feature_names_in_ = np.array(labels, object)
 
 
 def warn_caller(message: str, category: type[Warning] = RuntimeWarning) -> None:

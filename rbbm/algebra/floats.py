@@ -12,6 +12,10 @@ _COINCIDENCE = 1e-4  # the chance that an arbitrary float is as close to a simpl
 _ULPS = 4  # the error of a float that has been through some arithmetic
 
 
+def significant_digits(number: Decimal) -> str:
+    return "".join(map(str, number.as_tuple().digits)).strip("0")
+
+
 def simple_fraction_near(size: Fraction, error: float, chance: float) -> Fraction | None:
     """A fraction p/q within this relative error of a positive number, if it is no coincidence.
 
@@ -40,7 +44,7 @@ def fraction_meant(number: Any) -> Fraction | None:
     if epsilon < sys.float_info.epsilon or not 0 < abs(value) < math.inf:
         return None
     # A decimal that is short for its format was written as it is.
-    digits = "".join(map(str, Decimal(str(number)).as_tuple().digits)).strip("0")
+    digits = significant_digits(Decimal(str(number)))
     if 10.0 ** -len(digits) > 100 * epsilon:
         return None
     near = simple_fraction_near(abs(Fraction(value)), _ULPS * epsilon, _COINCIDENCE)

@@ -9,7 +9,7 @@ from itertools import combinations, combinations_with_replacement, islice
 from numbers import Rational, Real
 from typing import NamedTuple
 
-from rbbm.algebra.floats import fraction_meant, simple_fraction_near
+from rbbm.algebra.floats import fraction_meant, significant_digits, simple_fraction_near
 from rbbm.algebra.syntax import decimals_in
 
 _COINCIDENCE = 0.002  # the chance that arbitrary numbers lie this close to simple ones
@@ -28,7 +28,7 @@ class _Rounded(NamedTuple):
 
 def _rounded(text: str) -> _Rounded | None:
     number = Decimal(text)
-    digits = "".join(map(str, number.as_tuple().digits)).strip("0")
+    digits = significant_digits(number)
     if not 0 < len(digits) <= _MOST_DIGITS or abs(number.adjusted()) > 308:
         return None
     # A float has usually been through some arithmetic, which costs a few units in the last place.

@@ -15,6 +15,7 @@ from rbbm.algebra.limits import MAX_NESTING, require
 from rbbm.algebra.solver import Root
 from rbbm.algebra.syntax import FUNCTIONS, Call, Node, Power, Product, Sum, parse, power, spelt_out
 
+# The check is quadratic in the terms, so it reads only this many. A longer sum can escape it.
 _TERMS_COMPARED = 40
 _RATIO_ERROR = 1e-13  # of a ratio of four coefficients, each printed with 15 digits
 _COINCIDENCE = 1e-6  # the chance that arbitrary coefficients have a simple ratio within that error

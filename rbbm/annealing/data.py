@@ -9,7 +9,7 @@ from rbbm.annealing.distinct_rows import DistinctRows
 from rbbm.annealing.rounding import Rounding
 from rbbm.diagnostics import InputError
 from rbbm.kernels import passes
-from rbbm.kernels.checks import Array, Spheres
+from rbbm.kernels.checks import Array, Spheres, check_resolution
 from rbbm.kernels.critical import PrincipalAxes, principal_axes
 from rbbm.kernels.extent import Extent
 from rbbm.kernels.rows import Block, Rows, Source
@@ -138,12 +138,8 @@ class SearchData:
     # The questions that a search asks, and that the subclasses answer in their own ways.
 
     def require_resolution(self, beta: float) -> None:
-        """Refuse kernels so narrow that the rounding of a mean would decide the likelihood."""
-        if math.ulp(self.magnitude) * math.sqrt(beta) > 0.01:
-            raise InputError(
-                f"kernels at beta = {beta:.3g} are too narrow for float64, since X has values as "
-                f"large as {self.magnitude:.3g}: lower beta, centre X or remove its far outliers"
-            )
+        """Refuse a β at which these data cannot give the likelihood."""
+        check_resolution(self.magnitude, beta)
 
     def lack_of_fit(self, mixture: Spheres) -> float:
         """How much any other density could clearly gain per sample; infinite if that is unknown."""

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from rbbm._estimator import all_or_nothing
+from rbbm._estimator import all_or_nothing, record_columns
 from rbbm._progress import progress_bar
 from rbbm._random import RandomState, generator
 from rbbm.annealing.fitting import RBBMFit, RBBMSettings, fit_rbbm
@@ -176,10 +176,8 @@ class RBBM(DensityMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def _set_labels(self, labels: Labels) -> None:
-        """scikit-learn records names, and checks them later, only if all of them are strings."""
         self._labels = labels
-        if labels and all(isinstance(label, str) for label in labels):
-            self.feature_names_in_ = np.array(labels, object)
+        record_columns(self, self.n_features_in_, labels)
 
     def _dataset(self, X: Any, weights: Weights, reset: bool) -> Dataset:
         """X with the model's columns. With ``reset``, the model takes its columns from X."""

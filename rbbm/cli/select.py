@@ -1,6 +1,7 @@
 """``rbbm select``: the table of sizes of a mixture."""
 
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -162,8 +163,8 @@ def select(
     terms.warn_of(decision.diagnostics)
     result = Selection._of(found, decision)
     table = result.report(resamples)
-    fits = [fit_of_size(Layout.of(dataset), found, k) for k in result.n_components]
-    chosen = Labelling.of(fits[result.best - 1], None, rows, dataset, encoded.values)
+    fit_of = cache(partial(fit_of_size, Layout.of(dataset), found))
+    chosen = Labelling.of(fit_of(result.best), None, rows, dataset, encoded.values)
 
     if save:
         sized = settings._replace(n_components=result.best)
@@ -179,6 +180,7 @@ def select(
         )
     used = [*plan.reading.used, *filter(None, [plan.weights])]
     if as_json:
+        fits = [fit_of(k) for k in result.n_components]
         fields = sheet.fields(used, rows.n_incomplete) | {"roles": _roles(plan, beta is not None)}
         fields |= {"seed": seed} | sizes.fields(result, table, fits, beta)
         output.print_json("select", sizes.FORMAT_VERSION, document.plain(fields))

@@ -20,7 +20,7 @@ from rbbm.clustering.fitting import fit_groups
 from rbbm.clustering.hierarchy import Labels
 from rbbm.data.dataset import Dataset
 from rbbm.fitting import Settings
-from rbbm.kernels.checks import Array, check_weights
+from rbbm.kernels.checks import Array
 from rbbm.kernels.weights import Weights
 
 # A bootstrap sample holds this share of the distinct rows.
@@ -56,9 +56,7 @@ def stability(
     """Each group's mean Jaccard index with the most similar group of a fit to each resample."""
     dataset.meaning.require_n("resampling")
     given = dataset.weights
-    weights = np.ones(len(labels))
-    if given.values is not None:
-        weights = check_weights(given.values, len(labels), given.name)
+    weights = given.checked(len(labels))
     indices = []
     for done in range(n_resamples):
         resample = replace(dataset, weights=thinned(weights, given.is_survey, rng))

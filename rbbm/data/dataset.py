@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from rbbm.data.table import Table, column_names, readable, table_of
 from rbbm.kernels import gather
-from rbbm.kernels.checks import Array, as_float64, check_samples, check_weights
+from rbbm.kernels.checks import Array, as_float64, check_samples
 from rbbm.kernels.frames import as_pandas, frame_labels, is_dask, is_dask_frame, is_pandas
 from rbbm.kernels.labelled import Labels, column_labels
 from rbbm.kernels.rows import BLOCK_VALUES, Rows, Source
@@ -196,10 +196,8 @@ class Dataset:
     @cached_property
     def whole(self) -> WeightedRows:
         table = replace(table_of(self.X, **self.known), names=self.names)
-        weights = np.ones(len(table))
-        if (given := self.weights.values) is not None:
-            weights = check_weights(given, len(table), self.weights.name)
-            table.check_order(given, self.weights.name)
+        weights = self.weights.checked(len(table))
+        table.check_order(self.weights.values, self.weights.name)
         meaning = self.weights.meaning(WeightSums.of(weights))
         return WeightedRows(table, weights, meaning, np.arange(len(table)))
 

@@ -3,15 +3,17 @@
 from dataclasses import replace
 from typing import Any, ClassVar
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
+from rbbm._estimator import record_columns
 from rbbm._random import RandomState
 from rbbm.data.dataset import Dataset, Known, prepare
 from rbbm.diagnostics import InputError
 from rbbm.estimators.saved import Options
+from rbbm.families.names import FamilyLike
+from rbbm.fitting import Settings, Size
 from rbbm.kernels.threads import check_threads
 from rbbm.kernels.weights import Weights
 from rbbm.mixture.prediction import Predictor
@@ -31,6 +33,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     __metadata_request__predict: ClassVar = BESIDE_THE_ROWS
     __metadata_request__predict_proba: ClassVar = BESIDE_THE_ROWS
 
+    family: FamilyLike | None
+    n_components: Size
+    criterion: str
+    max_components: int | None
     random_state: RandomState
     n_threads: int | None
     progress: bool
@@ -39,6 +45,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+    @property
+    def _settings(self) -> Settings:
+        return Settings(self.family, self.n_components, self.criterion, self.max_components)
 
     @property
     def _options(self) -> Options:
@@ -56,10 +66,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return dataset
 
     def _record_columns(self, predictor: Predictor) -> None:
-        self.n_features_in_ = len(predictor.names)
-        self.__dict__.pop("feature_names_in_", None)
-        if predictor.named and all(isinstance(name, str) for name in predictor.names):
-            self.feature_names_in_ = np.array(predictor.names, object)
+        record_columns(self, len(predictor.names), predictor.names if predictor.named else None)
 
     def _own(self, predictor: Predictor) -> Predictor:
         """With the estimator's name and its present number of threads."""

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from rbbm._estimator import all_or_nothing
+from rbbm._estimator import all_or_nothing, record_columns
 from rbbm._progress import progress_bar
 from rbbm._random import RandomState, generator
 from rbbm.data.dataset import Dataset, block_rows, prepare
@@ -188,10 +188,7 @@ class BinomialMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
         self.log_likelihood_, self.converged_ = fit.log_likelihood, fit.converged
         self.trials_: Any = common
         self._labels: Any = names if fit.predictor.named else None
-        self.n_features_in_ = len(names)
-        self.__dict__.pop("feature_names_in_", None)
-        if self._labels and all(isinstance(name, str) for name in names):
-            self.feature_names_in_ = np.array(names, object)
+        record_columns(self, len(names), self._labels)
         return self
 
     def _predictor(self, names: tuple[Any, ...]) -> Predictor:

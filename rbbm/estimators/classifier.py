@@ -25,7 +25,7 @@ from rbbm.families import optional
 from rbbm.families.names import FamilyLike
 from rbbm.families.product import Product
 from rbbm.fitting import Settings, encode_for, fit_mixture
-from rbbm.kernels.checks import Array, check_count, check_length, check_weights
+from rbbm.kernels.checks import Array, check_count, check_length
 from rbbm.kernels.frames import as_pandas, is_pandas
 from rbbm.kernels.weights import Weights
 from rbbm.mixture.membership import UNLABELLED, Labelled, without_membership
@@ -155,8 +155,7 @@ class MixtureClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         check_length(labels.shape, dataset.n_rows, "y")
         if set(labels[~pd.isna(labels)]) == {-1, 1}:
             is_known = ~pd.isna(labels)
-        if (given := dataset.weights.values) is not None:
-            is_known &= check_weights(given, len(labels), dataset.weights.name) > 0
+        is_known &= dataset.weights.checked(len(labels)) > 0
         known = labels[is_known]
         if known.dtype == object and all(isinstance(each, Number) for each in known):
             known = np.array(known.tolist())
@@ -276,9 +275,7 @@ class MixtureClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         check_length(labels.shape, len(predicted), "y")
         if -1 in self.classes_.tolist():
             is_known = ~pd.isna(labels)
-        given, weights = Weights.given(sample_weight, survey_weight), np.ones(len(labels))
-        if given.values is not None:
-            weights = check_weights(given.values, len(labels), given.name)
+        weights = Weights.given(sample_weight, survey_weight).checked(len(labels))
         if not weights[is_known].any():
             raise InputError("no row has a label")
         return float(np.average(predicted[is_known] == labels[is_known], weights=weights[is_known]))
@@ -286,8 +283,7 @@ class MixtureClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fit as JSON, for ``rbbm.load``. It reveals what that of a ``Mixture`` does."""
         require_fit(self, "classes_")
-        settings = Settings(self.family, self.n_components, self.criterion, self.max_components)
-        state = saved.mixture_state(self._result, saved.arguments(settings, self._options))
+        state = saved.mixture_state(self._result, saved.arguments(self._settings, self._options))
         state |= {"classes": self.classes_.tolist(), "component_classes": self._places}
         storage.write(path, saved.CLASSIFIER, state)
 

@@ -21,7 +21,6 @@ from rbbm.estimators import saved, storage
 from rbbm.estimators.base import Beside, Estimator
 from rbbm.estimators.mixture import Mixture
 from rbbm.families.names import FamilyLike
-from rbbm.fitting import Settings
 from rbbm.kernels.checks import Array, check_count
 from rbbm.kernels.weights import Weights
 
@@ -106,10 +105,6 @@ class MixtureClustering(ClusterMixin, Estimator):  # type: ignore[misc]
         self.random_state = random_state
         self.n_threads = n_threads
         self.progress = progress
-
-    @property
-    def _settings(self) -> Settings:
-        return Settings(self.family, self.n_components, self.criterion, self.max_components)
 
     @all_or_nothing
     def fit(

@@ -130,10 +130,6 @@ class Mixture(DensityMixin, Estimator):  # type: ignore[misc]
         self.n_threads = n_threads
         self.progress = progress
 
-    @property
-    def _settings(self) -> Settings:
-        return Settings(self.family, self.n_components, self.criterion, self.max_components)
-
     @all_or_nothing
     def fit(
         self,
@@ -271,7 +267,7 @@ class Mixture(DensityMixin, Estimator):  # type: ignore[misc]
         smooth prior, by Monte Carlo with a fixed seed. With several columns, the names below are
         such as "height.mean".
 
-        ``mean`` is ``posterior_mean``, unless the hierarchical mean is over two of its standard
+        ``mean`` is ``posterior_mean``, unless the hierarchical mean is over three of its standard
         deviations away, as for a new row unlike all others: then it is that. ``sd`` is the root
         mean squared error of ``mean``.
 

@@ -1,5 +1,6 @@
 """Arguments as users pass them, turned into arrays that the kernels can trust."""
 
+import math
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, cast
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rbbm import _core
-from rbbm.diagnostics import error
+from rbbm.diagnostics import InputError, error
 from rbbm.kernels.frames import as_pandas, is_dask, is_pandas, refuse_dates
 from rbbm.kernels.labelled import refuse_masked
 
@@ -98,6 +99,15 @@ def check_count(count: object, name: str) -> int:
     if isinstance(count, bool) or not isinstance(count, Integral) or int(count) < 1:
         raise ValueError(f"{name} must be a positive integer, not {count!r}")
     return int(count)
+
+
+def check_resolution(magnitude: float, beta: float) -> None:
+    """Refuse kernels so narrow that the rounding of a mean would decide the likelihood."""
+    if math.ulp(magnitude) * math.sqrt(beta) > 0.01:
+        raise InputError(
+            f"kernels at beta = {beta:.3g} are too narrow for float64, since X has values as "
+            f"large as {magnitude:.3g}: lower beta, centre X or remove its far outliers"
+        )
 
 
 def check_level(level: object) -> float:

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rbbm.diagnostics import Message, error
-from rbbm.kernels.checks import Array
+from rbbm.kernels.checks import Array, check_weights
 
 _ROUNDING = 1e-9  # A count that was computed, as a share times a total, is whole to this precision.
 
@@ -54,6 +54,12 @@ class Weights(NamedTuple):
     @property
     def name(self) -> str:
         return "survey_weight" if self.is_survey else "sample_weight"
+
+    def checked(self, n_rows: int) -> Array:
+        """The weight of each row, in memory."""
+        if self.values is None:
+            return np.ones(n_rows)
+        return check_weights(self.values, n_rows, self.name)
 
     def meaning(self, sums: "WeightSums") -> Meaning:
         if self.is_survey:

@@ -24,7 +24,7 @@ the National Bureau of Standards 87, 377–385.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 from scipy.special import softmax
 
 from rbbm.data.distinct import distinct_rows
@@ -105,7 +105,6 @@ def _centre_and_variance(estimates: Array, variances: Array, shares: Array) -> t
 
     The variance is that at which the mean of the squared standardised residuals is 1.
     """
-    from scipy.optimize import brentq
 
     def centre(between: float) -> float:
         return float(np.average(estimates, weights=shares / (variances + between)))
@@ -116,7 +115,9 @@ def _centre_and_variance(estimates: Array, variances: Array, shares: Array) -> t
     between = 0.0
     if excess(0) > 0:
         most = 2 * np.ptp(estimates) ** 2
-        between = brentq(excess, 0, most, xtol=1e-3 * variances.min(), rtol=1e-3, maxiter=1000)
+        between = scipy.optimize.brentq(
+            excess, 0, most, xtol=1e-3 * variances.min(), rtol=1e-3, maxiter=1000
+        )
     return centre(between), between
 
 
@@ -172,7 +173,9 @@ class _Sampler:
         chain, row, component = np.nonzero(allocated)
         holder, held = chain * k + component, Pair(rows.cells.a[row], rows.cells.b[row])
         entries = allocated[chain, row, component], (holder, np.arange(len(holder)))
-        sum_by_holder = csr_array(entries, shape=(n_chains * k, len(holder)), dtype=float)
+        sum_by_holder = scipy.sparse.csr_array(
+            entries, shape=(n_chains * k, len(holder)), dtype=float
+        )
         locations, spreads = now.locations.reshape(-1, d), now.spreads.reshape(-1, d)
         log_likelihood = sum_by_holder @ logs[chain, row, component]
 

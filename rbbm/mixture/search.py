@@ -19,9 +19,10 @@ usually 1, needs only one run. For each other size, ``Search.improve`` does this
    This follows Ueda et al. (2000), except that EM does the merging after a deletion.
 
 With many rows, these steps run on a weighted subsample, and only its best fits are run on all the
-rows. An ``Effort`` says how many starts each step gets, and whether step 5 is taken. ``sweep.py``
-decides which sizes and covariance models are searched, and with what effort. The fit that is
-chosen in the end goes to ``Search.polished``, which takes it to full precision by Newton's method.
+rows. An ``Effort`` (``effort.py``) says how many starts each step gets, and whether step 5 is
+taken. ``sweep.py`` decides which sizes and covariance models are searched, and with what effort.
+The fit that is chosen in the end goes to ``Search.polished``, which takes it to full precision by
+Newton's method.
 
 The random numbers have a fixed seed, so the result depends only on the data. Every tolerance is a
 difference in the total log-likelihood.
@@ -44,7 +45,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count, islice
-from typing import NamedTuple
 
 import numpy as np
 
@@ -52,6 +52,14 @@ from rbbm._native.mixture import Status
 from rbbm.families.base import Family
 from rbbm.kernels.checks import Array
 from rbbm.mixture.climb import climb, newton, ranked, rounding_error, tidied
+from rbbm.mixture.effort import (
+    MODERATE,
+    QUICK,
+    THOROUGH,
+    THOROUGH_BUT_COSTLY,
+    THOROUGH_ON_A_LINE,
+    Effort,
+)
 from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.likelihood import Likelihood
 from rbbm.mixture.membership import guessed_responsibilities
@@ -98,101 +106,6 @@ _LEAST_SUBSAMPLED_SIZE = 8
 # draws contribute, so all those are run on all the rows.
 _UNCERTAIN_DRAWS = 30
 
-
-class Effort(NamedTuple):
-    """How many starts of each kind are tried, and how far they are followed."""
-
-    n_parents: int  # The best fits of size k − 1 that are grown, and of size k that are run again.
-    n_random_cuts: int  # The ways to split a component, beside that across its principal axis.
-    n_insertions: int  # The new components at rows that fit badly.
-    n_random_starts: int
-    n_short_runs: int  # The proposals that pass the screening.
-    n_long_runs: int
-    split_and_merge: bool
-    tol: float
-    # A short run is dropped if it trails the best by this many times its own recent gain.
-    max_lag: float = np.inf
-
-    @property
-    def is_exhaustive(self) -> bool:
-        """Whether short runs are finished even when they lag behind."""
-        return self.max_lag == np.inf
-
-    @property
-    def is_precise(self) -> bool:
-        """Whether the long runs reach ``tol`` itself, on exact sums. Otherwise a fit is rough."""
-        return self.split_and_merge and self.is_exhaustive
-
-
-# This is for a fit that will be reported, and for flat likelihoods, whose maxima differ little.
-THOROUGH = Effort(
-    n_parents=2,
-    n_random_cuts=2,
-    n_insertions=6,
-    n_random_starts=96,
-    n_short_runs=32,
-    n_long_runs=8,
-    split_and_merge=True,
-    tol=1e-7,
-)
-# This settles the choice among the best few candidates.
-MODERATE = Effort(
-    n_parents=2,
-    n_random_cuts=2,
-    n_insertions=4,
-    n_random_starts=24,
-    n_short_runs=12,
-    n_long_runs=3,
-    split_and_merge=True,
-    tol=1e-3,
-    max_lag=10,
-)
-# This is for a first look at each size, most of which will not be chosen.
-QUICK = Effort(
-    n_parents=1,
-    n_random_cuts=1,
-    n_insertions=2,
-    n_random_starts=4,
-    n_short_runs=5,
-    n_long_runs=1,
-    split_and_merge=False,
-    tol=1e-3,
-    max_lag=10,
-)
-# This is enough where the fit of another covariance model already gives a good start.
-MINIMAL = Effort(
-    n_parents=1,
-    n_random_cuts=0,
-    n_insertions=0,
-    n_random_starts=0,
-    n_short_runs=2,
-    n_long_runs=1,
-    split_and_merge=False,
-    tol=1e-3,
-    max_lag=10,
-)
-# This takes the place of THOROUGH where each step is costly.
-_THOROUGH_BUT_COSTLY = Effort(
-    n_parents=1,
-    n_random_cuts=1,
-    n_insertions=2,
-    n_random_starts=6,
-    n_short_runs=6,
-    n_long_runs=2,
-    split_and_merge=True,
-    tol=1e-6,
-)
-# This does so where a component has one parameter, since many rows on a line group in few ways.
-_THOROUGH_ON_A_LINE = Effort(
-    n_parents=2,
-    n_random_cuts=1,
-    n_insertions=4,
-    n_random_starts=6,
-    n_short_runs=8,
-    n_long_runs=3,
-    split_and_merge=True,
-    tol=1e-7,
-)
 
 FitsBySize = dict[int, list[Estimate]]
 """For each number of components, the distinct local maxima that are known, the best first."""
@@ -299,11 +212,11 @@ class Search:
         has_one_parameter = len(likelihood.family.shared) == 1  # It has a flag for each parameter.
         if effort is THOROUGH and is_costly:
             # A rough tolerance is enough to find the maximum, since the chosen fit is polished.
-            effort = _THOROUGH_BUT_COSTLY._replace(tol=QUICK.tol)
+            effort = THOROUGH_BUT_COSTLY._replace(tol=QUICK.tol)
         elif effort is MODERATE and is_costly:
             effort = QUICK._replace(split_and_merge=True)
         elif effort is THOROUGH and has_one_parameter and sample.n > _FEW_ROWS:
-            effort = _THOROUGH_ON_A_LINE
+            effort = THOROUGH_ON_A_LINE
         if effort.is_precise:
             return effort
         return effort._replace(tol=max(effort.tol, self._rough_tol))
@@ -476,7 +389,7 @@ class _Multistart:
         if is_clear_gain or not effort.split_and_merge:
             return maxima
         # A gain that is too small for the subsample to see takes a small search on all the rows.
-        small = _THOROUGH_BUT_COSTLY if effort.is_precise else QUICK._replace(tol=effort.tol)
+        small = THOROUGH_BUT_COSTLY if effort.is_precise else QUICK._replace(tol=effort.tol)
         search = replace(self, effort=small._replace(n_random_starts=0))
         return maxima + search.maxima(k, known | {k: maxima}, ())
 

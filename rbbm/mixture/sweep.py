@@ -23,21 +23,13 @@ from functools import cached_property
 from rbbm._progress import Report
 from rbbm.families import optional
 from rbbm.mixture.candidates import Candidate
+from rbbm.mixture.effort import MINIMAL, MODERATE, QUICK, THOROUGH, Effort
 from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.farthest_first import separated_clusters
 from rbbm.mixture.likelihood import Likelihood
 from rbbm.mixture.moves import Subsample
 from rbbm.mixture.neighbourhoods import in_neighbourhoods
-from rbbm.mixture.search import (
-    CHEAP_STEP,
-    MINIMAL,
-    MODERATE,
-    QUICK,
-    THOROUGH,
-    Effort,
-    Search,
-    adds_nothing,
-)
+from rbbm.mixture.search import CHEAP_STEP, Search, adds_nothing
 
 # A score can dip and rise again, so a main model tries this many sizes past its best.
 _PATIENCE = 4

@@ -61,8 +61,7 @@ def names(letter: str, count: int, width: int | None = None) -> list[list[str]]:
     """``count`` rows of names, such as b2_1. With no width, each row is one name such as b2."""
     block = Block(letter, count, width)
     require_writable(block.size)
-    length = 1 if width is None else width
-    return [[block.name(i * length + j) for j in range(length)] for i in range(count)]
+    return block.rows()
 
 
 def require_writable(n_parameters: int) -> None:

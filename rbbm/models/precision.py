@@ -33,9 +33,6 @@ class Rounded(NamedTuple):
     errors: Array
     noise: Array
 
-    def transposed(self) -> Self:
-        return type(self)(*(part.T for part in self))
-
     def normalised(self) -> Self:
         """Scaled by a power of 2 so that the largest value is near 1, and squares stay finite."""
         _, exponent = np.frexp(np.abs(self.values).max())

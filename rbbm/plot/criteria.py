@@ -10,7 +10,7 @@ from scipy import special, stats
 
 from rbbm.families.binomial import Binomial
 from rbbm.families.known_errors import KnownErrors
-from rbbm.kernels.checks import Array, check_count
+from rbbm.kernels.checks import Array
 from rbbm.mixture.candidates import Candidate
 from rbbm.plot.figures import literal, new_figure
 
@@ -80,9 +80,7 @@ def selection(
     >>> selection(result).axes[1].get_title()
     '2 components'
     """
-    k = check_count(n_components or result.best, "n_components")
-    if k > len(result.n_components):
-        raise ValueError(f"only 1 to {len(result.n_components)} components were fitted, not {k}")
+    k = result._checked_size(n_components or None)
     fit = result._sizes.fits[k - 1]
     if not isinstance(fit.family, Binomial | KnownErrors):
         _criteria((figure := new_figure(6, 4.4)).add_subplot(), result)

@@ -21,10 +21,11 @@ import numpy as np
 
 from rbbm.data.distinct import distinct_rows
 from rbbm.families import optional
+from rbbm.mixture.effort import Effort
 from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.likelihood import Likelihood
 from rbbm.mixture.moves import systematic_sample
-from rbbm.mixture.search import Effort, Search
+from rbbm.mixture.search import Search
 
 # Each replicate takes a search of its own, so that search is a small one.
 _EFFORT = Effort(

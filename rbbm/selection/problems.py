@@ -20,6 +20,7 @@ from rbbm.kernels.checks import (
     check_finite,
     check_numbers,
     check_positive,
+    check_resolution,
     check_samples,
 )
 from rbbm.kernels.weights import Weights
@@ -90,8 +91,7 @@ def _of_spheres(
     check_finite(rows := as_float64(dataset.X), "X")
     first, repeats = distinct_rows(rows, dataset.whole.weights)
     rows, repeats, d = rows[first[repeats > 0]], np.rint(repeats[repeats > 0]), rows.shape[1]
-    if math.ulp(np.abs(rows).max()) * math.sqrt(beta) > 0.01:
-        raise InputError(f"kernels at beta = {beta:.3g} are too narrow for float64: centre X")
+    check_resolution(np.abs(rows).max(), beta)
     origin, unit = np.average(rows, axis=0, weights=repeats), beta**-0.5
     x = (rows - origin) / unit
     log_base = d / 2 * math.log(beta / math.pi) - (x**2).sum(axis=1)

@@ -165,11 +165,14 @@ class Selection:
         It is a ``Mixture`` if a family was named. Otherwise it is a ``BinomialMixture`` for
         ``trials``, and an ``RBBM`` for ``beta``.
         """
+        assert self._estimator
+        return self._estimator(self._sizes, self._checked_size(n_components))
+
+    def _checked_size(self, n_components: int | None) -> int:
         k = self.best if n_components is None else check_count(n_components, "n_components")
         if k > len(self.n_components):
             raise InputError(f"only 1 to {len(self.n_components)} components were fitted, not {k}")
-        assert self._estimator
-        return self._estimator(self._sizes, k)
+        return k
 
     def report(self, n_resamples: int = 99) -> "pd.DataFrame":
         """The table of sizes that a paper prints. Its criteria are better where they are smaller.

@@ -132,11 +132,10 @@ class Sizes:
 
     @serial_blas
     def scores(self, criterion: str) -> Array:
-        """On the scale of the log-likelihood, and larger is better. NaN if it was not asked for."""
+        """On the scale of the log-likelihood, and larger is better."""
         family, n = self.likelihood.family, self.likelihood.sample.n
         if criterion in COLUMNS:
-            found = self.estimates.get(criterion)
-            return np.array([e.value for e in found]) if found else np.full(len(self.fits), np.nan)
+            return np.array([each.value for each in self.estimates[criterion]])
         if criterion == "sbic":
             return singular_bics(self.log_likelihoods, n, self.coefficients)
         if criterion == "bic":  # It charges for spare components too.

@@ -25,11 +25,12 @@ from rbbm.families import optional
 from rbbm.families.base import Family
 from rbbm.mixture.candidates import Candidate, Choice, Comparison
 from rbbm.mixture.climb import lifted_off_boundary, newton, ranked, rounding_error, tidied
+from rbbm.mixture.effort import QUICK
 from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.information import nic
 from rbbm.mixture.likelihood import Likelihood
 from rbbm.mixture.moves import Moves
-from rbbm.mixture.search import QUICK, Search
+from rbbm.mixture.search import Search
 from rbbm.mixture.stream import Stream, StreamedLikelihood, e_steps, totals_of_each
 from rbbm.mixture.sweep import Sweep
 from rbbm.selection import choice
