@@ -182,7 +182,9 @@ def _decided(sizes: Sizes, criterion: str) -> Decision:
     likelihood, diagnostics = sizes.likelihood, list[Diagnostic]()
     beyond: Message | str | None
     if criterion == "bootstrap" or (criterion == "auto" and likelihood.is_bounded):
-        distinct = [fit for k, fit in enumerate(sizes.fits, 1) if fit.k == k]
+        # The tests go from size to size, so they end at the first that a smaller fit stands for.
+        n_distinct = next((k for k, fit in enumerate(sizes.fits) if fit.k <= k), len(sizes.fits))
+        distinct = sizes.fits[:n_distinct]
         fits = FitSequence(likelihood, [fit.estimate for fit in distinct], len(sizes.fits), silent)
         best, p_values, beyond = chosen_size(fits, criterion)
         tested = sorted(distinct[: len(fits.found)], key=lambda fit: fit.k != best)

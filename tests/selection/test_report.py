@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import rbbm
+from rbbm.families import Gaussian
+from rbbm.selection import bootstrap, stepwise
 from tests.mixture.cases import case
 
 
@@ -70,3 +72,14 @@ def test_on_few_rows_the_likelihood_never_falls_and_the_criterion_is_named(seed)
     assert (result.criterion == "bic") == (result.best == report.BIC.argmin() + 1)
     for k in report.n_components:
         assert 25 * result.model(k).score(X) == pytest.approx(report.log_likelihood[k - 1])
+
+
+def test_the_bootstrap_never_takes_one_size_for_another(monkeypatch):
+    rng = np.random.default_rng(58)
+    X = rng.normal(size=(rng.integers(15, 60), rng.integers(1, 4)))
+    monkeypatch.setattr(stepwise, "likelihood_ratio_test", lambda *_: bootstrap.TestResult(True))
+    result = rbbm.select_components(
+        X, family=Gaussian("VVI"), max_components=6, criteria="bootstrap"
+    )
+    assert (result.report(0).smallest == 0).tolist() == [False, False, True, False, False, False]
+    assert result.best == 2
