@@ -23,6 +23,7 @@ PYTHON_TERMS: Terms = {
     "give_beta": "give beta as a number",
     "this_covariance": "covariance={code!r}",
     "this_criterion": "criterion={name!r}",
+    "this_factors": "factors={q!r}",
     "this_family": "the {name} family",
     "family_forms": "a Family, a mapping or one of",
     "role_is_needed": "{role} is needed: a number, or an array with an entry for each row",

@@ -43,6 +43,9 @@ class Elliptical(Kernel):
         self, k: int, code: bytes, floor: _Array, ridge: bool, degrees: tuple[float, float] | None
     ) -> None: ...
 
+class FactorAnalysers(Kernel):
+    def __init__(self, k: int, q: int, floor: _Array, ridge: bool) -> None: ...
+
 class Dispersed(Kernel):
     def __init__(self, k: int, d: int, bounded: bool, most: float) -> None: ...
 

@@ -43,6 +43,7 @@ def fit(
     ] = "auto",
     family: options.Family = None,
     covariance: options.Covariance = None,
+    factors: options.Factors = None,
     noise: options.Noise = False,
     trials: options.Trials = None,
     failures: options.Failures = None,
@@ -106,7 +107,7 @@ def fit(
 
     sheet, shown = read_sheet(file, form), options.shows_progress(progress)
     roles = options.given(trials=trials, failures=failures, exposure=exposure, stderr=stderr)
-    of_family = options.given(covariance=covariance, noise=noise or None)
+    of_family = options.of_family(covariance, factors, noise)
     request = Request(
         wanted,
         ignore or [],

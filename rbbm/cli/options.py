@@ -33,6 +33,10 @@ Covariance = Annotated[
         metavar="MODEL", help="full, tied, diag, spherical or a code, as VEV. Default: chosen."
     ),
 ]
+Factors = Annotated[
+    str | None,
+    typer.Option(metavar="Q", help="Fit each covariance by Q factors, or auto. For many columns."),
+]
 Noise = Annotated[
     bool, typer.Option("--noise", help="Add a uniform component for stray rows, labelled -1.")
 ]
@@ -156,3 +160,9 @@ def one_weight(weights: str | None, survey_weights: str | None) -> str | None:
 
 def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
+
+
+def of_family(covariance: str | None, factors: str | None, noise: bool) -> dict[str, Any]:
+    """The options that go to the family. It refuses factors that are neither a number nor auto."""
+    count = int(factors) if factors and factors.isdecimal() else factors
+    return given(covariance=covariance, factors=count, noise=noise or None)

@@ -73,6 +73,7 @@ def select(
     ] = 99,
     family: options.Family = None,
     covariance: options.Covariance = None,
+    factors: options.Factors = None,
     noise: options.Noise = False,
     beta: Annotated[
         float | None,
@@ -121,7 +122,7 @@ def select(
     files.check_targets(plot, labels, file, third=save)
     form = TextFormat(separator, decimal, header, encoding)
     roles = options.given(trials=trials, failures=failures, exposure=exposure, stderr=stderr)
-    of_family = options.given(covariance=covariance, noise=noise or None)
+    of_family = options.of_family(covariance, factors, noise)
     if beta is not None and (successes or roles or family or of_family):
         raise ValueError("--beta goes with --columns, and not with counts or a family")
 

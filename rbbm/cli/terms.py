@@ -12,6 +12,7 @@ TERMS: Terms = {
     "covariance": "--covariance",
     "criteria": "--criteria",
     "criterion": "--criterion",
+    "factors": "--factors",
     "family": "--family",
     "family_forms": "one of",
     "free_weights": "--free-weights",
@@ -29,6 +30,7 @@ TERMS: Terms = {
     "survey_weight": "--survey-weights",
     "this_covariance": "--covariance {code!r}",
     "this_criterion": "--criterion {name}",
+    "this_factors": "--factors {q}",
     "this_family": "--family {name}",
 }
 

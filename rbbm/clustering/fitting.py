@@ -24,6 +24,7 @@ from rbbm.clustering.valleys import NEAR, Moments
 from rbbm.data.dataset import Dataset, WeightedRows
 from rbbm.diagnostics import Diagnostic, InputError, Kind, error
 from rbbm.families import optional
+from rbbm.families.factors import FactorAnalysers
 from rbbm.families.gaussian import Elliptical, Gaussian
 from rbbm.fitting import Settings, encode_for, fit_mixture
 from rbbm.kernels.blas import serial_blas
@@ -151,7 +152,8 @@ def group(
         raise InputError("no row has any data")
     # A model that the user has named is not replaced by a refined one.
     may_refine = isinstance(asked, Elliptical) and not (asked.covariance or asked.noise)
-    may_refine = may_refine and not settings.n_components
+    has_factors = isinstance(asked, Gaussian | FactorAnalysers) and asked.factors is not None
+    may_refine = may_refine and not has_factors and not settings.n_components
 
     merged = np.arange(k)
     points = None

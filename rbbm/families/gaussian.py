@@ -8,7 +8,8 @@ is diagonal.
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from numbers import Integral
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,6 +41,16 @@ _MOST_LISTED = 6
 # A regularised variance stays above this share of its column's, so that it cannot collapse.
 _RIDGE = 1e-6
 
+Factors = int | Literal["auto"]
+
+
+def check_factors(factors: object, covariance: str | None) -> None:
+    is_count = isinstance(factors, Integral) and not isinstance(factors, bool) and int(factors) > 0
+    if not (is_count or factors == "auto"):
+        raise error("{factors} must be a positive integer or auto, not {given!r}", given=factors)
+    if covariance:
+        raise error("give {factors} or {covariance}, not both: each is a model of the covariance")
+
 
 @dataclass(frozen=True, repr=False)
 class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
@@ -70,6 +81,10 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
         """The model that the kernel fits."""
         code = self.covariance or "VVI"
         return f"{code[0]}II" if self.d == 1 else code
+
+    @property
+    def description(self) -> dict[str, str]:
+        return {"family": self.name, "covariance": str(self.covariance)}
 
     def _learn(self, table: Table, weights: Array) -> dict[str, Any]:
         code, d = self.covariance, len(table.names)
@@ -384,6 +399,10 @@ class Gaussian(Elliptical):
     noise : bool
         Whether a further component is uniform, with the density 1 over the volume of the box
         around the data. Its rows have the label −1.
+    factors : int, "auto" or None
+        With q factors, each covariance is ΛΛᵀ + Ψ, where Λ is (d, q) and Ψ is diagonal: a mixture
+        of factor analysers, which suits many columns. The parameters then include the "loadings"
+        Λ, (k, d, q), and the "uniqueness" Ψ, (k, d). "auto" chooses q among 1, 2, 4, 8, 16 and 32.
     stderr : str, list of str, float or None
         The frame's column of known standard errors, or one for each column of data. Each method
         takes them as ``stderr=`` too. Components are then points, with no covariance.
@@ -407,10 +426,23 @@ class Gaussian(Elliptical):
     roles = ("stderr",)
 
     stderr: Source = field(default=None, kw_only=True)
+    factors: Factors | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.factors is not None:
+            check_factors(self.factors, self.covariance)
 
     def fitted_to(self, table: Table, weights: Array) -> Family:
+        from rbbm.families.factors import FactorAnalysers  # That module builds on this one.
+
         if self.stderr is None and "stderr" not in table.known:
-            return super().fitted_to(table, weights)
+            if self.factors is None:
+                return super().fitted_to(table, weights)
+            analysers = FactorAnalysers(factors=self.factors, noise=self.noise)
+            return analysers.fitted_to(table, weights)
+        if self.factors is not None:
+            raise error("with {stderr}, components are points: leave out {factors}")
         if self.covariance or self.noise:
             raise error("with {stderr}, components are points: leave out {covariance} and {noise}")
         return KnownErrors(self.stderr).fitted_to(table, weights)

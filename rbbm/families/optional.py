@@ -41,9 +41,11 @@ def has_noise(family: Family) -> bool:
 def description(family: Family) -> dict[str, str]:
     """What tells a family from the other candidates of a fit, by the names of a table's columns."""
     parts = [part for part in parts_of(family) if part.columns]
-    found = {"family": [part.name for part in parts]}
-    if models := [str(part.covariance) for part in parts if isinstance(part, has.Ellipsoidal)]:
-        found["covariance"] = models
+    found: dict[str, list[str]] = {"family": []}
+    for part in parts:
+        own = part.description if isinstance(part, has.Ellipsoidal) else {"family": part.name}
+        for key, name in own.items():
+            found.setdefault(key, []).append(name)
     return {key: " × ".join(dict.fromkeys(names)) for key, names in found.items()}
 
 

@@ -38,6 +38,11 @@ class Ellipsoidal(Unbounded):
     covariance: str | None
     noise: bool  # Whether a last column of the values has the log density of a uniform component.
 
+    @property
+    @abstractmethod
+    def description(self) -> dict[str, str]:
+        """Its "family" and its "covariance" model, as a table of candidates shows them."""
+
     @abstractmethod
     def variants(self) -> tuple[list[Family], list[Family]]:
         """The covariance models among which a fit chooses. All encode rows as this family does.

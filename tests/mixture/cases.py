@@ -107,6 +107,14 @@ def case(name, missing=False, n=300, seed=0):
             return marginal(X, logpdf)
 
         return Case(families.StudentT(code), X, {}, t_logpdf)
+    if kind == "factors":
+        # Each factor has four columns of its own, so that the data determine the uniquenesses.
+        q = int(code)
+        pattern = np.repeat(np.eye(q), 4, axis=0) * np.tile([1.5, 1, 1, 0.8], q)[:, None]
+        loadings = pattern * np.linspace(1.5, 1, q) + 0.1 * rng.normal(size=(2, 4 * q, q))
+        common = np.einsum("nij,nj->ni", loadings[z[:, 0]], rng.normal(size=(n, q)))
+        X = holed(common + rng.normal(size=(n, 4 * q)) + z * np.resize([5, -5], 4 * q) + 20)
+        return Case(families.Gaussian(factors=q), X, {}, lambda p: gaussian_logpdf(X, p))
     if kind == "errors":
         s = rng.uniform(0.5, 2, (n, 2))
         X = holed(rng.normal(100 + z * [4, -3], s))
@@ -186,4 +194,4 @@ def case(name, missing=False, n=300, seed=0):
 NAMES = [f"gaussian {code}" for code in (*families.covariance.CODES, "E", "V", "wide")]
 NAMES += ["student-t VVV", "student-t VEI", "student-t EVE", "student-t V", "errors", "poisson"]
 NAMES += ["negative-binomial", "binomial", "beta-binomial", "multinomial", "categorical"]
-NAMES += ["rayleigh", "mixed"]
+NAMES += ["rayleigh", "mixed", "factors 1", "factors 2"]
