@@ -68,13 +68,14 @@ cdef class FactorAnalysers(Kernel):
     cdef const double[::1] floor
     cdef Py_ssize_t d, q
     cdef bint ridge, has_holes
-    cdef Analyser *analysers
+    cdef Analyser *analysers  # One for each component, and a spare one for the M step.
     cdef double *log_floor
     cdef double *origin       # d zeros
     cdef double *factors      # For each component, the q rows of y.
     cdef double *weighted     # q rows of scratch
     cdef double *row          # One row of scratch.
     cdef double *small        # Scratch for three matrices (q, q) and two vectors (q).
+    cdef double *residuals    # (d): in the M step, the mean square of each column's residual
     cdef double *lanes        # (k, 1 + 2 d, LANES): the sums of r (1, z, z^2)
     cdef double *totals       # (k, n_sums): all other sums, with x in the place of z in z g^T
     cdef Py_ssize_t *n_holes  # (TILE): how many cells each row lacks
@@ -93,8 +94,8 @@ cdef class FactorAnalysers(Kernel):
         self.n_columns, self.width, self.n_directions = d, 2 * d + d * q, 2 * d
         self.n_sums = 1 + 2 * d + q + d * q + q * q
         self.n_scores = self.width - q * (q - 1) // 2
-        self.analysers = <Analyser *>self.empty(k * sizeof(Analyser) // sizeof(double) + 1)
-        for c in range(k):
+        self.analysers = <Analyser *>self.empty((k + 1) * sizeof(Analyser) // sizeof(double) + 1)
+        for c in range(k + 1):
             own = self.analysers + c
             own.uniqueness = self.empty(3 * d + q * q + 2 * d * q + q)
             own.log_uniqueness = own.uniqueness + d
@@ -103,7 +104,7 @@ cdef class FactorAnalysers(Kernel):
             own.loadings = own.root + q * q
             own.regression = own.loadings + d * q
             own.intercept = own.regression + q * d
-        self.log_floor, self.origin = self.empty(d), self.zeros(d)
+        self.log_floor, self.residuals, self.origin = self.empty(d), self.empty(d), self.zeros(d)
         for j in range(d):
             self.log_floor[j] = log(floor[j])
         self.factors, self.weighted = self.zeros(k * q * STRIDE), self.empty(q * STRIDE)
@@ -326,6 +327,7 @@ cdef class FactorAnalysers(Kernel):
                 return DEGENERATE
             if not self.maximise_one(theta + c * ld, self.analysers + c, own):
                 return DEGENERATE
+            self.refine_uniqueness(theta + c * ld)
         return VALID
 
     cdef bint maximise_one(self, double *theta, const Analyser *own,
@@ -339,10 +341,13 @@ cdef class FactorAnalysers(Kernel):
         cdef Py_ssize_t d = self.d, q = self.q, j, a
         cdef double *standardiser = self.small
         cdef double *with_factors = self.small + 3 * q * q
+        cdef double *transposed = self.small + q * q
+        cdef double *slopes = with_factors + q  # Of a column on g.
         cdef double *loadings
         cdef double share = 1 / sums.mass[0], shift, variance
         if not self.find_standardiser(standardiser, own, sums):
             return False
+        loops.transpose(transposed, q, standardiser, q, q, q)
         for j in range(d):
             shift = sums.z[j] * share
             variance = sums.zz[j] * share - shift * shift
@@ -355,8 +360,31 @@ cdef class FactorAnalysers(Kernel):
             loadings = theta + 2 * d + j * q
             times_vector(loadings, standardiser, with_factors, q)
             theta[j] += shift
-            theta[d + j] = log(max(variance - inner(loadings, loadings, q), self.floor[j]))
+            variance -= inner(loadings, loadings, q)
+            theta[d + j] = log(max(variance, self.floor[j]))
+            # That is left by the regression on g. The one on its mean y leaves this much less.
+            times_vector(slopes, transposed, loadings, q)
+            self.residuals[j] = variance - inner(slopes, slopes, q)
         return True
+
+    cdef void refine_uniqueness(self, double *theta) noexcept nogil:
+        """After `maximise_one`, a step that nears a small psi geometrically, where EM crawls.
+
+        Up to a constant, log det Sigma + sum(residuals / psi) lies between -2 times the mean log
+        density and EM's bound on that, so lowering it keeps the ascent. The log determinant is
+        concave in psi. With its tangent in its place, the minimum is at psi^2 = residual / P[j, j],
+        where P is the inverse of Sigma.
+        """
+        cdef Py_ssize_t d = self.d, q = self.q, j
+        cdef Analyser *stepped = self.analysers + self.k
+        cdef const double *u
+        cdef double psi, precision
+        self.prepare_one(stepped, theta)
+        for j in range(d):
+            u, psi = stepped.loadings + j * q, stepped.uniqueness[j]
+            precision = (1 - inner(u, u, q) / psi) / psi
+            if precision > 0 and self.residuals[j] > 0:  # Only rounding can make either fail.
+                theta[d + j] = max(log(self.residuals[j] / precision) / 2, self.log_floor[j])
 
     cdef bint find_standardiser(self, double *out, const Analyser *own,
                                 FactorSums sums) noexcept nogil:
@@ -429,6 +457,7 @@ cdef class FactorAnalysers(Kernel):
         cdef Py_ssize_t q = self.q, a, t
         cdef const double *expected = self.weighted
         cdef const double *back = self.small
+        cdef const double *covariance
         cdef double *pulled = self.small + 3 * q * q
         cdef double precision
         for t in range(TILE):
@@ -438,7 +467,8 @@ cdef class FactorAnalysers(Kernel):
                 v[t] = precision = 0
                 memset(pulled, 0, q * sizeof(double))
             else:
-                precision = self.column_precision(pulled, own, j, self.covariances + t * q * q, back)
+                covariance = self.covariances + t * q * q
+                precision = self.column_precision(pulled, own, j, covariance, back)
             of_root[t] = root * (v[t] * v[t] - precision)
             for a in range(n_free):
                 of_loadings[a * STRIDE + t] = v[t] * expected[a * STRIDE + t] - pulled[a]
