@@ -5,7 +5,7 @@ N(0, Ψ) with Ψ diagonal. So the covariance is Σ = ΛΛᵀ + Ψ. Λ, (d, q), h
 diagonal of Ψ holds the *uniquenesses*. By Woodbury's identity a row costs O(dq), and no step of EM
 needs a d × d matrix.
 
-theta is the mean, the logarithms of the uniquenesses, and then the loadings, column by column.
+theta is the mean, the logarithms of the uniquenesses, and then the rows of Λ.
 
 References
 ----------
@@ -26,7 +26,7 @@ from numpy.typing import NDArray
 
 from rbbm._native import mixture as native
 from rbbm.data.table import Columns, Flags, Table
-from rbbm.diagnostics import error
+from rbbm.diagnostics import Diagnostic, Kind, error
 from rbbm.families.base import Family
 from rbbm.families.chart import Chart, Sums, differenced_curvature
 from rbbm.families.entries import LIMITS, POSITIVE, REAL, Entry, by_shape
@@ -132,7 +132,7 @@ class FactorAnalysers(Elliptical, Itemised):
     def initial(self) -> Array:
         """The factors carry about half of each variance, since EM never leaves loadings of 0.
 
-        Their loadings are the first cosine waves across the columns, which are orthogonal.
+        The loadings are the first q cosine waves across the columns, which are orthogonal.
         """
         d, q, variance = self.d, self.q, self.units.variance
         waves = np.cos(np.pi / d * np.outer(np.arange(d) + 0.5, np.arange(q)))
@@ -225,6 +225,20 @@ class FactorAnalysers(Elliptical, Itemised):
         for j, column in enumerate(self.columns):
             limits = (parameters["uniqueness"][:, j].min(), math.inf) if j in on_floor else POSITIVE
             yield Entry("uniqueness", (j,), limits, column, kurtosis=15)
+
+    def diagnostics(self, values: Array, repeats: Array, theta: Array) -> Iterator[Diagnostic]:
+        """One wild value can raise a column's floor above the variance of all the other rows."""
+        yield from super().diagnostics(values, repeats, theta)
+        units = self.units
+        is_held = self._scatter(theta).min(axis=0) < 2 * _LEAST_UNIQUENESS * units.variance
+        names = tuple(self.columns[j] for j in units.kept[is_held & (units.tied == 0)])
+        if names and not self.is_regularised:
+            text = (
+                f"a component's variance in column {names[0]!r} is held at {_LEAST_UNIQUENESS:g} "
+                "of that column's, and may really be smaller. If the column has wild values, make "
+                "them missing cells"
+            )
+            yield Diagnostic(Kind.NOT_IDENTIFIED, text, names)
 
     def ellipsoids(self, theta: Array) -> Ellipsoids:
         names, centres, diagonal = super().ellipsoids(theta)

@@ -381,7 +381,7 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
 class Gaussian(Elliptical):
     """f(x) = N(x | μ, Σ). Its parameters are "mean", (k, d), and "covariance", (k, d, d).
 
-    Past 400 columns, where every model is diagonal, "covariance" is the diagonals, (k, d).
+    Past 400 columns, "covariance" is the diagonals, (k, d).
 
     A component is degenerate if a column's variance in it, given the other columns, is below
     h²/12, where h is the least gap between that column's values. It is also if it holds fewer than
