@@ -7,6 +7,15 @@ cdef extern from "_native/simd/simd.h" nogil:
         LANES "RBBM_LANES"
         COLUMN_STEP "RBBM_COLUMN_STEP"
 
+    ctypedef struct Holes "rbbm_holes":
+        Py_ssize_t d, ld
+        double *samples
+        double *scratch
+        int *columns
+        int counts[TILE]
+        int order[TILE]
+        int n_incomplete
+
     ctypedef struct Loops "rbbm_loops":
         const char *name
         void (*product)(double *, const double *, const double *, const double *,
@@ -61,5 +70,32 @@ cdef extern from "_native/simd/simd.h" nogil:
                             double *) noexcept nogil
         void (*common_sweep)(double *, double *, const double *, const double *, Py_ssize_t,
                              Py_ssize_t, double *) noexcept nogil
+        int (*count_missing)(double *, const double *, Py_ssize_t) noexcept nogil
+        void (*observed_mahalanobis)(double *, double *, const double *, const double *,
+                                     const double *, const double *, Py_ssize_t, double,
+                                     double) noexcept nogil
+        void (*observed_scatter)(double *, const double *, const double *, const double *,
+                                 const double *, const double *, Py_ssize_t) noexcept nogil
+        void (*list_holes)(Holes *, const double *) noexcept nogil
+        void (*complete)(double *, double *, const Holes *, const double *, const double *,
+                         const double *) noexcept nogil
+        void (*add_covariances)(double *, const Holes *, const double *,
+                                const double *) noexcept nogil
+        Py_ssize_t lanes
+        void (*log_rising)(double *, const double *, double, const double *) noexcept nogil
+        double (*table_places)(Py_ssize_t *, const double *, Py_ssize_t, Py_ssize_t) noexcept nogil
+        void (*extend_rising)(double *, double *, Py_ssize_t, const double *, double, Py_ssize_t,
+                              Py_ssize_t, Py_ssize_t) noexcept nogil
+        void (*look_up)(double *, const double *, const Py_ssize_t *, Py_ssize_t,
+                        Py_ssize_t) noexcept nogil
+        void (*tally)(double *, const double **, const Py_ssize_t *, Py_ssize_t,
+                      Py_ssize_t) noexcept nogil
+        void (*rising_derivatives)(double *, double *, double *, Py_ssize_t, const double *,
+                                   Py_ssize_t, Py_ssize_t) noexcept nogil
+        int (*are_indicators)(const double *, Py_ssize_t, Py_ssize_t) noexcept nogil
+        void (*exposed_density)(double *, double *, const double *, double, double,
+                                double) noexcept nogil
+        void (*exposed_sums)(double *, const double *, const double *, const double *, double,
+                             double) noexcept nogil
 
     const Loops *supported_loops "rbbm_supported_loops"(int position)

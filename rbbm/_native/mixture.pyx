@@ -16,7 +16,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, M_PI, NAN, copysign, exp, fabs, isfinite, isnan, log, log1p, sqrt
 from libc.string cimport memcmp, memcpy, memset
 
-from rbbm._native.loops cimport LANES, STRIDE, TILE, Loops, supported_loops
+from rbbm._native.loops cimport LANES, STRIDE, TILE, Holes, Loops, supported_loops
 
 cdef const Loops *loops
 
@@ -133,7 +133,9 @@ include "mixture_halves.pxi"
 include "mixture_linear.pxi"
 include "matrices.pxi"
 include "mixture_covariance.pxi"
+include "mixture_missing.pxi"
 include "mixture_gaussian.pxi"
+include "mixture_rising.pxi"
 include "mixture_dispersed.pxi"
 include "mixture_product.pxi"
 include "mixture_membership.pxi"

@@ -2,116 +2,103 @@
 #
 # A cell is two columns: a count and its exposure, or successes and failures. theta has a location
 # for each cell, and then for each the log of a concentration that all components share. The sums
-# are those of the two scores and the two second derivatives, and then of the mixed ones.
+# are a `Derivatives` for each cell.
 
 cdef double LOCATION_LIMIT = 60  # of a log or a logit: 0 for all purposes, and not subnormal
 cdef double LEAST_LOG_CONCENTRATION = -12
 cdef double LONGEST_STEP = 2
 
 
+cdef struct Derivatives:  # These are of the log density, in theta.
+    double location, concentration
+    double location_twice, concentration_twice, mixed
+
+
 cdef inline double newton_step(double slope, double second) noexcept nogil:
     return slope / max(-second, fabs(slope) / LONGEST_STEP + 1e-300)
 
 
-@cython.final
 cdef class Dispersed(Kernel):
-    """Negative binomials by their log mean, or if `bounded` beta-binomials by their logit."""
+    """What the two families have in common. `most` is the largest log concentration."""
 
     cdef Py_ssize_t d
-    cdef bint bounded
-    cdef double most       # the largest log concentration
-    cdef double *shapes    # (k, d, 3): the mean, nothing and r; or alpha, beta and their sum
-    cdef double *at_zero   # (k, d, 3, 3): the log gamma function there, and its derivatives
-    cdef double *terms     # (k, d, 5) rows: the derivatives
-    cdef double *rising    # (3, 3) rows: log gamma(count + shape) - log gamma(shape), likewise
-    cdef double *scratch
-    cdef double *lanes
+    cdef double most
+    cdef RisingFactorials rising
+    cdef double *locations       # (k, d), within their limits
+    cdef double *concentrations  # (d,)
 
-    def __cinit__(self, Py_ssize_t k, Py_ssize_t d, bint bounded, double most):
-        self.d, self.bounded, self.most = d, bounded, most
+    def __cinit__(self, Py_ssize_t k, Py_ssize_t d, double most):
+        self.d, self.most = d, most
         self.n_columns = self.width = self.n_scores = 2 * d
         self.n_sums, self.n_directions = 5 * d, 1
-        self.terms = self.zeros((5 * k * d + 13) * STRIDE + (5 * LANES + 12) * k * d)
-        self.rising = self.terms + 5 * k * d * STRIDE
-        self.scratch, self.lanes = self.rising + 9 * STRIDE, self.rising + 13 * STRIDE
-        self.shapes = self.lanes + 5 * LANES * k * d
-        self.at_zero = self.shapes + 3 * k * d
+        self.locations = self.empty((k + 1) * d)
+        self.concentrations = self.locations + k * d
 
     cdef int prepare(self, const double *theta, Py_ssize_t ld) except -1 nogil:
-        cdef Py_ssize_t d = self.d, size = 3 * self.k * d, start = 0, c, j, t
-        cdef double odds, whole
-        cdef double *shapes
-        for c in range(self.k):
-            for j in range(d):
+        cdef Py_ssize_t d = self.d, c, j
+        for j in range(d):
+            self.concentrations[j] = exp(min(max(theta[d + j], LEAST_LOG_CONCENTRATION), self.most))
+            for c in range(self.k):
                 if not isfinite(theta[c * ld + j] + theta[d + j]):
                     return INVALID
-                odds = exp(min(max(theta[c * ld + j], -LOCATION_LIMIT), LOCATION_LIMIT))
-                whole = exp(min(max(theta[d + j], LEAST_LOG_CONCENTRATION), self.most))
-                shapes = self.shapes + 3 * (c * d + j)
-                shapes[0] = whole * odds / (1 + odds) if self.bounded else odds
-                shapes[1], shapes[2] = whole / (1 + odds), whole
-        while start < size:
-            for t in range(TILE):
-                self.scratch[t] = self.shapes[min(start + t, size - 1)]
-            loops.log_gammas(self.rising, self.scratch, 0)
-            for t in range(min(<Py_ssize_t>TILE, size - start)):
-                for j in range(3):
-                    self.at_zero[3 * (start + t) + j] = self.rising[j * STRIDE + t]
-            start += TILE
+                self.locations[c * d + j] = min(max(theta[c * ld + j], -LOCATION_LIMIT),
+                                                LOCATION_LIMIT)
+                self.prepare_cell(c, j)
+        self.rising.prepare()
         return VALID
 
-    cdef double *rise(self, Py_ssize_t cell, Py_ssize_t which, const double *count) noexcept nogil:
-        """The log rising factorial of a shape, and its two derivatives in the shape's logarithm."""
-        cdef double *out = self.rising + 3 * which * STRIDE
-        cdef double shape = self.shapes[3 * cell + which]
-        cdef const double *origin = self.at_zero + 3 * (3 * cell + which)
-        cdef double value = origin[0], slope = origin[1], second = origin[2]
-        cdef Py_ssize_t t
-        loops.log_gammas(out, count, shape)
-        for t in range(TILE):
-            out[t] -= value
-            out[STRIDE + t] = (out[STRIDE + t] - slope) * shape
-            out[2 * STRIDE + t] = (out[2 * STRIDE + t] - second) * shape * shape + out[STRIDE + t]
-        return out
+    cdef void prepare_cell(self, Py_ssize_t c, Py_ssize_t j) noexcept nogil:
+        """Set the shapes of the rising factorials, and whatever else follows from theta."""
 
-    cdef void beta_binomial(self, double *out, Py_ssize_t cell, const double *x) noexcept nogil:
-        cdef double *terms = self.terms + 5 * cell * STRIDE
-        cdef const double *a = self.rise(cell, 0, x)
-        cdef const double *b = self.rise(cell, 1, x + STRIDE)
-        cdef const double *whole = self.rising + 6 * STRIDE
-        cdef double p = self.shapes[3 * cell] / self.shapes[3 * cell + 2]
-        cdef double q = self.shapes[3 * cell + 1] / self.shapes[3 * cell + 2]
-        cdef Py_ssize_t t, S = STRIDE
-        for t in range(TILE):
-            out[t] += a[t] + b[t] - whole[t]
-        for t in range(TILE):
-            terms[t] = q * a[S + t] - p * b[S + t]
-            terms[S + t] = a[S + t] + b[S + t] - whole[S + t]
-            terms[2 * S + t] = (q * q * a[2 * S + t] + p * p * b[2 * S + t]
-                                - p * q * (a[S + t] + b[S + t]))
-        for t in range(TILE):
-            terms[3 * S + t] = a[2 * S + t] + b[2 * S + t] - whole[2 * S + t]
-            terms[4 * S + t] = q * a[2 * S + t] - p * b[2 * S + t]
+    cdef double location_step(self, const Derivatives *sums, Py_ssize_t c,
+                              Py_ssize_t j) noexcept nogil:
+        return newton_step(sums.location, sums.location_twice)
 
-    cdef void negative_binomial(self, double *out, Py_ssize_t cell, const double *x) noexcept nogil:
-        cdef double *terms = self.terms + 5 * cell * STRIDE
-        cdef const double *whole = self.rising + 6 * STRIDE
-        cdef double r = self.shapes[3 * cell + 2], ratio = self.shapes[3 * cell] / r
-        cdef double log_ratio = log(ratio), share, spread
-        cdef double *logs = self.scratch + STRIDE
-        cdef Py_ssize_t t, S = STRIDE
-        for t in range(TILE):
-            self.scratch[t] = 1 + ratio * x[S + t]
-        loops.log_row(logs, self.scratch)
-        for t in range(TILE):
-            out[t] += whole[t] + x[t] * log_ratio - (x[t] + r) * logs[t]
-            share = ratio * x[S + t] / self.scratch[t]
-            spread = (x[t] + r) * share / self.scratch[t]
-            terms[t] = x[t] - (x[t] + r) * share
-            terms[S + t] = whole[S + t] - r * logs[t] - terms[t]
-            terms[2 * S + t] = -spread
-            terms[3 * S + t] = whole[2 * S + t] - r * logs[t] + 2 * r * share - spread
-            terms[4 * S + t] = spread - r * share
+    cdef int maximise(self, double *theta, Py_ssize_t ld, const double *mass, const double *sums,
+                      Py_ssize_t lds) except -1 nogil:
+        """One Newton step for each parameter: locations and concentrations barely interact."""
+        cdef Py_ssize_t d = self.d, c, j
+        cdef double slope, second, value
+        cdef const Derivatives *cell
+        for j in range(d):
+            slope = second = 0
+            for c in range(self.k):
+                cell = <const Derivatives *>(sums + c * lds) + j
+                value = theta[c * ld + j] + self.location_step(cell, c, j)
+                theta[c * ld + j] = min(max(value, -LOCATION_LIMIT), LOCATION_LIMIT)
+                slope += cell.concentration
+                second += cell.concentration_twice
+            value = log(self.concentrations[j]) + newton_step(slope, second)
+            for c in range(self.k):
+                theta[c * ld + d + j] = min(max(value, LEAST_LOG_CONCENTRATION), self.most)
+        return VALID
+
+
+@cython.final
+cdef class BetaBinomial(Dispersed):
+    """The location is the logit of a / (a + b), and the concentration is a + b.
+
+    With x successes and y failures, the density is rising(a, x) rising(b, y) / rising(a + b, x + y).
+    Those are the terms 3 j, 3 j + 1 and 3 j + 2 of `rising`, for cell j.
+    """
+
+    cdef double *trials  # d rows
+
+    def __cinit__(self, Py_ssize_t k, Py_ssize_t d, double most):
+        cdef Py_ssize_t j
+        self.rising = RisingFactorials(self, 3 * d)
+        self.trials = self.empty(d * STRIDE)
+        for j in range(d):
+            self.rising.terms[3 * j + 2].counts = self.trials + j * STRIDE
+            self.rising.terms[3 * j + 2].sign = -1
+
+    cdef void prepare_cell(self, Py_ssize_t c, Py_ssize_t j) noexcept nogil:
+        cdef Py_ssize_t width = self.rising.width
+        cdef double odds = exp(self.locations[c * self.d + j]), whole = self.concentrations[j]
+        cdef double *shapes = self.rising.shapes + 3 * j * width + c
+        shapes[0] = whole * odds / (1 + odds)
+        shapes[width] = whole / (1 + odds)
+        shapes[2 * width] = whole
 
     cdef void log_density(self, double *out, const double *x, const double *bias) noexcept nogil:
         cdef Py_ssize_t c, j, t
@@ -120,44 +107,164 @@ cdef class Dispersed(Kernel):
             fill(out + c * STRIDE, bias[c])
         for j in range(self.d):
             cell = x + 2 * j * STRIDE
+            self.rising.terms[3 * j].counts = cell
+            self.rising.terms[3 * j + 1].counts = cell + STRIDE
             for t in range(TILE):
-                self.scratch[t] = cell[t] + self.bounded * cell[STRIDE + t]
-            self.rise(j, 2, self.scratch)
-            for c in range(self.k):
-                if self.bounded:
-                    self.beta_binomial(out + c * STRIDE, c * self.d + j, cell)
-                else:
-                    self.negative_binomial(out + c * STRIDE, c * self.d + j, cell)
+                self.trials[j * STRIDE + t] = cell[t] + cell[STRIDE + t]
+        self.rising.add_logs(out)
 
-    cdef void accumulate(self, Py_ssize_t c, const double *x, const double *r) noexcept nogil:
-        cdef Py_ssize_t first = c * self.n_sums
-        loops.lane_dots(self.lanes + first * LANES, self.terms + first * STRIDE, self.n_sums, r, 1)
+    cdef void accumulate_each(self, const double *x, const double *r, const Py_ssize_t *listed,
+                              Py_ssize_t count) noexcept nogil:
+        self.rising.accumulate(r, listed, count)
 
     cdef void collect(self, double *sums, Py_ssize_t lds) noexcept nogil:
-        collect_lanes(sums, lds, self.lanes, self.k, self.n_sums)
-
-    cdef int maximise(self, double *theta, Py_ssize_t ld, const double *mass, const double *sums,
-                      Py_ssize_t lds) except -1 nogil:
-        """One Newton step for each parameter: locations and concentrations barely interact."""
-        cdef Py_ssize_t d = self.d, c, j
-        cdef double slope, second, value
-        for j in range(d):
-            slope = second = 0
-            for c in range(self.k):
-                value = theta[c * ld + j] + newton_step(sums[c * lds + 5 * j],
-                                                        sums[c * lds + 5 * j + 2])
-                theta[c * ld + j] = min(max(value, -LOCATION_LIMIT), LOCATION_LIMIT)
-                slope += sums[c * lds + 5 * j + 1]
-                second += sums[c * lds + 5 * j + 3]
-            value = log(self.shapes[3 * j + 2]) + newton_step(slope, second)
-            for c in range(self.k):
-                theta[c * ld + d + j] = min(max(value, LEAST_LOG_CONCENTRATION), self.most)
-        return VALID
+        cdef Py_ssize_t c, j, a, b, whole
+        cdef const double *shapes = self.rising.shapes
+        cdef const double *first = self.rising.first
+        cdef const double *second = self.rising.second
+        cdef Derivatives *cell
+        cdef double p, q
+        self.rising.collect()
+        for c in range(self.k):
+            for j in range(self.d):
+                a = 3 * j * self.rising.width + c
+                b, whole = a + self.rising.width, a + 2 * self.rising.width
+                p, q = shapes[a] / shapes[whole], shapes[b] / shapes[whole]
+                cell = <Derivatives *>(sums + c * lds) + j
+                cell.location = q * first[a] - p * first[b]
+                cell.concentration = first[a] + first[b] - first[whole]
+                cell.location_twice = (q * q * second[a] + p * p * second[b]
+                                       - p * q * (first[a] + first[b]))
+                cell.concentration_twice = second[a] + second[b] - second[whole]
+                cell.mixed = q * second[a] - p * second[b]
 
     cdef void scores(self, double *out, Py_ssize_t c, const double *x,
                      const double *directions) noexcept nogil:
-        cdef Py_ssize_t j
-        for j in range(2 * self.d):
-            memcpy(out + j * STRIDE,
-                   self.terms + (5 * (c * self.d + j % self.d) + j // self.d) * STRIDE,
-                   TILE * sizeof(double))
+        cdef Py_ssize_t width = self.rising.width, j, t
+        cdef const double *shapes
+        cdef const double *slopes
+        cdef double *location
+        cdef double *concentration
+        cdef double p, q
+        for j in range(self.d):
+            shapes = self.rising.shapes + 3 * j * width + c
+            p, q = shapes[0] / shapes[2 * width], shapes[width] / shapes[2 * width]
+            location, concentration = out + j * STRIDE, out + (self.d + j) * STRIDE
+            slopes = self.rising.evaluate(3 * j, c) + STRIDE
+            for t in range(TILE):
+                location[t], concentration[t] = q * slopes[t], slopes[t]
+            slopes = self.rising.evaluate(3 * j + 1, c) + STRIDE
+            for t in range(TILE):
+                location[t] -= p * slopes[t]
+                concentration[t] += slopes[t]
+            slopes = self.rising.evaluate(3 * j + 2, c) + STRIDE
+            for t in range(TILE):
+                concentration[t] -= slopes[t]
+
+
+@cython.final
+cdef class NegativeBinomial(Dispersed):
+    """The location is the log of the rate, and the concentration is the size s.
+
+    With odds = rate / s, a count x over the exposure e has the log density
+    log rising(s, x) + x log(odds) - (x + s) log(1 + odds e). Where every e in a tile is 1, or 0 for
+    a missing cell, all but the first term is linear in x and e.
+    """
+
+    cdef bint is_linear        # This is said of the last tile.
+    cdef double *odds          # (k, d)
+    cdef double *log_odds      # (k, d)
+    cdef double *coefficients  # (k, d, 2), those of x and e.
+    cdef double *linear_lanes  # (k, d, 2, LANES), the sums of x and e in the linear tiles.
+    cdef double *lanes         # (k, d, 4, LANES), the `exposed_sums` of the other tiles.
+    cdef double *logs          # (k, d) rows of log(1 + odds e)
+
+    def __cinit__(self, Py_ssize_t k, Py_ssize_t d, double most):
+        self.rising = RisingFactorials(self, d)
+        self.logs = self.empty(k * d * STRIDE)
+        self.lanes = self.zeros((6 * LANES + 4) * k * d)
+        self.linear_lanes = self.lanes + 4 * LANES * k * d
+        self.coefficients = self.linear_lanes + 2 * LANES * k * d
+        self.odds, self.log_odds = self.coefficients + 2 * k * d, self.coefficients + 3 * k * d
+
+    cdef void prepare_cell(self, Py_ssize_t c, Py_ssize_t j) noexcept nogil:
+        cdef Py_ssize_t i = c * self.d + j
+        cdef double size = self.concentrations[j], odds = exp(self.locations[i]) / size
+        self.rising.shapes[j * self.rising.width + c] = size
+        self.odds[i], self.log_odds[i] = odds, log(odds)
+        self.coefficients[2 * i] = -log1p(1 / odds)
+        self.coefficients[2 * i + 1] = -size * log1p(odds)
+
+    cdef void log_density(self, double *out, const double *x, const double *bias) noexcept nogil:
+        cdef Py_ssize_t d = self.d, c, j, i
+        self.is_linear = loops.are_indicators(x + STRIDE, 2, d)
+        if self.is_linear:
+            loops.product(out, x, self.coefficients, bias, self.k, 2 * d)
+        else:
+            for c in range(self.k):
+                fill(out + c * STRIDE, bias[c])
+                for j in range(d):
+                    i = c * d + j
+                    loops.exposed_density(out + c * STRIDE, self.logs + i * STRIDE,
+                                          x + 2 * j * STRIDE, self.concentrations[j], self.odds[i],
+                                          self.log_odds[i])
+        for j in range(d):
+            self.rising.terms[j].counts = x + 2 * j * STRIDE
+        self.rising.add_logs(out)
+
+    cdef void accumulate_each(self, const double *x, const double *r, const Py_ssize_t *listed,
+                              Py_ssize_t count) noexcept nogil:
+        cdef Py_ssize_t d = self.d, c, j, i
+        self.rising.accumulate(r, listed, count)
+        for c in listed[:count]:
+            if self.is_linear:
+                loops.lane_dots(self.linear_lanes + 2 * c * d * LANES, x, 2 * d, r + c * STRIDE, 1)
+                continue
+            for j in range(d):
+                i = c * d + j
+                loops.exposed_sums(self.lanes + 4 * i * LANES, r + c * STRIDE,
+                                   self.logs + i * STRIDE, x + 2 * j * STRIDE,
+                                   self.concentrations[j], self.odds[i])
+
+    cdef void collect(self, double *sums, Py_ssize_t lds) noexcept nogil:
+        cdef Py_ssize_t c, j, i, term
+        cdef double size, odds, events, cells, score, observed, expected, logs
+        cdef double *lanes
+        cdef Derivatives *cell
+        self.rising.collect()
+        for c in range(self.k):
+            for j in range(self.d):
+                i, term = c * self.d + j, j * self.rising.width + c
+                size, odds, lanes = self.concentrations[j], self.odds[i], self.lanes + 4 * i * LANES
+                events = lane_sum(self.linear_lanes + 2 * i * LANES)
+                cells = lane_sum(self.linear_lanes + (2 * i + 1) * LANES)
+                # These are the location's score, and its observed and expected information.
+                score = lane_sum(lanes) + (events - size * odds * cells) / (1 + odds)
+                observed = lane_sum(lanes + LANES) + (events + size * cells) * odds / (1 + odds) ** 2
+                expected = size * (lane_sum(lanes + 2 * LANES) + cells * odds / (1 + odds))
+                logs = size * lane_sum(lanes + 3 * LANES) - cells * self.coefficients[2 * i + 1]
+                cell = <Derivatives *>(sums + c * lds) + j
+                cell.location = score
+                cell.concentration = self.rising.first[term] - logs - score
+                cell.location_twice = -observed
+                cell.concentration_twice = self.rising.second[term] - logs + 2 * expected - observed
+                cell.mixed = observed - expected
+
+    cdef void scores(self, double *out, Py_ssize_t c, const double *x,
+                     const double *directions) noexcept nogil:
+        cdef Py_ssize_t j, t
+        cdef const double *cell
+        cdef const double *slopes
+        cdef double *location
+        cdef double *concentration
+        cdef double size, odds
+        for j in range(self.d):
+            cell, size, odds = x + 2 * j * STRIDE, self.concentrations[j], self.odds[c * self.d + j]
+            location, concentration = out + j * STRIDE, out + (self.d + j) * STRIDE
+            for t in range(TILE):
+                concentration[t] = 1 + odds * cell[STRIDE + t]
+                location[t] = (cell[t] - size * odds * cell[STRIDE + t]) / concentration[t]
+            loops.log_row(concentration, concentration)
+            slopes = self.rising.evaluate(j, c) + STRIDE
+            for t in range(TILE):
+                concentration[t] = slopes[t] - size * concentration[t] - location[t]

@@ -27,26 +27,24 @@ cdef class Elliptical(Kernel):
     """
 
     cdef Covariances model
+    cdef MissingCells missing
     cdef const double[::1] floor
     cdef Py_ssize_t d, square, side
-    cdef bint diagonal, ridge, heavy, has_holes, has_precisions
+    cdef bint diagonal, ridge, heavy, has_holes
     cdef double nu, least_nu, most_nu
     cdef const double *theta
     cdef Py_ssize_t ld
     cdef double *roots       # (k, square): the inverse Cholesky factors
-    cdef double *precisions  # (k, square), once a cell is missing
     cdef double *log_dets
     cdef double *blurs       # (k): what the ridge adds to a squared distance
     cdef double *marginals   # (k, d): one over each column's variance
     cdef double *ceilings    # (k): of the log densities in a tile
     cdef double *lanes       # (k, side, LANES)
-    cdef double *extra       # (k, square + 1): conditional covariances, and the sum for nu
-    cdef double *small       # three matrices and two vectors, for the missing cells of one row
-    cdef Py_ssize_t *holes   # (TILE, 1 + d): how many cells are missing, and which
-    cdef double *rows        # 2 (1 + d) rows of scratch
-    cdef double *completed   # d rows
-    cdef double *half        # a row: half the number of cells that are there
-    cdef double *shortfall   # a row: the log determinant that the missing cells take away
+    cdef double *nu_sums     # (k): of r E(log u - u)
+    cdef double *origin      # d zeros
+    cdef double *rows        # 2 (1 + d) rows of scratch, and four more
+    cdef double *n_missing   # a row: the number of cells that are missing
+    cdef double *half        # a row, for t: half the number of cells that are there
     cdef double *gammas      # three rows at (nu + cells)/2, and three at nu/2
     cdef double *stretch     # k rows of 1 + distance^2/nu, and k of its logarithm
 
@@ -62,19 +60,18 @@ cdef class Elliptical(Kernel):
         self.n_sums, self.n_directions = 1 + self.width, 2 * self.square + d
         self.n_scores = (d + 1 + (d - 1) * (self.model.shape != c'I') + (self.square - d) // 2
                          + self.heavy)
-        self.rows = self.empty((3 * d + 6) * STRIDE)  # of which a wide table touches little
-        self.completed = self.rows + (2 * d + 6) * STRIDE
+        self.missing = IndependentCells(self, d) if self.diagonal else CorrelatedCells(self, d)
+        self.rows = self.empty((2 * d + 6) * STRIDE)  # of which a wide table touches little
         self.half = self.zeros((8 + 2 * k * self.heavy) * STRIDE + k * self.side * LANES)
-        self.shortfall = self.half + STRIDE
+        self.n_missing = self.half + STRIDE
         self.gammas, self.stretch = self.half + 2 * STRIDE, self.half + 8 * STRIDE
         self.lanes = self.stretch + 2 * k * self.heavy * STRIDE
-        self.roots = self.zeros((3 * k + 3) * self.square + 3 * k + 2 * d + TILE * (1 + d))
-        self.precisions, self.extra = self.roots + k * self.square, self.roots + 2 * k * self.square
-        self.log_dets = self.extra + k * (self.square + 1)
-        self.blurs, self.small = self.log_dets + k, self.log_dets + 2 * k
+        self.roots = self.zeros(k * self.square + 3 * k + d)
+        self.log_dets = self.roots + k * self.square
+        self.blurs, self.nu_sums = self.log_dets + k, self.log_dets + 2 * k
+        self.origin = self.log_dets + 3 * k
         self.marginals = self.empty(k * (d + 1))
         self.ceilings = self.marginals + k * d
-        self.holes = <Py_ssize_t *>(self.small + 3 * self.square + 2 * d)
 
     cdef void reset(self) noexcept nogil:
         self.model.reset()
@@ -86,7 +83,8 @@ cdef class Elliptical(Kernel):
         cdef const double *covariance
         cdef double *root
         cdef double precision
-        self.theta, self.ld, self.has_precisions = theta, ld, False
+        self.theta, self.ld = theta, ld
+        self.missing.prepare(theta, ld, self.roots)
         while distinct > 1 and not memcmp(theta + (distinct - 1) * ld + d,
                                           theta + (distinct - 2) * ld + d, square * sizeof(double)):
             distinct -= 1
@@ -119,147 +117,45 @@ cdef class Elliptical(Kernel):
         return status
 
     cdef void find_holes(self, const double *x) noexcept nogil:
-        cdef Py_ssize_t d = self.d, t, j
-        cdef Py_ssize_t *holes
-        fill(self.half, d / 2.0)
-        memset(self.rows, 0, d * LANES * sizeof(double))
-        loops.lane_dots(self.rows, x, d, self.half, 1)
-        self.has_holes = False
-        for j in range(d):
-            self.has_holes |= isnan(lane_sum(self.rows + j * LANES)) != 0
-        for t in range(TILE * self.has_holes):
-            holes = self.holes + t * (1 + d)
-            holes[0] = 0
-            for j in range(d):
-                if isnan(x[j * STRIDE + t]):
-                    holes[0] += 1
-                    holes[holes[0]] = j
-            self.half[t] -= holes[0] / 2.0
+        self.has_holes = loops.count_missing(self.n_missing, x, self.d)
 
-    cdef const double *complete(self, Py_ssize_t c, const double *x, const double *r,
-                                double *scores, const double *directions) noexcept nogil:
-        """The tile with its missing cells at their conditional means, and `shortfall`.
-
-        With P the precision, their conditional covariance is the inverse of P's block for them.
-        That is added to the sums with the weights `r`, or to the `scores`, where those are given.
-        """
-        cdef Py_ssize_t d = self.d, square = self.square, m, t, i, j
-        cdef const double *mean = self.theta + c * self.ld
-        cdef double *precision = self.precisions + c * square
-        cdef double *extra = self.extra + c * (square + 1)
-        cdef double *covariance = self.small + square
-        cdef double *moments = self.small + 2 * square
-        cdef double *z = self.small + 3 * square
-        cdef double *pull = z + d
-        cdef Py_ssize_t *holes
-        cdef Py_ssize_t *last = NULL
-        cdef double value, log_det = 0
-        if not self.has_holes:
-            return x
-        for i in range(self.k * (not self.has_precisions and not self.diagonal)):
-            gram(self.precisions + i * square, self.roots + i * square, NULL, d)
-        self.has_precisions = True
-        memcpy(self.completed, x, d * STRIDE * sizeof(double))
-        for t in range(TILE):
-            m, holes = self.holes[t * (1 + d)], self.holes + t * (1 + d) + 1
-            if not m:
-                self.shortfall[t] = 0
-                continue
-            if last == NULL or memcmp(holes - 1, last - 1, (1 + m) * sizeof(Py_ssize_t)):
-                last, log_det = holes, self.conditional(covariance, c, holes, m)
-                if scores != NULL:
-                    self.whitened(moments, covariance, holes, m, directions)
-            self.shortfall[t] = log_det
-            for j in range(d * (not self.diagonal)):
-                z[j] = 0 if isnan(x[j * STRIDE + t]) else x[j * STRIDE + t] - mean[j]
-            for i in range(m * (not self.diagonal)):
-                pull[i] = 0
-                for j in range(d):
-                    pull[i] += precision[holes[i] * d + j] * z[j]
-            for i in range(m):
-                value = mean[holes[i]]
-                for j in range(m * (not self.diagonal)):
-                    value -= covariance[i * m + j] * pull[j]
-                    if r != NULL:
-                        extra[holes[i] * d + holes[j]] += r[t] * covariance[i * m + j]
-                if r != NULL and self.diagonal:
-                    extra[holes[i]] += r[t] * covariance[i]
-                self.completed[holes[i] * STRIDE + t] = value
-            if scores != NULL:
-                self.add_moments(scores + t, moments, directions + 2 * square)
-        return self.completed
-
-    cdef double conditional(self, double *covariance, Py_ssize_t c, const Py_ssize_t *holes,
-                            Py_ssize_t m) noexcept nogil:
-        """The missing cells' covariance (m, m), or its diagonal. Returns its log determinant."""
-        cdef Py_ssize_t d = self.d, i, j
-        cdef double log_det = 0
-        if self.diagonal:
-            for i in range(m):
-                covariance[i] = self.theta[c * self.ld + d + holes[i]]
-                log_det += log(covariance[i])
-            return log_det
-        for i in range(m):
-            for j in range(m):
-                covariance[i * m + j] = self.precisions[(c * d + holes[i]) * d + holes[j]]
-        log_det = -inverse_root(self.small, covariance, m)
-        gram(covariance, self.small, NULL, m)
-        return log_det
-
-    cdef void whitened(self, double *out, const double *covariance, const Py_ssize_t *holes,
-                       Py_ssize_t m, const double *W) noexcept nogil:
-        """The upper triangle of W covariance W^T, or its diagonal."""
-        cdef Py_ssize_t d = self.d, i, j, a, b
-        cdef double value
-        memset(out, 0, self.square * sizeof(double))
-        for a in range(m):
-            if self.diagonal:
-                out[holes[a]] = 1
-            for i in range(d * (not self.diagonal)):
-                value = 0
-                for b in range(m):
-                    value += W[i * d + holes[b]] * covariance[a * m + b]
-                for j in range(i, d):
-                    out[i * d + j] += value * W[j * d + holes[a]]
-
-    cdef void add_moments(self, double *scores, const double *moments,
-                          const double *deviations) noexcept nogil:
-        """One row's scores gain what its whitened conditional covariance gives, as in `scores`."""
-        cdef Py_ssize_t d = self.d, step = 1 if self.diagonal else d + 1, row = 2 * d, i, j
-        for i in range(d):
-            scores[d * STRIDE] += moments[i * step] / 2
-            if i < d - 1 and self.model.shape != c'I':
-                scores[(d + 1 + i) * STRIDE] += (moments[i * step] - moments[self.square - 1]) / 2
-            for j in range(i + 1, 0 if self.diagonal else d):
-                scores[row * STRIDE] += moments[i * d + j] * (
-                    deviations[j] / deviations[i] - deviations[i] / deviations[j])
-                row += 1
+    cdef inline void mahalanobis(self, double *out, const double *x, Py_ssize_t c, double bias,
+                                 double factor) noexcept nogil:
+        """out = bias + factor * distance^2, on the cells that are there."""
+        if self.has_holes:
+            self.missing.mahalanobis(out, c, x, bias, factor, self.rows)
+        else:
+            loops.mahalanobis(out, x, self.theta + c * self.ld, self.roots + c * self.square, self.d,
+                              self.diagonal, bias, factor, self.rows)
 
     cdef void log_density(self, double *out, const double *x, const double *bias) noexcept nogil:
         cdef Py_ssize_t d = self.d, c, t
         cdef double constant, log_base = log(M_PI * (self.nu if self.heavy else 2))
-        cdef const double *cells
         cdef double *row
         cdef double *logs
         self.find_holes(x)
+        if self.has_holes:
+            self.missing.load(x)
         if self.heavy:
+            for t in range(TILE):
+                self.half[t] = (d - self.n_missing[t]) / 2
             loops.log_gammas(self.gammas, self.half, self.nu / 2)
         for c in range(self.k):
-            cells, row = self.complete(c, x, NULL, NULL, NULL), out + c * STRIDE
+            row = out + c * STRIDE
             constant = bias[c] - log_base * d / 2
             if self.heavy:
                 logs = self.stretch + (self.k + c) * STRIDE
-                loops.mahalanobis(self.stretch + c * STRIDE, cells, self.theta + c * self.ld,
-                                  self.roots + c * self.square, d, self.diagonal,
-                                  1 + self.blurs[c] / self.nu, 1 / self.nu, self.rows)
+                self.mahalanobis(self.stretch + c * STRIDE, x, c, 1 + self.blurs[c] / self.nu,
+                                 1 / self.nu)
                 loops.log_row(logs, self.stretch + c * STRIDE)
                 constant -= self.log_dets[c] / 2 + self.gammas[3 * STRIDE]
                 for t in range(TILE):
                     row[t] = constant + self.gammas[t] - (self.nu / 2 + self.half[t]) * logs[t]
             else:
-                self.normal_density(out, cells, c, constant)
-            for t in range(TILE * self.has_holes):
-                row[t] += self.shortfall[t] / 2 + log_base * (d / 2.0 - self.half[t])
+                self.normal_density(out, x, c, constant)
+            if self.has_holes:
+                for t in range(TILE):
+                    row[t] += (self.missing.log_dets[t] + log_base * self.n_missing[t]) / 2
 
     cdef Py_ssize_t near_densities(self, double *out, const double *x, const double *bias,
                                    const double *least, Py_ssize_t *listed) noexcept nogil:
@@ -295,9 +191,8 @@ cdef class Elliptical(Kernel):
 
     cdef inline void normal_density(self, double *out, const double *x, Py_ssize_t c,
                                     double constant) noexcept nogil:
-        loops.mahalanobis(out + c * STRIDE, x, self.theta + c * self.ld,
-                          self.roots + c * self.square, self.d, self.diagonal,
-                          constant - (self.log_dets[c] + self.blurs[c]) / 2, -0.5, self.rows)
+        self.mahalanobis(out + c * STRIDE, x, c, constant - (self.log_dets[c] + self.blurs[c]) / 2,
+                         -0.5)
 
     cdef void precision_factors(self, double *u, double *terms, Py_ssize_t c) noexcept nogil:
         """For t, the rows of u and of E(log u - u)."""
@@ -309,18 +204,19 @@ cdef class Elliptical(Kernel):
                         - self.stretch[(self.k + c) * STRIDE + t] - u[t])
 
     cdef void accumulate(self, Py_ssize_t c, const double *x, const double *r) noexcept nogil:
-        cdef const double *cells = self.complete(c, x, r, NULL, NULL)
+        cdef double *lanes = self.lanes + c * self.side * LANES
         cdef double *u = self.rows + 2 * (1 + self.d) * STRIDE
-        cdef Py_ssize_t t
+        cdef const double *weights = r
         if self.heavy:
             self.precision_factors(u, u + STRIDE, c)
-            loops.dots(self.extra + c * (self.square + 1) + self.square, 1, r, 1, u + STRIDE, 1,
-                       NULL)
-            for t in range(TILE):
-                u[t] *= r[t]
-            r = u
-        loops.scatter(self.lanes + c * self.side * LANES, cells, self.theta + c * self.ld, r,
-                      self.d, self.diagonal, self.rows)
+            loops.dots(self.nu_sums + c, 1, r, 1, u + STRIDE, 1, NULL)
+            loops.weigh(u, NULL, u, r)
+            weights = u
+        if self.has_holes:
+            self.missing.scatter(lanes, c, x, weights, r, self.rows)
+        else:
+            loops.scatter(lanes, x, self.theta + c * self.ld, weights, self.d, self.diagonal,
+                          self.rows)
 
     cdef void collect(self, double *sums, Py_ssize_t lds) noexcept nogil:
         cdef Py_ssize_t d = self.d, c, i, j
@@ -335,11 +231,9 @@ cdef class Elliptical(Kernel):
                 for j in range(i, d):
                     out[i * d + j] = out[j * d + i] = lane_sum(
                         lanes + ((1 + i) * (1 + d) + 1 + j) * LANES)
+            self.missing.collect(out, c)
             if self.heavy:
-                out[self.square] = 0
-            for j in range(self.square + self.heavy):
-                out[j] += self.extra[c * (self.square + 1) + j]
-        memset(self.extra, 0, self.k * (self.square + 1) * sizeof(double))
+                out[self.square], self.nu_sums[c] = self.nu_sums[c], 0
 
     cdef int maximise(self, double *theta, Py_ssize_t ld, const double *mass, const double *sums,
                       Py_ssize_t lds) except -1 nogil:
@@ -385,7 +279,9 @@ cdef class Elliptical(Kernel):
         cdef double *last = y + (d - 1) * STRIDE
         cdef double factor
         memset(out, 0, self.n_scores * STRIDE * sizeof(double))
-        x = self.complete(c, x, NULL, out, directions)
+        if self.has_holes:
+            self.missing.add_scores(out, c, x, directions, self.model.shape != c'I')
+            x = self.missing.completed(c, x)
         fill(u, 1)
         loops.offsets(self.rows, u, x, self.theta + c * self.ld, 1, d)
         if self.heavy:
@@ -394,9 +290,8 @@ cdef class Elliptical(Kernel):
             for t in range(TILE):
                 out[(self.n_scores - 1) * STRIDE + t] = self.nu / 2 * (u[STRIDE + t] + factor)
         if not self.diagonal:
-            memset(self.small, 0, d * sizeof(double))
-            loops.product(y, self.rows + STRIDE, directions, self.small, d, d)
-            loops.product(out, y, directions + self.square, self.small, d, d)
+            loops.product(y, self.rows + STRIDE, directions, self.origin, d, d)
+            loops.product(out, y, directions + self.square, self.origin, d, d)
         for i in range(d):
             for t in range(TILE * self.diagonal):
                 y[i * STRIDE + t] = self.rows[(1 + i) * STRIDE + t] * directions[i]

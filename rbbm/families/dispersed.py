@@ -32,7 +32,8 @@ class Dispersed(Family, Discrete, HasEffect, Positioned, Redrawn):
     out_of_trials: ClassVar[bool]
 
     def kernel(self, k: int) -> native.Kernel:
-        return native.Dispersed(k, len(self.columns), self.out_of_trials, self.learnt["cap"])
+        kernel = native.BetaBinomial if self.out_of_trials else native.NegativeBinomial
+        return kernel(k, len(self.columns), self.learnt["cap"])
 
     @abstractmethod
     def distributions(self, theta: Array) -> Pair:

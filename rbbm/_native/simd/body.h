@@ -10,8 +10,10 @@
 #include "products.h"
 
 #include "columns.h"
+#include "counts.h"
 #include "gamma.h"
 #include "matrices.h"
+#include "missing.h"
 #include "normal.h"
 #include "sparse.h"
 
@@ -180,4 +182,7 @@ const rbbm_loops TABLE = {
     sample_offsets, share, lane_dots, accumulate, dots, kernel_logits, exp_row,
     mahalanobis, scatter, crossproduct, log_row, log_gammas, sparse_softmax, extremes, weigh,
     inverse_roots, diagonalise, common_sweep,
+    count_missing, observed_mahalanobis, observed_scatter, list_holes, complete, add_covariances,
+    LANES, log_rising, table_places, extend_rising, look_up, tally, rising_derivatives,
+    are_indicators, exposed_density, exposed_sums,
 };

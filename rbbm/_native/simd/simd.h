@@ -14,6 +14,19 @@
 #define RBBM_LANES 8
 #define RBBM_COLUMN_STEP 16
 
+/* Where a tile of d coordinates has missing cells. The caller sets the first five members. A
+ * precision or a sum that goes with it is an aligned (d + 1, ld), and a mean (ld), with zeros past
+ * the d coordinates. */
+typedef struct {
+    ptrdiff_t d, ld;       /* ld is a multiple of RBBM_LANES above d. */
+    double *samples;       /* (RBBM_TILE, ld) is the tile transposed, with zeros past d. */
+    double *scratch;       /* It is aligned, and has d (ld + 2) RBBM_LANES doubles. */
+    int *columns;          /* (RBBM_TILE, d) begins with each sample's holes, in rising order. */
+    int counts[RBBM_TILE]; /* These are the numbers of holes. */
+    int order[RBBM_TILE];  /* The `n_incomplete` samples that have any, from the most to the least. */
+    int n_incomplete;
+} rbbm_holes;
+
 typedef struct {
     const char *name;
 
@@ -113,7 +126,7 @@ typedef struct {
     void (*crossproduct)(double *out, const double *a, const double *weights, const double *b,
                          ptrdiff_t d);
 
-    /* out = log(x), where x >= 1. */
+    /* out = log(x), where x > 0. */
     void (*log_row)(double *out, const double *x);
 
     /* Three rows: the log gamma function of x + shift > 0, and its two derivatives. */
@@ -149,6 +162,80 @@ typedef struct {
      * the `variances` best (Flury 1984), and `spreads` become the matrices' new diagonals. */
     void (*common_sweep)(double *spreads, double *axes, const double *matrices,
                          const double *variances, ptrdiff_t k, ptrdiff_t d, double *scratch);
+
+    /* In the next six, a missing cell is NaN.
+     *
+     * The number of missing cells in each sample. Returns whether there are any. */
+    int (*count_missing)(double *counts, const double *x, ptrdiff_t d);
+
+    /* A diagonal `mahalanobis` on the cells that are there. `log_dets` is the sum of the
+     * `log_variances` of the others. */
+    void (*observed_mahalanobis)(double *out, double *log_dets, const double *x, const double *mean,
+                                 const double *root, const double *log_variances, ptrdiff_t d,
+                                 double bias, double factor);
+
+    /* A diagonal `scatter` with the `weights`, in which a missing cell is at the mean, and adds r
+     * times its variance to the squares. */
+    void (*observed_scatter)(double *lanes, const double *x, const double *mean,
+                             const double *variances, const double *weights, const double *r,
+                             ptrdiff_t d);
+
+    /* Describe the tile x in `holes`. */
+    void (*list_holes)(rbbm_holes *holes, const double *x);
+
+    /* `completed` is x with each missing cell at its conditional mean, and a row of scratch.
+     * `log_dets` is a row with the log determinants of the conditional covariances. */
+    void (*complete)(double *completed, double *log_dets, const rbbm_holes *holes, const double *x,
+                     const double *mean, const double *precision);
+
+    /* The lower triangle of `sums` gains r times each conditional covariance. Row d is scratch. */
+    void (*add_covariances)(double *sums, const rbbm_holes *holes, const double *r,
+                            const double *precision);
+
+    /* The doubles in a vector of this instruction set. */
+    ptrdiff_t lanes;
+
+    /* Three rows: log gamma(shape + counts) - log gamma(shape), and its two derivatives in
+     * log(shape). `origin` is the three `log_gammas` of the shape. */
+    void (*log_rising)(double *out, const double *counts, double shape, const double *origin);
+
+    /* In the next five, a table or a histogram has a row for each count, `ld` apart. An entry is k
+     * doubles, padded and aligned to `lanes`, as are `shapes`, `first` and `second`.
+     *
+     * places = first + ld * counts. Returns the largest count, or infinity unless all are counts. */
+    double (*table_places)(ptrdiff_t *places, const double *counts, ptrdiff_t first, ptrdiff_t ld);
+
+    /* For the counts from `start` to before `end`, the table becomes `sign` times the log rising
+     * factorials of the shapes, and the histogram 0. The table must be filled up to `start`. */
+    void (*extend_rising)(double *table, double *histogram, ptrdiff_t ld, const double *shapes,
+                          double sign, ptrdiff_t k, ptrdiff_t start, ptrdiff_t end);
+
+    /* out[c][t] += sum_j table[places[j][t] + c], for m rows of places. */
+    void (*look_up)(double *out, const double *table, const ptrdiff_t *places, ptrdiff_t m,
+                    ptrdiff_t k);
+
+    /* histogram[places[j][t] + c] += r[c][t], for m rows of places. A row that is NULL is 0. */
+    void (*tally)(double *histogram, const double *const *r, const ptrdiff_t *places, ptrdiff_t m,
+                  ptrdiff_t k);
+
+    /* The two derivatives of `log_rising`, summed over the histogram's counts before `end`. The
+     * histogram starts again from 0. */
+    void (*rising_derivatives)(double *first, double *second, double *histogram, ptrdiff_t ld,
+                               const double *shapes, ptrdiff_t k, ptrdiff_t end);
+
+    /* Whether d rows, which are `step` rows apart, hold only 0 and 1. */
+    int (*are_indicators)(const double *x, ptrdiff_t step, ptrdiff_t d);
+
+    /* In the next two, `cell` is a row of counts x and one of exposures e, and u = odds * e.
+     *
+     * logs = log(1 + u), and out += x * log_odds - (x + size) * logs. */
+    void (*exposed_density)(double *out, double *logs, const double *cell, double size, double odds,
+                            double log_odds);
+
+    /* Four times RBBM_LANES doubles gain the sums of r times (x - size u) / (1 + u),
+     * (x + size) u / (1 + u)^2, u / (1 + u) and `logs`. */
+    void (*exposed_sums)(double *lanes, const double *r, const double *logs, const double *cell,
+                         double size, double odds);
 } rbbm_loops;
 
 /* The loops that this CPU can run, fastest first; NULL past the last. */

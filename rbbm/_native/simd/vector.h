@@ -10,6 +10,9 @@ typedef unsigned long long bits __attribute__((vector_size(8 * LANES)));
 
 INLINE vec splat(double x) { return x - (vec){0}; }
 
+/* x in the lanes where a comparison holds, and 0 in the others. */
+INLINE vec where(bits condition, vec x) { return (vec)(condition & (bits)x); }
+
 INLINE vec vmax(vec a, vec b) {
 #ifdef MAX_INSTRUCTION
     return MAX_INSTRUCTION(a, b);
@@ -94,6 +97,7 @@ INLINE void transpose_square(vec a[LANES]) {
 #define LOG2_E 0x1.71547652b82fep0
 #define LN2_HIGH 0x1.62e42fee00000p-1 /* short enough that its product with an exponent is exact */
 #define LN2_LOW 0x1.a39ef35793c76p-33
+#define MANTISSA ((1ull << 52) - 1)
 #define ROUNDER 0x1.8p52 /* adding it leaves the nearest integer in the lowest bits */
 
 /* exp(x) for x <= 0, in place, for `count` vectors whose chains of multiplications overlap.
@@ -146,12 +150,13 @@ INLINE void vexp_above(vec *x, const int count, double floor) {
 /* The floor keeps later products clear of slow subnormal numbers. */
 INLINE void vexp(vec *x, const int count) { vexp_above(x, count, -650.0); }
 
-/* log(x) for finite x >= 1: x = 2^e m with m within a factor sqrt(2) of 1, and
+/* log(x) for finite x > 0 that is not subnormal: x = 2^e m with m within a factor sqrt(2) of 1, and
  * log(m) = 2 atanh((m - 1) / (m + 1)). */
 INLINE vec vlog(vec x) {
-    bits exponent = ((bits)x - (bits)splat(0x1.6a09e667f3bcdp-1)) >> 52;
-    vec m = (vec)((bits)x - (exponent << 52));
-    vec e = (vec)(exponent + (bits)splat(ROUNDER)) - ROUNDER;
+    const bits least = (bits)splat(0x1.6a09e667f3bcdp-1);
+    bits shifted = (bits)x + ((bits)splat(1.0) - least);
+    vec m = (vec)((shifted & MANTISSA) + least);
+    vec e = (vec)((shifted >> 52) + (bits)splat(ROUNDER)) - (ROUNDER + 1023);
     vec s = (m - 1.0) / (m + 1.0), square = s * s, p = splat(2.0 / 21);
     UNROLL for (int odd = 19; odd >= 1; odd -= 2) p = p * square + 2.0 / odd;
     return e * LN2_HIGH + (s * p + e * LN2_LOW);
