@@ -18,6 +18,17 @@ cdef inline double newton_step(double slope, double second) noexcept nogil:
     return slope / max(-second, fabs(slope) / LONGEST_STEP + 1e-300)
 
 
+cdef inline double coupling(const Derivatives *cell) noexcept nogil:
+    """How far the best location moves with the log concentration.
+
+    It is taken as 0 where the location is far from a maximum, or would move by more than the log
+    concentration does, since the quadratic model is then poor.
+    """
+    if max(fabs(cell.location), fabs(cell.mixed)) < -cell.location_twice:
+        return -cell.mixed / cell.location_twice
+    return 0
+
+
 cdef class Dispersed(Kernel):
     """What the two families have in common. `most` is the largest log concentration."""
 
@@ -50,27 +61,28 @@ cdef class Dispersed(Kernel):
     cdef void prepare_cell(self, Py_ssize_t c, Py_ssize_t j) noexcept nogil:
         """Set the shapes of the rising factorials, and whatever else follows from theta."""
 
-    cdef double location_step(self, const Derivatives *sums, Py_ssize_t c,
-                              Py_ssize_t j) noexcept nogil:
-        return newton_step(sums.location, sums.location_twice)
-
     cdef int maximise(self, double *theta, Py_ssize_t ld, const double *mass, const double *sums,
                       Py_ssize_t lds) except -1 nogil:
-        """One Newton step for each parameter: locations and concentrations barely interact."""
+        """One Newton step for each column, in which its locations are eliminated first."""
         cdef Py_ssize_t d = self.d, c, j
-        cdef double slope, second, value
+        cdef double slope, second, step, value
         cdef const Derivatives *cell
         for j in range(d):
             slope = second = 0
             for c in range(self.k):
                 cell = <const Derivatives *>(sums + c * lds) + j
-                value = theta[c * ld + j] + self.location_step(cell, c, j)
-                theta[c * ld + j] = min(max(value, -LOCATION_LIMIT), LOCATION_LIMIT)
-                slope += cell.concentration
-                second += cell.concentration_twice
+                slope += cell.concentration + coupling(cell) * cell.location
+                second += cell.concentration_twice + coupling(cell) * cell.mixed
             value = log(self.concentrations[j]) + newton_step(slope, second)
+            value = min(max(value, LEAST_LOG_CONCENTRATION), self.most)
+            step = value - log(self.concentrations[j])
             for c in range(self.k):
-                theta[c * ld + d + j] = min(max(value, LEAST_LOG_CONCENTRATION), self.most)
+                theta[c * ld + d + j] = value
+            for c in range(self.k):
+                cell = <const Derivatives *>(sums + c * lds) + j
+                value = (theta[c * ld + j] + newton_step(cell.location, cell.location_twice)
+                         + coupling(cell) * step)
+                theta[c * ld + j] = min(max(value, -LOCATION_LIMIT), LOCATION_LIMIT)
         return VALID
 
 
@@ -78,7 +90,7 @@ cdef class Dispersed(Kernel):
 cdef class BetaBinomial(Dispersed):
     """The location is the logit of a / (a + b), and the concentration is a + b.
 
-    With x successes and y failures, the density is rising(a, x) rising(b, y) / rising(a + b, x + y).
+    For x successes and y failures, the density is rising(a, x) rising(b, y) / rising(a + b, x + y).
     Those are the terms 3 j, 3 j + 1 and 3 j + 2 of `rising`, for cell j.
     """
 
@@ -240,7 +252,8 @@ cdef class NegativeBinomial(Dispersed):
                 cells = lane_sum(self.linear_lanes + (2 * i + 1) * LANES)
                 # These are the location's score, and its observed and expected information.
                 score = lane_sum(lanes) + (events - size * odds * cells) / (1 + odds)
-                observed = lane_sum(lanes + LANES) + (events + size * cells) * odds / (1 + odds) ** 2
+                observed = (lane_sum(lanes + LANES)
+                            + (events + size * cells) * odds / (1 + odds) ** 2)
                 expected = size * (lane_sum(lanes + 2 * LANES) + cells * odds / (1 + odds))
                 logs = size * lane_sum(lanes + 3 * LANES) - cells * self.coefficients[2 * i + 1]
                 cell = <Derivatives *>(sums + c * lds) + j

@@ -25,6 +25,7 @@ cdef class RisingFactorials:
     The owner sets the `shapes` before `prepare`, and the `counts` of the `terms` for each tile.
     """
 
+    cdef const Loops *loops   # The layout of the tables suits these, whichever are chosen later.
     cdef Py_ssize_t k, m
     cdef Py_ssize_t width     # This is k, padded to whole vectors.
     cdef Py_ssize_t ld, limit  # The tables have `limit` rows, `ld` apart, one for each count.
@@ -39,14 +40,15 @@ cdef class RisingFactorials:
     cdef const double **weights  # Each component has its row of responsibilities, or NULL.
     # The rest serves the large counts.
     cdef bint has_origins
-    cdef double *origins      # (m, width, 3), the log gamma function of a shape and its derivatives.
+    cdef double *origins      # (m, width, 3), each shape's log gamma and its two derivatives.
     cdef double *derivatives  # (m, k, 2) rows
     cdef double *lanes        # (m, k, 2, LANES)
     cdef double *rows
 
     def __cinit__(self, Kernel kernel, Py_ssize_t m):
         cdef Py_ssize_t k = kernel.k, size, i
-        self.k, self.m, self.width = k, m, (k + loops.lanes - 1) // loops.lanes * loops.lanes
+        self.loops, self.k, self.m = loops, k, m
+        self.width = (k + loops.lanes - 1) // loops.lanes * loops.lanes
         size = m * self.width
         self.ld = padded(size)
         self.limit = min(MOST_TABULATED, MOST_TABLE_SIZE // self.ld)
@@ -115,8 +117,8 @@ cdef class RisingFactorials:
         self.n_looked_up = 0
         for j in range(self.m):
             term, first = self.terms + j, j * self.width
-            largest = loops.table_places(self.places + self.n_looked_up * STRIDE, term.counts, first,
-                                         self.ld)
+            largest = loops.table_places(self.places + self.n_looked_up * STRIDE, term.counts,
+                                         first, self.ld)
             term.is_looked_up = largest < self.limit
             if not term.is_looked_up:
                 self.add_evaluated(out, j)
@@ -124,10 +126,11 @@ cdef class RisingFactorials:
             self.n_looked_up += 1
             end = <Py_ssize_t>largest + 1
             if end > term.n_tabulated:
-                loops.extend_rising(self.table + first, self.histogram + first, self.ld,
-                                    self.shapes + first, term.sign, self.k, term.n_tabulated, end)
+                self.loops.extend_rising(self.table + first, self.histogram + first, self.ld,
+                                         self.shapes + first, term.sign, self.k, term.n_tabulated,
+                                         end)
                 term.n_tabulated = end
-        loops.look_up(out, self.table, self.places, self.n_looked_up, self.k)
+        self.loops.look_up(out, self.table, self.places, self.n_looked_up, self.k)
 
     cdef void accumulate(self, const double *r, const Py_ssize_t *listed,
                          Py_ssize_t count) noexcept nogil:
@@ -137,13 +140,13 @@ cdef class RisingFactorials:
             self.weights[c] = NULL
         for c in listed[:count]:
             self.weights[c] = r + c * STRIDE
-        loops.tally(self.histogram, self.weights, self.places, self.n_looked_up, self.k)
+        self.loops.tally(self.histogram, self.weights, self.places, self.n_looked_up, self.k)
         for j in range(self.m):
             if not self.terms[j].is_looked_up:
                 for c in listed[:count]:
                     first = 2 * (j * self.k + c)
-                    loops.lane_dots(self.lanes + first * LANES, self.derivatives + first * STRIDE, 2,
-                                    r + c * STRIDE, 1)
+                    loops.lane_dots(self.lanes + first * LANES, self.derivatives + first * STRIDE,
+                                    2, r + c * STRIDE, 1)
 
     cdef void collect(self) noexcept nogil:
         """Set `first` and `second` from what was accumulated, and start again from zero."""
@@ -151,9 +154,9 @@ cdef class RisingFactorials:
         cdef double *lanes
         for j in range(self.m):
             start = j * self.width
-            loops.rising_derivatives(self.first + start, self.second + start,
-                                     self.histogram + start, self.ld, self.shapes + start, self.k,
-                                     self.terms[j].n_tabulated)
+            self.loops.rising_derivatives(self.first + start, self.second + start,
+                                          self.histogram + start, self.ld, self.shapes + start,
+                                          self.k, self.terms[j].n_tabulated)
             if self.has_origins:
                 for c in range(self.k):
                     lanes = self.lanes + 2 * (j * self.k + c) * LANES

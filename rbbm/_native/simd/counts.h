@@ -7,10 +7,10 @@ static double table_places(ptrdiff_t *places, const double *counts, ptrdiff_t fi
     for (int t = 0; t < VECTORS; t += 4)
         UNROLL for (int i = 0; i < 4; i++) {
             const vec count = ROW(counts, 0)[t + i];
-            const bits place = (bits)(count * (double)ld + (ROUNDER + first)) - (bits)splat(ROUNDER);
+            const vec place = count * (double)ld + (ROUNDER + first);
             faulty |= (bits)((count + ROUNDER) - ROUNDER != count) | (bits)(count < 0);
             most[i] = vmax(most[i], count);
-            ((vec *)places)[t + i] = (vec)place;
+            ((vec *)places)[t + i] = (vec)((bits)place - (bits)splat(ROUNDER));
         }
     const vec top = vmax(vmax(most[0], most[1]), vmax(most[2], most[3]));
     double largest = 0;
