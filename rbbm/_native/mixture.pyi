@@ -43,6 +43,10 @@ class Elliptical(Kernel):
         self, k: int, code: bytes, floor: _Array, ridge: bool, degrees: tuple[float, float] | None
     ) -> None: ...
 
+def conditional_means(
+    kernel: Kernel, X: _Array, theta: _Array, responsibilities: _Array
+) -> _Array: ...
+
 class Dispersed(Kernel):
     def __init__(self, k: int, d: int, most: float) -> None: ...
 

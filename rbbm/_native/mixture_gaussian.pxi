@@ -60,7 +60,12 @@ cdef class Elliptical(Kernel):
         self.n_sums, self.n_directions = 1 + self.width, 2 * self.square + d
         self.n_scores = (d + 1 + (d - 1) * (self.model.shape != c'I') + (self.square - d) // 2
                          + self.heavy)
-        self.missing = IndependentCells(self, d) if self.diagonal else CorrelatedCells(self, d)
+        if self.diagonal:
+            self.missing = IndependentCells(self, d)
+        elif d <= MOST_TABULATED_COLUMNS:
+            self.missing = TabulatedCells(self, d)
+        else:
+            self.missing = CorrelatedCells(self, d)
         self.rows = self.empty((2 * d + 6) * STRIDE)  # of which a wide table touches little
         self.half = self.zeros((8 + 2 * k * self.heavy) * STRIDE + k * self.side * LANES)
         self.n_missing = self.half + STRIDE
@@ -125,8 +130,8 @@ cdef class Elliptical(Kernel):
         if self.has_holes:
             self.missing.mahalanobis(out, c, x, bias, factor, self.rows)
         else:
-            loops.mahalanobis(out, x, self.theta + c * self.ld, self.roots + c * self.square, self.d,
-                              self.diagonal, bias, factor, self.rows)
+            loops.mahalanobis(out, x, self.theta + c * self.ld, self.roots + c * self.square,
+                              self.d, self.diagonal, bias, factor, self.rows)
 
     cdef void log_density(self, double *out, const double *x, const double *bias) noexcept nogil:
         cdef Py_ssize_t d = self.d, c, t
@@ -309,3 +314,32 @@ cdef class Elliptical(Kernel):
                 for t in range(TILE):
                     out[row * STRIDE + t] += factor * u[t] * y[i * STRIDE + t] * y[j * STRIDE + t]
                 row += 1
+
+
+def conditional_means(Elliptical kernel not None, const double[:, ::1] X not None, theta,
+                      responsibilities):
+    """The sum over the components of r times each row, with its missing cells at their means."""
+    cdef Passes passes = Passes(kernel, X, None, False, responsibilities)
+    cdef Py_ssize_t d = kernel.d, start = 0, c, j, t
+    cdef Arena arena = Arena(d, 0)
+    cdef double *total = arena.take(d * STRIDE)
+    cdef const double *tile
+    result = np.empty((X.shape[0], d))
+    cdef double[:, ::1] out = result
+    if responsibilities.shape != (X.shape[0], kernel.k):
+        raise ValueError("each row needs a responsibility for each component")
+    if passes.status(np.ones(kernel.k), theta) == INVALID:
+        raise ValueError("these parameters give no density")
+    with nogil:
+        while start < passes.n:
+            passes.load(start)
+            memset(total, 0, d * STRIDE * sizeof(double))
+            for c in passes.reached[:passes.n_reached]:
+                tile = kernel.missing.completed(c, passes.x) if kernel.has_holes else passes.x
+                for j in range(d):
+                    for t in range(TILE):
+                        total[j * STRIDE + t] += passes.r[c * STRIDE + t] * tile[j * STRIDE + t]
+            loops.transpose(&out[start, 0], d, total, STRIDE, d,
+                            min(<Py_ssize_t>TILE, passes.n - start))
+            start += TILE
+    return result

@@ -4,6 +4,9 @@
 # whole row with the others at their conditional mean. Its covariance has the determinant of the
 # whole one, divided by that of the conditional covariance of the missing cells.
 
+# Up to this many columns, the patterns of missing cells are few enough to be solved for in advance.
+cdef Py_ssize_t MOST_TABULATED_COLUMNS = 6
+
 
 cdef class MissingCells:
     """What `Elliptical` needs for a tile that has missing cells.
@@ -106,7 +109,6 @@ cdef inline double half_if_missing(double cell) noexcept nogil:
     return 0.5 if cell != cell else 0.0
 
 
-@cython.final
 cdef class CorrelatedCells(MissingCells):
     """The missing cells have as their covariance the inverse of their block of the precision."""
 
@@ -158,20 +160,28 @@ cdef class CorrelatedCells(MissingCells):
         """It is kept from `mahalanobis`."""
         return self.tiles + c * (self.d + 1) * STRIDE
 
+    cdef void complete(self, double *tile, Py_ssize_t c, const double *x) noexcept nogil:
+        """Fill the completed tile and `log_dets`."""
+        loops.complete(tile, self.log_dets, &self.holes, x, self.means + c * self.holes.ld,
+                       self.precisions + c * self.size)
+
+    cdef void add_covariances(self, Py_ssize_t c, const double *r) noexcept nogil:
+        loops.add_covariances(self.covariances + c * self.size, &self.holes, r,
+                              self.precisions + c * self.size)
+
     cdef void mahalanobis(self, double *out, Py_ssize_t c, const double *x, double bias,
                           double factor, double *scratch) noexcept nogil:
         cdef Py_ssize_t d = self.d
         cdef double *tile = self.tiles + c * (d + 1) * STRIDE
-        cdef const double *mean = self.means + c * self.holes.ld
-        loops.complete(tile, self.log_dets, &self.holes, x, mean, self.precisions + c * self.size)
-        loops.mahalanobis(out, tile, mean, self.roots + c * d * d, d, False, bias, factor, scratch)
+        self.complete(tile, c, x)
+        loops.mahalanobis(out, tile, self.theta + c * self.ld, self.roots + c * d * d, d, False,
+                          bias, factor, scratch)
 
     cdef void scatter(self, double *lanes, Py_ssize_t c, const double *x, const double *weights,
                       const double *r, double *scratch) noexcept nogil:
         loops.scatter(lanes, self.completed(c, x), self.theta + c * self.ld, weights, self.d, False,
                       scratch)
-        loops.add_covariances(self.covariances + c * self.size, &self.holes, r,
-                              self.precisions + c * self.size)
+        self.add_covariances(c, r)
 
     cdef void collect(self, double *squares, Py_ssize_t c) noexcept nogil:
         cdef Py_ssize_t d = self.d, i, j
@@ -184,6 +194,19 @@ cdef class CorrelatedCells(MissingCells):
                 squares[j * d + i] = squares[i * d + j]
         memset(sums, 0, self.size * sizeof(double))
 
+    cdef double conditional_root(self, double *root, Py_ssize_t c, const int *columns, Py_ssize_t m,
+                                 double *block) noexcept nogil:
+        """The lower triangular R (m, m) for which the m `columns` have the covariance R^T R.
+
+        Returns the log determinant of that. `block` is scratch of the same size.
+        """
+        cdef const double *precision = self.precisions + c * self.size
+        cdef Py_ssize_t a, b
+        for a in range(m):
+            for b in range(m):
+                block[a * m + b] = precision[columns[a] * self.holes.ld + columns[b]]
+        return -inverse_root(root, block, m)
+
     cdef const double *whitened_covariance(self, Py_ssize_t c, const int *columns, Py_ssize_t m,
                                            const double *transposed) noexcept nogil:
         """The upper triangle of W C W^T, where the m `columns` have the conditional covariance C.
@@ -191,15 +214,10 @@ cdef class CorrelatedCells(MissingCells):
         W is given `transposed`. With C = R^T R, the result is the Gram matrix of R W^T.
         """
         cdef Py_ssize_t d = self.d, a, b, i, j
-        cdef const double *precision = self.precisions + c * self.size
         cdef double *out = self.holes.scratch
-        cdef double *block = out + d * d
-        cdef double *root = block + d * d
+        cdef double *root = out + d * d
         cdef double *row = root + d * d
-        for a in range(m):
-            for b in range(m):
-                block[a * m + b] = precision[columns[a] * self.holes.ld + columns[b]]
-        inverse_root(root, block, m)
+        self.conditional_root(root, c, columns, m, out)
         memset(out, 0, d * d * sizeof(double))
         for a in range(m):
             memset(row, 0, d * sizeof(double))
@@ -219,7 +237,7 @@ cdef class CorrelatedCells(MissingCells):
         cdef const double *moments = NULL
         cdef const int *columns
         cdef const int *last_columns = NULL
-        cdef double *turns = self.holes.scratch + 4 * d * d
+        cdef double *turns = self.holes.scratch + 3 * d * d
         for i in range(d):
             for j in range(i + 1, d):
                 turns[i * d + j] = deviations[j] / deviations[i] - deviations[i] / deviations[j]
@@ -239,3 +257,122 @@ cdef class CorrelatedCells(MissingCells):
                 for j in range(i + 1, d):
                     out[row * STRIDE + t] += moments[i * d + j] * turns[i * d + j]
                     row += 1
+
+
+cdef struct Hole:
+    int row, column, pattern
+
+
+@cython.final
+cdef class TabulatedCells(CorrelatedCells):
+    """With few columns, each pattern of missing cells is solved for once, when it is first met.
+
+    A pattern is a number whose bit j says whether column j is missing.
+    """
+
+    cdef Py_ssize_t n_patterns, n_holes
+    cdef bint *is_solved             # (n_patterns,)
+    cdef double *masses              # (k, n_patterns), the sums of r.
+    cdef double *pattern_log_dets    # (k, n_patterns)
+    cdef double *pattern_covariances  # (k, n_patterns, d, d), as lower triangles.
+    cdef double *slopes  # (k, n_patterns, d, d), the regressions of missing cells on the others.
+    cdef double *filled  # This is the tile with 0 in its missing cells.
+    cdef int *patterns   # There is one for each row of the tile.
+    cdef Hole *each_hole
+
+    def __cinit__(self, Kernel kernel, Py_ssize_t d):
+        self.n_patterns = 1 << d
+        cdef Py_ssize_t count = kernel.k * self.n_patterns
+        self.filled = kernel.empty((3 * d + 1) * STRIDE + 2 * count * (1 + d * d) + self.n_patterns)
+        self.each_hole = <Hole *>(self.filled + d * STRIDE)
+        self.patterns = <int *>(self.filled + 3 * d * STRIDE)
+        self.masses = self.filled + (3 * d + 1) * STRIDE
+        self.pattern_log_dets = self.masses + count
+        self.slopes = self.pattern_log_dets + count
+        self.pattern_covariances = self.slopes + count * d * d
+        self.is_solved = <bint *>(self.pattern_covariances + count * d * d)
+
+    cdef void solve(self, Py_ssize_t c, int pattern, const int *columns,
+                    Py_ssize_t m) noexcept nogil:
+        cdef Py_ssize_t d = self.d, entry = c * self.n_patterns + pattern, a, b, j
+        cdef const double *precision = self.precisions + c * self.size
+        cdef double *covariance = self.pattern_covariances + entry * d * d
+        cdef double *slopes = self.slopes + entry * d * d
+        cdef double *root = self.holes.scratch
+        cdef double value
+        self.pattern_log_dets[entry] = self.conditional_root(root, c, columns, m, root + m * m)
+        self.masses[entry] = 0
+        memset(covariance, 0, d * d * sizeof(double))
+        memset(slopes, 0, d * d * sizeof(double))
+        for a in range(m):
+            for b in range(m):
+                value = 0
+                for j in range(max(a, b), m):
+                    value += root[j * m + a] * root[j * m + b]
+                if b <= a:
+                    covariance[columns[a] * d + columns[b]] = value
+                for j in range(d):
+                    slopes[columns[a] * d + j] -= value * precision[columns[b] * self.holes.ld + j]
+            for b in range(m):
+                slopes[columns[a] * d + columns[b]] = 0
+
+    cdef void load(self, const double *x) noexcept nogil:
+        cdef Py_ssize_t d = self.d, n_holes = 0, m, c
+        cdef int t, j, pattern
+        cdef const int *columns
+        if not self.is_prepared:
+            memset(self.is_solved, 0, self.n_patterns * sizeof(bint))
+        CorrelatedCells.load(self, x)
+        memcpy(self.filled, x, d * STRIDE * sizeof(double))
+        for t in self.holes.order[:self.holes.n_incomplete]:
+            m, columns, pattern = self.holes.counts[t], self.holes.columns + t * d, 0
+            for j in columns[:m]:
+                pattern |= 1 << j
+            for j in columns[:m]:
+                self.filled[j * STRIDE + t] = 0
+                self.each_hole[n_holes] = Hole(t, j, pattern)
+                n_holes += 1
+            self.patterns[t] = pattern
+            if not self.is_solved[pattern]:
+                for c in range(self.k):
+                    self.solve(c, pattern, columns, m)
+                self.is_solved[pattern] = True
+        self.n_holes = n_holes
+
+    cdef void complete(self, double *tile, Py_ssize_t c, const double *x) noexcept nogil:
+        cdef Py_ssize_t d = self.d, first = c * self.n_patterns, j
+        cdef const double *mean = self.theta + c * self.ld
+        cdef const double *slopes
+        cdef double value
+        cdef Hole hole
+        memcpy(tile, x, d * STRIDE * sizeof(double))
+        memset(self.log_dets, 0, TILE * sizeof(double))
+        for hole in self.each_hole[:self.n_holes]:
+            slopes, value = self.slopes + ((first + hole.pattern) * d + hole.column) * d, 0
+            for j in range(d):
+                value += slopes[j] * (self.filled[j * STRIDE + hole.row] - mean[j])
+            tile[hole.column * STRIDE + hole.row] = mean[hole.column] + value
+            self.log_dets[hole.row] = self.pattern_log_dets[first + hole.pattern]
+
+    cdef void add_covariances(self, Py_ssize_t c, const double *r) noexcept nogil:
+        cdef double *masses = self.masses + c * self.n_patterns
+        cdef int t
+        for t in self.holes.order[:self.holes.n_incomplete]:
+            masses[self.patterns[t]] += r[t]
+
+    cdef void collect(self, double *squares, Py_ssize_t c) noexcept nogil:
+        cdef Py_ssize_t d = self.d, pattern, entry, i, j
+        cdef const double *covariance
+        if not self.is_prepared:
+            return
+        for pattern in range(self.n_patterns):
+            if self.is_solved[pattern]:
+                entry = c * self.n_patterns + pattern
+                covariance = self.pattern_covariances + entry * d * d
+                for i in range(d):
+                    for j in range(i + 1):
+                        squares[i * d + j] += self.masses[entry] * covariance[i * d + j]
+                self.masses[entry] = 0
+        for i in range(d):
+            for j in range(i):
+                squares[j * d + i] = squares[i * d + j]

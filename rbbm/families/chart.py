@@ -18,6 +18,9 @@ _STEP = 1e-4
 # Where the rows carry almost no information that would be too long, so no step is longer than this.
 _LONGEST_STEP = 1e-2
 
+WeightedValues = Callable[[], tuple[Array, Array, Array]]
+"""Gives the encoded rows (n, ·), their repeats (n,) and their responsibilities (n, k)."""
+
 
 @dataclass(frozen=True, eq=False)
 class Sums:
@@ -26,6 +29,7 @@ class Sums:
     statistics: Array  # (k, ·), those of the E step.
     moments: Array  # (k, 1 + q, 1 + q): Σ r (1, u)(1, u)ᵀ.
     gradient: Callable[["Chart"], Array]  # (k, q): Σ r u in another chart, with the same r.
+    rows: WeightedValues | None = None  # Where these are given, some families need no differences.
 
 
 @dataclass(frozen=True, eq=False)

@@ -77,7 +77,7 @@ class Ellipsoids:
         return cls(code, means, np.log(((axes.mT @ factors) ** 2).sum(axis=2)), axes)
 
     @cached_property
-    def _whitening(self) -> Array:
+    def whitening(self) -> Array:
         inverse = np.exp(-self.logs / 2)
         return inverse if self.axes is None else inverse[:, :, None] * self.axes.mT
 
@@ -90,12 +90,12 @@ class Ellipsoids:
 
     @property
     def directions(self) -> Array:
-        W = self._whitening
+        W = self.whitening
         parts = W, W if self.axes is None else W.mT, np.exp(self.logs / 2)
         return np.hstack([part.reshape(len(W), -1) for part in parts])
 
     @cached_property
-    def _stretches(self) -> Array:
+    def stretches(self) -> Array:
         """The change of each log variance with the volume and the shape's coordinates."""
         d = self.logs.shape[1]
         n_shape = 0 if self.code[1] == "I" else d - 1
@@ -104,21 +104,26 @@ class Ellipsoids:
 
     def moved(self, steps: Array) -> "Ellipsoids":
         d, axes = self.logs.shape[1], self.axes
-        shifts, stretches, angles = np.split(steps, [d, d + self._stretches.shape[1]], axis=1)
+        shifts, stretches, angles = np.split(steps, [d, d + self.stretches.shape[1]], axis=1)
         if axes is not None:
             half = np.zeros_like(axes)
             half[:, *np.triu_indices(d, 1)] = angles / 2
             half -= half.mT
             # Cayley's transform of a skew-symmetric matrix is a rotation.
             axes = axes @ np.linalg.solve(np.eye(d) - half, np.eye(d) + half)
-        logs = self.logs + (stretches @ self._stretches.T).clip(-_LONGEST_STEP, _LONGEST_STEP)
+        logs = self.logs + (stretches @ self.stretches.T).clip(-_LONGEST_STEP, _LONGEST_STEP)
         return Ellipsoids(self.code, self.means + shifts, logs, axes)
 
-    def curvature(self, sums: Array) -> Array:
-        """Minus the Hessian of Σ r log f, from the sums of r (1, z, z zᵀ) with z = x − mean."""
+    def curvature(self, sums: Array, column_masses: Array | None = None) -> Array:
+        """Minus the Hessian of Σ r log f, from the sums of r (1, z, z zᵀ) with z = x − mean.
+
+        In a model without axes, each column may have its own rows, with ``column_masses`` (k, d).
+        """
         k, d = self.logs.shape
-        W, stretches = self._whitening, self._stretches
+        W, stretches = self.whitening, self.stretches
         mass, first, second = sums[:, :1, None], sums[:, 1 : 1 + d], sums[:, 1 + d :]
+        if column_masses is not None:
+            mass = column_masses[:, :, None]
         if self.axes is None:
             W, S = diagonal_matrices(W), diagonal_matrices(second[:, :d] * W**2)
         else:

@@ -17,6 +17,7 @@ from rbbm._native import mixture as native
 from rbbm.data.table import Columns, Flags, Table
 from rbbm.diagnostics import Diagnostic, Kind, Message, error
 from rbbm.families import covariance as models
+from rbbm.families import missing
 from rbbm.families.base import Family, Source
 from rbbm.families.chart import Chart, Sums, diagonal_matrices, differenced_curvature
 from rbbm.families.entries import Trait
@@ -216,9 +217,15 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
             return self._chart(ellipsoids.moved(own), self._bounded(extra + rest))
 
         def curvature(sums: Sums) -> Array:
-            if self.learnt["missing"]:
-                return differenced_curvature(chart, sums, self.shared)
-            return self._curvature(ellipsoids.curvature(sums.statistics), sums.moments, extra)
+            if not self.learnt["missing"]:
+                return self._curvature(ellipsoids.curvature(sums.statistics), sums.moments, extra)
+            is_gaussian = self.degrees is None
+            if is_gaussian and ellipsoids.axes is None:
+                return missing.diagonal_curvature(ellipsoids, sums)
+            if is_gaussian and sums.rows is not None:
+                lost = missing.lost_information(ellipsoids, *sums.rows())
+                return ellipsoids.curvature(sums.statistics) - lost
+            return differenced_curvature(chart, sums, self.shared)
 
         theta = np.hstack([ellipsoids.theta, extra])
         chart = Chart(theta, ellipsoids.directions, moved, curvature, self._held(extra))
@@ -300,19 +307,14 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
 
     def completed(self, values: Array, theta: Array, responsibilities: Array) -> Array:
         """The values with the conditional mean in each missing cell."""
-        z, means, scatter = values[:, : self.d].copy(), theta[:, : self.d], self._scatter(theta)
-        patterns, which = np.unique(np.isnan(z), axis=0, return_inverse=True)
-        for i, missing in enumerate(patterns):
-            rows, seen = np.flatnonzero(which.ravel() == i), ~missing
-            each = np.repeat(means[:, None, missing], len(rows), axis=1)
-            if scatter.ndim == 3:
-                slopes = np.linalg.solve(
-                    scatter[:, seen][:, :, seen], scatter[:, seen][:, :, missing]
-                )
-                each += (z[rows][:, seen] - means[:, None, seen]) @ slopes
-            r, noise = np.split(responsibilities[rows], [len(theta)], axis=1)
-            stray = noise.sum(axis=1, keepdims=True) * self.units.span.mean(axis=0)[missing]
-            z[np.ix_(rows, missing)] = np.einsum("nk,knm->nm", r, each) + stray
+        z, k = values[:, : self.d].copy(), len(theta)
+        rows = missing.incomplete_rows(z)
+        own, noise = np.split(responsibilities[rows], [k], axis=1)
+        means = native.conditional_means(
+            self.kernel(k), z[rows], np.ascontiguousarray(theta), np.ascontiguousarray(own)
+        )
+        means += noise.sum(axis=1, keepdims=True) * self.units.span.mean(axis=0)
+        z[rows] = np.where(np.isnan(z[rows]), means, z[rows])
         return self._with_noise(z)
 
     def diagnostics(self, values: Array, repeats: Array, theta: Array) -> Iterator[Diagnostic]:

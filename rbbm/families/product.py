@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from rbbm._native import mixture as native
 from rbbm.data.table import Columns, Flags, Table
 from rbbm.diagnostics import InputError, error
 from rbbm.families.base import Family, with_learnt
-from rbbm.families.chart import Chart, Sums
+from rbbm.families.chart import Chart, Sums, WeightedValues
 from rbbm.families.protocols import Ellipsoidal
 from rbbm.kernels.checks import Array
 
@@ -91,6 +91,10 @@ class Product(Family):
     def chart(self, theta: Array) -> Chart:
         return self._joined([part.chart(own) for part, own in by_part(self, width=theta)])
 
+    def _rows_of_part(self, rows: WeightedValues, i: int) -> tuple[Array, Array, Array]:
+        values, repeats, responsibilities = rows()
+        return self._split(values, "n_columns")[i], repeats, responsibilities
+
     def _joined(self, charts: list[Chart]) -> Chart:
         places = np.split(np.arange(self._ends["n_scores"][-1]), self._ends["n_scores"][:-1])
 
@@ -104,6 +108,8 @@ class Product(Family):
 
                 rows = np.r_[0, 1 + places[i]]
                 own = Sums(statistics, sums.moments[:, rows[:, None], rows], gradient)
+                if sums.rows is not None:
+                    own = replace(own, rows=partial(self._rows_of_part, sums.rows, i))
                 matrices[:, places[i][:, None], places[i]] = charts[i].curvature(own)
             return matrices
 

@@ -57,17 +57,22 @@ class Units:
     def encoded(self, table: Table) -> Array:
         x = table.finite_numbers()
         with np.errstate(over="ignore"):
-            z = (x - self.centre)[:, self.kept] / self.scale
-        far = np.zeros(x.shape, bool)
-        far[:, self.kept] = np.abs(z) > _FARTHEST
-        table.refuse(far, x, "{} is too far from the data of the fit for float64")
+            z = x - self.centre
+            if len(self.left_out):
+                z = z[:, self.kept]
+            z /= self.scale
+        if (z > _FARTHEST).any() or (z < -_FARTHEST).any():
+            far = np.zeros(x.shape, bool)
+            far[:, self.kept] = np.abs(z) > _FARTHEST
+            table.refuse(far, x, "{} is too far from the data of the fit for float64")
         for column, loadings in zip(self.left_out, self.derived, strict=True):
             # A derived column gives back the one cell that is missing among those behind it.
             spreads = np.abs(loadings) * np.sqrt(self.variance)
             gone = np.isnan(z) & (spreads > _DEPENDENT**0.5 * spreads.max())
-            for row in np.flatnonzero(gone.sum(axis=1) == 1):
-                rest = x[row, column] - self.centre[column] - np.nan_to_num(z[row]) @ loadings
-                z[row, gone[row]] = rest / loadings[gone[row]]
+            rows = np.flatnonzero(gone.sum(axis=1) == 1)
+            cells = gone[rows].argmax(axis=1)
+            rest = x[rows, column] - self.centre[column] - np.nan_to_num(z[rows]) @ loadings
+            z[rows, cells] = rest / loadings[cells]
         return np.ascontiguousarray(z)
 
     def stretched(self, z: Array) -> Array:

@@ -4,6 +4,12 @@
  * conditional covariance C = inverse(P[h, h]) and the conditional mean mean[h] - C P[h, :] z, in
  * which z counts as 0 at the holes. Each lane solves this for one sample. */
 
+/* These many samples are solved together. Where they fill several vectors, those hide each other's
+ * latency. */
+#define BATCH RBBM_LANES
+#define EACH_PART(v) UNROLL for (int v = 0; v < BATCH / LANES; v++)
+typedef vec batch[BATCH / LANES];
+
 INLINE bits is_missing(vec x) { return (bits)(x != x); }
 
 static int count_missing(double *counts, const double *x, ptrdiff_t d) {
@@ -75,6 +81,7 @@ static void list_holes(rbbm_holes *holes, const double *x) {
     const ptrdiff_t d = holes->d;
     unsigned long long left = 0;
     for (int t = 0; t < RBBM_TILE; t++) holes->counts[t] = 0;
+    for (ptrdiff_t i = 0; i < RBBM_TILE * d; i++) holes->columns[i] = d;
     for (ptrdiff_t j = 0; j < d; j++) {
         unsigned long long samples = missing_samples(x + j * RBBM_STRIDE);
         left |= samples;
@@ -93,138 +100,152 @@ static void list_holes(rbbm_holes *holes, const double *x) {
         for (unsigned long long samples = buckets[m]; samples; samples &= samples - 1)
             holes->order[n++] = __builtin_ctzll(samples);
     holes->n_incomplete = n;
+    for (; n % BATCH; n++) holes->order[n] = holes->order[n - 1]; /* This fills the last batch. */
     transpose(holes->samples, holes->ld, x, RBBM_STRIDE, d, RBBM_TILE);
 }
 
-/* The holes of a vector of samples, of which the first has the most, m. The others are filled up
- * to m with the column d, which stands for a cell of variance 1 that is independent of all. */
-INLINE void holes_in_lanes(int (*h)[LANES], const rbbm_holes *holes, const int *samples,
+/* The holes of a batch of samples, of which the first has the most, m. The others are filled up to
+ * m with the column d, which stands for a cell of variance 1 that is independent of all. */
+INLINE void holes_of_batch(int (*h)[BATCH], const rbbm_holes *holes, const int *samples,
                            const int m) {
-    UNROLL for (int lane = 0; lane < LANES; lane++) {
-        const int *columns = holes->columns + samples[lane] * holes->d;
-        const int count = holes->counts[samples[lane]], none = holes->d;
-        for (int i = 0; i < m; i++) {
-            const int column = columns[i];
-            h[i][lane] = i == 0 || i < count ? column : none;
-        }
-    }
+    for (int i = 0; i < m; i++)
+        UNROLL for (int s = 0; s < BATCH; s++) h[i][s] = holes->columns[samples[s] * holes->d + i];
 }
 
-/* P[h, h] = L D L^T. The lower triangle of `a` (m, m) becomes L, with 1 / D on its diagonal, and
- * the upper triangle becomes D L^T. */
-INLINE void factorise(vec *a, int (*h)[LANES], const double *precision, ptrdiff_t ld, const int m) {
-    for (int i = 0; i < m; i++) {
-        const double *rows[LANES];
-        UNROLL for (int lane = 0; lane < LANES; lane++) rows[lane] = precision + h[i][lane] * ld;
-        for (int j = 0; j <= i; j++) {
+/* The lower triangle of `a` (m, m) becomes P[h, h]. */
+INLINE void gather_block(batch *a, int (*h)[BATCH], const double *precision, ptrdiff_t ld,
+                         const int m) {
+    for (int i = 0; i < m; i++)
+        EACH_PART(v) {
+            const double *rows[LANES];
+            UNROLL for (int s = 0; s < LANES; s++) rows[s] = precision + h[i][v * LANES + s] * ld;
             vec entry = {0};
-            UNROLL for (int lane = 0; lane < LANES; lane++) entry[lane] = rows[lane][h[j][lane]];
-            a[i * m + j] = entry;
+            for (int j = 0; j <= i; j++) {
+                UNROLL for (int s = 0; s < LANES; s++) entry[s] = rows[s][h[j][v * LANES + s]];
+                a[i * m + j][v] = entry;
+            }
+            a[i * m + i][v] = entry + where((bits)(entry == 0), splat(1.0));
         }
-        a[i * m + i] += where((bits)(a[i * m + i] == 0), splat(1.0));
-    }
+}
+
+/* sum[n] -= the sum of a[n * lda + p] * b[p * ldb] over p < depth, for n < rows. */
+INLINE void subtract_products(batch *sum, batch *a, int lda, batch *b, int ldb, int depth,
+                              const int rows) {
+    for (int p = 0; p < depth; p++)
+        UNROLL for (int n = 0; n < rows; n++)
+            EACH_PART(v) sum[n][v] -= a[n * lda + p][v] * b[p * ldb][v];
+}
+
+INLINE void factorise_rows(batch *a, int i, int j, const int m, const int rows) {
+    batch sum[3];
+    UNROLL for (int n = 0; n < rows; n++) EACH_PART(v) sum[n][v] = a[(i + n) * m + j][v];
+    subtract_products(sum, a + i * m, m, a + j, m, j, rows);
+    UNROLL for (int n = 0; n < rows; n++)
+        EACH_PART(v) {
+            a[j * m + i + n][v] = sum[n][v];
+            a[(i + n) * m + j][v] = sum[n][v] * a[j * m + j][v];
+        }
+}
+
+/* The matrix L D L^T is given by the lower triangle of `a` (m, m). That becomes L, with 1 / D on
+ * its diagonal, and the upper triangle becomes D L^T. */
+INLINE void factorise(batch *a, const int m) {
     for (int j = 0; j < m; j++) {
-        vec pivot = a[j * m + j];
-        for (int p = 0; p < j; p++) pivot -= a[j * m + p] * a[p * m + j];
-        const vec inverse = a[j * m + j] = 1.0 / pivot;
+        batch pivot;
+        EACH_PART(v) pivot[v] = a[j * m + j][v];
+        subtract_products(&pivot, a + j * m, m, a + j, m, j, 1);
+        EACH_PART(v) a[j * m + j][v] = 1.0 / pivot[v];
         int i = j + 1;
-        for (; i + 4 <= m; i += 4) { /* Four sums at once hide the latency. */
-            vec sum[4];
-            UNROLL for (int n = 0; n < 4; n++) sum[n] = a[(i + n) * m + j];
-            for (int p = 0; p < j; p++)
-                UNROLL for (int n = 0; n < 4; n++) sum[n] -= a[(i + n) * m + p] * a[p * m + j];
-            UNROLL for (int n = 0; n < 4; n++)
-                a[j * m + i + n] = sum[n], a[(i + n) * m + j] = sum[n] * inverse;
-        }
-        for (; i < m; i++) {
-            vec sum = a[i * m + j];
-            for (int p = 0; p < j; p++) sum -= a[i * m + p] * a[p * m + j];
-            a[j * m + i] = sum, a[i * m + j] = sum * inverse;
-        }
+        for (; i + 3 <= m; i += 3) factorise_rows(a, i, j, m, 3);
+        for (; i < m; i++) factorise_rows(a, i, j, m, 1);
     }
 }
 
-/* The logarithm of the product of the diagonal, or NaN unless that is positive. The exponents are
- * added apart from the mantissas, so that one logarithm serves and nothing overflows. */
-INLINE vec log_diagonal(const vec *a, const int m) {
-    const bits one = (bits)splat(1.0);
-    vec product = splat(1.0);
-    bits exponent = (bits)splat(ROUNDER), failed = {0};
-    for (int i = 0; i < m; i++) {
-        failed |= ~(bits)(a[i * m + i] > 0);
-        product *= a[i * m + i];
-        exponent += ((bits)product >> 52) - 1023;
-        product = (vec)(((bits)product & MANTISSA) | one);
-    }
-    const vec power = (vec)exponent - ROUNDER;
-    return (vec)((bits)(vlog(product) + power * (LN2_HIGH + LN2_LOW)) | failed);
-}
-
-/* The factors become the whole inverse, by the recurrence of Takahashi, Fagan and Chen. */
-INLINE void invert(vec *a, vec *column, const int m) {
+/* y becomes the solution for the factors in `a`. */
+INLINE void solve(batch *y, batch *a, const int m) {
+    for (int j = 0; j < m; j++)
+        for (int i = j + 1; i < m; i++) EACH_PART(v) y[i][v] -= a[i * m + j][v] * y[j][v];
     for (int j = m - 1; j >= 0; j--) {
-        for (int p = j + 1; p < m; p++) column[p] = a[p * m + j];
-        int i = j + 1;
-        for (; i + 4 <= m; i += 4) {
-            vec sum[4] = {{0}};
-            for (int p = j + 1; p < m; p++)
-                UNROLL for (int n = 0; n < 4; n++) sum[n] -= a[p * m + i + n] * column[p];
-            UNROLL for (int n = 0; n < 4; n++) a[j * m + i + n] = a[(i + n) * m + j] = sum[n];
-        }
-        for (; i < m; i++) {
-            vec sum = {0};
-            for (int p = j + 1; p < m; p++) sum -= a[p * m + i] * column[p];
-            a[j * m + i] = a[i * m + j] = sum;
-        }
-        vec diagonal = a[j * m + j];
-        for (int p = j + 1; p < m; p++) diagonal -= a[j * m + p] * column[p];
-        a[j * m + j] = diagonal;
+        EACH_PART(v) y[j][v] *= a[j * m + j][v];
+        for (int i = j - 1; i >= 0; i--) EACH_PART(v) y[i][v] -= a[i * m + j][v] * y[j][v];
     }
 }
 
-/* slopes = P[h, :] z, as dot products along each sample's own row. `z` is LANES such rows. */
-INLINE void slopes_at_holes(vec *slopes, vec *z, const rbbm_holes *holes, const int *samples,
-                            int (*h)[LANES], const double *mean, const double *precision,
+INLINE void invert_rows(batch *a, batch *column, int i, int j, const int m, const int rows) {
+    batch sum[3] = {{{0}}};
+    subtract_products(sum, a + i * m + j + 1, m, column + j + 1, 1, m - j - 1, rows);
+    UNROLL for (int n = 0; n < rows; n++)
+        EACH_PART(v) a[j * m + i + n][v] = a[(i + n) * m + j][v] = sum[n][v];
+}
+
+/* The factors become the whole inverse C, from the last column back: C L = L^-T / D is zero below
+ * its diagonal. */
+INLINE void invert(batch *a, batch *column, const int m) {
+    for (int j = m - 1; j >= 0; j--) {
+        for (int p = j + 1; p < m; p++) EACH_PART(v) column[p][v] = a[p * m + j][v];
+        int i = j + 1;
+        for (; i + 3 <= m; i += 3) invert_rows(a, column, i, j, m, 3);
+        for (; i < m; i++) invert_rows(a, column, i, j, m, 1);
+        batch diagonal;
+        EACH_PART(v) diagonal[v] = a[j * m + j][v];
+        subtract_products(&diagonal, a + j * m + j + 1, m, column + j + 1, 1, m - j - 1, 1);
+        EACH_PART(v) a[j * m + j][v] = diagonal[v];
+    }
+}
+
+/* The product of the diagonal as mantissa * 2^exponent, so that one logarithm serves and nothing
+ * overflows. The exponent is NaN unless every factor is positive. */
+INLINE void diagonal_product(vec *mantissas, vec *exponents, batch *a, const int m) {
+    EACH_PART(v) {
+        vec product = splat(1.0);
+        bits power = (bits)splat(ROUNDER), failed = {0};
+        for (int i = 0; i < m; i++) {
+            failed |= ~(bits)(a[i * m + i][v] > 0);
+            product *= a[i * m + i][v];
+            power += ((bits)product >> 52) - 1023;
+            product = (vec)(((bits)product & MANTISSA) | (bits)splat(1.0));
+        }
+        mantissas[v] = product, exponents[v] = (vec)((bits)((vec)power - ROUNDER) | failed);
+    }
+}
+
+/* slopes = P[h, :] z, as dot products along each sample's own row. `z` is BATCH such rows. */
+INLINE void slopes_at_holes(batch *slopes, vec *z, const rbbm_holes *holes, const int *samples,
+                            int (*h)[BATCH], const double *mean, const double *precision,
                             const int m) {
     const ptrdiff_t ld = holes->ld, length = (holes->d + LANES - 1) / LANES;
-    for (ptrdiff_t v = 0; v < length; v++)
-        UNROLL for (int lane = 0; lane < LANES; lane++) {
-            const vec cells = ((const vec *)(holes->samples + samples[lane] * ld))[v];
-            z[v * LANES + lane] = where(~is_missing(cells), cells - ((const vec *)mean)[v]);
+    for (ptrdiff_t j = 0; j < length; j++)
+        UNROLL for (int s = 0; s < BATCH; s++) {
+            const vec cells = ((const vec *)(holes->samples + samples[s] * ld))[j];
+            z[j * BATCH + s] = where(~is_missing(cells), cells - ((const vec *)mean)[j]);
         }
     for (int i = 0; i < m; i++) {
-        vec sum[LANES] = {{0}};
-        for (ptrdiff_t v = 0; v < length; v++)
-            UNROLL for (int lane = 0; lane < LANES; lane++)
-                sum[lane] += ((const vec *)(precision + h[i][lane] * ld))[v] * z[v * LANES + lane];
-        transpose_square(sum);
-        UNROLL for (int lane = 1; lane < LANES; lane++) sum[0] += sum[lane];
-        slopes[i] = sum[0];
+        vec sum[BATCH];
+        const vec *rows[BATCH];
+        UNROLL for (int s = 0; s < BATCH; s++) {
+            rows[s] = (const vec *)(precision + h[i][s] * ld);
+            sum[s] = rows[s][0] * z[s];
+        }
+        for (ptrdiff_t j = 1; j < length; j++)
+            UNROLL for (int s = 0; s < BATCH; s++) sum[s] += rows[s][j] * z[j * BATCH + s];
+        UNROLL for (int s = 0; s < BATCH; s += 4) sum_lanes4((double *)slopes[i] + s, sum + s);
     }
 }
 
-INLINE void complete_lanes(double *completed, double *log_dets, const rbbm_holes *holes,
-                           const int *samples, const double *mean, const double *precision,
-                           const int m) {
-    vec *y = (vec *)holes->scratch, *a = y + m;
-    int h[m][LANES];
-    holes_in_lanes(h, holes, samples, m);
-    slopes_at_holes(y, a, holes, samples, h, mean, precision, m);
-    factorise(a, h, precision, holes->ld, m);
-    const vec log_det = log_diagonal(a, m);
-    UNROLL for (int lane = 0; lane < LANES; lane++) log_dets[samples[lane]] = log_det[lane];
-    for (int i = 1; i < m; i++) {
-        vec sum = y[i];
-        for (int p = 0; p < i; p++) sum -= a[i * m + p] * y[p];
-        y[i] = sum;
-    }
-    for (int i = m - 1; i >= 0; i--) {
-        vec sum = y[i];
-        for (int p = m - 1; p > i; p--) sum -= a[i * m + p] * y[p];
-        y[i] = sum *= a[i * m + i];
-        UNROLL for (int lane = 0; lane < LANES; lane++)
-            completed[h[i][lane] * RBBM_STRIDE + samples[lane]] = mean[h[i][lane]] - sum[lane];
-    }
+INLINE void complete_batch(double *completed, vec *mantissas, vec *exponents,
+                           const rbbm_holes *holes, const int *samples, const double *mean,
+                           const double *precision, const int m) {
+    batch *y = (batch *)holes->scratch, *a = y + m;
+    int h[m][BATCH];
+    holes_of_batch(h, holes, samples, m);
+    slopes_at_holes(y, (vec *)a, holes, samples, h, mean, precision, m);
+    gather_block(a, h, precision, holes->ld, m);
+    factorise(a, m);
+    solve(y, a, m);
+    diagonal_product(mantissas, exponents, a, m);
+    for (int i = 0; i < m; i++)
+        UNROLL for (int s = 0; s < BATCH; s++)
+            completed[h[i][s] * RBBM_STRIDE + samples[s]] = mean[h[i][s]] - ((double *)y[i])[s];
 }
 
 /* The loops over a few holes are unrolled, since their branches would cost more than their work. */
@@ -233,55 +254,62 @@ INLINE void complete_lanes(double *completed, double *log_dets, const rbbm_holes
     case 1: call(1); break;                                                                        \
     case 2: call(2); break;                                                                        \
     case 3: call(3); break;                                                                        \
-    case 4: call(4); break;                                                                        \
     default: call(m);                                                                              \
     }
 
 static void complete(double *completed, double *log_dets, const rbbm_holes *holes, const double *x,
                      const double *mean, const double *precision) {
     const int n = holes->n_incomplete;
+    vec mantissas[VECTORS], exponents[VECTORS];
     __builtin_memcpy(completed, x, holes->d * RBBM_STRIDE * sizeof(double));
-    for (int t = 0; t < VECTORS; t++) ROW(log_dets, 0)[t] = splat(0.0);
-    for (int first = 0; first < n; first += LANES) {
-        int samples[LANES]; /* The lanes past the last sample repeat it. */
-        UNROLL for (int lane = 0; lane < LANES; lane++)
-            samples[lane] = holes->order[first + lane < n ? first + lane : n - 1];
-#define CALL(m) complete_lanes(completed, log_dets, holes, samples, mean, precision, m)
+    for (int first = 0; first < n; first += BATCH) {
+        const int *samples = holes->order + first, t = first / LANES;
+#define CALL(m)                                                                                    \
+    complete_batch(completed, mantissas + t, exponents + t, holes, samples, mean, precision, m)
         BY_HOLES(holes->counts[samples[0]], CALL)
 #undef CALL
     }
+    __builtin_memset(log_dets, 0, RBBM_TILE * sizeof(double));
+    for (int t = 0; t * LANES < n; t++) {
+        const vec logs = vlog(mantissas[t]) + exponents[t] * (LN2_HIGH + LN2_LOW);
+        UNROLL for (int s = 0; s < LANES; s++) log_dets[holes->order[t * LANES + s]] = logs[s];
+    }
 }
 
-INLINE void add_covariance_lanes(double *sums, const rbbm_holes *holes, const int *samples,
-                                 vec weight, const double *precision, const int m) {
-    vec *column = (vec *)holes->scratch, *a = column + m;
-    int h[m][LANES];
-    holes_in_lanes(h, holes, samples, m);
-    factorise(a, h, precision, holes->ld, m);
+INLINE void add_batch_covariances(double *sums, const rbbm_holes *holes, const int *samples,
+                                  const vec *weights, const double *precision, const int m) {
+    batch *column = (batch *)holes->scratch, *a = column + m;
+    int h[m][BATCH];
+    holes_of_batch(h, holes, samples, m);
+    gather_block(a, h, precision, holes->ld, m);
+    factorise(a, m);
     invert(a, column, m);
-    UNROLL for (int lane = 0; lane < LANES; lane++)
-        for (int i = 0; i < m; i++) {
-            double *row = sums + h[i][lane] * holes->ld;
-            for (int j = 0; j <= i; j++) row[h[j][lane]] += weight[lane] * a[i * m + j][lane];
+    for (int i = 0; i < m; i++)
+        EACH_PART(v) {
+            double *rows[LANES];
+            UNROLL for (int s = 0; s < LANES; s++) rows[s] = sums + h[i][v * LANES + s] * holes->ld;
+            for (int j = 0; j <= i; j++) {
+                const vec terms = weights[v] * a[i * m + j][v];
+                UNROLL for (int s = 0; s < LANES; s++) rows[s][h[j][v * LANES + s]] += terms[s];
+            }
         }
 }
 
 static void add_covariances(double *sums, const rbbm_holes *holes, const double *r,
                             const double *precision) {
     int order[RBBM_TILE], n = 0;
+    vec weights[VECTORS];
     for (int i = 0; i < holes->n_incomplete; i++) {
         order[n] = holes->order[i];
+        ((double *)weights)[n] = r[order[n]];
         n += r[order[n]] != 0;
     }
-    for (int first = 0; first < n; first += LANES) {
-        int samples[LANES]; /* The lanes past the last sample repeat it, with no weight. */
-        vec weight = {0};
-        UNROLL for (int lane = 0; lane < LANES; lane++) {
-            samples[lane] = order[first + lane < n ? first + lane : n - 1];
-            weight[lane] = first + lane < n ? r[samples[lane]] : 0;
-        }
-#define CALL(m) add_covariance_lanes(sums, holes, samples, weight, precision, m)
-        BY_HOLES(holes->counts[samples[0]], CALL)
+    /* The last batch is filled with copies that have no weight. */
+    for (; n % BATCH; n++) order[n] = order[n - 1], ((double *)weights)[n] = 0;
+    for (int first = 0; first < n; first += BATCH) {
+#define CALL(m)                                                                                    \
+    add_batch_covariances(sums, holes, order + first, weights + first / LANES, precision, m)
+        BY_HOLES(holes->counts[order[first]], CALL)
 #undef CALL
     }
 }

@@ -21,9 +21,9 @@ typedef struct {
     ptrdiff_t d, ld;       /* ld is a multiple of RBBM_LANES above d. */
     double *samples;       /* (RBBM_TILE, ld) is the tile transposed, with zeros past d. */
     double *scratch;       /* It is aligned, and has d (ld + 2) RBBM_LANES doubles. */
-    int *columns;          /* (RBBM_TILE, d) begins with each sample's holes, in rising order. */
+    int *columns;          /* (RBBM_TILE, d) has each sample's holes in rising order, and then d. */
     int counts[RBBM_TILE]; /* These are the numbers of holes. */
-    int order[RBBM_TILE];  /* The `n_incomplete` samples that have any, from the most to the least. */
+    int order[RBBM_TILE];  /* The `n_incomplete` samples that have any, the most first. */
     int n_incomplete;
 } rbbm_holes;
 
@@ -202,7 +202,7 @@ typedef struct {
     /* In the next five, a table or a histogram has a row for each count, `ld` apart. An entry is k
      * doubles, padded and aligned to `lanes`, as are `shapes`, `first` and `second`.
      *
-     * places = first + ld * counts. Returns the largest count, or infinity unless all are counts. */
+     * places = first + ld * counts. Returns the largest count, or infinity if one is no count. */
     double (*table_places)(ptrdiff_t *places, const double *counts, ptrdiff_t first, ptrdiff_t ld);
 
     /* For the counts from `start` to before `end`, the table becomes `sign` times the log rising
