@@ -115,8 +115,8 @@ def test_the_closed_curvature_agrees_with_differences(name, monkeypatch):
 
     sums = Sums(likelihood.e_step(point).statistics, moments, no_pass)
     curvature = chart.curvature(replace(sums, rows=lambda: (sample.values, sample.repeats, r)))
-    h, scales = 2e-3, np.sqrt(1 + np.abs(curvature.diagonal(0, 1, 2)))
+    h, scales = 1e-2, np.sqrt(1 + np.abs(curvature.diagonal(0, 1, 2)))
     for steps in np.random.default_rng(0).normal(size=(4, *scales.shape)) / scales:
-        five = [total(t * h * steps) for t in range(-2, 3)]
-        second = np.array([-1, 16, -30, 16, -1]) @ five / (12 * h**2)
+        seven = [total(t * h * steps) for t in range(-3, 4)]
+        second = np.array([2, -27, 270, -490, 270, -27, 2]) @ seven / (180 * h**2)
         assert_allclose(np.einsum("ki,kij,kj->k", steps, curvature, steps), -second, rtol=1e-6)
