@@ -5,6 +5,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 SIMD = Path("rbbm/_native/simd")
+MODULES = "_core", "_native/annealing", "_native/columns", "_native/mixture", "_native/sampling"
 # Never -march=native: the build must run on other CPUs. Never -ffast-math: loading such a library
 # flushes subnormal numbers in the whole process.
 FLAGS = ["-O3", "-g0", "-fno-trapping-math", "-ffp-contract=fast"]
@@ -20,7 +21,7 @@ extensions = [
         include_dirs=["rbbm"],
         extra_compile_args=FLAGS,
     )
-    for name in ("_core", "_native/annealing", "_native/mixture", "_native/sampling")
+    for name in MODULES
 ]
 
 setup(

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from rbbm.estimators.classifier import MixtureClassifier as MixtureClassifier
     from rbbm.estimators.clustering import MixtureClustering as MixtureClustering
     from rbbm.estimators.loading import load as load
+    from rbbm.estimators.many import fit_many as fit_many
     from rbbm.estimators.mixture import Mixture as Mixture
     from rbbm.estimators.sizes import select_components as select_components
     from rbbm.kernels.criterion import information as information
@@ -56,6 +57,7 @@ _HOMES: dict[str, str] = {
     "quadrature": "annealing.targets",
     "generalization_bias": "annealing.bias",
     "Mixture": "estimators.mixture",
+    "fit_many": "estimators.many",
     "MixtureClustering": "estimators.clustering",
     "MixtureClassifier": "estimators.classifier",
     "load": "estimators.loading",

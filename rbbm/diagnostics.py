@@ -77,6 +77,7 @@ class Kind(StrEnum):
     SIZE_RAISED = auto()
     SPARE_COMPONENTS = auto()
     STOPPED_BY_CAP = auto()
+    STRAY_ROWS = auto()
     TIED_VALUES = auto()
 
 
@@ -89,8 +90,8 @@ class Diagnostic:
     kind : str
         One of "column_left_out", "constant_column", "copied_rows", "criteria_left_out",
         "degenerate", "fixed_weights", "not_converged", "not_identified", "not_spheres",
-        "overdispersed", "size_in_doubt", "size_raised", "spare_components", "stopped_by_cap" and
-        "tied_values".
+        "overdispersed", "size_in_doubt", "size_raised", "spare_components", "stopped_by_cap",
+        "stray_rows" and "tied_values".
     message : object
         ``str`` of it, or of the diagnostic, is the text of the warning.
     columns : tuple

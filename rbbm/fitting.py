@@ -28,7 +28,8 @@ from rbbm.families.base import Family
 from rbbm.families.names import FamilyLike, family_of
 from rbbm.kernels.blas import serial_blas
 from rbbm.kernels.checks import check_count
-from rbbm.mixture import limits, nonparametric
+from rbbm.kernels.weights import Meaning
+from rbbm.mixture import limits, nonparametric, strays
 from rbbm.mixture.candidates import Candidate, Choice, Comparison
 from rbbm.mixture.encoding import Encoded, encode
 from rbbm.mixture.estimate import Estimate
@@ -39,7 +40,7 @@ from rbbm.mixture.result import Bound, MixtureFit, Record
 from rbbm.mixture.sample import Sample
 from rbbm.mixture.stream import Stream
 from rbbm.mixture.uncertainty import FittedRows, SampleOfStream
-from rbbm.selection import choice, streamed
+from rbbm.selection import choice, initialised, streamed
 from rbbm.selection.sizes import Decision, Request, Sizes, compare_sizes
 
 Size = int | Literal["any"] | None
@@ -112,6 +113,8 @@ def _check_size(encoded: Encoded, k: Size) -> None:
         meaning.require_n("the choice of the number of components")
     elif k != "any":
         limits.check_numbers(family, k)
+        if meaning is not Meaning.FRACTIONS:
+            return
         if len({each.n_parameters(k) for each in chain(*optional.variants(family))}) > 1:
             meaning.require_n("the choice of the covariance model")
 
@@ -132,6 +135,44 @@ def fit_mixture(encoded: Encoded, settings: Settings, report: Report = silent) -
     if k is None:
         return _finished(layout, rows, choice.of_best_size(likelihood, most, criterion, report))
     return _finished(layout, rows, choice.of_size(likelihood, k, criterion, report))
+
+
+def fit_with_strays(
+    encoded: Encoded, settings: Settings, report: Report = silent
+) -> tuple[MixtureFit, Encoded]:
+    """``fit_mixture``, with a uniform component if some rows are stray (``mixture/strays.py``).
+
+    The rows come back as the fit's family encodes them.
+    """
+    if not strays.may_have_strays(encoded.family):
+        return fit_mixture(encoded, settings, report), encoded
+    n = encoded.rows.n
+    if not strays.has_wild_cells(encoded.family):
+        fit = fit_mixture(encoded, settings, report)
+        # A size that was asked for may need such a component, as on a handful of rows.
+        if settings.n_components is not None or not strays.has_lone_component(fit, n):
+            return fit, encoded
+
+    with_noise = strays.allowing_for_strays(encoded, noise=True)
+    fit = fit_mixture(with_noise, settings, report)
+    n_strays = n * fit.noise_weight
+    if n_strays > 0.5:
+        diagnostics = *fit.diagnostics, strays.diagnostic(n_strays)
+        return replace(fit, diagnostics=diagnostics), with_noise
+    without_noise = strays.allowing_for_strays(encoded, noise=False)
+    return fit_mixture(without_noise, settings, report), without_noise
+
+
+@serial_blas
+def fit_from(encoded: Encoded, settings: Settings, start: initialised.Start) -> MixtureFit:
+    """One climb from a start of the user's own."""
+    _, k, criterion, _ = settings.checked()
+    if k not in (None, start.k):
+        raise error("{n_components} is {k!r}, but {init} has {found}", k=k, found=start.k)
+    limits.check_components(start.k)
+    _check_size(encoded, start.k)
+    found = initialised.climbed(encoded, start, criterion)
+    return _finished(Layout.of(encoded.dataset), encoded.rows, found)
 
 
 def fit_sizes(

@@ -9,6 +9,7 @@ from rbbm.annealing.theory import SymmetryBreaking
 from rbbm.annealing.transitions import Transition
 from rbbm.clustering.hierarchy import Hierarchy
 from rbbm.diagnostics import Diagnostic, InputError
+from rbbm.estimators.many import Fits
 from rbbm.kernels.criterion import Information
 from rbbm.kernels.mixture import EMStep
 from rbbm.mixture.candidates import Comparison
@@ -32,6 +33,7 @@ __all__ = [
     "EMStep",
     "Evidence",
     "Face",
+    "Fits",
     "FreeEnergy",
     "GeneralizationBias",
     "Hierarchy",

@@ -59,7 +59,7 @@ def test_a_numpy_seed_is_saved(kind, seed, tmp_path):
 
 def test_a_saved_file_reveals_what_the_manual_says(tmp_path):
     rows = np.vstack([X, [[500.25, -300.5]]])
-    rbbm.Mixture(n_components=3).fit(rows).save(path := tmp_path / "model.json")
+    rbbm.Mixture(rbbm.families.Gaussian("EEE"), 3).fit(rows).save(path := tmp_path / "model.json")
     means = rbbm.load(path).parameters_["mean"]
     assert np.isclose(means, rows[-1]).all(axis=1).any()
     assert "component to itself" in " ".join(rbbm.Mixture.save.__doc__.split())

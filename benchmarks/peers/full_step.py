@@ -19,7 +19,6 @@ from rbbm.data.table import table_of
 from rbbm.mixture.encoding import encode
 from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.likelihood import Likelihood
-from rbbm.mixture.neighbourhoods import in_neighbourhoods
 
 N, STEPS, COLUMNS = 50_000, 4, (2, 8, 32)
 PROBLEMS = (8, 1.0), (32, 5.0)  # the components, and the spread of their means
@@ -27,7 +26,7 @@ PROBLEMS = (8, 1.0), (32, 5.0)  # the components, and the spread of their means
 
 def own_steps(X, means):
     """A call that takes the steps from these means, with unit variances."""
-    sample = in_neighbourhoods(encode(prepare(X), rbbm.families.Gaussian("full")).rows)
+    sample = encode(prepare(X), rbbm.families.Gaussian("full")).rows.in_neighbourhoods()
     family, k = sample.family, len(means)
     variances = np.diag(family.units.scale**-2).ravel()
     theta = np.hstack([family.encode(table_of(means)), np.tile(variances, (k, 1))])

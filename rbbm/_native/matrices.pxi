@@ -52,13 +52,14 @@ cdef void in_axes(double *matrix, const double *axes, Py_ssize_t d, double *work
     mirror(matrix, d)
 
 
-def are_definite(matrices):
-    """Whether all are positive definite, at a fraction of the cost of a call to LAPACK."""
-    cdef const double[:, :, ::1] each = np.ascontiguousarray(matrices)
-    cdef Py_ssize_t d = each.shape[1], c
-    cdef Arena arena = Arena(0, d * d)
-    cdef double *root = arena.take(d * d)
-    for c in range(each.shape[0]):
-        if isnan(inverse_root(root, &each[c, 0, 0], d)):
-            return False
-    return True
+cdef Py_ssize_t negative_eigenvalues(double *matrix, Py_ssize_t d) noexcept nogil:
+    """They are as many as the negative pivots of an elimination, which overwrites the matrix."""
+    cdef Py_ssize_t count = 0, i, j, m
+    cdef double factor
+    for i in range(d):
+        count += matrix[i * d + i] < 0
+        for j in range(i + 1, d):
+            factor = matrix[j * d + i] / matrix[i * d + i]
+            for m in range(i + 1, d):
+                matrix[j * d + m] -= factor * matrix[i * d + m]
+    return count

@@ -12,8 +12,6 @@ _Function = Callable[[_Array], _Array]
 EDGE: float
 ROUNDING: float
 
-def are_definite(matrices: _Array) -> bool: ...
-
 class Status(IntEnum):
     VALID = 0
     CONVERGED = 1
@@ -35,19 +33,38 @@ class Ratios(Kernel):
 
 class Supplied(Kernel):
     def __init__(
-        self, k: int, n_columns: int, n_scores: int, natural: _Function, estimate: _Function
+        self,
+        k: int,
+        n_columns: int,
+        n_scores: int,
+        natural: _Function,
+        estimate: _Function,
+        least_rows: float,
     ) -> None: ...
 
 class Elliptical(Kernel):
     def __init__(
-        self, k: int, code: bytes, floor: _Array, ridge: bool, degrees: tuple[float, float] | None
+        self,
+        k: int,
+        code: bytes,
+        floor: _Array,
+        ridge: bool,
+        degrees: tuple[float, float] | None,
+        may_be_flat: bool,
     ) -> None: ...
 
 class FactorAnalysers(Kernel):
-    def __init__(self, k: int, q: int, floor: _Array, ridge: bool) -> None: ...
+    def __init__(self, k: int, q: int, floor: _Array, ridge: bool, few_rows: float) -> None: ...
+
+def conditional_means(
+    kernel: Kernel, X: _Array, theta: _Array, responsibilities: _Array
+) -> _Array: ...
 
 class Dispersed(Kernel):
-    def __init__(self, k: int, d: int, bounded: bool, most: float) -> None: ...
+    def __init__(self, k: int, d: int, most: float) -> None: ...
+
+class BetaBinomial(Dispersed): ...
+class NegativeBinomial(Dispersed): ...
 
 class Product(Kernel):
     def __init__(self, k: int, kernels: list[Kernel]) -> None: ...
@@ -64,8 +81,14 @@ class Passes:
         noise: bool,
         given: Any = None,
         negligible: float = 0,
+        near: NDArray[np.uint8] | None = None,
     ) -> None: ...
     def status(self, roots: _Array, theta: _Array) -> Status: ...
+    def is_degenerate(self, roots: _Array, theta: _Array, n: float, least_rows: float) -> bool: ...
+    def total(self, roots: _Array, theta: _Array) -> float: ...
+    def neighbours(
+        self, roots: _Array, theta: _Array, least: float, keys: _Indices, flags: NDArray[np.uint8]
+    ) -> float: ...
     def sums(self, roots: _Array, theta: _Array) -> list[Any]: ...
     def evaluate(self, roots: _Array, theta: _Array, **outputs: NDArray[Any]) -> None: ...
     def score_sums(
@@ -73,38 +96,62 @@ class Passes:
     ) -> list[_Array]: ...
 
 class Climb:
+    log_likelihood: float
     def __init__(self, passes: Passes, e_step: Callable[..., list[Any]] | None) -> None: ...
     def steps(self, roots: _Array, theta: _Array, n_steps: int) -> tuple[_Array, _Array] | None: ...
-    def run(
-        self,
-        estimates: _Array,
-        max_steps: int,
-        tol: float,
-        ahead: bool,
-        target: float,
-        max_lag: float,
-    ) -> tuple[list[float], list[int]]: ...
+    def run(self, estimate: _Array, max_steps: int, tol: float, target: float) -> int: ...
 
-class Splitter:
+class Rows:
+    def __init__(
+        self,
+        X: _Array,
+        repeats: _Array,
+        log_base: _Array,
+        positions: _Array,
+        anchors: _Array,
+        places: _Indices,
+        noise: bool,
+        bounded: bool,
+    ) -> None: ...
+
+def losses_of_deletion(kernel: Kernel, rows: Rows, estimate: _Array) -> _Array: ...
+
+class Starts:
     def __init__(
         self,
         kernel: Kernel,
-        X: _Array,
-        repeats: _Array,
-        noise: bool,
-        responsibilities: _Array,
-        share: float,
+        pair: Kernel,
+        rows: Rows,
         negligible: float,
+        least_half: float,
+        seed: int,
     ) -> None: ...
-    def halves(
+
+class Search:
+    best: _Array
+    log_likelihood: float
+    converged: bool
+    unsound: _Array
+    has_unsound: bool
+    work: float
+    def __init__(
         self,
-        theta: _Array,
-        positions: _Array,
-        axes: _Array,
-        whitened: _Array,
-        levels: _Array,
-        surprisal: _Array | None,
-    ) -> tuple[_Array, _Array]: ...
+        starts: Starts,
+        of_parent: Kernel,
+        parent: _Array,
+        tol: float,
+        max_steps: int,
+        target: float,
+        least_rows: float,
+        counts_draws: bool,
+    ) -> None: ...
+    def climb_from(self, start: _Array) -> None: ...
+    def grow(self) -> None: ...
+    def from_tree(self) -> None: ...
+    def from_k_means(self) -> None: ...
+    def tree(self, n_passed_over: int) -> _Array | None: ...
+    def swap(self) -> None: ...
+    def run(self, budget: float) -> None: ...
 
 class Workspace:
     def __init__(self, family: str, k: int, d: int, n_categories: int) -> None: ...

@@ -1,6 +1,6 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
 # cython: initializedcheck=False
-"""The passes of a mixture of any family over a block of rows, and its climb by EM.
+"""The passes of a mixture of any family over a block of rows, its climb by EM, and its search.
 
 A mixture is the square roots of its weights, and a row `theta` of parameters for each component.
 What is particular to a family is in a `Kernel`. Nothing here holds the GIL while it computes, and
@@ -16,10 +16,11 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, M_PI, NAN, copysign, exp, fabs, isfinite, isnan, log, log1p, sqrt
 from libc.string cimport memcmp, memcpy, memset
 
-from rbbm._native.loops cimport LANES, STRIDE, TILE, Loops, supported_loops
+from rbbm._native.loops cimport LANES, STRIDE, TILE, Holes, Loops, supported_loops
 
 cdef const Loops *loops
 
+include "random.pxi"
 include "scratch.pxi"
 
 cpdef enum Status:
@@ -89,20 +90,23 @@ cdef class Kernel:
     cdef int prepare(self, const double *theta, Py_ssize_t ld) except -1 nogil:
         return INVALID
 
+    cdef bint is_spurious(self, const double *rows) noexcept nogil:
+        """Whether a component owes its likelihood to chance, given the `rows` that each holds."""
+        return False
+
     cdef void log_density(self, double *out, const double *x, const double *bias) noexcept nogil:
         """k rows: bias[c] + log f(x | c), without the terms that are free of the parameters."""
 
     cdef Py_ssize_t near_densities(self, double *out, const double *x, const double *bias,
-                                   const double *least, Py_ssize_t *listed) noexcept nogil:
-        """`log_density` for the components that it lists, in rising order. Returns their number.
+                                   const double *least, Py_ssize_t *listed,
+                                   Py_ssize_t count) noexcept nogil:
+        """`log_density` for at least the `count` listed components, which are in rising order.
 
-        It may leave out c if that is below another by more than -least[c] on every row.
+        It may strike c from the list if that is below another by more than -least[c] on every row.
+        Returns how many are left.
         """
-        cdef Py_ssize_t c
         self.log_density(out, x, bias)
-        for c in range(self.k):
-            listed[c] = c
-        return self.k
+        return count
 
     cdef void accumulate(self, Py_ssize_t c, const double *x, const double *r) noexcept nogil:
         """Add the tile's statistics for one component, with the weights r."""
@@ -129,12 +133,18 @@ cdef class Kernel:
 
 include "mixture_passes.pxi"
 include "mixture_climb.pxi"
-include "mixture_halves.pxi"
+include "mixture_rows.pxi"
+include "mixture_splits.pxi"
+include "mixture_kmeans.pxi"
+include "mixture_starts.pxi"
+include "mixture_search.pxi"
 include "mixture_linear.pxi"
 include "matrices.pxi"
 include "mixture_covariance.pxi"
+include "mixture_missing.pxi"
 include "mixture_gaussian.pxi"
 include "mixture_factors.pxi"
+include "mixture_rising.pxi"
 include "mixture_dispersed.pxi"
 include "mixture_product.pxi"
 include "mixture_membership.pxi"

@@ -5,10 +5,12 @@
 cdef double RELATIVE_ROUNDING = 4e-15
 # An extrapolation goes no further than this many EM steps, since its length is only a guess.
 cdef double LONGEST_JUMP = 1e4
+# A climb is given up if it is below its target by this many times what its last three steps gained.
+cdef double MAX_LAG = 10
 # An M step that is only one Newton step may lower the likelihood. It is halved this often.
 cdef int MOST_HALVINGS = 8
 # Looking for Ctrl-C takes the GIL, so that is done only after this many multiply-adds.
-cdef double SIGNAL_WORK = 1e7
+cdef double SIGNAL_WORK = 1e8
 ROUNDING = RELATIVE_ROUNDING
 
 
@@ -19,8 +21,8 @@ cdef class Climb:
     cdef Passes passes
     cdef object e_step
     cdef Py_ssize_t length  # The numbers in an estimate.
-    cdef double log_likelihood  # The result of the last `run_one`.
-    cdef double work
+    cdef readonly double log_likelihood  # The result of the last `run_one`.
+    cdef double next_look  # The work of the passes at which Ctrl-C is looked for again.
     cdef object arrays
     cdef double[::1] mass
     cdef double[:, ::1] sums
@@ -48,9 +50,8 @@ cdef class Climb:
         cdef double log_likelihood, total = 0
         if self.passes.prepare(estimate, estimate + size) != VALID:
             return -INFINITY
-        self.work += self.passes.n * size * (16 + self.passes.kernel.n_sums)
-        if self.work > SIGNAL_WORK:
-            self.work = 0
+        if self.passes.work > self.next_look:
+            self.next_look = self.passes.work + SIGNAL_WORK
             with gil:
                 PyErr_CheckSignals()
         if self.e_step is None and not with_m_step:
@@ -94,36 +95,22 @@ cdef class Climb:
                 here, after, n_steps = after, here, n_steps - 1
         return self.parts(here) if log_likelihood > -INFINITY else None
 
-    def run(self, double[:, ::1] estimates, int max_steps, double tol, bint ahead, double target,
-            double max_lag):
-        """Climb from each row in place. Returns the log-likelihoods, and each `Status`.
-
-        With `ahead`, an estimate is one step past the one whose log-likelihood is returned. A climb
-        is cut short if it is below the `target`, or an earlier climb, by `max_lag` times what it
-        has gained in its last three steps.
-        """
-        cdef Py_ssize_t i
+    def run(self, double[::1] estimate, int max_steps, double tol, double target):
+        """Climb from the estimate, in place. Returns the `Status`."""
         cdef int status
-        if estimates.shape[1] != self.length:
+        if estimate.shape[0] != self.length:
             raise ValueError(f"an estimate must have {self.length} numbers")
         if self.e_step is None:
             self.passes.keep_tiles()
-        log_likelihoods, statuses = [], []
-        for i in range(estimates.shape[0]):
-            with nogil:
-                status = self.run_one(&estimates[i, 0], max_steps, tol, ahead, target, max_lag)
-                if status != DEGENERATE:
-                    target = max(target, self.log_likelihood)
-                else:
-                    # The state that sound M steps leave in the kernel serves the next start too.
-                    self.passes.kernel.reset()
-            log_likelihoods.append(self.log_likelihood)
-            statuses.append(status)
-        return log_likelihoods, statuses
+        with nogil:
+            status = self.run_one(&estimate[0], max_steps, tol, target)
+        return status
 
-    cdef int run_one(self, double *estimate, int max_steps, double tol, bint ahead, double target,
-                     double max_lag) except -1 nogil:
+    cdef int run_one(self, double *estimate, int max_steps, double tol,
+                     double target) except -1 nogil:
         """The start need not keep the family's constraints, since the first step does not count.
+
+        A climb that degenerates leaves its last sound estimate, if it has had one.
 
         The acceleration is SQUAREM (Varadhan and Roland 2008): extrapolate from two steps, step
         back into the family, and keep the result if the likelihood did not fall.
@@ -136,12 +123,13 @@ cdef class Climb:
         cdef double log_likelihood = -INFINITY, last_cycle = -INFINITY, most_length = 4, length = 1
         cdef double found, gain, rounding, first, second, speed, curve
         cdef int status = VALID, in_a_row = 0, halvings = 0
-        cdef bint jumped = False, is_next = False  # Whether `here` is the step after `best`.
+        cdef bint jumped = False
         cdef Py_ssize_t i
+        self.log_likelihood = -INFINITY
         if self.step(here, estimate, True) == -INFINITY:
             return DEGENERATE
         while status == VALID and (max_steps > 0 or log_likelihood == -INFINITY):
-            found = self.step(after, here, ahead or max_steps > 1)
+            found = self.step(after, here, max_steps > 1)
             max_steps -= 1
             gain = found - log_likelihood
             rounding = RELATIVE_ROUNDING * (1 + fabs(log_likelihood))
@@ -151,7 +139,8 @@ cdef class Climb:
                 most_length = max(2, length / 4)
                 continue
             if found == -INFINITY:
-                return DEGENERATE
+                status = DEGENERATE
+                break
             if gain < 0:
                 if gain > -tol - rounding or halvings == MOST_HALVINGS:
                     status = CONVERGED
@@ -159,7 +148,6 @@ cdef class Climb:
                     here[i] = (here[i] + best[i]) / 2
                 in_a_row = 0
                 halvings += 1
-                is_next = False
                 continue
             if jumped and length == most_length:
                 most_length *= 4
@@ -168,7 +156,6 @@ cdef class Climb:
             jumped = False
             halvings = 0
             in_a_row += 1
-            is_next = True
             if in_a_row < 2 or max_steps <= 0:
                 continue
 
@@ -182,7 +169,7 @@ cdef class Climb:
                 status = CONVERGED
                 break
             gain = log_likelihood - last_cycle if last_cycle > -INFINITY else 3 * gain
-            if target - log_likelihood > max_lag * gain:
+            if target - log_likelihood > MAX_LAG * gain:
                 break
             last_cycle = log_likelihood
             in_a_row = 0
@@ -198,6 +185,7 @@ cdef class Climb:
                 here, unjumped = unjumped, here
             else:
                 most_length = max(2, length / 4)
-        memcpy(estimate, here if ahead and is_next else best, self.length * sizeof(double))
+        if log_likelihood > -INFINITY:
+            memcpy(estimate, best, self.length * sizeof(double))
         self.log_likelihood = log_likelihood
         return status

@@ -68,6 +68,7 @@ cdef class FactorAnalysers(Kernel):
     cdef const double[::1] floor
     cdef Py_ssize_t d, q
     cdef bint ridge, has_holes
+    cdef double few_rows      # A flat component is spurious if it has fewer rows than this.
     cdef Analyser *analysers  # One for each component, and a spare one for the M step.
     cdef double *log_floor
     cdef double *origin       # d zeros
@@ -85,12 +86,14 @@ cdef class FactorAnalysers(Kernel):
     cdef double *covariances  # (TILE, q, q): of g, in the rows that lack cells
     cdef double *corrections  # (TILE): what the log density of a completed row lacks
 
-    def __cinit__(self, Py_ssize_t k, Py_ssize_t q, const double[::1] floor, bint ridge):
+    def __cinit__(self, Py_ssize_t k, Py_ssize_t q, const double[::1] floor, bint ridge,
+                  double few_rows):
         cdef Py_ssize_t d = floor.shape[0], c, j
         cdef Analyser *own
         if not 0 < q <= d:
             raise ValueError(f"{d} columns cannot have {q} factors")
         self.d, self.q, self.floor, self.ridge, self.negligible = d, q, floor, ridge, 1e-30
+        self.few_rows = few_rows
         self.n_columns, self.width, self.n_directions = d, 2 * d + d * q, 2 * d
         self.n_sums = 1 + 2 * d + q + d * q + q * q
         self.n_scores = self.width - q * (q - 1) // 2
@@ -165,6 +168,39 @@ cdef class FactorAnalysers(Kernel):
         for a in range(q):
             own.intercept[a] = -inner(own.regression + a * d, own.mean, d)
         own.constant = -(d * log(2 * M_PI) + log_det + blur) / 2
+
+    cdef bint is_spurious(self, const double *rows) noexcept nogil:
+        """Whether a component of few rows has a covariance Sigma that does not exceed T.
+
+        T is the floor plus a small share of the pooled psi. With D = psi - T, the matrix
+        L L^T + D is positive definite if and only if I + L^T D^-1 L has as many negative
+        eigenvalues as D has, by Haynsworth's formula for the inertia.
+        """
+        cdef Py_ssize_t d = self.d, q = self.q, n_negative, c, j, a, b
+        cdef double *least = self.residuals
+        cdef const double *loadings
+        cdef double total = 0, excess
+        for c in range(self.k):
+            total += rows[c]
+        for j in range(d):
+            least[j] = self.floor[j]
+            for c in range(self.k):
+                least[j] += FLAT * rows[c] / total * self.analysers[c].uniqueness[j]
+        for c in range(self.k):
+            if rows[c] >= self.few_rows:
+                continue
+            set_identity(self.small, q)
+            n_negative = 0
+            for j in range(d):
+                loadings = self.analysers[c].mean + 2 * d + j * q
+                excess = self.analysers[c].uniqueness[j] - least[j]
+                n_negative += excess < 0
+                for a in range(q):
+                    for b in range(q):
+                        self.small[a * q + b] += loadings[a] * loadings[b] / excess
+            if negative_eigenvalues(self.small, q) < n_negative:
+                return True
+        return False
 
     # Missing cells.
 
@@ -243,6 +279,15 @@ cdef class FactorAnalysers(Kernel):
         self.find_holes(x)
         for c in range(self.k):
             self.component_density(out + c * STRIDE, x, c, bias[c])
+
+    cdef Py_ssize_t near_densities(self, double *out, const double *x, const double *bias,
+                                   const double *least, Py_ssize_t *listed,
+                                   Py_ssize_t count) noexcept nogil:
+        cdef Py_ssize_t c
+        self.find_holes(x)
+        for c in listed[:count]:
+            self.component_density(out + c * STRIDE, x, c, bias[c])
+        return count
 
     cdef inline void component_density(self, double *out, const double *x, Py_ssize_t c,
                                        double bias) noexcept nogil:

@@ -129,12 +129,24 @@ cdef class Ratios(Linear):
 
 @cython.final
 cdef class Supplied(Linear):
-    """Python functions give eta from theta, and theta from the sums."""
+    """Python functions give eta from theta, and theta from the sums.
+
+    One of several components is spurious if it has under `least_rows`.
+    """
 
     cdef object natural, estimate
+    cdef double least_rows
 
-    def __init__(self, k, n_columns, n_scores, natural, estimate):
+    def __init__(self, k, n_columns, n_scores, natural, estimate, least_rows):
         self.width, self.natural, self.estimate = n_scores, natural, estimate
+        self.least_rows = least_rows
+
+    cdef bint is_spurious(self, const double *rows) noexcept nogil:
+        cdef Py_ssize_t c
+        for c in range(self.k):
+            if self.k > 1 and rows[c] < self.least_rows:
+                return True
+        return False
 
     cdef object view(self, const double *start, Py_ssize_t width, Py_ssize_t ld):
         flat = np.asarray(<double[:(self.k - 1) * ld + width]><double *>start)

@@ -2,6 +2,12 @@
 
 cdef Py_ssize_t MOST_KEPT = 2 ** 17  # doubles: a second-level cache
 
+# Work is counted in multiply-adds, of which a core does some ten to twenty in a nanosecond. Beside
+# those in its sums, a row costs about this many in each component and once more in all.
+cdef double ROW_COST = 24
+# To prepare a component and to take its M step costs about as much as this many of its rows.
+cdef double ROWS_PER_M_STEP = 128
+
 
 @cython.final
 cdef class Passes:
@@ -10,14 +16,19 @@ cdef class Passes:
     With `noise`, a last component has no parameters, and its log density is X's last column.
     Sums are over the rows with their repeats. Where responsibilities are `given`, (n, size), they
     stand for those of the mixture. A responsibility below the `negligible` share of its weight is
-    left out of the sums, where the kernel has no higher bound of its own.
+    left out of the sums, where the kernel has no higher bound of its own. With `near`, which has
+    a flag for each tile and component, the mixture of a tile is cut down to those components.
     """
 
     cdef Kernel kernel
     cdef const double[:, ::1] X
     cdef const double[::1] repeats
     cdef const double[:, ::1] given
+    cdef const unsigned char[:, ::1] near
     cdef bint is_given
+    cdef bint is_unweighted
+    cdef bint is_hard     # Whether each row goes wholly to its most probable component.
+    cdef double work      # The multiply-adds so far.
     cdef Py_ssize_t n     # the rows of X that are in use
     cdef Py_ssize_t size  # the components, with the noise
     cdef Py_ssize_t n_reached
@@ -26,6 +37,7 @@ cdef class Passes:
     cdef double *least        # the logarithm of each one's least responsibility that counts
     cdef double *weights
     cdef double *log_weights
+    cdef double *rows_held
     cdef double *lanes
     cdef double *x        # the tile: a row for each column
     cdef double *tiles    # all of them, if they are kept
@@ -38,13 +50,15 @@ cdef class Passes:
 
     def __cinit__(self, Kernel kernel not None, const double[:, ::1] X not None,
                   const double[::1] repeats, bint noise, const double[:, ::1] given=None,
-                  double negligible=0):
+                  double negligible=0, const unsigned char[:, ::1] near=None):
         if X.shape[1] != kernel.n_columns + noise:
             raise ValueError(f"the kernel reads {kernel.n_columns} columns, not {X.shape[1]}")
-        self.kernel, self.X, self.repeats, self.given = kernel, X, repeats, given
+        if near is not None and (near.shape[0] * TILE < X.shape[0] or near.shape[1] != kernel.k):
+            raise ValueError("near needs a row for each tile, and a column for each component")
+        self.kernel, self.X, self.repeats, self.given, self.near = kernel, X, repeats, given, near
         self.size, self.n, self.is_given = kernel.k + noise, X.shape[0], given is not None
         self.log_negligible = log(max(negligible, kernel.negligible))
-        self.x = kernel.zeros((X.shape[1] + self.size + 5) * STRIDE + (4 + LANES) * self.size)
+        self.x = kernel.zeros((X.shape[1] + self.size + 5) * STRIDE + (5 + LANES) * self.size)
         self.r = self.x + X.shape[1] * STRIDE
         self.inverse = self.r + self.size * STRIDE
         self.log_density, self.weight = self.inverse + STRIDE, self.inverse + 2 * STRIDE
@@ -53,7 +67,8 @@ cdef class Passes:
         self.weights = self.lanes + LANES * self.size
         self.log_weights = self.weights + self.size
         self.least = self.log_weights + self.size
-        self.reached = <Py_ssize_t *>(self.least + self.size)
+        self.rows_held = self.least + self.size
+        self.reached = <Py_ssize_t *>(self.rows_held + self.size)
 
     cdef int prepare(self, const double *roots, const double *theta) except -1 nogil:
         cdef Py_ssize_t c
@@ -64,6 +79,7 @@ cdef class Passes:
             self.weights[c] = roots[c] * roots[c] / total
             self.log_weights[c] = max(log(self.weights[c]), 1e50 * LOG_ZERO)
             self.least[c] = max(self.log_weights[c] + self.log_negligible, LEAST_EXPONENT)
+        self.work += ROWS_PER_M_STEP * self.kernel.k * (ROW_COST + self.kernel.n_sums)
         return self.kernel.prepare(theta, self.kernel.width)
 
     def status(self, const double[::1] roots, const double[:, ::1] theta):
@@ -72,6 +88,19 @@ cdef class Passes:
         if (roots.shape[0], theta.shape[0], theta.shape[1]) != shape:
             raise ValueError(f"the weights, components and parameters must number {shape}")
         return Status(self.prepare(&roots[0], &theta[0, 0]))
+
+    cdef bint has_spurious(self, double n, double least_rows) noexcept nogil:
+        """Whether a component of the prepared mixture holds too few of n rows to be believed."""
+        cdef Py_ssize_t c
+        for c in range(self.kernel.k):
+            self.rows_held[c] = n * self.weights[c]
+            if self.rows_held[c] < least_rows:
+                return True
+        return self.kernel.is_spurious(self.rows_held)
+
+    def is_degenerate(self, roots, theta, double n, double least_rows):
+        """Whether a component has collapsed, or is spurious among n rows."""
+        return self.status(roots, theta) != VALID or self.has_spurious(n, least_rows)
 
     cdef void transpose(self, double *x, Py_ssize_t start) noexcept nogil:
         """The lanes past the last row repeat it. They get no weight."""
@@ -93,20 +122,24 @@ cdef class Passes:
     cdef double load(self, Py_ssize_t start) noexcept nogil:
         """Evaluate the tile at row `start`. Returns its sum of log densities."""
         cdef Py_ssize_t count = min(<Py_ssize_t>TILE, self.n - start), m = self.X.shape[1]
-        cdef Py_ssize_t k = self.kernel.k, listed, t
+        cdef Py_ssize_t k = self.kernel.k, listed = 0, c, t
         cdef double total = 0
         if self.tiles == NULL:
             self.transpose(self.x, start)
         else:
             self.x = self.tiles + start // TILE * m * STRIDE
-        if self.repeats is None:
+        if self.repeats is None or self.is_unweighted:
             fill(self.weight, 1)
         else:
             memcpy(self.weight, &self.repeats[start], count * sizeof(double))
         if count < TILE:
             memset(self.weight + count, 0, (TILE - count) * sizeof(double))
+        for c in range(k):
+            if self.near is None or self.near[start // TILE, c]:
+                self.reached[listed] = c
+                listed += 1
         listed = self.kernel.near_densities(self.r, self.x, self.log_weights, self.least,
-                                            self.reached)
+                                            self.reached, listed)
         if self.size > k:
             self.reached[listed] = k
             listed += 1
@@ -114,8 +147,12 @@ cdef class Passes:
                 self.r[k * STRIDE + t] = self.log_weights[k] + self.x[(m - 1) * STRIDE + t]
         self.n_reached = loops.sparse_softmax(self.r, self.log_density, self.inverse, listed,
                                               self.least, self.reached)
+        self.work += TILE * (ROW_COST + k / 4.0
+                             + (listed + self.n_reached) * (ROW_COST + self.kernel.n_sums) / 2)
         if self.is_given:
             self.load_given(start, count)
+        elif self.is_hard:
+            self.harden()
         loops.dots(&total, 1, self.weight, 1, self.log_density, 1, NULL)
         return total
 
@@ -129,6 +166,15 @@ cdef class Passes:
             self.reached[self.n_reached] = c
             self.n_reached += loops.share(self.r + c * STRIDE, self.r + c * STRIDE, self.inverse,
                                           self.inverse, exp(self.least[c])) != 0
+
+    cdef void harden(self) noexcept nogil:
+        cdef Py_ssize_t c, t
+        cdef double *row
+        for c in self.reached[:self.n_reached]:
+            row = self.r + c * STRIDE
+            for t in range(TILE):
+                row[t] = 1.0 if row[t] >= 1 else 0.0  # The softmax leaves the largest at 1.
+        fill(self.inverse, 1)
 
     cdef void neglect_nothing(self) noexcept nogil:
         """Until the next `prepare`."""
@@ -145,6 +191,15 @@ cdef class Passes:
                 i += 1
             else:
                 fill(self.r + c * STRIDE, 0)
+
+    cdef void label(self, Py_ssize_t *labels, Py_ssize_t count) noexcept nogil:
+        """The most probable component of the tile's first rows, before `normalise`."""
+        cdef Py_ssize_t i, c, t
+        for i in range(self.n_reached - 1, -1, -1):
+            c = self.reached[i]
+            for t in range(count):
+                if self.r[c * STRIDE + t] >= 1:  # The softmax leaves the largest at 1.
+                    labels[t] = c
 
     cdef double log_likelihood(self) noexcept nogil:
         cdef Py_ssize_t start = 0
@@ -173,6 +228,14 @@ cdef class Passes:
         self.kernel.collect(sums, self.kernel.n_sums)
         return total
 
+    def total(self, roots, theta):
+        """The log-likelihood, or NaN if the parameters give no density."""
+        cdef double total = NAN
+        if self.status(roots, theta) != INVALID:
+            with nogil:
+                total = self.log_likelihood()
+        return total
+
     def sums(self, roots, theta):
         """The E step: the log-likelihood, and each component's mass and statistics."""
         results = [np.nan, np.zeros(self.size), np.zeros((self.kernel.k, self.kernel.n_sums))]
@@ -188,7 +251,7 @@ cdef class Passes:
     def evaluate(self, roots, theta, double[::1] log_density=None, double[::1] certainty=None,
                  double[:, ::1] responsibilities=None, Py_ssize_t[::1] labels=None):
         """Fill the outputs that are given. A row's `certainty` is its largest responsibility."""
-        cdef Py_ssize_t start = 0, count, t, c, i
+        cdef Py_ssize_t start = 0, count
         if self.status(roots, theta) == INVALID:
             raise ValueError("these parameters give no density")
         with nogil:
@@ -201,16 +264,43 @@ cdef class Passes:
                 if certainty is not None:
                     memcpy(&certainty[start], self.inverse, count * sizeof(double))
                 if labels is not None:
-                    for i in range(self.n_reached - 1, -1, -1):
-                        c = self.reached[i]
-                        for t in range(count):
-                            if self.r[c * STRIDE + t] >= 1:  # as softmax leaves the largest
-                                labels[start + t] = c
+                    self.label(&labels[start], count)
                 if responsibilities is not None:
                     self.normalise()
                     loops.transpose(&responsibilities[start, 0], self.size, self.r, STRIDE,
                                     self.size, count)
                 start += TILE
+
+    def neighbours(self, roots, theta, double least, Py_ssize_t[::1] keys,
+                   unsigned char[:, ::1] flags):
+        """Flag each row's two most probable components, and any other within a factor `least`.
+
+        A row's key is k times the first of them plus the second. Returns the log-likelihood.
+        """
+        cdef Py_ssize_t k = self.kernel.k, start = 0, count, first, second, t, c
+        cdef double total = 0, highest, next_highest, share
+        if self.status(roots, theta) == INVALID:
+            raise ValueError("these parameters give no density")
+        with nogil:
+            while start < self.n:
+                total += self.load(start)
+                for t in range(min(<Py_ssize_t>TILE, self.n - start)):
+                    first = second = 0
+                    highest = next_highest = 0
+                    for c in self.reached[:self.n_reached]:
+                        share = self.r[c * STRIDE + t]
+                        if c == k or share == 0:
+                            continue
+                        flags[start + t, c] = share > least
+                        if share > highest:
+                            second, next_highest = first if highest else c, highest
+                            first, highest = c, share
+                        elif share > next_highest:
+                            second, next_highest = c, share
+                    flags[start + t, first] = flags[start + t, second] = True
+                    keys[start + t] = first * k + second
+                start += TILE
+        return total
 
     def score_sums(self, roots, theta, const double[:, ::1] directions,
                    const Py_ssize_t[:, ::1] places=None):

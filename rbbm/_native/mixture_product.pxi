@@ -42,6 +42,13 @@ cdef class Product(Kernel):
             status = max(status, (<Kernel>part.kernel).prepare(theta + part.theta, ld))
         return status
 
+    cdef bint is_spurious(self, const double *rows) noexcept nogil:
+        cdef Part part
+        for part in self.parts[:self.n_parts]:
+            if (<Kernel>part.kernel).is_spurious(rows):
+                return True
+        return False
+
     cdef void log_density(self, double *out, const double *x, const double *bias) noexcept nogil:
         cdef Py_ssize_t i
         cdef Part part

@@ -84,6 +84,7 @@ cdef class Target:
         return result
 
 
+include "random.pxi"
 include "sampling_tape.pxi"
 include "sampling_variates.pxi"
 include "sampling_mixture.pxi"

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtri, rel_entr
 
+from rbbm._native.columns import LEAST_TIE, spikes
 from rbbm._text import visible
 from rbbm.annealing.complexity import MAX_GROUP_PARAMETERS
 from rbbm.annealing.data import SearchData
@@ -15,7 +16,6 @@ from rbbm.annealing.search import Search
 from rbbm.annealing.shapes import Shapes, shapes_of
 from rbbm.diagnostics import Diagnostic, Kind, Message
 from rbbm.kernels.checks import Array, Spheres
-from rbbm.kernels.ties import LEAST_TIE, spikes
 
 _ISOLATED = 1.5  # A kernel can sit alone on a value that is this many σ from any other.
 _RESOLVED = 0.5  # The kernels do not see the ties of a column that spreads fewer σ than this.

@@ -103,7 +103,7 @@ def fit(
     from rbbm.clustering.fitting import fit_groups
     from rbbm.clustering.stability import stability as stability_of
     from rbbm.estimators.saved import Options
-    from rbbm.fitting import Settings, encode_for, fit_mixture
+    from rbbm.fitting import Settings, encode_for, fit_with_strays
 
     sheet, shown = read_sheet(file, form), options.shows_progress(progress)
     roles = options.given(trials=trials, failures=failures, exposure=exposure, stderr=stderr)
@@ -133,8 +133,7 @@ def fit(
                 clustering, encoded = fit_groups(dataset, settings, groups, step)
                 fitted = clustering.fit
             else:
-                encoded = encode_for(dataset, settings)
-                fitted = fit_mixture(encoded, settings, step)
+                fitted, encoded = fit_with_strays(encode_for(dataset, settings), settings, step)
         terms.warn_of((clustering or fitted).diagnostics)
     with progress_bar(shown and (summary or stability), "Resampling") as step:
         if summary:

@@ -16,7 +16,6 @@ from rbbm.clustering.clouds import Clouds
 from rbbm.clustering.merging import groups_of
 from rbbm.clustering.points import drawn_rows, jittered, points_of
 from rbbm.data.dataset import prepare
-from rbbm.data.table import table_of
 from rbbm.families.gaussian import Gaussian
 from rbbm.families.units import Units, units_of
 from rbbm.fitting import Settings, encode_for, fit_mixture
@@ -135,7 +134,9 @@ def _noise_columns(x: Array) -> list[int]:
 
 def _derived(x: Array) -> dict[int, Callable[[Array], Array]]:
     """For each column that is linear in earlier ones, the function from rows to its residuals."""
-    units = Units(**units_of(table_of(x), np.ones(len(x)), standardize=True, correlated=True))
+    units = Units(
+        **units_of(x, range(x.shape[1]), np.ones(len(x)), standardize=True, correlated=True)
+    )
 
     def residuals(j: int, rows: Array) -> Array:
         offsets = rows - units.centre

@@ -26,7 +26,7 @@ from rbbm.diagnostics import Diagnostic, InputError, Kind, error
 from rbbm.families import optional
 from rbbm.families.factors import FactorAnalysers
 from rbbm.families.gaussian import Elliptical, Gaussian
-from rbbm.fitting import Settings, encode_for, fit_mixture
+from rbbm.fitting import Settings, encode_for, fit_with_strays
 from rbbm.kernels.blas import serial_blas
 from rbbm.kernels.checks import Array, check_count
 from rbbm.mixture.encoding import Encoded
@@ -72,16 +72,16 @@ def _checked_sizes(settings: Settings, n_clusters: int | None) -> list[Diagnosti
 
 def _with_enough_components(
     encoded: Encoded, settings: Settings, n_clusters: int | None, report: Report
-) -> tuple[MixtureFit, Settings]:
-    """The fit, and the settings that gave it."""
+) -> tuple[MixtureFit, Encoded, Settings]:
+    """The fit, the rows as its family encodes them, and the settings that gave it."""
     if n_clusters and not isinstance(settings.model_family, Elliptical):
         # In these families each component is a group.
         settings = settings._replace(n_components=settings.n_components or n_clusters)
-    fit = fit_mixture(encoded, settings, report)
+    fit, rows = fit_with_strays(encoded, settings, report)
     if n_clusters and fit.k < n_clusters:
         settings = settings._replace(n_components=n_clusters)
-        fit = fit_mixture(encoded, settings, report)
-    return fit, settings
+        fit, rows = fit_with_strays(encoded, settings, report)
+    return fit, rows, settings
 
 
 def _without_noise(encoded: Encoded, settings: Settings, screening: Screening) -> Encoded:
@@ -110,10 +110,10 @@ def fit_groups(
     if screening.has_isolated_rows:
         tried = settings._replace(family=Gaussian(noise=True))
     encoded = encode_for(dataset, tried, screening.columns)
-    fit, used = _with_enough_components(encoded, tried, n_clusters, report)
+    fit, encoded, used = _with_enough_components(encoded, tried, n_clusters, report)
     if screening.has_isolated_rows and not 0.5 / dataset.n_rows <= fit.noise_weight <= _MOST_NOISE:
         encoded = _without_noise(encoded, settings, screening)
-        fit, used = _with_enough_components(encoded, settings, n_clusters, report)
+        fit, encoded, used = _with_enough_components(encoded, settings, n_clusters, report)
 
     values = fit.predictor.values(rows.table) if encoded.values is None else encoded.values
     groups, labels = group(fit, dataset, rows, values, settings, n_clusters)

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rbbm._native.columns import spikes
 from rbbm.families.gaussian import Elliptical
 from rbbm.kernels.checks import Array
-from rbbm.kernels.ties import spikes
 from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.likelihood import per_row
-from rbbm.mixture.moves import systematic_sample
 from rbbm.mixture.sample import Sample
+from rbbm.mixture.subsample import systematic_sample
 
 # With more points, a valley that is too shallow to matter would be significant.
 _MOST_POINTS = 20_000
@@ -39,8 +39,21 @@ def drawn_rows(
     return rows
 
 
+def _even_offsets(column: Array, rng: np.random.Generator) -> Array:
+    """Equal cells get evenly spaced numbers between −1/2 and 1/2, in a random order.
+
+    Independent numbers would add lumps of their own, on which a close decision could turn.
+    """
+    order = np.lexsort([rng.random(len(column)), column])
+    _, firsts, counts = np.unique(column[order], return_index=True, return_counts=True)
+    ranks = np.arange(len(column)) - np.repeat(firsts, counts)
+    offsets = np.empty(len(column))
+    offsets[order] = (ranks + 0.5) / np.repeat(counts, counts) - 0.5
+    return offsets
+
+
 def jittered(column: Array, step: float, rng: np.random.Generator) -> Array:
-    """Each cell anywhere in the step that it was rounded to, so that the steps show no valleys.
+    """The cells spread over the steps that they were rounded to, so that the steps show no valleys.
 
     A far commoner value at an end is a limit of detection, and its cells are spread beyond it.
     """
@@ -48,7 +61,7 @@ def jittered(column: Array, step: float, rng: np.random.Generator) -> Array:
     if len(levels) > 1:
         # The family caps its step by the column's spread, which is too little for a 0/1 column.
         step = max(step, np.diff(levels).min())
-    moved = column + step * (rng.random(len(column)) - 0.5)
+    moved = column + step * _even_offsets(column, rng)
     if len(levels) <= 2:
         return moved
     is_spike = spikes(counts.astype(float))

@@ -21,6 +21,7 @@ from rbbm.clustering.hierarchy import Labels
 from rbbm.data.dataset import Dataset
 from rbbm.fitting import Settings
 from rbbm.kernels.checks import Array
+from rbbm.kernels.threads import in_order
 from rbbm.kernels.weights import Weights
 
 # A bootstrap sample holds this share of the distinct rows.
@@ -57,12 +58,17 @@ def stability(
     dataset.meaning.require_n("resampling")
     given = dataset.weights
     weights = given.checked(len(labels))
-    indices = []
-    for done in range(n_resamples):
-        resample = replace(dataset, weights=thinned(weights, given.is_survey, rng))
+
+    def recurrence(of_resample: Weights) -> Array:
+        resample = replace(dataset, weights=of_resample, n_threads=1)
         clustering, _ = fit_groups(resample, settings, n_clusters)
-        indices.append(best_jaccard(labels, n_groups, clustering.labels, weights))
-        report(f"{done + 1} of {n_resamples}")
+        return best_jaccard(labels, n_groups, clustering.labels, weights)
+
+    resamples = (thinned(weights, given.is_survey, rng) for _ in range(n_resamples))
+    indices = []
+    for found in in_order(recurrence, resamples, dataset.n_threads):
+        indices.append(found)
+        report(f"{len(indices)} of {n_resamples}")
     return np.asarray(np.mean(indices, axis=0))
 
 

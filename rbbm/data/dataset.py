@@ -41,7 +41,7 @@ class RowLimit(NamedTuple):
 
 
 # A search takes about a dozen times the memory of its rows.
-HELD = RowLimit(2**14, 2**17, 2**23)  # Up to this many rows are held in memory.
+HELD = RowLimit(2**14, 2**19, 2**23)  # Up to this many rows are held in memory.
 SAMPLED = RowLimit(2**13, 2**14, 2**20)  # Of more, a sample of this size is searched.
 
 

@@ -5,13 +5,38 @@ from numpy.typing import NDArray
 
 from rbbm.kernels.checks import Array
 
+# With up to this many cells, NumPy's calls take longer than its sorting does.
+_FEW_CELLS = 2**12
+
 
 def distinct_rows(values: Array, weights: Array) -> tuple[NDArray[np.intp], Array]:
     """The index of one of each kind of row, in lexicographic order, and the kinds' weights.
 
     The ``weights`` may have several columns, each of which is summed.
     """
-    # One integer for each row sorts many times faster than rows do.
+    if values.size and not float(values[0, 0]).is_integer():
+        # A first column of measurements often has no ties, and then settles the order by itself.
+        order = values[:, 0].argsort()
+        first = values[:, 0].take(order)
+        if (first[1:] > first[:-1]).all():
+            return order, weights.take(order, axis=0)
+    if 0 < values.size <= _FEW_CELLS:
+        return _of_few_cells(values, weights)
+    return _by_integer_keys(values, weights)
+
+
+def _of_few_cells(values: Array, weights: Array) -> tuple[NDArray[np.intp], Array]:
+    order = np.lexsort(values.T[::-1])
+    rows = values.take(order, axis=0)
+    rows = np.where(np.isnan(rows), np.inf, rows)  # A missing cell equals another.
+    is_first = np.ones(len(rows), bool)
+    is_first[1:] = (rows[1:] != rows[:-1]).any(axis=1)
+    firsts = is_first.nonzero()[0]
+    return order[firsts], np.add.reduceat(weights[order], firsts)
+
+
+def _by_integer_keys(values: Array, weights: Array) -> tuple[NDArray[np.intp], Array]:
+    """One integer for each row sorts many times faster than rows do."""
     keys, size, n = np.zeros(len(values), np.int64), 1, len(values)
     for column in values.T:
         if 0 <= column.min() <= column.max() < 2**31 and (column == np.floor(column)).all():

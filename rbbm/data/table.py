@@ -97,6 +97,8 @@ class Table:
             self.fail(row, column, reason.format(values[row, column]))
 
     def refuse_empty(self, seen: Flags) -> None:
+        if seen.size and seen.all():
+            return
         for column in np.flatnonzero(~seen.any(axis=0)):
             raise error(
                 "column {column!r} is empty: no row has any data in it", column=self.names[column]
@@ -115,17 +117,21 @@ class Table:
         """The cells as an (n, d) array, with NaN for those that are missing."""
         numbers = np.empty((len(self), len(self.columns)))
         for j, column in enumerate(self.columns):
-            self.refuse_unusable(j)
-            for row, cell in enumerate(column) if column.dtype == object else ():
-                if isinstance(cell, str):
-                    self.fail(row, j, f"{cell!r} is text, and this family needs numbers")
-                if isinstance(cell, date | time | timedelta | np.datetime64 | np.timedelta64):
-                    self.fail(row, j, f"{cell} is a date or a time, and this family needs numbers")
+            if column.dtype == object:
+                self._refuse_other_objects(j)
             try:
                 numbers[:, j] = column
             except (TypeError, ValueError) as fault:
                 raise type(fault)(f"column {self.names[j]!r} must hold numbers: {fault}") from None
         return numbers
+
+    def _refuse_other_objects(self, j: int) -> None:
+        self.refuse_unusable(j)
+        for row, cell in enumerate(self.columns[j]):
+            if isinstance(cell, str):
+                self.fail(row, j, f"{cell!r} is text, and this family needs numbers")
+            if isinstance(cell, date | time | timedelta | np.datetime64 | np.timedelta64):
+                self.fail(row, j, f"{cell} is a date or a time, and this family needs numbers")
 
     def finite_numbers(self) -> Array:
         self.refuse(np.isinf(numbers := self.numbers()), numbers, "{} is not a finite number")

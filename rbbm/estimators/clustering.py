@@ -145,7 +145,9 @@ class MixtureClustering(ClusterMixin, Estimator):  # type: ignore[misc]
         groups, labels = group(
             fit, dataset, rows, predictor.values(rows.table), settings, n_clusters
         )
-        model = cls(n_clusters, **mixture.get_params(deep=False))
+        arguments = mixture.get_params(deep=False)
+        del arguments["init"]
+        model = cls(n_clusters, **arguments)
         model._hold(Clustering(groups, labels, fit, settings, fit.diagnostics))
         model.mixture_ = mixture
         return model

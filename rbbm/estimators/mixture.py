@@ -9,19 +9,20 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import DensityMixin
 
 from rbbm._estimator import all_or_nothing, require_fit
-from rbbm._progress import progress_bar
+from rbbm._progress import Report, progress_bar, silent
 from rbbm._random import RandomState, generator
 from rbbm.data.output import as_given, filled
 from rbbm.diagnostics import warn_of
 from rbbm.estimators import saved, storage
 from rbbm.estimators.base import WITH_DESIGN, Beside, Estimator
 from rbbm.families.names import FamilyLike
-from rbbm.fitting import Settings, Size, encode_for, fit_mixture
+from rbbm.fitting import Settings, Size, encode_for, fit_from, fit_with_strays
 from rbbm.kernels.checks import Array, check_count
 from rbbm.kernels.weights import Weights
 from rbbm.mixture import posterior
 from rbbm.mixture.prediction import Predictor
 from rbbm.mixture.result import MixtureFit
+from rbbm.selection import initialised
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,8 +31,8 @@ if TYPE_CHECKING:
 class Mixture(DensityMixin, Estimator):  # type: ignore[misc]
     """A finite mixture p(x) = Σ_k π_k f(x | θ_k), of a size and a form that it can choose itself.
 
-    The fit is the most likely one that is not degenerate, as far as a search can tell. That grows
-    each size from the one before, and has nothing to tune. It is a function of the data.
+    The fit is the most likely one that is not degenerate, as far as a search can tell. The search
+    has nothing to tune, and the fit is a function of the data.
 
     X is an array or a frame, in which NaN, None or a mask marks a missing cell. A frame's columns
     are matched by name. Every method takes ``trials``, ``exposure`` or ``stderr``, where the
@@ -42,7 +43,7 @@ class Mixture(DensityMixin, Estimator):  # type: ignore[misc]
     Repeats that are fractions give the maximum of a named model, but no number of rows, and so no
     choice of a model and no standard errors.
 
-    X may also be a memory map, or a Dask array or frame. Past about 130,000 distinct rows it is
+    X may also be a memory map, or a Dask array or frame. Past about 500,000 distinct rows it is
     read in blocks: the search is then of a sample, and the fit and its numbers are of all the rows.
 
     Parameters
@@ -60,6 +61,9 @@ class Mixture(DensityMixin, Estimator):  # type: ignore[misc]
         The most to try. By default the search goes on for as long as the criterion gains, to 100,
         or to 8 for the last three criteria.
         "any" is refused if it needs more, by default than 1,000.
+    init : labels, a fitted Mixture or None
+        A start of your own, from which the fit makes one climb and no search. The components keep
+        its order, which for labels is the rising one. A missing label, or −1, places no row.
     random_state : int, Generator, RandomState or None
         For ``sample``, and for the bootstrap of ``summary``.
     n_threads : int or None
@@ -118,6 +122,7 @@ class Mixture(DensityMixin, Estimator):  # type: ignore[misc]
         *,
         criterion: str = "auto",
         max_components: int | None = None,
+        init: "ArrayLike | Mixture | None" = None,
         random_state: RandomState = None,
         n_threads: int | None = None,
         progress: bool = False,
@@ -126,6 +131,7 @@ class Mixture(DensityMixin, Estimator):  # type: ignore[misc]
         self.n_components = n_components
         self.criterion = criterion
         self.max_components = max_components
+        self.init = init
         self.random_state = random_state
         self.n_threads = n_threads
         self.progress = progress
@@ -147,12 +153,37 @@ class Mixture(DensityMixin, Estimator):  # type: ignore[misc]
         ``y`` is ignored, by scikit-learn's convention. ``MixtureClassifier`` uses known labels.
         """
         known = {"trials": trials, "exposure": exposure, "stderr": stderr}
-        weights = Weights.given(sample_weight, survey_weight)
-        encoded = encode_for(self._training_data(X, y, weights, known), self._settings)
         with progress_bar(self.progress, "Fitting") as report:
-            self._hold(fit_mixture(encoded, self._settings, report))
+            self._hold(self._fitted(X, y, sample_weight, survey_weight, report, **known))
         warn_of(self.diagnostics_)
         return self
+
+    def _fitted(
+        self,
+        X: ArrayLike,
+        y: object,
+        sample_weight: ArrayLike | None = None,
+        survey_weight: ArrayLike | None = None,
+        report: Report = silent,
+        **known: Beside,
+    ) -> MixtureFit:
+        """The result of a fit, which neither changes the estimator nor warns."""
+        weights, settings = Weights.given(sample_weight, survey_weight), self._settings
+        encoded = encode_for(self._training_data(X, y, weights, known), settings)
+        if self.init is None:
+            return fit_with_strays(encoded, settings, report)[0]
+        if isinstance(self.init, Mixture):
+            start = initialised.from_mixture(encoded, self.init._predictor)
+        else:
+            start = initialised.from_labels(encoded, self.init)
+        return fit_from(encoded, settings, start)
+
+    def __sklearn_clone__(self) -> Self:
+        """scikit-learn would clone a mixture in ``init`` too, and so lose its fit."""
+        cloned: Self = super().__sklearn_clone__()
+        if isinstance(self.init, Mixture):
+            cloned.init = self.init
+        return cloned
 
     def _hold(self, fit: MixtureFit) -> Self:
         self._result, self.family_, self.n_components_ = fit, fit.family, fit.k

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -140,8 +141,14 @@ class Family(ABC):
 
     def n_parameters(self, k: int) -> int:
         """Of a mixture of k components, with its k − 1 free weights."""
+        common, own = self._n_coordinates
+        return common + k * own + k - 1
+
+    @cached_property
+    def _n_coordinates(self) -> tuple[int, int]:
+        """Those that the components have in common, and those that each has to itself."""
         common = int(np.count_nonzero(self.shared))
-        return common + k * (len(self.shared) - common) + k - 1
+        return common, len(self.shared) - common
 
     # Back to the user's units.
 

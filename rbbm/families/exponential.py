@@ -154,7 +154,10 @@ class ExponentialFamily(Family, Positioned, Unbounded):
 
     def kernel(self, k: int) -> native.Kernel:
         sizes = len(self.learnt["pooled"]), len(self.initial)
-        return native.Supplied(k, *sizes, self._natural, self._estimate)
+        # With a parameter for its spread, a component can close in on a few rows.
+        per_column = len(self.initial) // len(self.columns)
+        least_rows = 2 * per_column if per_column > 1 else 0
+        return native.Supplied(k, *sizes, self._natural, self._estimate, least_rows)
 
     @property
     def initial(self) -> Array:
@@ -170,10 +173,6 @@ class ExponentialFamily(Family, Positioned, Unbounded):
     @property
     def shared(self) -> Flags:
         return np.zeros(len(self.initial), bool)
-
-    def degenerate(self, theta: Array, rows: Array) -> bool:
-        q = theta.shape[1] // len(self.columns)
-        return bool(q > 1 and len(rows) > 1 and rows.min() < 2 * q)
 
     def chart(self, theta: Array) -> Chart:
         def derivative(function: Any, at: Array) -> Array:

@@ -44,8 +44,6 @@ _ON_FLOOR = 1e-3
 # Among thousands of columns, some q + 1 are nearly collinear by chance, unless there are this many
 # times q + 1 rows.
 _ROWS_PER_FACTOR = 5
-# A small component is flat by chance if a variance of its is under this share of the pooled one.
-_FLAT = 0.01
 
 
 def ledermann_bound(d: int) -> int:
@@ -121,7 +119,9 @@ class FactorAnalysers(Elliptical, Itemised):
         return np.maximum(self.units.floor, _LEAST_UNIQUENESS * self.units.variance)
 
     def kernel(self, k: int) -> native.Kernel:
-        return native.FactorAnalysers(k, self.q, self._floor, self.is_regularised)
+        # A ridge that is only for ties excuses no flat component.
+        few_rows = 0 if self.learnt.get("ridge") is True else _ROWS_PER_FACTOR * (self.q + 1)
+        return native.FactorAnalysers(k, self.q, self._floor, self.is_regularised, few_rows)
 
     def _parts(self, theta: Array) -> tuple[Array, Array, Array]:
         """The means (k, d), the uniquenesses (k, d) and the loadings (k, d, q) of the values."""
@@ -138,24 +138,6 @@ class FactorAnalysers(Elliptical, Itemised):
         waves = np.cos(np.pi / d * np.outer(np.arange(d) + 0.5, np.arange(q)))
         loadings = waves * np.sqrt(variance[:, None] / (q + 1))
         return np.concatenate([np.zeros(d), np.log(variance / 2), loadings.ravel()])
-
-    def degenerate(self, theta: Array, rows: Array) -> bool:
-        """Whether a component of fewer than 5(q + 1) rows is flat in some direction.
-
-        It is if Σ − T is not positive definite, where T is the floor plus 1% of the pooled Ψ. With
-        D = Ψ − T, the matrix ΛΛᵀ + D is positive definite if and only if I + ΛᵀD⁻¹Λ has as many
-        negative eigenvalues as D has, by Haynsworth's formula for the inertia.
-        """
-        if self.learnt.get("ridge") is True:  # A ridge that is only for ties keeps this test.
-            return False
-        small = rows < _ROWS_PER_FACTOR * (self.q + 1)
-        if not small.any():
-            return False
-        _, uniqueness, loadings = self._parts(theta)
-        excess = uniqueness[small] - self._floor - _FLAT * (rows @ uniqueness) / rows.sum()
-        inner = np.eye(self.q) + loadings[small].mT @ (loadings[small] / excess[:, :, None])
-        n_negative = (np.linalg.eigvalsh(inner) < 0).sum(axis=1)
-        return bool((n_negative < (excess < 0).sum(axis=1)).any())
 
     @cached_property
     def shared(self) -> Flags:
@@ -227,7 +209,7 @@ class FactorAnalysers(Elliptical, Itemised):
             yield Entry("uniqueness", (j,), limits, column, kurtosis=15)
 
     def diagnostics(self, values: Array, repeats: Array, theta: Array) -> Iterator[Diagnostic]:
-        """One wild value can raise a column's floor above the variance of all the other rows."""
+        """Groups that lie very far apart can raise a column's floor above their own variance."""
         yield from super().diagnostics(values, repeats, theta)
         units = self.units
         is_held = self._scatter(theta).min(axis=0) < 2 * _LEAST_UNIQUENESS * units.variance
@@ -235,8 +217,8 @@ class FactorAnalysers(Elliptical, Itemised):
         if names and not self.is_regularised:
             text = (
                 f"a component's variance in column {names[0]!r} is held at {_LEAST_UNIQUENESS:g} "
-                "of that column's, and may really be smaller. If the column has wild values, make "
-                "them missing cells"
+                "of that column's, and may really be smaller. Fit groups that lie so far "
+                "apart by themselves"
             )
             yield Diagnostic(Kind.NOT_IDENTIFIED, text, names)
 

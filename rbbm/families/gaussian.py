@@ -18,20 +18,24 @@ from rbbm._native import mixture as native
 from rbbm.data.table import Columns, Flags, Table
 from rbbm.diagnostics import Diagnostic, Kind, Message, error
 from rbbm.families import covariance as models
+from rbbm.families import missing
 from rbbm.families.base import Family, Source
 from rbbm.families.chart import Chart, Sums, diagonal_matrices, differenced_curvature
 from rbbm.families.entries import Trait
 from rbbm.families.known_errors import KnownErrors
 from rbbm.families.protocols import Ellipsoidal, Ellipsoids, Positioned, Profiled
-from rbbm.families.units import Units, levels_of, tied_share, units_of
+from rbbm.families.units import Units, measurements, units_of
 from rbbm.kernels.checks import Array
 
 # A step of a model with axes costs the cube of its columns, so it may have only this many.
 _MAX_CORRELATED = 400
+# With more columns than this, the models that turn axes are too costly for the default. Factors
+# take their place, up to this many.
+_MOST_FOR_EVERY_MODEL, _MOST_DEFAULT_FACTORS = 40, 16
+# Of those, the model with this many is searched at every size.
+_MAIN_FACTORS = 4
 # These are searched at every size: the freest, the one that pools, and the one that needs few rows.
 _MAIN_MODELS = "VVV", "EEE", "VVI"
-# A small component is flat by chance if a variance of its is under this share of the pooled one.
-_FLAT = 0.01
 # A value that this share of the rows have in common distorts any fit.
 _COMMON = 0.08
 # A component whose variance is under this share of the largest in its column may rest on a tie.
@@ -99,11 +103,12 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
             )
         correlated = d <= _MAX_CORRELATED and not (code or "").endswith("I")
         scaled = self.standardize or code not in models.DEPEND_ON_UNITS
-        units = units_of(table, weights, scaled, correlated)
+        x = measurements(table, weights)
+        units = units_of(x, table.names, weights, scaled, correlated)
         return {
             "units": units,
-            "missing": bool(np.isnan(table.numbers()).any()),
-            "correlated": correlated and len(units["kept"]) < int((weights > 0).sum()),
+            "missing": bool(np.isnan(x).any()),
+            "correlated": correlated and len(units["kept"]) < int(np.count_nonzero(weights)),
         }
 
     def variants(self) -> tuple[list[Family], list[Family]]:
@@ -111,16 +116,31 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
         if self.covariance:
             return [self], []
         if self.d == 1:
-            codes = ("V", "E") if len(self.columns) == 1 else ("VVI", "EEI")
+            codes = ["V", "E"] if len(self.columns) == 1 else ["VVI", "EEI"]
             return [replace(self, covariance=code) for code in codes], []
+        diagonal = [code for code in models.CODES if code[2] == "I"]
+        if self.d > _MOST_FOR_EVERY_MODEL:
+            main, codes = ["VVI", "EEI"], diagonal + ["EEE", "VVV"] * self.learnt["correlated"]
+        elif self.learnt["correlated"]:
+            main, codes = list(_MAIN_MODELS), list(models.CODES)
+        else:
+            main, codes = ["VVI", "EEI"], diagonal
         each: dict[str, Family] = {
             code: replace(self, covariance=code, standardize=code in models.DEPEND_ON_UNITS)
-            for code in models.CODES
-            if self.learnt["correlated"] or code[2] == "I"
+            for code in codes
         }
-        main_codes = _MAIN_MODELS if self.learnt["correlated"] else ("VVI", "EEI")
-        secondary = [model for code, model in each.items() if code not in main_codes]
-        return [each[code] for code in main_codes], secondary
+        secondary = [model for code, model in each.items() if code not in main]
+        with_factors = self._with_factors()
+        freest = (
+            [with_factors.pop(max(q for q in with_factors if q <= _MAIN_FACTORS))]
+            if with_factors
+            else []
+        )
+        return freest + [each[code] for code in main], secondary + list(with_factors.values())
+
+    def _with_factors(self) -> dict[int, Family]:
+        """By their number of factors, the models that stand in for full ones in many columns."""
+        return {}
 
     def encode(self, table: Table) -> Array:
         return self._with_noise(self.units.encoded(table))
@@ -134,15 +154,20 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
         return np.column_stack([z, -log_volumes])
 
     def observed(self, values: Array) -> Flags:
-        seen = np.empty((len(values), len(self.columns)), bool)
+        seen = np.ones((len(values), len(self.columns)), bool)
         kept = ~np.isnan(values[:, : self.d])
+        if kept.all():
+            return seen
         seen[:, self.units.kept] = kept
         needed = np.where(self.units.derived.any(axis=1), self.d, 1)  # A constant needs only one.
         seen[:, self.units.left_out] = kept.sum(axis=1, keepdims=True) >= needed
         return seen
 
     def log_base(self, values: Array) -> Array:
-        return np.asarray(-(~np.isnan(values[:, : self.d]) * np.log(self.units.scale)).sum(axis=1))
+        logs, is_missing = np.log(self.units.scale), np.isnan(values[:, : self.d])
+        if not is_missing.any():
+            return np.full(len(values), -logs.sum())
+        return np.asarray(-(~is_missing * logs).sum(axis=1))
 
     @property
     def degrees(self) -> tuple[float, float] | None:
@@ -153,10 +178,11 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
         return native.Elliptical(k, *self._kernel_settings)
 
     @cached_property
-    def _kernel_settings(self) -> tuple[bytes, Array, bool, tuple[float, float] | None]:
+    def _kernel_settings(self) -> tuple[bytes, Array, bool, tuple[float, float] | None, bool]:
         ridge, floor = self.is_regularised, self.units.floor
         floor = np.maximum(floor, _RIDGE * self.units.variance) if ridge else floor
-        return self.code.encode(), floor, ridge, self.degrees
+        may_be_flat = self.learnt.get("ridge") is True  # A ridge for ties excuses no flatness.
+        return self.code.encode(), floor, ridge, self.degrees, may_be_flat
 
     def for_choice(self) -> "Elliptical":
         """A component would collapse on a common value, and leave only models that suit it ill."""
@@ -172,8 +198,10 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
 
     @property
     def initial(self) -> Array:
-        variance = self.units.variance
-        return np.append(0 * variance, variance if self.code[2] == "I" else np.diag(variance))
+        d, is_diagonal = self.d, self.code[2] == "I"
+        theta = np.zeros(2 * d if is_diagonal else d + d * d)
+        theta[d :: 1 if is_diagonal else d + 1] = self.units.variance
+        return theta
 
     def start(self, values: Array, like: Array) -> Array:
         theta, rows = like.copy(), values[:, : self.d]
@@ -181,8 +209,19 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
         return theta
 
     def positions(self, values: Array) -> Array:
-        z = np.nan_to_num(values[:, : self.d])
-        return z if self.standardize or self.code[1] == "I" else z / np.sqrt(self.units.variance)
+        """Ranges keep groups apart better than standard deviations do (Milligan and Cooper 1988).
+
+        A wild cell is brought within the range, and spheres keep the model's own scales.
+        """
+        z, extent = values[:, : self.d], self.units.extent
+        z = np.where(np.isnan(z), 0, z)
+        if extent is None:
+            return z
+        z = np.minimum(np.maximum(z, -extent), extent)
+        return z if self.code[1] == "I" else z / extent
+
+    def sort_keys(self, theta: Array) -> Array:
+        return theta[:, self.units.kept.argsort()]
 
     @cached_property
     def shared(self) -> Flags:
@@ -202,23 +241,6 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
         scatter = self._scatter(theta)
         return scatter if scatter.ndim == 3 else diagonal_matrices(scatter)
 
-    def degenerate(self, theta: Array, rows: Array) -> bool:
-        """Whether a component of fewer than 2(d + 1) rows is flat in some direction.
-
-        So few rows can lie so flat by chance that they would pay the BIC's penalty.
-        """
-        if self.learnt.get("ridge") is True:  # A ridge that is only for ties keeps this test.
-            return False
-        small = rows < 2 * (self.d + 1)
-        if not small.any():
-            return False
-        scatter = self._scatter(theta)
-        least = (scatter.T @ (_FLAT * rows / rows.sum())).T
-        excess = scatter[small] - least
-        if scatter.ndim == 2:
-            return not excess.min() > 0
-        return not native.are_definite(excess)
-
     def chart(self, theta: Array) -> Chart:
         ellipsoids = models.Ellipsoids.of(self.code, theta[:, : self.d], self._scatter(theta))
         return self._chart(ellipsoids, theta[:, ellipsoids.theta.shape[1] :])
@@ -231,9 +253,15 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
             return self._chart(ellipsoids.moved(own), self._bounded(extra + rest))
 
         def curvature(sums: Sums) -> Array:
-            if self.learnt["missing"]:
-                return differenced_curvature(chart, sums, self.shared)
-            return self._curvature(ellipsoids.curvature(sums.statistics), sums.moments, extra)
+            if not self.learnt["missing"]:
+                return self._curvature(ellipsoids.curvature(sums.statistics), sums.moments, extra)
+            is_gaussian = self.degrees is None
+            if is_gaussian and ellipsoids.axes is None:
+                return missing.diagonal_curvature(ellipsoids, sums)
+            if is_gaussian and sums.rows is not None:
+                lost = missing.lost_information(ellipsoids, *sums.rows())
+                return ellipsoids.curvature(sums.statistics) - lost
+            return differenced_curvature(chart, sums, self.shared)
 
         theta = np.hstack([ellipsoids.theta, extra])
         chart = Chart(theta, ellipsoids.directions, moved, curvature, self._held(extra))
@@ -284,8 +312,12 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
         units, means, scatter = self.units, theta[:, : self.d], self._scatter(theta)
         some = np.arange(self.d)
         if scatter.ndim == 2:
-            some = np.sort(np.argsort(-means.var(axis=0) / scatter.mean(axis=0))[:_MAX_CORRELATED])
+            some = np.argsort(-means.var(axis=0) / scatter.mean(axis=0))[:_MAX_CORRELATED]
+        some = some[units.kept[some].argsort()]
+        if scatter.ndim == 2:
             scatter = diagonal_matrices(scatter[:, some])
+        else:
+            scatter = scatter[:, some[:, None], some]
         kept, scale = units.kept[some], units.scale[some]
         centres = units.centre[kept] + means[:, some] * scale
         return tuple(self.columns[j] for j in kept), centres, scatter * scale * scale[:, None]
@@ -315,19 +347,14 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
 
     def completed(self, values: Array, theta: Array, responsibilities: Array) -> Array:
         """The values with the conditional mean in each missing cell."""
-        z, means, scatter = values[:, : self.d].copy(), theta[:, : self.d], self._scatter(theta)
-        patterns, which = np.unique(np.isnan(z), axis=0, return_inverse=True)
-        for i, missing in enumerate(patterns):
-            rows, seen = np.flatnonzero(which.ravel() == i), ~missing
-            each = np.repeat(means[:, None, missing], len(rows), axis=1)
-            if scatter.ndim == 3:
-                slopes = np.linalg.solve(
-                    scatter[:, seen][:, :, seen], scatter[:, seen][:, :, missing]
-                )
-                each += (z[rows][:, seen] - means[:, None, seen]) @ slopes
-            r, noise = np.split(responsibilities[rows], [len(theta)], axis=1)
-            stray = noise.sum(axis=1, keepdims=True) * self.units.span.mean(axis=0)[missing]
-            z[np.ix_(rows, missing)] = np.einsum("nk,knm->nm", r, each) + stray
+        z, k = values[:, : self.d].copy(), len(theta)
+        rows = missing.incomplete_rows(z)
+        own, noise = np.split(responsibilities[rows], [k], axis=1)
+        means = native.conditional_means(
+            self.kernel(k), z[rows], np.ascontiguousarray(theta), np.ascontiguousarray(own)
+        )
+        means += noise.sum(axis=1, keepdims=True) * self.units.span.mean(axis=0)
+        z[rows] = np.where(np.isnan(z[rows]), means, z[rows])
         return self._with_noise(z)
 
     def diagnostics(self, values: Array, repeats: Array, theta: Array) -> Iterator[Diagnostic]:
@@ -340,13 +367,14 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
             seen = ~np.isnan(values[:, : self.d])
             never_together = np.argwhere(~(seen.T @ seen))
             if len(never_together):
-                i, j = never_together[0]
+                i, j = sorted(never_together[0], key=self.units.kept.__getitem__)
                 text = (
                     f"no row has both {names[i]!r} and {names[j]!r}, so the data do not determine "
                     "their covariance"
                 )
                 yield Diagnostic(Kind.NOT_IDENTIFIED, text, (names[i], names[j]))
-        ties = {name: self._tie(j, values[:, j], repeats, theta) for j, name in enumerate(names)}
+        in_order = [j for j in self.units.kept.argsort() if self.units.tied[j]]
+        ties = {names[j]: self._tie(j, theta) for j in in_order}
         tied = {name: tie for name, tie in ties.items() if tie}
         if tied:
             message = Message(
@@ -357,13 +385,10 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
             )
             yield Diagnostic(Kind.TIED_VALUES, message, tuple(tied))
 
-    def _tie(self, j: int, column: Array, repeats: Array, theta: Array) -> str | None:
+    def _tie(self, j: int, theta: Array) -> str | None:
         """The value that stands out most, if it is common or a narrow component lies on it."""
-        share = self.units.tied[j]
-        if not share:
-            return None
-        levels, counts = levels_of(column, repeats)
-        level = levels[tied_share(counts)[0]]
+        assert self.units.tie is not None
+        share, level = self.units.tied[j], self.units.tie[j]
         scatter = self._scatter(theta)
         variances = scatter[:, j] if scatter.ndim == 2 else scatter[:, j, j]
         narrow = variances < _NARROW * max(variances.max(), _NARROW * self.units.variance[j])
@@ -432,6 +457,30 @@ class Gaussian(Elliptical):
         super().__post_init__()
         if self.factors is not None:
             check_factors(self.factors, self.covariance)
+
+    def _with_factors(self) -> dict[int, Family]:
+        from rbbm.families.factors import FactorAnalysers  # That module builds on this one.
+
+        return {q: FactorAnalysers.variant_of(self, q) for q in self.learnt.get("ladder", ())}
+
+    def _learn(self, table: Table, weights: Array) -> dict[str, Any]:
+        from rbbm.families.factors import factor_ladder
+
+        learnt = super()._learn(table, weights)
+        d = len(learnt["units"]["kept"])
+        if self.covariance is None and d > _MOST_FOR_EVERY_MODEL:
+            ladder = factor_ladder(d, int(np.count_nonzero(weights)))
+            learnt["ladder"] = [q for q in ladder if q <= _MOST_DEFAULT_FACTORS]
+        return learnt
+
+    def allowing_for_strays(self, noise: bool) -> "Gaussian":
+        """A fitted family in which no component may be one row, and which may have ``noise``."""
+        units = self.learnt["units"] | {"span": self.units.rounded_span}
+        return replace(self, noise=noise, learnt={**self.learnt, "units": units, "strays": True})
+
+    def recoded(self, values: Array) -> Array:
+        """From the values of the family that ``allowing_for_strays`` was called on."""
+        return self._with_noise(np.ascontiguousarray(values[:, : self.d]))
 
     def fitted_to(self, table: Table, weights: Array) -> Family:
         from rbbm.families.factors import FactorAnalysers  # That module builds on this one.

@@ -29,11 +29,6 @@ def is_bounded(family: Family) -> bool:
     return not any(isinstance(part, has.Unbounded) for part in parts_of(family))
 
 
-def degenerate(family: Family, theta: Array, rows: Array) -> bool:
-    each = by_part(family, width=theta)
-    return any(isinstance(part, has.Unbounded) and part.degenerate(own, rows) for part, own in each)
-
-
 def has_noise(family: Family) -> bool:
     return isinstance(family, has.Ellipsoidal) and family.noise
 
@@ -217,6 +212,23 @@ def positions(family: Family, values: Array) -> Array:
     return np.hstack([own / (own.std(axis=0).max() or 1) for own in each])
 
 
+def anchors(family: Family, values: Array) -> tuple[Array, NDArray[np.intp]]:
+    """What each row says of a component that starts there, or NaN, and its indices in theta.
+
+    A row says nothing of a covariance, which would take most of the room.
+    """
+    if isinstance(family, has.Ellipsoidal):
+        return np.ascontiguousarray(values[:, : family.d]), np.arange(family.d)
+    each, places, offset = [], [], 0
+    for part, own in by_part(family, n_columns=values):
+        width = len(part.initial)
+        n_told = part.d if isinstance(part, has.Ellipsoidal) else width
+        each.append(part.start(own, np.full((len(own), n_told), np.nan)))
+        places.append(np.arange(offset, offset + n_told))
+        offset += width
+    return np.ascontiguousarray(np.hstack(each)), np.concatenate(places)
+
+
 def redrawn(
     family: Family, values: Array, theta: Array, labels: NDArray[np.intp], rng: np.random.Generator
 ) -> Array:
@@ -233,6 +245,14 @@ def redrawn(
 
 
 # The parameters as people read them.
+
+
+def sort_keys(family: Family, theta: Array) -> Array:
+    """The columns by which components are put in order, the first before the others."""
+    each = by_part(family, width=theta)
+    return np.hstack(
+        [p.sort_keys(own) if isinstance(p, has.Ellipsoidal) else own for p, own in each]
+    )
 
 
 def profile(family: Family, theta: Array) -> list[Trait]:

@@ -24,15 +24,14 @@ Ellipsoids = tuple[tuple[Hashable, ...], Array, Array]
 """The columns in which components are ellipsoids, their centres (k, d) and matrices (k, d, d)."""
 
 
-class Unbounded(ABC):
-    """The density has no upper bound: a component can close in on a few rows."""
+class Unbounded:
+    """The density has no upper bound: a component can close in on a few rows.
 
-    @abstractmethod
-    def degenerate(self, theta: Array, rows: Array) -> bool:
-        """Whether a component owes its likelihood to chance, given the ``rows`` that each holds."""
+    The family's kernel then says which fits are degenerate.
+    """
 
 
-class Ellipsoidal(Unbounded):
+class Ellipsoidal(Unbounded, ABC):
     """Components have covariance matrices, which follow a model and can be regularised."""
 
     covariance: str | None
@@ -42,6 +41,11 @@ class Ellipsoidal(Unbounded):
     @abstractmethod
     def description(self) -> dict[str, str]:
         """Its "family" and its "covariance" model, as a table of candidates shows them."""
+
+    @property
+    @abstractmethod
+    def d(self) -> int:
+        """The length of the mean, with which theta begins."""
 
     @abstractmethod
     def variants(self) -> tuple[list[Family], list[Family]]:
@@ -62,6 +66,10 @@ class Ellipsoidal(Unbounded):
     @abstractmethod
     def for_choice(self) -> Family:
         """What is searched where the size is chosen: this family, or a regularised one."""
+
+    @abstractmethod
+    def sort_keys(self, theta: Array) -> Array:
+        """The means, in the order of the table's columns."""
 
     @abstractmethod
     def ellipsoids(self, theta: Array) -> Ellipsoids: ...

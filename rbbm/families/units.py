@@ -3,22 +3,26 @@
 A Gaussian is fitted to centred and scaled columns, without those that are constant or derived from
 others. The resolution of a column, which is the step that it was rounded to, sets the least
 variance that a component may have in it.
+
+One wild cell would ruin a scale, so the scales leave such cells out. ``_native/columns.pyx`` says
+which those are. The columns are put in an order that depends on neither their units nor the order
+in which they came, so that no search can depend on those.
 """
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import lapack
 
+from rbbm._native.columns import FIELDS, summaries
 from rbbm.data.table import Table
 from rbbm.diagnostics import error
 from rbbm.kernels.checks import Array
-from rbbm.kernels.ties import LEAST_TIE, spikes
 
-# Values that differ by under this share of a column's size are the same, as 0.1 + 0.2 and 0.3 are.
-_ROUNDING_NOISE = 1e-11
 # A column that nearly always has one value varies less than its step suggests, so its floor is at
 # most this share of its variance.
 _MOST_FLOOR = 1 / 12
@@ -26,8 +30,8 @@ _MOST_FLOOR = 1 / 12
 _DEPENDENT = 3e-3
 # A value that was computed from a few others has about this relative error.
 _FLOAT_NOISE = 4e-15
-# A column with no more different values than this is no measurement.
-_FEW_VALUES = 3
+# Shapes are compared to this many decimals, so that a change of units cannot break a tie.
+_SHAPE_DECIMALS = 9
 # Beyond this many standard deviations, a square could overflow.
 _FARTHEST = 1e100
 
@@ -49,25 +53,45 @@ class Units:
     tied: Array  # The share of the rows at one value, where rounding does not explain that.
     span: Array  # (2, ·), the least and the greatest z.
     derived: Array  # The rows of the loadings for the columns that are left out.
+    # Only a fit needs the last two, and a model of format version 1 lacks them.
+    tie: Array | None = None  # The z of the tied value.
+    extent: Array | None = None  # The range of z without its wild cells.
+
+    @property
+    def has_wild_cells(self) -> bool:
+        assert self.extent is not None
+        return bool((self.span[1] - self.span[0] > 2 * self.extent).any())
+
+    @property
+    def rounded_span(self) -> Array:
+        """The span, widened by up to a quarter on each side, so that it gives no cell away."""
+        step = 2 ** np.floor(np.log2((self.span[1] - self.span[0]) / 4))
+        return np.array([np.floor(self.span[0] / step) * step, np.ceil(self.span[1] / step) * step])
 
     @cached_property
     def left_out(self) -> NDArray[np.intp]:
-        return np.setdiff1d(np.arange(len(self.centre)), self.kept)
+        is_left_out = np.ones(len(self.centre), bool)
+        is_left_out[self.kept] = False
+        return is_left_out.nonzero()[0]
 
     def encoded(self, table: Table) -> Array:
         x = table.finite_numbers()
         with np.errstate(over="ignore"):
-            z = (x - self.centre)[:, self.kept] / self.scale
-        far = np.zeros(x.shape, bool)
-        far[:, self.kept] = np.abs(z) > _FARTHEST
-        table.refuse(far, x, "{} is too far from the data of the fit for float64")
+            z = x.take(self.kept, axis=1)
+            z -= self.centre[self.kept]
+            z /= self.scale
+        if (z > _FARTHEST).any() or (z < -_FARTHEST).any():
+            far = np.zeros(x.shape, bool)
+            far[:, self.kept] = np.abs(z) > _FARTHEST
+            table.refuse(far, x, "{} is too far from the data of the fit for float64")
         for column, loadings in zip(self.left_out, self.derived, strict=True):
             # A derived column gives back the one cell that is missing among those behind it.
             spreads = np.abs(loadings) * np.sqrt(self.variance)
             gone = np.isnan(z) & (spreads > _DEPENDENT**0.5 * spreads.max())
-            for row in np.flatnonzero(gone.sum(axis=1) == 1):
-                rest = x[row, column] - self.centre[column] - np.nan_to_num(z[row]) @ loadings
-                z[row, gone[row]] = rest / loadings[gone[row]]
+            rows = np.flatnonzero(gone.sum(axis=1) == 1)
+            cells = gone[rows].argmax(axis=1)
+            rest = x[rows, column] - self.centre[column] - np.nan_to_num(z[rows]) @ loadings
+            z[rows, cells] = rest / loadings[cells]
         return np.ascontiguousarray(z)
 
     def stretched(self, z: Array) -> Array:
@@ -75,39 +99,6 @@ class Units:
         x = np.empty((*z.shape[:-1], len(self.centre)))
         x[..., self.kept], x[..., self.left_out] = z * self.scale, z @ self.derived.T
         return x
-
-
-def levels_of(column: Array, weights: Array) -> tuple[Array, Array]:
-    """The distinct values in rising order, and their summed weights."""
-    used = ~np.isnan(column) & (weights > 0)
-    levels, which = np.unique(column[used], return_inverse=True)
-    return levels, np.bincount(which, weights[used]).astype(float)
-
-
-def tied_share(counts: Array) -> tuple[int, float]:
-    """The place of the commonest value that rounding does not explain, and its share."""
-    if len(counts) <= _FEW_VALUES and counts.max() >= LEAST_TIE:
-        tied = counts
-    else:
-        tied = np.where(spikes(counts), counts, 0)
-    return int(tied.argmax()), float(tied.max() / counts.sum())
-
-
-def _column_summary(column: Array, weights: Array) -> tuple[float, ...]:
-    """The median, the standard deviation, the least gap, the tied share, and the extremes."""
-    levels, counts = levels_of(column, weights)
-    shares = counts / counts.sum()
-    median = levels[np.searchsorted(shares.cumsum(), 0.5 - 1e-9)]
-    offsets = levels - median
-    size = np.abs(offsets).max() or 1
-    deviation = size * np.sqrt(shares @ (offsets / size - shares @ offsets / size) ** 2)
-    gaps = np.diff(levels)
-    typical = min(np.median(np.abs(offsets)), np.median(np.abs(levels)))
-    real = gaps[gaps > np.maximum(_ROUNDING_NOISE * typical, 4 * np.spacing(np.abs(levels[1:])))]
-    if not len(real):
-        deviation = 0.0  # The values differ only by the noise of floating point.
-    _, tied = tied_share(counts)
-    return median, deviation, real.min(initial=size), tied, offsets[0], offsets[-1]
 
 
 def _independent(rows: Array, variance: Array, floor: Array, noise: Array) -> NDArray[np.intp]:
@@ -127,6 +118,9 @@ def _independent(rows: Array, variance: Array, floor: Array, noise: Array) -> ND
 
 def measurements(table: Table, weights: Array) -> Array:
     """The cells as numbers whose squares are finite, with some in every column."""
+    x = table.numbers()
+    if np.abs(x).max() <= 1e150 and weights.any():  # No cell is missing or amiss.
+        return x
     x = table.finite_numbers()
     table.refuse(np.abs(x) > 1e150, x, "{} is too large to be squared in float64")
     table.refuse_empty(~np.isnan(x) & (weights > 0)[:, None])
@@ -135,46 +129,88 @@ def measurements(table: Table, weights: Array) -> Array:
 
 def varying_columns(x: Array, weights: Array) -> NDArray[np.intp]:
     """Those that differ by more than the noise of floating point."""
-    return np.flatnonzero([_column_summary(column, weights)[1] for column in x.T])
+    return np.flatnonzero(summaries(x, weights)[FIELDS.index("deviation")])
 
 
-def units_of(table: Table, weights: Array, standardize: bool, correlated: bool) -> dict[str, Any]:
-    """The fields of ``Units``. Only a model of ``correlated`` columns minds a dependent one."""
-    x = measurements(table, weights)
-    centre, deviation, gap, tied, *span = np.transpose([_column_summary(c, weights) for c in x.T])
-    kept = np.flatnonzero(deviation)
-    if not len(kept):
-        count = int((weights > 0).sum())
+class _Dependence(NamedTuple):
+    """Some columns of z are ``intercepts`` + ``slopes`` times those that are ``free``."""
+
+    free: NDArray[np.intp]
+    intercepts: Array  # This and the next have a row for every column of z.
+    slopes: Array
+
+
+def _dependence(
+    z: Array, weights: Array, variance: Array, floor: Array, noise: Array
+) -> _Dependence | None:
+    """None if no column is a linear function of the others, as far as the complete rows show."""
+    totals = z.sum(axis=1)
+    is_whole = np.isfinite(totals) & (weights > 0)
+    if not is_whole.all():
+        z, weights, totals = z[is_whole], weights[is_whole], totals[is_whole]
+    if len(z) <= 2 * z.shape[1]:
+        return None
+    shares = weights / weights.sum()
+    mean = shares @ z
+    rows = (z - mean) * np.sqrt(shares)[:, None]
+
+    # Cholesky's factor has the deviation of each column given those before it. That settles most.
+    factor, has_failed = lapack.dpotrf(rows.T @ rows)
+    if not has_failed and (factor.diagonal() ** 2 > 2 * _DEPENDENT * variance).all():
+        return None
+    if len(np.unique(totals)) <= 2 * z.shape[1]:
+        return None
+    free = _independent(rows, variance, floor, noise)
+    if not 0 < len(free) < z.shape[1]:
+        return None
+    slopes = np.linalg.lstsq(rows[:, free], rows)[0].T
+    return _Dependence(free, mean - slopes @ mean[free], slopes)
+
+
+def _refuse_constant(names: Sequence[Hashable], weights: Array, deviation: Array) -> None:
+    if not deviation.any():
         raise error(
             "{X} is constant in {names}, over its {count} sample(s)",
-            names=list(table.names),
-            count=count,
+            names=list(names),
+            count=int((weights > 0).sum()),
         )
-    tiny = kept[deviation[kept] < 1e-150]
-    if len(tiny):
-        name = table.names[tiny[0]]
+    for j in np.flatnonzero((deviation > 0) & (deviation < 1e-150)).tolist():
+        name = names[j]
         raise error("column {column!r} varies too little to be squared in float64", column=name)
-    scale = deviation if standardize else np.full_like(deviation, deviation.max())
-    z = (x - centre)[:, kept] / scale[kept]
-    variance = (deviation / np.maximum(scale, 1e-300)) ** 2
-    floor = np.minimum((gap / np.where(deviation, scale, gap)) ** 2 / 12, _MOST_FLOOR * variance)
+
+
+def units_of(
+    x: Array, names: Sequence[Hashable], weights: Array, standardize: bool, correlated: bool
+) -> dict[str, Any]:
+    """The fields of ``Units``, for these ``measurements``.
+
+    Only a model of ``correlated`` columns minds a dependent one.
+    """
+    centre, deviation, gap, tied, tie, least, greatest, tame_range, shape = summaries(x, weights)
+    centre = centre.copy()
+    if not deviation.min() > 1e-150:
+        _refuse_constant(names, weights, deviation)
+    kept = deviation.nonzero()[0]
+    scale = np.where((deviation > 0) & standardize, deviation, deviation.max())
+    variance = (deviation / scale) ** 2
+    floor = np.minimum((gap / np.maximum(scale, gap / _FARTHEST)) ** 2 / 12, _MOST_FLOOR * variance)
+    marks = (np.array([least, greatest, tie]) - centre) / scale
+
+    loadings = np.zeros((len(centre), len(centre) if correlated else 0))
+    if correlated and len(kept) > 1:
+        z = ((x - centre) / scale)[:, kept]
+        noise = (_FLOAT_NOISE * np.maximum(-least, greatest) / scale) ** 2
+        found = _dependence(z, weights, variance[kept], floor[kept], noise[kept])
+        if found:  # The other columns are regressed on the free ones, and left out.
+            is_bound = ~np.isin(np.arange(len(kept)), found.free)
+            centre[kept[is_bound]] += (found.intercepts * scale[kept])[is_bound]
+            loadings[np.ix_(kept, kept[found.free])] = found.slopes * scale[kept, None]
+            kept = kept[found.free]
+
+    kept = kept[shape[kept].round(_SHAPE_DECIMALS).argsort(kind="stable")]
     derived = np.zeros((len(centre) - len(kept), len(kept)))
-    whole = ~np.isnan(z).any(axis=1) & (weights > 0)
-    if correlated and len(np.unique(z[whole].sum(axis=1))) > 2 * len(kept):
-        shares = weights[whole] / weights[whole].sum()
-        mean = shares @ z[whole]
-        rows = (z[whole] - mean) * np.sqrt(shares)[:, None]
-        noise = (_FLOAT_NOISE * np.abs(x[whole][:, kept]).max(axis=0) / scale[kept]) ** 2
-        free = _independent(rows, variance[kept], floor[kept], noise)
-        if 0 < len(free) < len(kept):
-            # The other columns are regressed on these, and left out.
-            slopes = np.linalg.lstsq(rows[:, free], rows)[0].T
-            bound = np.setdiff1d(np.arange(len(kept)), free)
-            centre[kept[bound]] += ((mean - slopes @ mean[free]) * scale[kept])[bound]
-            loadings = np.zeros((len(centre), len(free)))
-            loadings[kept] = slopes * scale[kept, None]
-            kept = kept[free]
-            derived = np.delete(loadings, kept, axis=0)
+    if correlated and len(derived):
+        derived = np.delete(loadings, kept, axis=0)[:, kept]
     return {
         "centre": centre,
         "kept": kept,
@@ -182,6 +218,8 @@ def units_of(table: Table, weights: Array, standardize: bool, correlated: bool) 
         "variance": variance[kept],
         "floor": floor[kept],
         "tied": tied[kept],
-        "span": np.array(span)[:, kept] / scale[kept],
+        "span": marks[:2, kept],
         "derived": derived,
+        "tie": marks[2, kept],
+        "extent": (tame_range / scale)[kept],
     }

@@ -7,36 +7,40 @@ its spinning threads slow a fit several times over.
 
 import sys
 import threading
-from contextlib import ContextDecorator, ExitStack
+from contextlib import ContextDecorator
 from functools import cache
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 
 @cache
-def _libraries(_scipy_loaded: bool) -> ThreadpoolController:
+def _libraries(_scipy_loaded: bool) -> list[LibController]:
     """Looking for them takes milliseconds. SciPy brings a BLAS of its own."""
-    return ThreadpoolController()
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
 class _SerialBlas(ContextDecorator):
     """The setting is process-wide, so the last of several concurrent users restores it."""
 
     def __init__(self) -> None:
-        self._lock, self._users, self._limits = threading.Lock(), 0, ExitStack()
+        self._lock, self._users = threading.Lock(), 0
+        self._before: list[tuple[LibController, int]] = []
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
                 libraries = _libraries("scipy.linalg" in sys.modules)
-                self._limits.enter_context(libraries.limit(limits=1, user_api="blas"))
+                self._before = [(library, library.get_num_threads()) for library in libraries]
+                for library in libraries:
+                    library.set_num_threads(1)
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                self._limits.close()
+                for library, n_threads in self._before:
+                    library.set_num_threads(n_threads)
 
 
 serial_blas = _SerialBlas()

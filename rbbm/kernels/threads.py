@@ -1,4 +1,4 @@
-"""Blocks of rows over a thread pool.
+"""Blocks of rows, or whole fits, over a thread pool.
 
 The blocks depend on the problem alone, and their results come back in order, so the number of
 threads cannot change a bit. OpenMP is avoided: GNU's hangs after ``fork``, and Apple has none.
@@ -7,7 +7,7 @@ threads cannot change a bit. OpenMP is avoided: GNU's hangs after ``fork``, and 
 import math
 import os
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 from functools import cache
@@ -18,6 +18,7 @@ from rbbm import _core
 from rbbm.kernels.checks import check_count
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 
 # Multiply-adds in a block: about a millisecond, against some 30 µs to hand it to a thread.
 BLOCK_COST = 12_000_000
@@ -76,12 +77,12 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)  # a child inherits no threads
 
 
-def _started(work: Callable[[slice], T], block: slice, n_threads: int) -> Future[T]:
+def _started(work: Callable[[Item], T], item: Item, n_threads: int) -> Future[T]:
     """Python closes every pool when the main thread ends. A caller that outlives it works alone."""
     with suppress(RuntimeError):
-        return _pool(n_threads).submit(work, block)
+        return _pool(n_threads).submit(work, item)
     done: Future[T] = Future()
-    done.set_result(work(block))
+    done.set_result(work(item))
     return done
 
 
@@ -102,18 +103,32 @@ def in_blocks(
 ) -> Iterator[T]:
     """``work(rows)`` for each block of ``size`` rows in turn."""
     blocks = (slice(start, start + size) for start in range(0, n_rows, size))
-    n_threads = 1 if n_rows < 2 * size else n_threads or default_threads()
+    return in_order(work, blocks, 1 if n_rows < 2 * size else n_threads)
+
+
+def in_order(
+    work: Callable[[Item], T], items: Iterable[Item], n_threads: int | None
+) -> Iterator[T]:
+    """``work(item)`` for each item in turn. The work itself must keep to one thread.
+
+    Items are taken only a little ahead of the results, so a caller may stop at any point.
+    """
+    n_threads = n_threads or default_threads()
     if n_threads == 1:
-        yield from map(work, blocks)
+        yield from map(work, items)
         return
     # A short queue bounds the memory held in results, and lets Ctrl-C stop the work.
     queue: deque[Future[T]] = deque()
-    for block in blocks:
-        queue.append(_started(work, block, n_threads))
-        if len(queue) > 2 * n_threads:
+    try:
+        for item in items:
+            queue.append(_started(work, item, n_threads))
+            if len(queue) > 2 * n_threads:
+                yield queue.popleft().result()
+        while queue:
             yield queue.popleft().result()
-    while queue:
-        yield queue.popleft().result()
+    finally:
+        for waiting in queue:
+            waiting.cancel()
 
 
 def summed(blocks: Iterator[list[Any]]) -> list[Any]:

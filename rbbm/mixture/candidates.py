@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 
 # The small-sample correction divides by the cells to spare, so at least this many are counted.
 _LEAST_SPARE_CELLS = 0.1
+# With this, one Gaussian of 20 to 100 rows is taken for two in about one sample of twenty or fewer.
+_LEAST_LOG_N = math.log(150)
 # With more parameters, the NICs of the candidates that were not chosen would cost more than the
 # search.
 _MOST_FOR_ANY_NIC = 1024
@@ -69,15 +71,24 @@ class Candidate:
 
     @cached_property
     def corrected_bic(self) -> float:
-        """The BIC less p max(0, (p + 1)/(N − p − 1) − 1/9), for a table of N cells.
+        """The BIC less two terms that matter only on small tables, of n rows and d columns.
 
-        This is the term of Hurvich and Tsai (1989), beyond its value at ten cells to a parameter.
-        With fewer, variances shrink towards 0 and a further component gains ever more by chance.
+        The first is p max(0, (p + 1)/(nd − p − 1) − 1/9). That is the term of Hurvich and Tsai
+        (1989), beyond its value at ten cells to a parameter. With fewer, variances shrink towards 0
+        and a further component gains ever more by chance.
+
+        The second charges each further component's weight and mean as if n were at least 150.
+        What the search finds by chance does not shrink with n, as the BIC's penalty does.
         """
-        p = self.family.n_parameters(self.k)
-        n_cells = self.likelihood.sample.n * len(self.family.columns)
-        spare_cells = max(n_cells - p - 1, _LEAST_SPARE_CELLS)
-        return self.bic - p * max(0, (p + 1) / spare_cells - 1 / 9)
+        p, n, d = (
+            self.family.n_parameters(self.k),
+            self.likelihood.sample.n,
+            len(self.family.columns),
+        )
+        spare_cells = max(n * d - p - 1, _LEAST_SPARE_CELLS)
+        for_variances = p * max(0, (p + 1) / spare_cells - 1 / 9)
+        for_search = (self.k - 1) * (d + 1) / 2 * max(0, _LEAST_LOG_N - math.log(n))
+        return self.bic - for_variances - for_search
 
     @cached_property
     def icl(self) -> float:

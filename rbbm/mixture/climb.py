@@ -16,11 +16,16 @@ import numpy as np
 
 from rbbm._native.mixture import ROUNDING, Status
 from rbbm.families import optional
+from rbbm.families.base import Family
 from rbbm.kernels.checks import Array
 from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.information import expand
 from rbbm.mixture.likelihood import Likelihood
 
+# A maximum is found to this tolerance in the total log-likelihood.
+TOL = 1e-7
+# A fit that is reported is taken to the limit of float64.
+FINAL_TOL = 1e-12
 # With more parameters, the eigenvalues of the Hessian cost more than EM's steps.
 _MAX_NEWTON_PARAMETERS = 600
 # A climb on a nearly flat likelihood could go on for ever, so Newton's method stops here.
@@ -172,16 +177,23 @@ def lifted_off_boundary(likelihood: Likelihood, estimate: Estimate) -> Estimate:
     return likelihood.m_steps(estimate, r, 1) or estimate
 
 
-def tidied(likelihood: Likelihood, estimate: Estimate) -> Estimate:
-    """The fit with its components sorted, and with each parameter that nears a bound set to it.
+def onto_boundary(likelihood: Likelihood, estimate: Estimate) -> Estimate:
+    """The fit with each parameter that nears a bound set to it.
 
     EM only approaches a probability or a rate of 0. It is set to 0 if that loses no likelihood.
     """
-    statistics = likelihood.e_step(estimate).statistics
-    least = estimate.log_likelihood - rounding_error(estimate.log_likelihood)
-    for theta in optional.on_boundary(likelihood.family, estimate.theta, statistics):
-        log_likelihood = likelihood.e_step(Estimate(estimate.roots, theta)).log_likelihood
-        if log_likelihood >= least:
-            estimate = estimate._replace(theta=theta, log_likelihood=log_likelihood)
-            break
-    return estimate.reordered(np.lexsort(estimate.theta.T[::-1]))
+    family = likelihood.family
+    if optional.has_discrete_part(family):
+        statistics = likelihood.e_step(estimate).statistics
+        least = estimate.log_likelihood - rounding_error(estimate.log_likelihood)
+        for theta in optional.on_boundary(family, estimate.theta, statistics):
+            log_likelihood = likelihood.e_step(Estimate(estimate.roots, theta)).log_likelihood
+            if log_likelihood >= least:
+                estimate = estimate._replace(theta=theta, log_likelihood=log_likelihood)
+                break
+    return estimate
+
+
+def sorted_components(family: Family, estimate: Estimate) -> Estimate:
+    """The components sorted by their parameters, the first column's before the others'."""
+    return estimate.reordered(np.lexsort(optional.sort_keys(family, estimate.theta).T[::-1]))

@@ -1,7 +1,5 @@
 """The parameters of a mixture, and the ways to change its number of components."""
 
-import math
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -39,32 +37,23 @@ class Estimate(NamedTuple):
         roots = np.sqrt(np.concatenate([np.full(len(theta), weight), self.weights]))
         return Estimate(roots, np.vstack([theta, self.theta]), self.log_likelihood)
 
-    def without(self, component: int) -> "Estimate":
-        return Estimate(np.delete(self.roots, component), np.delete(self.theta, component, axis=0))
+    def without(self, components: NDArray[np.intp]) -> "Estimate":
+        return Estimate(
+            np.delete(self.roots, components), np.delete(self.theta, components, axis=0)
+        )
 
     def removals(self) -> list["Estimate"]:
         """The mixture without each of its components in turn."""
         others = ~np.eye(self.k, len(self.roots), dtype=bool)
         return [Estimate(self.roots[kept], self.theta[kept[: self.k]]) for kept in others]
 
-    def split(self, splits: Iterable[tuple[int, "Estimate"]]) -> "Estimate":
-        """The mixture in which each of these components has given way to a mixture of two.
-
-        One half takes the component's place, and the other goes to the front.
-        """
-        roots, theta = self.roots, self.theta
-        for done, (component, halves) in enumerate(splits):
-            roots, theta = np.concatenate([[0], roots]), np.concatenate([halves.theta[:1], theta])
-            place = done + 1 + component
-            roots[0], roots[place] = roots[place] * halves.roots / math.hypot(*halves.roots)
-            theta[place] = halves.theta[1]
-        return Estimate(roots, theta)
-
     def reordered(self, order: NDArray[np.intp]) -> "Estimate":
-        roots = np.append(self.roots[order], self.roots[self.k :])
+        roots = np.concatenate([self.roots[order], self.roots[self.k :]])
         return self._replace(roots=roots, theta=self.theta[order])
 
     def padded(self, n_spare: int) -> "Estimate":
         """With so many copies of the last component, each of weight 0."""
+        if not n_spare:
+            return self
         roots = np.insert(self.roots, self.k, np.zeros(n_spare))
         return Estimate(roots, np.pad(self.theta, ((0, n_spare), (0, 0)), "edge"))

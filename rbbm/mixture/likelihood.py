@@ -37,6 +37,7 @@ Varadhan, R. and Roland, C. (2008). Simple and globally convergent methods for a
 convergence of any EM algorithm. Scandinavian Journal of Statistics 35, 335–353.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
@@ -45,12 +46,13 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rbbm._core import TILE_SIZE
 from rbbm._native import mixture as native
 from rbbm.families import optional
 from rbbm.families.base import Family
 from rbbm.families.chart import Chart, Sums
 from rbbm.kernels.checks import Array
-from rbbm.kernels.threads import BLOCK_COST, EXP_COST, MIN_ROWS, in_blocks, map_blocks, summed
+from rbbm.kernels.threads import BLOCK_COST, EXP_COST, MIN_ROWS, map_blocks, summed
 from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.membership import smallest_mixture
 from rbbm.mixture.sample import Sample
@@ -60,9 +62,16 @@ Output = Literal["log_density", "responsibilities", "labels", "certainty"]
 
 # The kernels keep every number finite, so a log density below this stands for the logarithm of 0.
 IMPOSSIBLE = -1e199
-# Most EM runs end long before their last step, so a block of runs gets this many times the usual
-# work of a block.
-_RUN_BLOCK_FACTOR = 4
+# Where sums need not be exact, they leave out responsibilities below this times their weight.
+NEGLIGIBLE = 1e-4
+# A component that holds fewer rows than this is one row by itself.
+ONE_ROW = 1.5
+# A model is large if an EM step takes more multiply-adds than this, which is a few milliseconds,
+_LARGE_STEP = 100_000_000
+# and it has more parameters than this, so that Newton's method is costly too.
+_MANY_PARAMETERS = 300
+# A block of rows has at least this many, as long as that leaves a few blocks for the threads.
+_LEAST_BLOCK_ROWS, _LEAST_SPARSE_BLOCK_ROWS, _FEWEST_BLOCKS = 2048, 8192, 8
 # Each block of score sums has matrices of its own to set up and add, which this many rows pay for.
 _SCORE_BLOCK_ROWS = 4096
 # The compiled runs report plain integers, which compare faster with integers than with an enum.
@@ -86,6 +95,14 @@ class Assignment(NamedTuple):
     labels: NDArray[np.intp]  # (m,), the most probable component, which is never the noise.
 
 
+class Neighbours(NamedTuple):
+    """The few components that matter to each of the m rows of a sample."""
+
+    log_likelihood: float
+    keys: NDArray[np.intp]  # (m,), k times the most probable component plus the next one.
+    flags: NDArray[np.uint8]  # (m, k), with those two always set.
+
+
 @dataclass(frozen=True, eq=False)
 class Likelihood:
     """The log-likelihood of one family on one sample, as a function of an ``Estimate``."""
@@ -94,6 +111,8 @@ class Likelihood:
     sample: Sample
     n_threads: int | None
     negligible: float = 0  # To save time, the sums leave out each r_ic below this times π_c.
+    # For each tile of rows, the only components that it may have. ``sparse.py`` sets this.
+    near: NDArray[np.uint8] | None = None
 
     # What the search needs to know of the family.
 
@@ -112,20 +131,25 @@ class Likelihood:
         """Whether there is a uniform component beside the k others."""
         return optional.has_noise(self.family)
 
+    @property
+    def least_rows(self) -> float:
+        """A component with fewer rows than this makes a fit degenerate."""
+        return ONE_ROW if self.family.learnt.get("strays") else 0
+
     @cached_property
     def smallest(self) -> Estimate:
         """A start of the least size: one component, or with known labels one for each class."""
         return smallest_mixture(self.family)
 
-    def is_degenerate(self, estimate: Estimate) -> bool:
-        """Whether a component is spurious, given the n π_c rows that it has.
+    def is_large(self, k: int) -> bool:
+        """Whether a climb to the exact maximum of k components could take minutes."""
+        is_step_costly = self.step_cost(k) > _LARGE_STEP
+        return is_step_costly and self.family.n_parameters(k) > _MANY_PARAMETERS
 
-        One that collapses never gets this far, since the compiled EM stops there.
-        """
-        roots = estimate.roots
-        squares = roots * roots
-        expected_rows = squares[: estimate.k] * (self.sample.n / (roots @ roots))
-        return optional.degenerate(self.family, estimate.theta, expected_rows)
+    def is_degenerate(self, estimate: Estimate) -> bool:
+        """Whether a component has collapsed, or is spurious given the n π_c rows that it has."""
+        passes = self._passes(estimate, slice(1))
+        return passes.is_degenerate(estimate.roots, estimate.theta, self.sample.n, self.least_rows)
 
     def status(self, estimate: Estimate) -> native.Status:
         """Whether the parameters are valid, are degenerate, or give no density at all."""
@@ -137,6 +161,14 @@ class Likelihood:
         """The log-likelihood, and the sums that an M step needs."""
         return Expectation(*self._e_step(estimate.roots, estimate.theta))
 
+    def log_likelihood(self, estimate: Estimate) -> float:
+        """ℓ alone, without the base. That takes about half as long as an E step."""
+
+        def on_block(rows: slice) -> list[Any]:
+            return [self._passes(estimate, rows).total(estimate.roots, estimate.theta)]
+
+        return float(self._sum_over_blocks(on_block, self.step_cost(estimate.k))[0])
+
     def em_steps(self, estimate: Estimate, n_steps: int) -> Estimate | None:
         """The estimate after plain EM steps, or None if one of them leaves the family."""
         return self._steps(estimate, n_steps, None)
@@ -145,65 +177,55 @@ class Likelihood:
         """The estimate after M steps on fixed responsibilities, or None if one of them fails."""
         return self._steps(estimate, n_steps, responsibilities)
 
-    def start_from(
-        self, responsibilities: Array, roots: Array, rows: NDArray[np.intp]
-    ) -> Estimate | None:
+    def start_from(self, responsibilities: Array, n_steps: int = 2) -> Estimate | None:
         """A mixture that is fitted to the responsibilities, or None if that fails.
 
-        Some families' M steps depend on the parameters before them. So component c first gets a
-        weight from ``roots[c]`` and a place at the row ``rows[c]``, and then takes two steps.
+        Some families' M steps depend on the parameters before them. So each component is first put
+        at the row that is most its own, and then takes more than one step.
         """
-        values = self.sample.values[rows]
-        theta = self.family.start(values, np.tile(self.family.initial, (len(values), 1)))
-        return self.m_steps(Estimate(roots, theta), responsibilities, 2)
+        n_roots = responsibilities.shape[1]
+        members = responsibilities[:, : n_roots - self.has_noise].argmax(axis=0)
+        like = np.tile(self.family.initial, (len(members), 1))
+        theta = self.family.start(self.sample.values[members], like)
+        return self.m_steps(Estimate(np.ones(n_roots), theta), responsibilities, n_steps)
+
+    def by_loss(self, estimate: Estimate) -> NDArray[np.intp]:
+        """The components, beginning with that whose rows would lose least without it."""
+        kernel, rows = self.family.kernel(estimate.k), self.sample.for_search
+        return native.losses_of_deletion(kernel, rows, flattened(estimate)).argsort(kind="stable")
 
     def em(
-        self,
-        starts: Sequence[Estimate],
-        max_steps: int,
-        tol: float,
-        *,
-        ahead: bool = False,
-        target: float = -np.inf,
-        max_lag: float = np.inf,
+        self, starts: Sequence[Estimate], max_steps: int, tol: float, target: float = -math.inf
     ) -> list[Estimate]:
         """Accelerated EM from each of the starts, which all have the same size.
 
-        A run has converged when it expects to gain less than ``tol`` in ℓ. A run that degenerates
-        is left out of the result.
-
-        A run is cut short when it is unlikely to catch up: when it is below the ``target``
-        log-likelihood, or below an earlier run, by ``max_lag`` times what it gained in its last
-        three steps.
-
-        With ``ahead``, the parameters are one M step further than the log-likelihood that comes
-        with them. That saves a step if the run is to be continued.
+        A climb has converged when it expects to gain less than ``tol`` in ℓ. It is given up once it
+        is unlikely to reach the ``target``. One that degenerates is left out of the result.
         """
-        if not starts:
-            return []
-        first = starts[0]
-        parameters = _flattened(starts)
+        ends = (self.last_estimate(start, max_steps, tol, target) for start in starts)
+        return [estimate for estimate, is_sound in ends if is_sound]
 
-        def run(block: Array, target: float) -> list[Estimate]:
-            results = self._climb(first).run(block, max_steps, tol, ahead, target, max_lag)
-            return _unflattened(block, *results, like=first)
-
-        # The first block of runs sets the target for all the others. They then do not depend on
-        # each other, and can go to threads, unless the threads are busy with blocks of rows.
-        block_size = 1 + _RUN_BLOCK_FACTOR * BLOCK_COST // (self.step_cost(first.k) * max_steps)
-        found = run(parameters[:block_size], target)
-        best = max([target, *(estimate.log_likelihood for estimate in found)])
-        rest = parameters[block_size:]
-        n_threads = 1 if self._shares_rows_among_threads(first.k) else self.n_threads
-        for more in in_blocks(lambda some: run(rest[some], best), len(rest), block_size, n_threads):
-            found += more
-        return found
+    def last_estimate(
+        self, start: Estimate, max_steps: int, tol: float, target: float = -math.inf
+    ) -> tuple[Estimate, bool]:
+        """Where one such climb ends, and whether it is sound: otherwise the next step collapses."""
+        climb, numbers = self._climb(start), flattened(start)
+        status = climb.run(numbers, max_steps, tol, target)
+        converged = status == _CONVERGED
+        estimate = unflattened(numbers, start.k, start.noise, climb.log_likelihood, converged)
+        return estimate, status != _DEGENERATE
 
     # Results for each row.
 
     def per_row(self, output: Output, estimate: Estimate) -> NDArray[Any]:
         """The function ``per_row``, on the sample's rows."""
         return per_row(output, self.family, self.sample.values, estimate, self.n_threads)
+
+    def log_density(self, estimate: Estimate) -> Array:
+        """log p(x_i) with the base, where a row that is ruled out has a finite, very low value."""
+        values, n_threads = self.sample.values, self.n_threads
+        (logs,) = _evaluate(["log_density"], self.family, values, estimate, n_threads)
+        return np.asarray(logs + self.sample.log_base)
 
     def assignment(self, estimate: Estimate) -> Assignment:
         """The responsibilities, log densities and labels, from one pass."""
@@ -214,6 +236,20 @@ class Likelihood:
         if estimate.noise:
             labels = responsibilities[:, :-1].argmax(axis=1)
         return Assignment(responsibilities, log_density + self.sample.log_base, labels)
+
+    def neighbours(self, estimate: Estimate, least: float) -> Neighbours:
+        """The components whose responsibility for a row is at least so much of the largest."""
+        keys = np.empty(len(self.sample.repeats), np.intp)
+        flags = np.zeros((len(keys), estimate.k), np.uint8)
+
+        def on_block(rows: slice) -> list[Any]:
+            passes = self._passes(estimate, rows)
+            return [
+                passes.neighbours(estimate.roots, estimate.theta, least, keys[rows], flags[rows])
+            ]
+
+        (log_likelihood,) = self._sum_over_blocks(on_block, self.step_cost(estimate.k))
+        return Neighbours(log_likelihood, keys, flags)
 
     # The sums from which ``information.py`` builds the gradient and the Hessian.
 
@@ -256,7 +292,10 @@ class Likelihood:
             moved = Estimate(estimate.roots, other.theta)
             return self.score_sums(moved, other.directions, None, responsibilities())[0][:, 0, 1:]
 
-        curvature = chart.curvature(Sums(expectation.statistics, moments, gradient_in))
+        def rows() -> tuple[Array, Array, Array]:
+            return self.sample.values, self.sample.repeats, responsibilities()
+
+        curvature = chart.curvature(Sums(expectation.statistics, moments, gradient_in, rows))
         sums = [expectation.masses, moments, outer, curvature]
         if self.sample.squares is not None:
             squared = self.sample.with_rows(self.sample.values, self.sample.squares)
@@ -268,7 +307,8 @@ class Likelihood:
 
     def step_cost(self, k: int) -> int:
         """The multiply-adds of one EM step with k components."""
-        return len(self.sample.repeats) * (k + 1) * self._component_cost
+        per_row = k if self.near is None else math.ceil(self.near.sum() / len(self.near))
+        return len(self.sample.repeats) * (per_row + 1) * self._component_cost
 
     @cached_property
     def _component_cost(self) -> int:
@@ -289,11 +329,15 @@ class Likelihood:
             estimate.noise,
             None if responsibilities is None else responsibilities[rows],
             self.negligible,
+            None if self.near is None else self.near[(rows.start or 0) // TILE_SIZE :],
         )
 
     def _sum_over_blocks(self, work: Callable[[slice], list[Any]], cost: int) -> list[Any]:
         n_rows = len(self.sample.repeats)
-        return summed(map_blocks(work, n_rows, cost // n_rows, self.n_threads))
+        # Each block prepares every component, which takes as long as a sparse step on many rows.
+        wanted = _LEAST_BLOCK_ROWS if self.near is None else _LEAST_SPARSE_BLOCK_ROWS
+        least = max(min(wanted, n_rows // _FEWEST_BLOCKS) // MIN_ROWS, 1) * MIN_ROWS
+        return summed(map_blocks(work, n_rows, cost // n_rows, self.n_threads, least))
 
     def _e_step(
         self, roots: Array, theta: Array, responsibilities: Array | None = None
@@ -357,22 +401,14 @@ def _evaluate(
     return list(results.values())
 
 
-def _flattened(estimates: Sequence[Estimate]) -> Array:
-    """A row for each estimate, with its roots and then its theta, as ``native.Climb`` takes it."""
-    parts = []
-    for estimate in estimates:
-        parts += [estimate.roots, estimate.theta.ravel()]
-    return np.concatenate(parts).reshape(len(estimates), -1)
+def flattened(estimate: Estimate) -> Array:
+    """Its roots and then its theta, as the compiled climbs take them."""
+    return np.concatenate([estimate.roots, estimate.theta.ravel()])
 
 
-def _unflattened(
-    parameters: Array, log_likelihoods: list[float], statuses: list[int], like: Estimate
-) -> list[Estimate]:
-    """The results of ``native.Climb.run`` as estimates, without the degenerate ones."""
-    n_roots = len(like.roots)
-    estimates = []
-    for row, log_likelihood, status in zip(parameters, log_likelihoods, statuses, strict=True):
-        if status != _DEGENERATE:
-            theta = row[n_roots:].reshape(like.theta.shape)
-            estimates.append(Estimate(row[:n_roots], theta, log_likelihood, status == _CONVERGED))
-    return estimates
+def unflattened(
+    numbers: Array, k: int, noise: bool, log_likelihood: float = -math.inf, converged: bool = False
+) -> Estimate:
+    """The reverse."""
+    n_roots = k + noise
+    return Estimate(numbers[:n_roots], numbers[n_roots:].reshape(k, -1), log_likelihood, converged)

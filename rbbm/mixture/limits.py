@@ -6,7 +6,7 @@ from rbbm.families.base import Family
 
 # With more columns, a search on even a hundred rows would take gigabytes.
 MAX_COLUMNS = 50_000
-# A search fits each smaller size on the way, so its time grows as the square of the size.
+# A search holds a responsibility for each component and drawn row, so its memory grows as k².
 MAX_COMPONENTS = 1000
 # This counts the numbers in all the components. Each thread's sums take ten times as many.
 MAX_NUMBERS = 2**23
@@ -25,6 +25,10 @@ def check_columns(d: int) -> None:
 def check_components(k: int) -> None:
     if k > MAX_COMPONENTS:
         raise error("{n_components} is {k:,}, and the limit is {most:,}", k=k, most=MAX_COMPONENTS)
+
+
+def has_room_for(model: Family, k: int) -> bool:
+    return k * len(model.initial) <= MAX_NUMBERS
 
 
 def check_numbers(family: Family, k: int) -> None:

@@ -28,11 +28,11 @@ from rbbm.families import optional
 from rbbm.families.base import Family
 from rbbm.kernels.checks import Array
 from rbbm.mixture.candidates import Candidate, Choice, Comparison
-from rbbm.mixture.climb import newton, rounding_error, tidied
+from rbbm.mixture.climb import newton, onto_boundary, rounding_error, sorted_components
 from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.gap import Gap, proven_gap
 from rbbm.mixture.likelihood import Likelihood
-from rbbm.mixture.moves import Moves, systematic_sample
+from rbbm.mixture.subsample import importance_sample, surprisal_of, systematic_sample
 
 # A step in the weights costs the square of the support points for each row, so they have a limit.
 _USUAL_MOST = 1000
@@ -151,8 +151,8 @@ def _first_estimate(
     estimate = likelihood.em([likelihood.smallest], _EM_STEPS, 0)[0]
     if len(likelihood.sample.repeats) <= 2 * _SUBSAMPLE_DRAWS:
         return estimate
-    subsample = Moves(likelihood, estimate, rng).subsample(_SUBSAMPLE_DRAWS)
-    estimate = _maximum(replace(likelihood, sample=subsample.sample), most, report, rough=True)
+    subsample = importance_sample(likelihood, estimate, _SUBSAMPLE_DRAWS, rng)
+    estimate = _maximum(replace(likelihood, sample=subsample), most, report, rough=True)
     return _evaluated(likelihood, estimate.weights, estimate.theta)
 
 
@@ -170,14 +170,15 @@ def _estimated_gap(
     For a trial point of negligible weight, an EM step multiplies the weight by G and moves the
     point up G.
     """
-    sample, moves = likelihood.sample, Moves(likelihood, estimate, rng)
+    sample, assignment = likelihood.sample, likelihood.assignment(estimate)
+    surprisal = surprisal_of(assignment.log_density)
     count = _TRIAL_POINTS + 2 * estimate.k
     rows = np.arange(len(sample.repeats))
     if len(rows) > 2 * count:
-        drawn, _ = systematic_sample(sample.repeats * moves.surprisal, count, rng)
-        worst = np.argsort(-moves.surprisal, kind="stable")[: count // 2]
+        drawn, _ = systematic_sample(sample.repeats * surprisal, count, rng)
+        worst = np.argsort(-surprisal, kind="stable")[: count // 2]
         rows = np.union1d(drawn, worst)
-    nearest = moves.assignment.responsibilities[rows].argmax(1)
+    nearest = assignment.responsibilities[rows].argmax(1)
     at_rows = likelihood.family.start(sample.values[rows], estimate.theta[nearest])
     trials = np.vstack([at_rows, estimate.theta])
     for _ in range(n_steps):
@@ -282,5 +283,5 @@ def _fully_merged(likelihood: Likelihood, estimate: Estimate) -> Estimate:
     while True:
         merged = _merged(likelihood, estimate, _CLIMB_TOL, use_newton=True)
         if merged.k >= estimate.k:
-            return tidied(likelihood, estimate)
+            return sorted_components(likelihood.family, onto_boundary(likelihood, estimate))
         estimate = _with_best_weights(likelihood, merged)._replace(converged=estimate.converged)

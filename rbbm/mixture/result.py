@@ -86,6 +86,8 @@ class MixtureFit:
     @property
     def n_parameters(self) -> int:
         """Spare components, which have the weight 0, are not counted."""
+        if isinstance(self.source, Candidate):
+            return self.source.family.n_parameters(self.source.k)
         return int(self.comparison._chosen["n_parameters"])
 
     @property

@@ -1,12 +1,16 @@
 """The rows that a search works on: encoded by a family, and collapsed to the distinct ones."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rbbm._core import TILE_SIZE
+from rbbm._native import mixture as native
+from rbbm._native.columns import tree_order
 from rbbm.data.dataset import WeightedRows
 from rbbm.data.distinct import distinct_rows
 from rbbm.data.table import Flags
@@ -31,9 +35,14 @@ class Sample:
     unit: float = 1  # The factor from these repeats to those of the reported log-likelihood.
     squares: Array | None = None  # (m,), the summed squares of design weights, on the same scale.
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves out what is cached."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     def take(self, rows: NDArray[np.intp]) -> "Sample":
+        values = self.values.take(rows, axis=0)
         squares = None if self.squares is None else self.squares[rows]
-        return replace(self, values=self.values[rows], repeats=self.repeats[rows], squares=squares)
+        return replace(self, values=values, repeats=self.repeats[rows], squares=squares)
 
     def with_rows(self, values: Array, repeats: Array) -> "Sample":
         """Other rows of the same family, which were drawn or simulated and so have no design."""
@@ -57,9 +66,40 @@ class Sample:
         return optional.positions(self.family, self.values)
 
     @cached_property
+    def _rounded_positions(self) -> Array:
+        """Rounding keeps a change of units from deciding between rows that are equally far."""
+        return np.ascontiguousarray(self.positions.astype(np.float32), float)
+
+    def in_neighbourhoods(self) -> "Sample":
+        """The same rows, in an order that makes the E step faster.
+
+        The kernels read the rows in tiles, and skip a component that is far from a whole tile. So
+        each tile is made a leaf of a k-d tree, which few components reach.
+        """
+        return self.take(tree_order(self._rounded_positions, TILE_SIZE))
+
+    @cached_property
+    def for_search(self) -> native.Rows:
+        """The rows as the compiled search takes them."""
+        family = self.family
+        anchors, places = optional.anchors(family, self.values)
+        kinds = optional.has_noise(family), optional.is_bounded(family)
+        return native.Rows(
+            self.values,
+            self.repeats,
+            self.log_base,
+            self._rounded_positions,
+            anchors,
+            places,
+            *kinds,
+        )
+
+    @cached_property
     def _columns_are_linked(self) -> bool:
         """Whether rows that have two columns at once lead from any column to any other."""
         seen = self.family.observed(self.values)
+        if seen.all():
+            return True
         reached = seen[seen.sum(axis=1).argmax()]
         while (wider := seen[seen[:, reached].any(axis=1)].any(axis=0)).sum() > reached.sum():
             reached = wider
@@ -97,12 +137,15 @@ def counted_rows(
         norms = rows.weights if rows.norms is None else rows.norms
         summands = np.column_stack([rows.weights, (norms / largest) ** 2])
     first, sums = distinct_rows(values, summands)
-    values, sums = values[first], sums.reshape(len(first), -1)
-    used = observed(values).any(axis=1) & (sums[:, 0] > 0)
-    values, totals = values[used], sums[used, 0]
-    if rows.meaning is Meaning.REPEATS or not used.any():
+    values, sums = values.take(first, axis=0), sums.reshape(len(first), -1)
+    seen = observed(values)
+    if not (seen.all() and sums[:, 0].all()):
+        used = seen.any(axis=1) & (sums[:, 0] > 0)
+        values, sums = values[used], sums[used]
+    totals = sums[:, 0]
+    if rows.meaning is Meaning.REPEATS or not len(totals):
         return values, np.rint(totals), None, 1
-    squares = sums[used, 1]
+    squares = sums[:, 1]
     overall = WeightSums(totals.sum(), largest * np.sqrt(squares.sum()), are_whole=False)
     unit = overall.total / overall.size(rows.meaning)
     if rows.meaning is Meaning.FRACTIONS:

@@ -1,444 +1,356 @@
 """The search for the most likely mixture of k components.
 
-EM finds only a local maximum of the likelihood, and its start decides which. So the search tries
-many starts, and drops the poor ones after a few steps. The best starts come from the fits of the
-sizes beside k, so a ``Search`` keeps what it has found for every size. The smallest size, which is
-usually 1, needs only one run. For each other size, ``Search.improve`` does this:
+EM finds only a local maximum of the likelihood, and its start decides which. So the search climbs
+from one start after another, and gives up each climb once it is unlikely to beat the best so far.
 
-1. **Propose starts** (``moves.py``). Add a component to the best fits of size k − 1, by splitting
-   one in two or by inserting one where rows fit badly (Verbeek, Vlassis and Kröse 2003). Delete a
-   component from the best fit of size k + 1, if there is one.
-2. **Screen** these proposals by two EM steps, and keep the most likely. Add the fits of size k that
-   are already known, the fits of other covariance models, and some random starts.
-3. **Short runs.** Give each start 24 EM steps, which mostly decide which rows go together.
-4. **Long runs.** Run the best few on: to convergence at the highest effort, and otherwise to a
-   rough tolerance or for 250 steps. Steps 3 and 4 are the emEM strategy of Biernacki, Celeux and
-   Govaert (2003). Degenerate fits are discarded at every stage.
-5. **Split and merge.** Rearrange the best fit, chiefly by adding a component in one place and
-   deleting one in another, and repeat steps 2 to 4 from there for as long as the likelihood rises.
-   This follows Ueda et al. (2000), except that EM does the merging after a deletion.
+- *Independent starts* know nothing of the best fit. The first is a tree of splits, which cuts one
+  component in two until there are k. The second is k-means, and the others are random rows.
+- *Moves* change the best fit. Some delete a component, and split another (Ueda et al. 2000) or
+  insert one where rows fit badly. The others shake rows loose from their components (Wood 2001).
 
-With many rows, these steps run on a weighted subsample, and only its best fits are run on all the
-rows. An ``Effort`` (``effort.py``) says how many starts each step gets, and whether step 5 is
-taken. ``sweep.py`` decides which sizes and covariance models are searched, and with what effort.
-The fit that is chosen in the end goes to ``Search.polished``, which takes it to full precision by
-Newton's method.
+The search stops as soon as one of these holds:
+
+1. Five independent starts have led to the best maximum. Had there been a better one with as wide a
+   basin, each of those starts would have been as likely to find it. An easy table ends here, after
+   a few moves if it has more than three components.
+2. 6k² climbs in a row have gained nothing.
+3. The budget of work is spent (``budget.py``).
+
+All that is compiled, in ``_native/mixture_search.pxi``. With many rows it runs on a subsample, and
+its best fit is then climbed on all of them. ``sweep.py`` decides which sizes and covariance models
+are searched.
 
 The random numbers have a fixed seed, so the result depends only on the data. Every tolerance is a
 difference in the total log-likelihood.
 
 References
 ----------
-Biernacki, C., Celeux, G. and Govaert, G. (2003). Choosing starting values for the EM algorithm for
-getting the highest likelihood in multivariate Gaussian mixture models. Computational Statistics and
-Data Analysis 41, 561–575.
-Lindsay, B. G. (1983). The geometry of mixture likelihoods: a general theory. Annals of Statistics
-11, 86–94.
+Arthur, D. and Vassilvitskii, S. (2007). k-means++: the advantages of careful seeding. Proceedings
+of the ACM-SIAM Symposium on Discrete Algorithms, 1027–1035.
 Ueda, N., Nakano, R., Ghahramani, Z. and Hinton, G. E. (2000). SMEM algorithm for mixture models.
 Neural Computation 12, 2109–2128.
-Verbeek, J. J., Vlassis, N. and Kröse, B. (2003). Efficient greedy learning of Gaussian mixture
-models. Neural Computation 15, 469–485.
+Wood, S. N. (2001). Minimizing model fitting objectives that contain spurious local minima by
+bootstrap restarting. Biometrics 57, 240–244.
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import count, islice
+from typing import NamedTuple
 
 import numpy as np
 
-from rbbm._native.mixture import Status
-from rbbm.families.base import Family
-from rbbm.kernels.checks import Array
-from rbbm.mixture.climb import climb, newton, ranked, rounding_error, tidied
-from rbbm.mixture.effort import (
-    MODERATE,
-    QUICK,
-    THOROUGH,
-    THOROUGH_BUT_COSTLY,
-    THOROUGH_ON_A_LINE,
-    Effort,
-)
+from rbbm._native import mixture as native
+from rbbm.mixture import budget
+from rbbm.mixture.climb import FINAL_TOL, TOL, climb, onto_boundary, sorted_components
 from rbbm.mixture.estimate import Estimate
-from rbbm.mixture.likelihood import Likelihood
+from rbbm.mixture.likelihood import NEGLIGIBLE, Likelihood, flattened, unflattened
 from rbbm.mixture.membership import guessed_responsibilities
-from rbbm.mixture.moves import Moves, Subsample
+from rbbm.mixture.sample import Sample
+from rbbm.mixture.sparse import climb_sparsely
+from rbbm.mixture.subsample import importance_sample
 
-# Proposals are many and most are poor, so each gets only this many EM steps at first.
-_SCREENING_STEPS = 2
-# After this many steps, the order of the starts mostly shows which lead to the best maxima.
-_SHORT_RUN_STEPS = 24
-# A long run that need not be precise stops here, since EM can crawl for thousands of steps.
-_LONG_RUN_STEPS = 250
-# Short runs that end this close to each other lead to the same maximum, so only one goes on.
-_SAME_MAXIMUM = 1e-3
-# If all the long runs degenerate, the next best short runs get a turn, up to this many turns.
-_MOST_TURNS = 3
-# A long run's result decides among the sizes, so it may lag further than ``Effort.max_lag`` allows.
-# Where steps are costly, this also limits the short runs of an effort that has no limit.
-_LONG_RUN_MAX_LAG = 30
-# A mixture of few components has few to split, so its random cuts are multiplied by ⌈this / k⌉.
-_FEW_COMPONENTS = 4
-# The gradient function, which is the derivative of the log-likelihood towards a new component
-# (Lindsay 1983), has few high peaks. At most this many get one.
-_GRADIENT_INSERTIONS = 4
-
-# The criteria of close sizes differ by more than this for each row, so a rough fit can stop there.
-_ROUGH_TOL_PER_ROW = 1e-5
-# A rough fit leaves out responsibilities below this times their weight: a tenth of its tolerance.
-_NEGLIGIBLE = 1e-6
-# The chosen fit is reported with its standard errors, so it is polished to the limit of float64.
-_FINAL_TOL = 1e-12
-
-# Where an EM step takes more multiply-adds than this, the number of starts falls in proportion.
-CHEAP_STEP = 300_000
-# Where it takes more than this, even a careful search would be too slow, and is reduced.
-_COSTLY_STEP = 3_000_000
-# With up to this many rows, a few of them can make a local maximum of their own.
-_FEW_ROWS = 4096
-
-# A subsample has this many draws for each component, so that each can be placed roughly.
-_DRAWS_PER_COMPONENT = 128
-# A small mixture still gets the subsample of this many components, which costs little.
-_LEAST_SUBSAMPLED_SIZE = 8
-# A subsample cannot rank fits whose log-likelihoods differ by less than what about this many of its
-# draws contribute, so all those are run on all the rows.
-_UNCERTAIN_DRAWS = 30
+# A search whose fits all degenerate repairs them at most this often.
+_MOST_REPAIRS = 12
+# One repair replaces at most one component in this many.
+_COMPONENTS_PER_REPAIR = 8
+# With more components than this, a large model does far better from the tree than from k-means.
+_MOST_FOR_K_MEANS = 8
+# The compiled search holds two numbers for each row and component, so those are limited.
+_MOST_RESPONSIBILITIES = 2**21
+# A climb on all the rows, from the maximum of a subsample, takes about this many steps.
+_USUAL_STEPS = 8
 
 
-FitsBySize = dict[int, list[Estimate]]
-"""For each number of components, the distinct local maxima that are known, the best first."""
+@dataclass(eq=False)
+class Ledger:
+    """What the searches of one sample have in common."""
 
-OtherFits = Sequence[tuple[Family, Estimate]]
-"""Fits of the same size under other covariance models."""
+    work: float = 0  # The multiply-adds so far.
+    subsamples: dict[int, Sample] = field(default_factory=dict)  # By the number of components.
 
 
+class _Task(NamedTuple):
+    """One use of the compiled search."""
+
+    k: int
+    try_starts: Callable[[native.Search], None]
+    parent: Estimate  # A fit of fewer components, from which starts are made.
+    nearest: Estimate  # The known fit that best shows which rows are important.
+    target: float = -math.inf
+    seed: int = 0
+    n_repairs: int = 0
+
+
+@dataclass(frozen=True, eq=False)
 class Search:
-    """The best fits that are known for one family, by their size.
+    """The search of one family, at any size. Each covariance model is a family of its own.
 
-    Each covariance model is a ``Family`` of its own. The searches of several may share their
-    ``subsamples``, which are by size.
+    Each method returns the best fit that it finds, or None if all are degenerate. A fit with a
+    lower log-likelihood than a ``target`` is of no use, so its climbs are given up early.
     """
-
-    def __init__(
-        self, likelihood: Likelihood, subsamples: dict[int, Subsample] | None = None
-    ) -> None:
-        self.likelihood = likelihood
-        self.fits: FitsBySize = {}
-        self._subsamples = {} if subsamples is None else subsamples
-        self._smallest = likelihood.smallest
-        self._rng = np.random.default_rng(0)
-
-    def best(self, k: int) -> Estimate | None:
-        """The best fit of k components so far. The smallest size is fitted when first asked for."""
-        if k == self._smallest.k and k not in self.fits:
-            self.fits[k] = climb(self.likelihood, self._starts_of_smallest_size(), THOROUGH.tol)
-        fits = self.fits.get(k)
-        return fits[0] if fits else None
-
-    def improve(
-        self, k: int, effort: Effort, other_fits: OtherFits = (), target: float = -np.inf
-    ) -> Estimate | None:
-        """Search at one size. Returns its best fit, or None if every one is degenerate.
-
-        ``target`` is the log-likelihood that a fit needs in order to be chosen. The further a fit
-        falls short of it, the sooner its run is stopped.
-        """
-        if k > self._smallest.k:
-            effort = self._adapted(effort, k)
-            found = self._maxima(k, effort, other_fits, target)
-            same = 10 * effort.tol if effort.is_precise else 0
-            self.fits[k] = ranked(found + self.fits.get(k, []), same)
-        return self.best(k)
-
-    def polished(self, estimate: Estimate) -> Estimate:
-        """The fit at full precision, with its components sorted and any near-zero rate set to 0.
-
-        If more precision would make it degenerate, it stays as it is, and has not converged.
-        """
-        likelihood = self.likelihood
-        maxima = climb(likelihood, [estimate], THOROUGH.tol / 100)
-        if maxima:
-            better = newton(likelihood, maxima[0], _FINAL_TOL)
-            if not likelihood.is_degenerate(better):
-                return tidied(likelihood, better)
-        return tidied(likelihood, estimate._replace(converged=False))
-
-    def add_partition(self, responsibilities: Array) -> Estimate | None:
-        """Add a rough fit to a given partition of the rows. Returns it, or None if degenerate."""
-        likelihood = self.likelihood
-        n_weights = responsibilities.shape[1]
-        k = n_weights - 1 if likelihood.has_noise else n_weights
-        members = responsibilities[:, :k].argmax(axis=0)
-        start = likelihood.start_from(responsibilities, np.ones(n_weights), members)
-        if start is None:
-            return None
-        found = likelihood.em([start], _SCREENING_STEPS, self._rough_tol)
-        if not found or likelihood.is_degenerate(found[0]):
-            return None
-        self.fits[k] = ranked(found + self.fits.get(k, []), 0)
-        return found[0]
-
-    def skip_to(self, k: int, from_size: int) -> None:
-        """Add a rough fit of k components, by splitting several of a smaller fit's at once."""
-        smaller = self.best(from_size)
-        if smaller is None:
-            return
-        rough = replace(self.likelihood, negligible=_NEGLIGIBLE)
-        splits = Moves(rough, smaller, self._rng).splits(k - from_size)
-        if len(splits) == k - from_size:
-            self.fits[k] = rough.em([smaller.split(splits)], _SHORT_RUN_STEPS, self._rough_tol)
-
-    def _starts_of_smallest_size(self) -> list[Estimate]:
-        """One start is enough for one component. A membership may suggest a second."""
-        starts = [self._smallest]
-        guess = guessed_responsibilities(self.likelihood.sample)
-        if guess is not None:
-            start = self.likelihood.m_steps(self._smallest, guess, 2)
-            if start is not None:
-                starts.append(start)
-        return starts
-
-    @property
-    def _rough_tol(self) -> float:
-        return _ROUGH_TOL_PER_ROW * self.likelihood.sample.n
-
-    def _adapted(self, effort: Effort, k: int) -> Effort:
-        """The effort, reduced where the steps are costly or the problem is easy."""
-        likelihood, sample = self.likelihood, self.likelihood.sample
-        share_of_rows = min(1, 2 * _subsample_size(k) / len(sample.repeats))
-        is_costly = likelihood.step_cost(k) * share_of_rows > _COSTLY_STEP
-        has_one_parameter = len(likelihood.family.shared) == 1  # It has a flag for each parameter.
-        if effort is THOROUGH and is_costly:
-            # A rough tolerance is enough to find the maximum, since the chosen fit is polished.
-            effort = THOROUGH_BUT_COSTLY._replace(tol=QUICK.tol)
-        elif effort is MODERATE and is_costly:
-            effort = QUICK._replace(split_and_merge=True)
-        elif effort is THOROUGH and has_one_parameter and sample.n > _FEW_ROWS:
-            effort = THOROUGH_ON_A_LINE
-        if effort.is_precise:
-            return effort
-        return effort._replace(tol=max(effort.tol, self._rough_tol))
-
-    def _maxima(
-        self, k: int, effort: Effort, other_fits: OtherFits, target: float
-    ) -> list[Estimate]:
-        """Steps 1 to 5 on all the rows, or, if those are many, on a subsample first."""
-        likelihood, sample, smallest = self.likelihood, self.likelihood.sample, self._smallest
-        known = dict(self.fits)
-        nearest = self.best(k - 1) or self.best(k) or self.best(k + 1) or smallest
-        if k == smallest.k + 1 or effort.n_random_starts:
-            # Groups far apart can make the one-component fit degenerate, so its start stands in.
-            known[smallest.k] = [self.best(smallest.k) or smallest]
-
-        on_all_rows = _Multistart(likelihood, effort, self._rng, target)
-        n_draws = _subsample_size(k)
-        if len(sample.repeats) <= 2 * n_draws:
-            return on_all_rows.maxima(k, known, other_fits)
-
-        if effort.split_and_merge or k not in self._subsamples:
-            self._subsamples[k] = Moves(likelihood, nearest, self._rng).subsample(n_draws)
-        subsample = self._subsamples[k]
-        coarse = effort._replace(tol=effort.tol * sample.n / n_draws)
-        on_subsample = _Multistart(replace(likelihood, sample=subsample.sample), coarse, self._rng)
-        found = on_subsample.maxima(k, known, other_fits)
-        margin = _UNCERTAIN_DRAWS * subsample.importance_per_draw / 2
-        return on_all_rows.confirmed(k, found, margin, known, nearest)
-
-
-def _subsample_size(k: int) -> int:
-    return _DRAWS_PER_COMPONENT * max(_LEAST_SUBSAMPLED_SIZE, k)
-
-
-@dataclass(frozen=True)
-class _Multistart:
-    """Steps 1 to 5 of the search, on one sample and with one effort."""
 
     likelihood: Likelihood
-    effort: Effort
-    rng: np.random.Generator
-    target: float = -np.inf  # A fit with a lower log-likelihood than this will not be chosen.
+    ledger: Ledger = field(default_factory=Ledger)
+    is_alone: bool = False  # Whether its fits are only polished, and compared with no others.
+    tol: float | None = None  # By default this suits the family and the size.
 
-    def maxima(self, k: int, known: FitsBySize, other_fits: OtherFits) -> list[Estimate]:
-        """The local maxima of k components that the known fits lead to, the best first."""
-        maxima = self._short_then_long_runs(self._starts(k, known, other_fits))
-        if maxima and self.effort.split_and_merge:
-            return self._split_and_merge(maxima)
-        return maxima
+    def work_for(self, k: int) -> float:
+        return budget.work_for(self.likelihood, k, self.is_alone)
 
-    # Step 1: propose starts.
-
-    def _starts(self, k: int, known: FitsBySize, other_fits: OtherFits) -> list[Estimate]:
-        effort = self.effort
-        parents = [self._moves(fit) for fit in known.get(k - 1, [])[: effort.n_parents]]
-        proposals = []
-        for parent in parents:
-            proposals += self._with_one_more(parent)
-        if known.get(k + 1):
-            proposals += self._moves(known[k + 1][0]).deletions(self._n_proposals(k))
-
-        starts = []
-        for family, fit in other_fits:
-            moves = Moves(replace(self._rough, family=family), fit, self.rng)
-            starts += moves.converted_to(self._rough)
-        n_short_runs = max(self._affordable(effort.n_short_runs, k), effort.n_long_runs + 1)
-        starts += self._screened(proposals, n_short_runs)
-        starts += known.get(k, [])[: effort.n_parents]
-
-        # Random starts take their spreads from the largest fit below size k.
-        smaller_sizes = [size for size, fits in known.items() if size < k and fits]
-        if smaller_sizes:
-            moves = parents[0] if parents else self._moves(known[max(smaller_sizes)][0])
-            starts += moves.random_starts(k, self._affordable(effort.n_random_starts, k))
-        return starts
-
-    def _with_one_more(self, moves: Moves) -> list[Estimate]:
-        """The proposals that add a component. An effort without random cuts has only splits."""
-        effort, k = self.effort, moves.estimate.k
-        n_cuts = self._affordable(effort.n_random_cuts * math.ceil(_FEW_COMPONENTS / k), k)
-        splits = moves.splits(self._n_proposals(k), n_cuts)
-        proposals = [moves.estimate.split([split]) for split in splits]
-        if effort.n_random_cuts:
-            proposals += moves.gradient_insertions(_GRADIENT_INSERTIONS)
-            proposals += moves.insertions(self._affordable(effort.n_insertions, k))
-        return proposals
-
-    # Step 2: screen the proposals.
-
-    def _screened(self, proposals: list[Estimate], most: int) -> list[Estimate]:
-        if len(proposals) <= most:
-            return proposals
-        after = self._rough.em(proposals, _SCREENING_STEPS, 0, ahead=True)
-        return list(islice(self._best_first(after, 0), most))
-
-    # Steps 3 and 4: short runs, and long runs from the best of them.
-
-    def _short_then_long_runs(self, starts: list[Estimate]) -> list[Estimate]:
-        if not starts:
-            return []
-        effort = self.effort
-        max_lag = effort.max_lag
-        if self.likelihood.step_cost(starts[0].k) > CHEAP_STEP:
-            max_lag = min(max_lag, _LONG_RUN_MAX_LAG)
-        short_runs = self._rough.em(
-            starts, _SHORT_RUN_STEPS, effort.tol, ahead=True, target=self.target, max_lag=max_lag
-        )
-        waiting = self._best_first(short_runs, _SAME_MAXIMUM)
-        for _ in range(_MOST_TURNS):
-            maxima = self._long_runs(list(islice(waiting, effort.n_long_runs)))
-            if maxima:
-                return maxima
-        return []
-
-    def _long_runs(self, starts: list[Estimate]) -> list[Estimate]:
-        tol = self.effort.tol
-        if self.effort.is_precise:
-            return list(self._best_first(climb(self.likelihood, starts, tol), 0))
-        found = self._rough.em(
-            starts, _LONG_RUN_STEPS, tol, target=self.target, max_lag=_LONG_RUN_MAX_LAG
-        )
-        return list(self._best_first(found, 10 * tol))
-
-    # Step 5: split and merge.
-
-    def _split_and_merge(self, maxima: list[Estimate]) -> list[Estimate]:
-        tol = self.effort.tol
-        while True:
-            best_so_far = maxima[0].log_likelihood
-            starts = self._rearrangements(maxima[0])
-            found = replace(self, target=best_so_far)._short_then_long_runs(starts)
-            maxima = ranked(maxima + found, 10 * tol)
-            if maxima[0].log_likelihood < best_so_far + 100 * tol + rounding_error(best_so_far):
-                return maxima
-
-    def _rearrangements(self, fit: Estimate) -> list[Estimate]:
-        """Starts of the same size, in which a component or some rows have moved."""
-        moves, k, n_short_runs = self._moves(fit), fit.k, self.effort.n_short_runs
-        n_grown = max(2, self._affordable(n_short_runs, k) // 2)
-        swaps = []
-        for grown in self._screened(self._with_one_more(moves), n_grown):
-            # The screening ends with an M step whose result has not been checked.
-            if self.likelihood.status(grown) != Status.INVALID:
-                # The new component is the first, and deleting it would only undo the move.
-                swaps += self._moves(grown).deletions(self._n_proposals(k), first=1)
-        starts = self._screened(swaps, n_short_runs // 2)
-        starts = starts + self._screened(moves.transfers(), n_short_runs // 4)
-        return starts + moves.perturbations(self._affordable(n_short_runs // 3, k))
-
-    # From a subsample back to all the rows.
-
-    def confirmed(
-        self, k: int, found: list[Estimate], margin: float, known: FitsBySize, nearest: Estimate
-    ) -> list[Estimate]:
-        """The maxima on all the rows, from those that were ``found`` on a subsample.
-
-        The subsample cannot resolve differences in log-likelihood below ``margin``. It was drawn
-        with the help of ``nearest``, a fit of about this size.
-        """
-        effort = self.effort
-        if self.target > -np.inf and not effort.split_and_merge:
-            # One step on all the rows shows whether this size can be chosen at all.
-            found = list(self._best_first(self._rough.em(found[:1], 1, 0), 0))
-            if found and found[0].log_likelihood < self.target - margin:
-                return found
-        close = [fit for fit in found if found[0].log_likelihood - fit.log_likelihood < margin]
-        maxima = self._long_runs(close[: math.ceil(effort.n_long_runs / 2)])
-
-        is_clear_gain = bool(maxima) and maxima[0].log_likelihood > nearest.log_likelihood + margin
-        if is_clear_gain or not effort.split_and_merge:
-            return maxima
-        # A gain that is too small for the subsample to see takes a small search on all the rows.
-        small = THOROUGH_BUT_COSTLY if effort.is_precise else QUICK._replace(tol=effort.tol)
-        search = replace(self, effort=small._replace(n_random_starts=0))
-        return maxima + search.maxima(k, known | {k: maxima}, ())
-
-    # What the steps have in common.
+    # The ways to get a fit.
 
     @cached_property
-    def _rough(self) -> Likelihood:
-        """The likelihood with faster, inexact sums. A bounded one is often too flat for that."""
-        if self.likelihood.is_bounded:
-            return self.likelihood
-        return replace(self.likelihood, negligible=_NEGLIGIBLE)
+    def smallest(self) -> Estimate | None:
+        """The fit of the least size. That needs one start, and a membership may suggest another."""
+        likelihood = self.likelihood
+        starts = [likelihood.smallest]
+        guess = guessed_responsibilities(likelihood.sample)
+        if guess is not None:
+            start = likelihood.m_steps(likelihood.smallest, guess, 2)
+            if start is not None:
+                starts.append(start)
+        maxima = climb(likelihood, starts, TOL)
+        return maxima[0] if maxima else None
 
-    def _moves(self, fit: Estimate) -> Moves:
-        return Moves(self._rough, fit, self.rng)
+    def best(
+        self, k: int, known: Estimate | None = None, share: float = 1, seed: int = 0
+    ) -> Estimate | None:
+        """Search with a ``share`` of the budget, from nothing or from a ``known`` fit of size k."""
+        likelihood = self.likelihood
+        if k == likelihood.smallest.k:
+            return self.smallest
+        is_large = likelihood.is_large(k)
 
-    def _best_first(self, fits: list[Estimate], tol: float) -> Iterator[Estimate]:
-        """The ``ranked`` fits that are not degenerate. Only those that are taken are checked."""
-        return (fit for fit in ranked(fits, tol) if not self.likelihood.is_degenerate(fit))
+        def try_starts(search: native.Search) -> None:
+            if known:
+                search.climb_from(flattened(known))
+            elif is_large and likelihood.is_regularised:
+                # The ridge decides which fit is the most likely, so a search would only chase ties.
+                search.from_k_means()
+                return
+            else:
+                search.from_tree()
+                if k <= _MOST_FOR_K_MEANS or not is_large:
+                    search.from_k_means()
+            search.run(share * self.work_for(k))
 
-    def _affordable(self, n_starts: int, k: int) -> int:
-        """This many starts where a step is cheap, and otherwise as many as cost the same."""
-        return min(n_starts, math.ceil(n_starts * CHEAP_STEP / self.likelihood.step_cost(k)))
+        self.ledger.subsamples.pop(k, None)
+        parent = self.smallest or likelihood.smallest
+        task = _Task(k, try_starts, parent, known or parent, seed=seed, n_repairs=_MOST_REPAIRS)
+        found = self._on_all_rows(task)
+        if found and k in self.ledger.subsamples and not is_large:
+            return self._swapped(found) or found
+        return found
 
-    def _n_proposals(self, k: int) -> int:
-        """How many splits, or how many deletions, are screened."""
-        most = 2 * self.effort.n_short_runs
-        return most if self.effort.is_exhaustive else max(self._affordable(most, k), 2)
+    def _swapped(self, fit: Estimate) -> Estimate | None:
+        """A subsample cannot tell close groups apart, and spends a component on its own noise.
 
+        So the most promising moves are also tried on all the rows, or on as many as memory allows.
+        The result is None unless it is better.
+        """
+        k, likelihood = fit.k, self.likelihood
 
-def adds_nothing(larger: Estimate, smaller: Estimate) -> bool:
-    """Whether the larger fit is no more likely than the smaller, to a search's precision."""
-    error = rounding_error(smaller.log_likelihood)
-    return larger.log_likelihood <= smaller.log_likelihood + THOROUGH.tol + error
+        def try_starts(search: native.Search) -> None:
+            search.climb_from(flattened(fit))
+            search.swap()
 
+        task, n_draws = _Task(k, try_starts, likelihood.smallest, fit), _MOST_RESPONSIBILITIES // k
+        if len(likelihood.sample.repeats) <= n_draws:
+            found = self._on(likelihood, task)
+        elif n_draws > 2 * len(self.ledger.subsamples[k].repeats):
+            drawn = importance_sample(likelihood, fit, n_draws, np.random.default_rng(k))
+            found = self._on(replace(likelihood, sample=drawn), task)
+            found = found and self._climbed_on_all_rows(found, task)
+        else:
+            return None
+        return found if found and found.log_likelihood > fit.log_likelihood else None
 
-def best_fits(likelihood: Likelihood) -> Iterator[Estimate]:
-    """The fits of 1, 2, ... components, for as long as one more raises the likelihood.
+    def grown(
+        self, parent: Estimate, k: int, target: float = -math.inf, share: float = 0
+    ) -> Estimate | None:
+        """From a fit of fewer components, by splitting some. A search with a ``share`` follows."""
 
-    This takes the place of ``sweep.py`` where every size needs its true maximum: for the bootstrap
-    test, and for the table of sizes.
-    """
-    search = Search(likelihood)
-    previous = None
-    for k in count(likelihood.smallest.k):
-        fit = search.improve(k, THOROUGH)
-        if fit is None:
-            return
-        fit = search.polished(fit)
-        if previous is not None and adds_nothing(fit, previous):
-            return
-        yield fit
-        previous = fit
+        def try_starts(search: native.Search) -> None:
+            search.grow()
+            if parent.k > 1 and k >= 2 * parent.k:  # So small a parent says little of this size.
+                search.from_k_means()
+            search.run(share * self.work_for(k))
+
+        return self._on_all_rows(_Task(k, try_starts, parent, parent, target))
+
+    def shrunk(self, larger: Estimate, k: int, target: float = -math.inf) -> Estimate | None:
+        """From a fit of more components, by deleting those that its rows would miss least.
+
+        Where only one is to go, the second such component is tried too.
+        """
+        order = self.subsample(k, larger).by_loss(larger)
+        starts = [larger.without(order[: larger.k - k])]
+        if k == larger.k - 1:
+            starts.append(larger.without(order[1:2]))
+        return self.climbed(starts, target)
+
+    def climbed(self, starts: Sequence[Estimate], target: float = -math.inf) -> Estimate | None:
+        """From these starts alone, which have one size."""
+        k, smallest = starts[0].k, self.likelihood.smallest
+        if k == smallest.k:
+            return self.smallest
+
+        def try_starts(search: native.Search) -> None:
+            for start in starts:
+                search.climb_from(flattened(start))
+
+        return self._on_all_rows(_Task(k, try_starts, smallest, starts[0], target))
+
+    # The last climb.
+
+    def maximum(self, start: Estimate, may_repair: bool = True) -> Estimate | None:
+        """The maximum that a start leads to, at full precision, or None if that is degenerate."""
+        likelihood = self.likelihood
+        if likelihood.is_large(start.k):
+            found = climb_sparsely(likelihood, start, self._repaired if may_repair else None)
+        else:
+            found = next(iter(climb(likelihood, [start], FINAL_TOL)), None)
+        if found is None or likelihood.is_degenerate(found):
+            return None
+        return onto_boundary(likelihood, found)
+
+    def polished(self, fit: Estimate) -> Estimate | None:
+        """That ``maximum``, with its components sorted.
+
+        A large model gets moves on all the rows only if it has a component of very few draws.
+        """
+        likelihood, found = self.likelihood, self.maximum(fit)
+        if found and likelihood.is_large(fit.k) and fit.k in self.ledger.subsamples:
+            few_rows = self._few_rows(self.subsample(fit.k, found))
+            if likelihood.sample.n * found.weights[: fit.k].min() < few_rows:
+                swapped = self._swapped(found)
+                found = (swapped and self.maximum(swapped)) or found
+        return found and sorted_components(likelihood.family, found)
+
+    # From all the rows to a subsample, and to the compiled search.
+
+    def subsample(self, k: int, nearest: Estimate) -> Likelihood:
+        """The likelihood on which size k is searched. With few rows it is the whole one."""
+        likelihood, subsamples = self.likelihood, self.ledger.subsamples
+        n_draws = budget.draws_for(k, nearest.theta.shape[1])
+        if len(likelihood.sample.repeats) <= 2 * n_draws:
+            return likelihood
+        if k not in subsamples or len(subsamples[k].repeats) < n_draws / 2:
+            rng = np.random.default_rng(k)
+            subsamples[k] = importance_sample(likelihood, nearest, n_draws, rng)
+        return replace(likelihood, sample=subsamples[k])
+
+    def _on_all_rows(self, task: _Task) -> Estimate | None:
+        k, likelihood = task.k, self.likelihood
+        on_subsample = self.subsample(k, task.nearest)
+        if on_subsample is likelihood:
+            return self._on(likelihood, task)
+        found = self._on(on_subsample, task._replace(target=-math.inf))
+        if found is None:
+            return None
+
+        # One pass shows whether the fit may reach its target on all the rows.
+        found = found._replace(log_likelihood=likelihood.log_likelihood(found), converged=False)
+        sizes = likelihood.sample.n, len(on_subsample.sample.repeats)
+        loss = budget.sampling_loss(likelihood.family.n_parameters(k), *sizes)
+        if found.log_likelihood + loss < task.target or (self.is_alone and likelihood.is_large(k)):
+            return found
+        return self._climbed_on_all_rows(found, task)
+
+    def _climbed_on_all_rows(self, start: Estimate, task: _Task) -> Estimate | None:
+        k, likelihood = task.k, replace(self.likelihood, negligible=self._negligible)
+        n_steps, tol = budget.steps_for(likelihood, k, self.work_for(k)), self._tol(likelihood, k)
+        end, is_sound = likelihood.last_estimate(start, n_steps, tol, task.target)
+        self.ledger.work += _USUAL_STEPS * likelihood.step_cost(k)
+        if is_sound and not likelihood.is_degenerate(end):
+            return end
+        repaired = None
+        if task.n_repairs:
+            repaired = self._repaired(end, _MOST_REPAIRS - task.n_repairs)
+        if repaired is None:
+            return None
+        return self._climbed_on_all_rows(repaired, task._replace(n_repairs=task.n_repairs - 1))
+
+    def _on(self, likelihood: Likelihood, task: _Task) -> Estimate | None:
+        """Carry out the task on these rows, and repair its result if no fit is sound."""
+        k, noise, search = task.k, likelihood.has_noise, self._compiled(likelihood, task)
+        task.try_starts(search)
+        self.ledger.work += search.work
+        if search.log_likelihood > -math.inf:
+            return unflattened(search.best, k, noise, search.log_likelihood, search.converged)
+        if not (task.n_repairs and search.has_unsound):
+            return None
+        parent = self._without_small(likelihood, unflattened(search.unsound, k, noise))
+        if parent is None:
+            return None
+
+        def regrow(search: native.Search) -> None:
+            search.grow()
+            search.run(self.work_for(k) / k)
+
+        repair = _Task(k, regrow, parent, parent, task.target, task.seed + 1, task.n_repairs - 1)
+        return self._on(likelihood, repair)
+
+    def _compiled(self, likelihood: Likelihood, task: _Task) -> native.Search:
+        k, family, sample = task.k, likelihood.family, likelihood.sample
+        is_large, least_half = self.likelihood.is_large(k), 0.0
+        if is_large:
+            # It gets few climbs, so none should begin with a component that is about to collapse.
+            least_half = min(self._few_rows(likelihood), sample.n / (4 * k))
+        kernels = family.kernel(k), family.kernel(2)
+        return native.Search(
+            native.Starts(*kernels, sample.for_search, self._negligible, least_half, task.seed),
+            family.kernel(task.parent.k),
+            flattened(task.parent),
+            self._tol(likelihood, k),
+            budget.steps_for(likelihood, k, self.work_for(k)),
+            task.target,
+            likelihood.least_rows,
+            counts_draws=likelihood is not self.likelihood and not is_large,
+        )
+
+    @property
+    def _negligible(self) -> float:
+        """A bounded likelihood is often too flat for inexact sums."""
+        return 0 if self.likelihood.is_bounded else NEGLIGIBLE
+
+    def _tol(self, likelihood: Likelihood, k: int) -> float:
+        """On a subsample it is coarser, since each of its rows stands for several."""
+        tol = budget.tol_for(likelihood, k) if self.tol is None else self.tol
+        return tol * self._rows_per_draw(likelihood)
+
+    def _rows_per_draw(self, likelihood: Likelihood) -> float:
+        return len(self.likelihood.sample.repeats) / len(likelihood.sample.repeats)
+
+    # Repairs. Among many components, nearly every climb may lose one of them on a few rows. Splits
+    # of the others then take the place of the smallest.
+
+    def _repaired(self, fit: Estimate, n_earlier: int) -> Estimate | None:
+        """A new start, which has not been climbed.
+
+        The best split may be what leads to the collapse, so each earlier repair rules one out.
+        """
+        parent = self._without_small(self.likelihood, fit)
+        if parent is None:
+            return None
+        task = _Task(fit.k, lambda _: None, parent, fit)
+        start = self._compiled(self.subsample(fit.k, parent), task).tree(n_earlier % parent.k)
+        return None if start is None else unflattened(start, fit.k, fit.noise)
+
+    def _without_small(self, likelihood: Likelihood, fit: Estimate) -> Estimate | None:
+        """None if no component is small enough to be at fault, or if the rest are not sound."""
+        rows = likelihood.sample.n * fit.weights[: fit.k]
+        n_small = int((rows < self._few_rows(likelihood)).sum())
+        if likelihood is not self.likelihood:
+            n_small = max(n_small, 1)  # A few draws of a subsample can weigh as much as many rows.
+        most = min(math.ceil(fit.k / _COMPONENTS_PER_REPAIR), fit.k - likelihood.smallest.k)
+        if not min(n_small, most):
+            return None
+        rest = fit.without(np.argsort(rows)[: min(n_small, most)])
+        return rest if likelihood.status(rest) == native.Status.VALID else None
+
+    def _few_rows(self, likelihood: Likelihood) -> float:
+        """In d columns, 2(d + 1) rows are never spurious, and more than d draws lie in no plane."""
+        return max(2, self._rows_per_draw(likelihood)) * (len(likelihood.family.columns) + 1)

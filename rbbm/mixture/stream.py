@@ -6,7 +6,7 @@ A ``StreamedLikelihood`` takes its E steps that way, so EM and Newton's method w
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -46,7 +46,7 @@ class EncodedRows(NamedTuple):
         )
 
 
-def _encoded(family: Family, unit: float, has_empty_rows: bool, part: WeightedRows) -> EncodedRows:
+def _encoded(unit: float, has_empty_rows: bool, family: Family, part: WeightedRows) -> EncodedRows:
     values = np.ascontiguousarray(family.encode(family.read(part.table)))
     rows = EncodedRows(values, part.weights / unit, part.places)
     if has_empty_rows:  # A row with no data would only slow EM.
@@ -65,14 +65,21 @@ class Stream:
     unit: float
     drawn: EncodedRows  # A random sample, with the extreme rows added.
     _dataset: Dataset
-    _encode: Callable[[WeightedRows], EncodedRows]
+    _encode: Callable[[Family, WeightedRows], EncodedRows]
 
     @property
     def n_threads(self) -> int | None:
         return self._dataset.n_threads
 
+    def for_family(self, family: Family, values: Array) -> "Stream":
+        """For a family with the same base, which has encoded the drawn rows as these values."""
+        return replace(self, family=family, drawn=self.drawn._replace(values=values))
+
     def _reduce(self, work: Callable[[EncodedRows], Any], fold: Any, row_cost: int) -> Any:
-        encode, size = self._encode, block_rows(self.drawn.values.shape[1], row_cost)
+        encode, size = (
+            partial(self._encode, self.family),
+            block_rows(self.drawn.values.shape[1], row_cost),
+        )
         return self._dataset.reduce(lambda part: work(encode(part)), fold, size)
 
     def total(self, work: Callable[[Sample], list[Any]], row_cost: int) -> list[Any]:
@@ -117,7 +124,7 @@ def stream_of(dataset: Dataset, family: Family, values: Array, drawn: WeightedRo
     unit = dataset.source.total / dataset.n
 
     def on_block(block: WeightedRows) -> list[Any]:
-        rows = _encoded(family, unit, True, block)
+        rows = _encoded(unit, True, family, block)
         constant = rows.repeats @ family.log_base(rows.values)
         return [rows.repeats.sum(), constant, int((rows.repeats == 0).sum())]
 
@@ -133,7 +140,7 @@ def stream_of(dataset: Dataset, family: Family, values: Array, drawn: WeightedRo
         unit if dataset.meaning is Meaning.FRACTIONS else 1,
         EncodedRows(values[used], drawn.weights[used] / unit, drawn.places[used]),
         dataset,
-        partial(_encoded, family, unit, n_empty > 0),
+        partial(_encoded, unit, n_empty > 0),
     )
 
 
@@ -180,9 +187,7 @@ class StreamedLikelihood(Likelihood):
         if parameters is None:
             return None
         after = Estimate(*parameters)
-        if self.status(after) != native.Status.VALID or self.is_degenerate(after):
-            return None
-        return after
+        return None if self.is_degenerate(after) else after
 
 
 def totals_of_each(

@@ -13,7 +13,7 @@ International Statistical Review 51, 279–292.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from rbbm._progress import Report
 from rbbm.families import optional
 from rbbm.families.entries import POSITIVE, SHARE
 from rbbm.kernels.checks import Array
+from rbbm.kernels.threads import in_order
 from rbbm.kernels.weights import Meaning
 from rbbm.mixture.climb import climb, lifted_off_boundary
 from rbbm.mixture.estimate import Estimate
@@ -266,7 +267,7 @@ class FittedRows:
         n_rows = sample.repeats / weights
         repeats = weights * rng.multinomial(max(round(n_rows.sum()), 1), n_rows / n_rows.sum())
         drawn = sample.with_rows(sample.values[repeats > 0], repeats[repeats > 0])
-        return replace(self.likelihood, sample=drawn)
+        return replace(self.likelihood, sample=drawn, n_threads=1)
 
     def _refitted(self, resample: Likelihood, start: Estimate) -> Array | None:
         """The number on each line in the fit to a resample, or None if that is degenerate."""
@@ -315,8 +316,9 @@ class FittedRows:
         if self._lines_on_boundary():
             start = lifted_off_boundary(self.likelihood, start)
         fits = []
-        for done in range(count):
-            values = self._refitted(self._resample(rng), start)
+        resamples = (self._resample(rng) for _ in range(count))
+        refit = partial(self._refitted, start=start)
+        for done, values in enumerate(in_order(refit, resamples, self.likelihood.n_threads)):
             if values is not None:
                 fits.append(values)
             report(f"{done + 1} of {count} resamples")

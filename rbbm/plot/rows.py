@@ -62,9 +62,13 @@ def _in_all_columns(view: View) -> _Scene:
     if refined is None or not isinstance(family, Elliptical):
         return _Scene(x, centres, matrices, names, *parts)
     units = family.units
-    y = refined.transformed(family, (x - units.centre[units.kept]) / units.scale)
-    labels = np.arange(len(refined.means))
-    return _Scene(y, refined.means, refined.scales, names, refined.weights, labels, "groups")
+    order = (
+        units.kept.argsort()
+    )  # This leads from the family's order of the columns to the table's.
+    z = (x[:, order.argsort()] - units.centre[units.kept]) / units.scale
+    y = refined.transformed(family, z)[:, order]
+    means, scales = refined.means[:, order], refined.scales[:, order[:, None], order]
+    return _Scene(y, means, scales, names, refined.weights, np.arange(len(means)), "groups")
 
 
 def _in_plane(view: View) -> _Scene:

@@ -14,30 +14,23 @@ Besag, J. and Clifford, P. (1991). Sequential Monte Carlo p-values. Biometrika 7
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from rbbm.data.distinct import distinct_rows
 from rbbm.families import optional
-from rbbm.mixture.effort import Effort
+from rbbm.kernels.threads import in_order
 from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.likelihood import Likelihood
-from rbbm.mixture.moves import systematic_sample
 from rbbm.mixture.search import Search
+from rbbm.mixture.subsample import systematic_sample
 
-# Each replicate takes a search of its own, so that search is a small one.
-_EFFORT = Effort(
-    n_parents=1,
-    n_random_cuts=1,
-    n_insertions=3,
-    n_random_starts=4,
-    n_short_runs=6,
-    n_long_runs=2,
-    split_and_merge=False,
-    tol=1e-3,
-)
+# Each replicate takes a search of its own, so that gets only this share of the usual budget.
+_SHARE = 0.002
+# Gains are compared to about this precision.
+_TOL = 1e-3
 # The smaller size starts from the replicate's own truth, so one run of this many steps fits it.
 _REFIT_STEPS = 250
 # The cost of a fit goes with its distinct rows, so a replicate has about this many at most.
@@ -92,17 +85,15 @@ def _gain(likelihood: Likelihood, null: Estimate, n_added: int, n_on_boundary: f
     chance. So in a wide and sparse table they gain less than the data do. Each count that is lost
     beyond the data's ``n_on_boundary`` is made up for.
     """
-    search, k = Search(likelihood), null.k
-    if k > 1:
-        search.fits[k] = likelihood.em([null], _REFIT_STEPS, _EFFORT.tol)
-    smaller = search.best(k)
-    if smaller is None:
+    search, k = Search(likelihood, tol=_TOL), null.k
+    refitted = likelihood.em([null], _REFIT_STEPS, _TOL)
+    if not refitted:
         return math.inf  # A replicate that cannot be fitted counts against the larger size.
+    parent = smaller = refitted[0]
     highest = smaller.log_likelihood
     for size in range(k + 1, k + n_added + 1):
-        larger = search.improve(size, _EFFORT)
-        if larger is not None:
-            highest = max(highest, larger.log_likelihood)
+        parent = search.grown(parent, size, share=_SHARE) or parent
+        highest = max(highest, parent.log_likelihood)
     gain = highest - smaller.log_likelihood
     lost = _n_on_boundary(likelihood, smaller) - n_on_boundary - _FEW_LOST
     return gain + n_added * _GAIN_OF_A_COUNT * max(lost, 0)
@@ -116,7 +107,7 @@ def _replicates(likelihood: Likelihood, null: Estimate, n: int, seed: int) -> It
         labels = rng.choice(len(null.roots), n, p=null.weights)
         values = optional.redrawn(likelihood.family, sample.values[like], null.theta, labels, rng)
         rows, repeats = distinct_rows(values, np.ones(n))
-        yield replace(likelihood, sample=sample.with_rows(values[rows], repeats))
+        yield Likelihood(likelihood.family, sample.with_rows(values[rows], repeats), n_threads=1)
 
 
 def likelihood_ratio_test(
@@ -140,9 +131,10 @@ def likelihood_ratio_test(
     gain *= math.log(m) / math.log(n)
 
     exceedances, highest = 0, 0.0
-    for count, replicate in enumerate(_replicates(likelihood, null, m, seed), 1):
-        by_chance = _gain(replicate, null, n_added, n_on_boundary)
-        if by_chance >= gain - 10 * _EFFORT.tol:
+    fit = partial(_gain, null=null, n_added=n_added, n_on_boundary=n_on_boundary)
+    gains = in_order(fit, _replicates(likelihood, null, m, seed), likelihood.n_threads)
+    for count, by_chance in enumerate(gains, 1):
+        if by_chance >= gain - 10 * _TOL:
             exceedances += 1
         if exceedances == rule.exceedances:
             return TestResult(False, exceedances / count)

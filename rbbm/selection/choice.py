@@ -23,7 +23,8 @@ from rbbm.kernels.weights import Meaning
 from rbbm.mixture.candidates import Candidate, Choice, Comparison
 from rbbm.mixture.likelihood import Likelihood
 from rbbm.mixture.sample import Sample
-from rbbm.mixture.search import best_fits
+from rbbm.mixture.search import Search
+from rbbm.mixture.series import best_fits, without_spare
 from rbbm.mixture.sweep import Sweep
 from rbbm.sampling.evidence import Evidence
 from rbbm.selection.coefficients import Coefficients, singular_bics
@@ -127,25 +128,27 @@ def of_size(likelihood: Likelihood, k: int, criterion: str, report: Report) -> C
         raise error(
             "{n_components} is {k}, but {X} has only {rows} distinct sample(s)", k=k, rows=rows
         )
-    sweep = Sweep(likelihood, range(k, k + 1), swept, report)
-    candidates = sweep.run()
-    if candidates:
-        diagnostics = doubts_of_given_size(sample, k, k)
-        columns = None
-        if integrals:
-            columns, doubts = _of_integrals(criterion, {k: integrals.at(k, seed=k)[criterion]})
-            diagnostics += doubts
-        return Choice(candidates[0], _compared(candidates, swept, columns), diagnostics)
-
-    if not likelihood.is_bounded:  # Every fit of this size is degenerate.
+    candidates = Sweep(likelihood, range(k, k + 1), swept, report).run()
+    if not candidates:
         regularised = regularised_choice(likelihood, k, report)
-        diagnostics = [*doubts_of_given_size(sample, k, k), *regularised.diagnostics]
-        return regularised._replace(diagnostics=diagnostics)
+        # The ridge keeps a climb from collapsing on its way, so it may end near a sound maximum.
+        plain = regularised.best.likelihood
+        sound = Search(plain).polished(regularised.best.estimate)
+        if sound is None:
+            diagnostics = [*doubts_of_given_size(sample, k, k), *regularised.diagnostics]
+            return regularised._replace(diagnostics=diagnostics)
+        candidates = [Candidate(plain, sound)]
+    if likelihood.is_bounded:
+        # If fewer components fit as well, the others get the weight 0.
+        candidates = [Candidate(likelihood, without_spare(likelihood, candidates[0].estimate))]
 
-    # Fewer components fit as well, so the others get the weight 0.
-    best = sweep.largest()
+    best = candidates[0]
     diagnostics = doubts_of_given_size(sample, k, best.k)
-    return Choice(best, _compared([best], swept), diagnostics, n_spare=k - best.k)
+    columns = None
+    if integrals and best.k == k:
+        columns, doubts = _of_integrals(criterion, {k: integrals.at(k, seed=k)[criterion]})
+        diagnostics += doubts
+    return Choice(best, _compared(candidates, swept, columns), diagnostics, n_spare=k - best.k)
 
 
 def regularised_choice(likelihood: Likelihood, k: int, report: Report) -> Choice:

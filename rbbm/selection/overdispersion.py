@@ -7,12 +7,9 @@ partitions. If its BIC is clearly better, the fit gets a diagnostic.
 
 from dataclasses import replace
 
-import numpy as np
-
 from rbbm.diagnostics import Diagnostic, Kind, Message
 from rbbm.families import optional
 from rbbm.mixture.candidates import Candidate
-from rbbm.mixture.moves import Moves
 
 # A rough fit can only understate the case for the wider family, so it takes few steps.
 _STEPS = 60
@@ -38,8 +35,8 @@ def _best_wider(fits: list[Candidate]) -> Candidate | None:
     for fit in fits:
         if wide.sample.unidentified(fit.k):
             continue
-        starts = Moves(narrow, fit.estimate, np.random.default_rng(0)).converted_to(wide)
-        for estimate in wide.em(starts, _STEPS, _TOL):
+        start = wide.start_from(narrow.per_row("responsibilities", fit.estimate))
+        for estimate in wide.em([start] if start else [], _STEPS, _TOL):
             found = Candidate(wide, estimate)
             if best is None or found.bic > best.bic:
                 best = found

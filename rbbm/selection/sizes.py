@@ -18,7 +18,7 @@ from rbbm.kernels.checks import Array
 from rbbm.kernels.weights import Meaning
 from rbbm.mixture.candidates import Candidate
 from rbbm.mixture.likelihood import Likelihood
-from rbbm.mixture.search import best_fits
+from rbbm.mixture.series import best_fits
 from rbbm.mixture.sweep import Sweep
 from rbbm.sampling.evidence import Evidence
 from rbbm.selection import choice

@@ -19,19 +19,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rbbm._progress import Report
+from rbbm._progress import Report, silent
 from rbbm.diagnostics import Diagnostic, InputError, Message
 from rbbm.families import optional
 from rbbm.families.base import Family
+from rbbm.mixture.budget import sampling_loss
 from rbbm.mixture.candidates import Candidate, Choice, Comparison
-from rbbm.mixture.climb import lifted_off_boundary, newton, ranked, rounding_error, tidied
-from rbbm.mixture.effort import QUICK
+from rbbm.mixture.climb import (
+    lifted_off_boundary,
+    newton,
+    onto_boundary,
+    ranked,
+    rounding_error,
+    sorted_components,
+)
 from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.information import nic
 from rbbm.mixture.likelihood import Likelihood
-from rbbm.mixture.moves import Moves
 from rbbm.mixture.search import Search
 from rbbm.mixture.stream import Stream, StreamedLikelihood, e_steps, totals_of_each
+from rbbm.mixture.subsample import surprisal_of, systematic_sample
 from rbbm.mixture.sweep import Sweep
 from rbbm.selection import choice
 from rbbm.selection.overdispersion import overdispersion
@@ -57,9 +64,6 @@ _COSTLY_NEWTON = 40
 _TOL = 1e-6
 # A candidate that gains less than this over the best so far is the same fit.
 _LEAST_GAIN = 1e-3
-# A fit to m of n rows loses about p n / 2m on all of them. It is taken to lose at most this
-# multiple of that.
-_LOSS_BOUND = 3
 # A short run is taken to have at most this multiple of its last step's gain still to come.
 _STEP_BOUND = 2
 # Each component beyond the sample's choice costs some twenty passes, so they are limited.
@@ -85,9 +89,10 @@ def of_stream(
     sample = stream.sample(stream.drawn, min(n_drawn, stream.n))
     on_sample = Likelihood(stream.family, sample, stream.n_threads)
     least = k or on_sample.smallest.k
-    found = Sweep(on_sample, range(least, most + 1), criterion, report).run()
-    if not found and on_sample.is_bounded:  # The sample has no use for k components.
-        found = [choice.of_size(on_sample, least, criterion, report).best]
+    if k and on_sample.is_bounded:  # The sample may have no use for k components.
+        found = [choice.of_size(on_sample, k, criterion, report).best]
+    else:
+        found = Sweep(on_sample, range(least, most + 1), criterion, report).run()
 
     search = _StreamedSearch(stream, criterion, bool(k), report)
     diagnostics: list[Diagnostic] = []
@@ -110,6 +115,24 @@ def of_stream(
         diagnostics.append(replace(doubt, message=message))
     diagnostics += choice.doubts_of_chosen_size(sample, best.k, most, why_no_more)
     return Choice(best, comparison, diagnostics)
+
+
+def climbed(
+    stream: Stream, starts: Sequence[tuple[Family, Estimate]], criterion: str
+) -> Choice | None:
+    """Step 2 alone, from these starts of one size. Returns None if they all degenerate."""
+    sample = stream.sample(stream.drawn, stream.n)
+    found = []
+    for family, start in starts:
+        on_sample = Likelihood(family, sample, stream.n_threads)
+        found.append(
+            Candidate(on_sample, start._replace(log_likelihood=on_sample.log_likelihood(start)))
+        )
+    found.sort(key=lambda candidate: -candidate.bic)
+    search = _StreamedSearch(stream, criterion, True, silent)
+    if not search.start(stream.family, found):
+        return None
+    return Choice(*search.finish(keep_order=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -213,11 +236,14 @@ class _StreamedSearch:
             self._try_other_models()
         return why_no_more
 
-    def finish(self) -> tuple[_StreamedCandidate, Comparison]:
+    def finish(self, keep_order: bool = False) -> tuple[_StreamedCandidate, Comparison]:
         """The best fit at its maximum, and the table of the candidates."""
         run = self._climbed(self._best_run, _FINAL_STEPS)
         likelihood = replace(run.likelihood, sample=self._sample)
-        (best,) = self._recorded([_Run(likelihood, tidied(likelihood, run.estimate))], climbed=True)
+        estimate = onto_boundary(likelihood, run.estimate)
+        if not keep_order:
+            estimate = sorted_components(likelihood.family, estimate)
+        (best,) = self._recorded([_Run(likelihood, estimate)], climbed=True)
         others = [each for key, each in self._candidates.items() if key != _model_and_size(best)]
         if self._is_size_given:
             others = [each for each in others if each.k == best.k]
@@ -248,11 +274,10 @@ class _StreamedSearch:
         runs = [self._run(family, estimate) for estimate in self._insertions_at_worst_rows()]
         models = [family] if family == freest else [family, freest]
         for model in models:
-            search = Search(self._on_sample(model))
-            search.fits[k] = self._best_converted_to(model)
-            larger = search.improve(k + 1, QUICK)
-            if larger is not None:
-                runs.append(self._run(model, larger))
+            for parent in self._best_converted_to(model):
+                larger = Search(self._on_sample(model)).grown(parent, k + 1)
+                if larger is not None:
+                    runs.append(self._run(model, larger))
         allowance = self._sampling_loss(family.n_parameters(k + 1))
         return self._compare_with_best(self._short_runs(runs), allowance, most_climbed=1)
 
@@ -309,9 +334,14 @@ class _StreamedSearch:
         self._sample = stream.sample(self._drawn, stream.n)
 
         only_worst = stream.sample(worst, float(worst.repeats.sum()))
-        moves = Moves(Likelihood(family, only_worst, stream.n_threads), best, self._rng)
+        log_density, labels = Likelihood(family, only_worst, 1).assignment(best)[1:]
+        chances = only_worst.repeats * surprisal_of(log_density)
+        rows = np.unique(
+            [log_density.argmin(), *systematic_sample(chances, _PROPOSALS, self._rng)[0]]
+        )
+        components = family.start(only_worst.values[rows], best.theta[labels[rows]])
         weight = _NEW_COMPONENT_ROWS / stream.n
-        starts = [best.joined(each.theta[:1], weight) for each in moves.insertions(_PROPOSALS)]
+        starts = [best.joined(theta[None], weight) for theta in components]
         # Only the new component is kept from the sample, since all the rows gave the others.
         found = self._maxima_on_sample(family, starts)
         return [best.joined(each.theta[:1], each.weights[0]) for each in found]
@@ -319,13 +349,14 @@ class _StreamedSearch:
     def _best_converted_to(self, model: Family) -> list[Estimate]:
         """The maximum on the sample that the best fit leads to in this model, if there is one."""
         likelihood, best, _ = self._best_run
-        moves = Moves(self._on_sample(likelihood.family), best, self._rng)
+        responsibilities = self._on_sample(likelihood.family).per_row("responsibilities", best)
         on_sample = self._on_sample(model)
-        return on_sample.em(moves.converted_to(on_sample), _SAMPLE_STEPS, _SAMPLE_TOL)
+        start = on_sample.start_from(responsibilities)
+        return on_sample.em([start] if start else [], _SAMPLE_STEPS, _SAMPLE_TOL)
 
     def _sampling_loss(self, n_parameters: int) -> float:
         """The most log-likelihood that a fit to the sample is taken to lose on all the rows."""
-        return _LOSS_BOUND * n_parameters * self._stream.n / (2 * len(self._stream.drawn.repeats))
+        return sampling_loss(n_parameters, self._stream.n, len(self._stream.drawn.repeats))
 
     # The work on all the rows.
 

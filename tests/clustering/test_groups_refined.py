@@ -41,7 +41,8 @@ def test_a_named_model_is_kept_to():
 
 def test_probabilities_are_those_of_t_densities_in_the_cells_that_a_row_has(groups):
     model, family = groups._groups().skewed, groups.mixture_.family_
-    z = ((X - family.units.centre) / X.std(axis=0) - model.origin) / model.unit
+    kept = family.units.kept  # The model has the columns in this order.
+    z = (((X - family.units.centre) / X.std(axis=0))[:, kept] - model.origin) / model.unit
     y = np.column_stack(
         [stats.yeojohnson(*each) for each in zip(z.T, 1 + model.bends, strict=True)]
     )
@@ -49,7 +50,7 @@ def test_probabilities_are_those_of_t_densities_in_the_cells_that_a_row_has(grou
         parts = zip(model.weights, model.means[:, seen], model.scales, strict=True)
         laws = ((w, stats.multivariate_t(m, S[seen][:, seen], model.df)) for w, m, S in parts)
         joint = np.column_stack([w * law.pdf(y[:, seen]) for w, law in laws])
-        found = groups.predict_proba(np.where(seen, X, np.nan))
+        found = groups.predict_proba(np.where(seen[kept.argsort()], X, np.nan))
         assert_allclose(found, joint / joint.sum(axis=1, keepdims=True), atol=1e-8)
     assert_allclose(groups.predict_proba([[1e60, -1e60, 0, 1]]).sum(), 1)
 

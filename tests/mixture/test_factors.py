@@ -16,6 +16,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import rbbm
 from rbbm import _core
+from rbbm._native.mixture import Passes
 from rbbm.data.dataset import table_of
 from rbbm.families import Gaussian, optional
 from rbbm.families.factors import FactorAnalysers, factor_ladder, ledermann_bound
@@ -201,14 +202,15 @@ def test_the_closed_form_of_the_curvature_agrees_with_differences_of_the_scores(
 
 def test_a_small_component_is_degenerate_if_it_is_flat_in_some_direction():
     family = sample_of(Gaussian(factors=2), simulated(100, 6, 2, 1)[0]).family
+    passes = Passes(family.kernel(2), np.zeros((1, 6)), None, False)
     rng, rows, verdicts = np.random.default_rng(0), np.array([90.0, 10.0]), []
     for _ in range(200):
         uniqueness = np.exp(np.r_[np.zeros((1, 6)), rng.uniform(-6, 0, (1, 6))])
         theta = np.hstack([np.zeros((2, 6)), np.log(uniqueness), rng.normal(size=(2, 12))])
         least = np.diag(family._floor + 0.01 * rows @ uniqueness / 100)
         verdicts.append(np.linalg.eigvalsh(family.matrices(theta)[1] - least).min() < 0)
-        assert family.degenerate(theta, rows) == verdicts[-1]
-        assert not family.degenerate(theta, 10 * rows)
+        assert passes.is_degenerate(np.sqrt(rows), theta, 100, 0) == verdicts[-1]
+        assert not passes.is_degenerate(np.sqrt(rows), theta, 1000, 0)
     assert 0 < sum(verdicts) < 200
 
 
@@ -230,11 +232,11 @@ def test_noise_takes_the_stray_rows():
     assert (model.sample(2000, random_state=0)[1] == -1).mean() == pytest.approx(0.05, abs=0.02)
 
 
-def test_a_floor_that_a_wild_value_has_raised_is_reported():
+def test_a_floor_that_a_far_group_has_raised_is_reported():
     X = simulated(400, 8, 2, 1)[0]
-    X[0, 5] = 1e6
+    X[:200, 5] += 1e6
     with pytest.warns(RuntimeWarning, match="variance in column 5 is held"):
-        rbbm.Mixture(Gaussian(factors=2, noise=True), 1).fit(X)
+        rbbm.Mixture(Gaussian(factors=2), 2).fit(X)
 
 
 def test_constant_and_derived_columns_are_left_out_and_reported():

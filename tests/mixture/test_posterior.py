@@ -161,8 +161,8 @@ def test_the_order_of_the_rows_and_the_threads_change_nothing_and_the_unit_littl
     found = Mixture(n_components=2).fit(x, stderr=1).posterior(x, level=0.95)
     other = Mixture(n_components=2, n_threads=1).fit(x[::-1], stderr=1)
     pd.testing.assert_frame_equal(other.posterior(x, level=0.95), found, check_exact=True)
-    other.fit(1e120 * x, stderr=1e120)  # Rounding sends the sampler along another path.
-    scaled = other.posterior(1e120 * x, level=0.95) / [1e120, 1e120, 1, 1e120, 1e120]
+    other.fit(2.0**400 * x, stderr=2.0**400)  # Rounding sends the sampler along another path.
+    scaled = other.posterior(2.0**400 * x, level=0.95) / [2.0**400, 2.0**400, 1, 2.0**400, 2.0**400]
     pd.testing.assert_frame_equal(scaled, found, atol=0.1)
 
 

@@ -15,7 +15,6 @@ from rbbm.families import optional
 from rbbm.kernels import threads
 from rbbm.mixture import likelihood as passes
 from rbbm.mixture.information import expand
-from rbbm.mixture.moves import Moves
 from tests.mixture.cases import NAMES, case
 
 every_family = pytest.mark.parametrize("name", NAMES)
@@ -30,8 +29,11 @@ def fitted(request):
 def early_point(likelihood):
     """Inside the family, and far from any maximum."""
     first = likelihood.em_steps(likelihood.smallest, 1)
-    moves = Moves(likelihood, first, np.random.default_rng(0))
-    return likelihood.em_steps(first.split(moves.splits(1)), 1)
+    line = likelihood.sample.positions.sum(axis=1)
+    side = np.where(line > np.median(line), 0.9, 0.1)
+    noise = [np.full_like(side, 0.05)] * first.noise
+    start = likelihood.start_from(np.column_stack([side, 1 - side, *noise]))
+    return likelihood.em_steps(start, 1)
 
 
 @pytest.mark.parametrize("instruction_set", _core.instruction_sets())

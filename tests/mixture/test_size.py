@@ -28,7 +28,7 @@ def test_replicates_keep_the_design_and_follow_the_model(name):
     """If x is drawn from p, then q(x)/p(x) has the mean 1, for any q."""
     likelihood = case(name, missing=True).likelihood()
     family = optional.variants(likelihood.family)[0][0]
-    theta = Search(replace(likelihood, family=family)).best(1).theta
+    theta = Search(replace(likelihood, family=family)).smallest.theta
     rng, values = np.random.default_rng(0), np.tile(likelihood.sample.values, (40, 1))
     point = Estimate(np.ones(1 + optional.has_noise(family)), theta)
     drawn = optional.redrawn(

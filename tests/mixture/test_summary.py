@@ -54,7 +54,7 @@ def test_the_sandwich_agrees_with_differences_of_scipys_density():
 
 @pytest.mark.parametrize("name", [name for name in NAMES if "wide" not in name])
 def test_the_two_methods_agree_in_every_family(name):
-    data = case(name, missing=name in ("gaussian VVV", "poisson", "mixed"), n=1500)
+    data = case(name, missing=name in ("gaussian VVV", "poisson", "mixed"), n=3000)
     model = rbbm.Mixture(data.family, 2, random_state=0).fit(data.X, **data.known)
     sandwich = model.summary(method="sandwich")
     bootstrap = model.summary(method="bootstrap", n_resamples=60)

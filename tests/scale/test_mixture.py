@@ -281,7 +281,7 @@ def test_past_a_limit_a_fit_is_refused_before_it_takes_memory(shape, k, message)
 
     def refused():
         with pytest.raises(ValueError, match=message):
-            rbbm.Mixture(n_components=k).fit(X)
+            rbbm.Mixture(families.Gaussian("full"), k).fit(X)
 
     assert traced(refused)[1] < 30
 
@@ -414,3 +414,23 @@ def test_streamed_rows_have_the_groups_of_held_ones(monkeypatch):
         assert is_streamed(found.mixture_)
         assert_array_equal(found.labels_, held.labels_)
         assert_array_equal(np.bincount(found.labels_), [2000, 1000])
+
+
+@pytest.mark.usefixtures("few_are_many")
+def test_streamed_rows_climb_from_a_given_start():
+    x = blobs([2000, 1000], [0, 8])
+    model = rbbm.Mixture(families.Gaussian("V"), init=(x.ravel() < 4).astype(int)).fit(x)
+    assert is_streamed(model)
+    assert_allclose(model.weights_, [1 / 3, 2 / 3], atol=1e-3)
+    assert model.log_likelihood_ == pytest.approx(model.score_samples(x).sum(), rel=1e-12)
+
+
+@pytest.mark.usefixtures("few_are_many")
+def test_a_wild_cell_among_streamed_rows_is_stray():
+    X = blobs([2000, 1000], [[0, 0], [9, 9]])
+    X[77, 1] = 9_999_999
+    with pytest.warns(RuntimeWarning, match="about 1 row"):
+        model = rbbm.Mixture().fit(X)
+    assert is_streamed(model)
+    assert model.n_components_ == 2
+    assert_array_equal(np.flatnonzero(model.predict(X) == -1), [77])

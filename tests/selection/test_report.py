@@ -8,7 +8,7 @@ from scipy import special, stats
 
 import rbbm
 from rbbm.families import Gaussian
-from rbbm.selection import bootstrap, stepwise
+from rbbm.selection import bootstrap, sizes, stepwise
 from tests.mixture.cases import case
 
 
@@ -78,6 +78,13 @@ def test_the_bootstrap_never_takes_one_size_for_another(monkeypatch):
     rng = np.random.default_rng(58)
     X = rng.normal(size=(rng.integers(15, 60), rng.integers(1, 4)))
     monkeypatch.setattr(stepwise, "likelihood_ratio_test", lambda *_: bootstrap.TestResult(True))
+    maxima = sizes._unbounded_maxima
+
+    def with_no_gain_from_the_third(*arguments):
+        first, second, _, *rest = maxima(*arguments)
+        return [first, second, second, *rest]
+
+    monkeypatch.setattr(sizes, "_unbounded_maxima", with_no_gain_from_the_third)
     result = rbbm.select_components(
         X, family=Gaussian("VVI"), max_components=6, criteria="bootstrap"
     )

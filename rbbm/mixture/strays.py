@@ -1,0 +1,48 @@
+"""Stray rows, which lie far from all the others and would otherwise get a component each.
+
+Such a component describes no group, and a saved model would give its row away. So where the fit
+chooses the Gaussian's covariance model, a uniform component takes the stray rows instead.
+"""
+
+from dataclasses import replace
+
+from rbbm.diagnostics import Diagnostic, Kind
+from rbbm.families.base import Family
+from rbbm.families.gaussian import Gaussian
+from rbbm.mixture.encoding import Encoded
+from rbbm.mixture.likelihood import ONE_ROW
+from rbbm.mixture.result import MixtureFit
+from rbbm.mixture.sample import Sample
+
+
+def may_have_strays(family: Family) -> bool:
+    """A model that the user has named is fitted as it is."""
+    return type(family) is Gaussian and family.covariance is None and not family.noise
+
+
+def has_wild_cells(family: Family) -> bool:
+    return isinstance(family, Gaussian) and family.units.has_wild_cells
+
+
+def has_lone_component(fit: MixtureFit, n: float) -> bool:
+    return bool(n * fit.weights.min() < ONE_ROW)
+
+
+def allowing_for_strays(encoded: Encoded, noise: bool) -> Encoded:
+    """The same rows for a family that gives no row a component, and may have a uniform one."""
+    assert isinstance(encoded.family, Gaussian)
+    family, rows = encoded.family.allowing_for_strays(noise), encoded.rows
+    if isinstance(rows, Sample):
+        rows = replace(rows, family=family, values=family.recoded(rows.values))
+    else:
+        rows = rows.for_family(family, family.recoded(rows.drawn.values))
+    values = None if encoded.values is None else family.recoded(encoded.values)
+    return Encoded(encoded.dataset, rows, values)
+
+
+def diagnostic(n_strays: float) -> Diagnostic:
+    text = (
+        f"about {n_strays:,.0f} row(s) lie far from all the others, so the mixture has a uniform "
+        "component for them. If they are errors, correct them or make them missing cells"
+    )
+    return Diagnostic(Kind.STRAY_ROWS, text)
