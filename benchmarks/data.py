@@ -1,6 +1,9 @@
 """Seeded data for the benchmarks."""
 
 import numpy as np
+from scipy.spatial.distance import pdist
+from sklearn.datasets import load_sample_image
+from sklearn.feature_extraction.image import extract_patches_2d
 
 
 def blobs(n: int, d: int, k: int, spread: float = 3.0) -> tuple[np.ndarray, np.ndarray]:
@@ -39,3 +42,24 @@ def counts(n: int, fewest: int, most: int, d: int = 1) -> tuple[np.ndarray, np.n
     probabilities = np.array([[0.2, 0.5], [0.45, 0.3], [0.7, 0.4]])[:, :d]
     trials = rng.integers(fewest, most + 1, size=(n, d))
     return rng.binomial(trials, rng.choice(probabilities, n, p=[0.5, 0.3, 0.2])), trials
+
+
+def separated(n: int, d: int, k: int, distance: float, seed: int) -> np.ndarray:
+    """n rows from k unit Gaussians, of which the nearest two lie at this distance."""
+    rng = np.random.default_rng(seed)
+    means = rng.normal(size=(k, d))
+    means *= distance / pdist(means).min()
+    return means[rng.integers(k, size=n)] + rng.normal(size=(n, d))
+
+
+def colours(image: str) -> np.ndarray:
+    """The 273,280 pixels of one of scikit-learn's photographs, jittered within their steps."""
+    pixels = load_sample_image(image).reshape(-1, 3)
+    return (pixels + np.random.default_rng(0).random(pixels.shape)) / 256
+
+
+def patches(image: str, n: int) -> np.ndarray:
+    """n grey 6 × 6 patches of it, jittered alike."""
+    grey = load_sample_image(image).mean(axis=2)
+    rows = extract_patches_2d(grey, (6, 6), max_patches=n, random_state=0).reshape(n, -1)
+    return (rows + np.random.default_rng(0).random(rows.shape)) / 256

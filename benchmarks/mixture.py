@@ -7,9 +7,10 @@ from sklearn import datasets
 from sklearn.metrics import adjusted_rand_score
 
 import rbbm
-from benchmarks.data import answers, blobs, ellipsoids, lattice
+from benchmarks.data import answers, blobs, colours, ellipsoids, lattice, patches, separated
 from benchmarks.grouped import problem
 from benchmarks.peers.full_step import COLUMNS, N, own_steps
+from rbbm.families import Gaussian
 
 PROBLEMS = {
     "iris": lambda: ("gaussian", None, datasets.load_iris().data),
@@ -20,6 +21,14 @@ PROBLEMS = {
     "100 x 2,000": lambda: ("gaussian", None, blobs(100, 2000, 5)[0]),
     "60 components": lambda: ("gaussian", 60, blobs(10_000, 4, 60, 4)[0]),
     "4 latent classes": lambda: ("categorical", 4, answers(1800, 12, 4)),
+    "200 x 1": lambda: ("gaussian", None, separated(200, 1, 2, 4, 0)),
+    "3 full on 300 x 4": lambda: (Gaussian("full"), 3, separated(300, 4, 3, 4, 0)),
+    "3,000 x 300": lambda: ("gaussian", None, blobs(3000, 300, 4, 1)[0]),
+    "4 factors": lambda: (Gaussian(factors=4), 4, blobs(3000, 300, 4, 1)[0]),
+    "digits": lambda: (Gaussian("full"), 10, datasets.load_digits().data),
+    "colours": lambda: (Gaussian("full"), 32, colours("china.jpg")),
+    "full patches": lambda: (Gaussian("full"), 16, patches("china.jpg", 30_000)),
+    "diagonal patches": lambda: (Gaussian("diag"), 128, patches("china.jpg", 50_000)),
 }
 
 
@@ -40,6 +49,17 @@ class Fit:
     def track_bic(self, name):
         model = self.model.fit(self.X)
         return model.log_likelihood_ - model.n_parameters_ / 2 * np.log(len(self.X))
+
+
+class FitMany:
+    params, param_names = ([1, 2],), ("threads",)
+
+    def setup(self, n_threads):
+        self.tables = [separated(300, 2, 3, 4, seed) for seed in range(200)]
+        self.model = rbbm.Mixture(Gaussian("full"), 3, n_threads=n_threads)
+
+    def time_fit_many(self, n_threads):
+        rbbm.fit_many(self.model, self.tables)
 
 
 class Groups:

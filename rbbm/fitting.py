@@ -13,6 +13,7 @@ In a message, a name in braces stands for a setting, which Python and the comman
 their own way (``diagnostics.py``).
 """
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -153,14 +154,18 @@ def fit_with_strays(
         if settings.n_components is not None or not strays.has_lone_component(fit, n):
             return fit, encoded
 
+    # No row gets a component now. The uniform one stays if it is clearly better than none.
     with_noise = strays.allowing_for_strays(encoded, noise=True)
-    fit = fit_mixture(with_noise, settings, report)
-    n_strays = n * fit.noise_weight
-    if n_strays > 0.5:
-        diagnostics = *fit.diagnostics, strays.diagnostic(n_strays)
-        return replace(fit, diagnostics=diagnostics), with_noise
     without_noise = strays.allowing_for_strays(encoded, noise=False)
-    return fit_mixture(without_noise, settings, report), without_noise
+    noisy, plain = (fit_mixture(rows, settings, report) for rows in (with_noise, without_noise))
+    charge = (noisy.n_parameters - plain.n_parameters) / 2 * math.log(n)
+    if noisy.log_likelihood - plain.log_likelihood > charge + strays.CLEAR_GAIN:
+        return _telling_of_strays(noisy, n), with_noise
+    return plain, without_noise
+
+
+def _telling_of_strays(fit: MixtureFit, n: float) -> MixtureFit:
+    return replace(fit, diagnostics=(*fit.diagnostics, strays.diagnostic(n * fit.noise_weight)))
 
 
 @serial_blas
@@ -171,8 +176,15 @@ def fit_from(encoded: Encoded, settings: Settings, start: initialised.Start) -> 
         raise error("{n_components} is {k!r}, but {init} has {found}", k=k, found=start.k)
     limits.check_components(start.k)
     _check_size(encoded, start.k)
+    had_noise = start.family is not None and optional.has_noise(start.family)
+    family = encoded.family
+    has_strays = strays.may_have_strays(family) and (had_noise or strays.has_wild_cells(family))
+    if has_strays:
+        encoded = strays.allowing_for_strays(encoded, noise=True)
     found = initialised.climbed(encoded, start, criterion)
-    return _finished(Layout.of(encoded.dataset), encoded.rows, found)
+    fit = _finished(Layout.of(encoded.dataset), encoded.rows, found)
+    is_used = has_strays and encoded.rows.n * fit.noise_weight > 0.5  # That rounds to a row.
+    return _telling_of_strays(fit, encoded.rows.n) if is_used else fit
 
 
 def fit_sizes(

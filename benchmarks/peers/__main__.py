@@ -18,6 +18,8 @@ from rbbm.kernels.threads import default_threads
 NAMES = [
     "em_step",
     "full_step",
+    "small",
+    "large",
     "mixture",
     "classes",
     "command",

@@ -10,6 +10,7 @@ an object serves one thread at a time.
 import numpy as np
 
 from rbbm._core import instruction_set, instruction_sets
+from rbbm.kernels.threads import stop_if_abandoned
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals

@@ -54,6 +54,7 @@ cdef class Climb:
             self.next_look = self.passes.work + SIGNAL_WORK
             with gil:
                 PyErr_CheckSignals()
+                stop_if_abandoned()
         if self.e_step is None and not with_m_step:
             log_likelihood = self.passes.log_likelihood()
             return log_likelihood if isfinite(log_likelihood) else -INFINITY

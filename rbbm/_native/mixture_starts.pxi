@@ -35,7 +35,7 @@ cdef class Starts:
     cdef Py_ssize_t base_k
     cdef double *pairs
     cdef double *other_pair
-    cdef double *gains  # It is NaN until a split is made, and minus infinity if that fails.
+    cdef double *gains  # It is NaN before a split, and minus infinity if that failed or is used.
     cdef double *losses
 
     def __cinit__(self, Kernel kernel not None, Kernel pair not None, Rows rows not None,

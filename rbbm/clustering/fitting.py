@@ -74,6 +74,10 @@ def _with_enough_components(
     encoded: Encoded, settings: Settings, n_clusters: int | None, report: Report
 ) -> tuple[MixtureFit, Encoded, Settings]:
     """The fit, the rows as its family encodes them, and the settings that gave it."""
+    family = encoded.family
+    if isinstance(family, Gaussian) and family.learnt.get("ladder"):
+        # Factors can stand in for the groups' means, which suits the density and hides the groups.
+        encoded = encoded.for_gaussian(family.without_factors())
     if n_clusters and not isinstance(settings.model_family, Elliptical):
         # In these families each component is a group.
         settings = settings._replace(n_components=settings.n_components or n_clusters)

@@ -151,6 +151,8 @@ def fit_many(model: Mixture, datasets: Sequence[ArrayLike] | ArrayLike, **keywor
             return on_one_thread._fitted(X, None, **own_keywords)
         except InputError as error:
             return error
+        except ValueError as error:  # NumPy raises this for rows of unequal lengths.
+            return InputError(str(error))
 
     results: list[MixtureFit | InputError] = []
     jobs = zip(tables, _keywords(keywords, len(tables)), strict=True)

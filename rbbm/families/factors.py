@@ -247,7 +247,7 @@ class FactorAnalysers(Elliptical, Itemised):
         q, z = self.q, values[:, : self.d].copy()
         rows = np.flatnonzero(np.isnan(z).any(axis=1))
         seen, r = ~np.isnan(z[rows]), responsibilities[rows]
-        expected = r[:, len(theta) :].sum(axis=1, keepdims=True) * self.units.span.mean(axis=0)
+        expected = r[:, len(theta) :].sum(axis=1, keepdims=True) * self.noise_mean
         for c, (mean, uniqueness, loadings) in enumerate(zip(*self._parts(theta), strict=True)):
             scaled = loadings / uniqueness[:, None]
             shares = (scaled[:, :, None] * loadings[:, None]).reshape(self.d, q * q)

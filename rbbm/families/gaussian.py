@@ -32,8 +32,8 @@ _MAX_CORRELATED = 400
 # With more columns than this, the models that turn axes are too costly for the default. Factors
 # take their place, up to this many.
 _MOST_FOR_EVERY_MODEL, _MOST_DEFAULT_FACTORS = 40, 16
-# Of those, the model with this many is searched at every size.
-_MAIN_FACTORS = 4
+# Of those, the models with these many are searched at every size.
+_MAIN_FACTORS = 4, 1
 # These are searched at every size: the freest, the one that pools, and the one that needs few rows.
 _MAIN_MODELS = "VVV", "EEE", "VVI"
 # A value that this share of the rows have in common distorts any fit.
@@ -120,7 +120,11 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
             return [replace(self, covariance=code) for code in codes], []
         diagonal = [code for code in models.CODES if code[2] == "I"]
         if self.d > _MOST_FOR_EVERY_MODEL:
-            main, codes = ["VVI", "EEI"], diagonal + ["EEE", "VVV"] * self.learnt["correlated"]
+            main, codes = ["VVI", "EEI"], diagonal
+            if self.learnt["correlated"]:
+                codes = [*diagonal, "EEE", "VVV"]
+                if not self.learnt.get("ladder"):  # One main model must allow for correlations.
+                    main = ["EEE", *main]
         elif self.learnt["correlated"]:
             main, codes = list(_MAIN_MODELS), list(models.CODES)
         else:
@@ -131,12 +135,8 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
         }
         secondary = [model for code, model in each.items() if code not in main]
         with_factors = self._with_factors()
-        freest = (
-            [with_factors.pop(max(q for q in with_factors if q <= _MAIN_FACTORS))]
-            if with_factors
-            else []
-        )
-        return freest + [each[code] for code in main], secondary + list(with_factors.values())
+        grown = [with_factors.pop(q) for q in _MAIN_FACTORS if q in with_factors]
+        return grown + [each[code] for code in main], secondary + list(with_factors.values())
 
     def _with_factors(self) -> dict[int, Family]:
         """By their number of factors, the models that stand in for full ones in many columns."""
@@ -322,6 +322,13 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
         centres = units.centre[kept] + means[:, some] * scale
         return tuple(self.columns[j] for j in kept), centres, scatter * scale * scale[:, None]
 
+    @property
+    def noise_mean(self) -> Array:
+        """What the noise suggests for a missing cell. Strays would pull it far off the median."""
+        if self.learnt.get("strays"):
+            return np.zeros(self.d)
+        return np.asarray(self.units.span.mean(axis=0))
+
     def radii(self, theta: Array, n: int, rng: np.random.Generator) -> Array:
         """The factors by which n draws lie farther out than Gaussian ones."""
         return np.ones(n)
@@ -353,7 +360,7 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
         means = native.conditional_means(
             self.kernel(k), z[rows], np.ascontiguousarray(theta), np.ascontiguousarray(own)
         )
-        means += noise.sum(axis=1, keepdims=True) * self.units.span.mean(axis=0)
+        means += noise.sum(axis=1, keepdims=True) * self.noise_mean
         z[rows] = np.where(np.isnan(z[rows]), means, z[rows])
         return self._with_noise(z)
 
@@ -478,8 +485,12 @@ class Gaussian(Elliptical):
         units = self.learnt["units"] | {"span": self.units.rounded_span}
         return replace(self, noise=noise, learnt={**self.learnt, "units": units, "strays": True})
 
+    def without_factors(self) -> "Gaussian":
+        """A fitted family whose default choice leaves out the models with factors."""
+        return replace(self, learnt={**self.learnt, "ladder": []})
+
     def recoded(self, values: Array) -> Array:
-        """From the values of the family that ``allowing_for_strays`` was called on."""
+        """From the values of a family with the same units."""
         return self._with_noise(np.ascontiguousarray(values[:, : self.d]))
 
     def fitted_to(self, table: Table, weights: Array) -> Family:

@@ -6,9 +6,10 @@ threads cannot change a bit. OpenMP is avoided: GNU's hangs after ``fork``, and 
 
 import math
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future
+from concurrent.futures import CancelledError, Executor, Future
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -77,6 +78,16 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)  # a child inherits no threads
 
 
+_worker = threading.local()
+
+
+def stop_if_abandoned() -> None:
+    """Ctrl-C reaches only the main thread, so long work in a pool asks if it is still wanted."""
+    is_abandoned = getattr(_worker, "is_abandoned", None)
+    if is_abandoned and is_abandoned.is_set():
+        raise CancelledError
+
+
 def _started(work: Callable[[Item], T], item: Item, n_threads: int) -> Future[T]:
     """Python closes every pool when the main thread ends. A caller that outlives it works alone."""
     with suppress(RuntimeError):
@@ -119,14 +130,24 @@ def in_order(
         return
     # A short queue bounds the memory held in results, and lets Ctrl-C stop the work.
     queue: deque[Future[T]] = deque()
+    is_abandoned = threading.Event()
+
+    def while_wanted(item: Item) -> T:
+        _worker.is_abandoned = is_abandoned
+        try:
+            return work(item)
+        finally:
+            _worker.is_abandoned = None
+
     try:
         for item in items:
-            queue.append(_started(work, item, n_threads))
+            queue.append(_started(while_wanted, item, n_threads))
             if len(queue) > 2 * n_threads:
                 yield queue.popleft().result()
         while queue:
             yield queue.popleft().result()
     finally:
+        is_abandoned.set()
         for waiting in queue:
             waiting.cancel()
 

@@ -1,7 +1,7 @@
 """A data set as a family reads it. Few rows are encoded once, and many again in each pass."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -12,6 +12,7 @@ from rbbm.data.overview import overview, tallied
 from rbbm.data.table import Table
 from rbbm.diagnostics import CellError, Message, error
 from rbbm.families.base import Family
+from rbbm.families.gaussian import Gaussian
 from rbbm.kernels.checks import Array
 from rbbm.mixture.limits import check_columns
 from rbbm.mixture.membership import Membership, with_membership
@@ -35,6 +36,16 @@ class Encoded:
     def family(self) -> Family:
         """As it has learnt from the data."""
         return self.rows.family
+
+    def for_gaussian(self, family: Gaussian) -> "Encoded":
+        """The same rows for a variant of their Gaussian family, with or without noise."""
+        rows = self.rows
+        if isinstance(rows, Sample):
+            rows = replace(rows, family=family, values=family.recoded(rows.values))
+        else:
+            rows = rows.for_family(family, family.recoded(rows.drawn.values))
+        values = None if self.values is None else family.recoded(self.values)
+        return Encoded(self.dataset, rows, values)
 
 
 def refuse_other_roles(family: Family, roles: Iterable[str]) -> None:

@@ -122,8 +122,13 @@ class Search:
         if k == likelihood.smallest.k:
             return self.smallest
         is_large = likelihood.is_large(k)
+        by_growth = None
+        if not (known or is_large) and k > 2 and self._positions_mislead:
+            by_growth = self._grown_from_smallest(k)
 
         def try_starts(search: native.Search) -> None:
+            if by_growth:
+                search.climb_from(flattened(by_growth))
             if known:
                 search.climb_from(flattened(known))
             elif is_large and likelihood.is_regularised:
@@ -143,6 +148,25 @@ class Search:
         if found and k in self.ledger.subsamples and not is_large:
             return self._swapped(found) or found
         return found
+
+    @cached_property
+    def _positions_mislead(self) -> bool:
+        """A missing cell or a row of noise puts a point where no group is, and so spoils seeds."""
+        likelihood = self.likelihood
+        if likelihood.is_bounded:
+            return False
+        return (
+            likelihood.has_noise or not likelihood.family.observed(likelihood.sample.values).all()
+        )
+
+    def _grown_from_smallest(self, k: int) -> Estimate | None:
+        """Each size starts from the one before, with one more component for every eight."""
+        fit = self.smallest
+        size = self.likelihood.smallest.k
+        while fit and size < k:
+            size = min(size + 1 + size // 8, k)
+            fit = self.grown(fit, size, share=1 / k) or fit
+        return fit if fit and fit.k == k else None
 
     def _swapped(self, fit: Estimate) -> Estimate | None:
         """A subsample cannot tell close groups apart, and spends a component on its own noise.

@@ -4,15 +4,16 @@ Such a component describes no group, and a saved model would give its row away. 
 chooses the Gaussian's covariance model, a uniform component takes the stray rows instead.
 """
 
-from dataclasses import replace
-
 from rbbm.diagnostics import Diagnostic, Kind
 from rbbm.families.base import Family
 from rbbm.families.gaussian import Gaussian
 from rbbm.mixture.encoding import Encoded
 from rbbm.mixture.likelihood import ONE_ROW
 from rbbm.mixture.result import MixtureFit
-from rbbm.mixture.sample import Sample
+
+# The extreme rows of a small or skewed table are no strays, so the uniform component must gain this
+# much in the BIC, which is a Bayes factor of about 150.
+CLEAR_GAIN = 5
 
 
 def may_have_strays(family: Family) -> bool:
@@ -31,18 +32,12 @@ def has_lone_component(fit: MixtureFit, n: float) -> bool:
 def allowing_for_strays(encoded: Encoded, noise: bool) -> Encoded:
     """The same rows for a family that gives no row a component, and may have a uniform one."""
     assert isinstance(encoded.family, Gaussian)
-    family, rows = encoded.family.allowing_for_strays(noise), encoded.rows
-    if isinstance(rows, Sample):
-        rows = replace(rows, family=family, values=family.recoded(rows.values))
-    else:
-        rows = rows.for_family(family, family.recoded(rows.drawn.values))
-    values = None if encoded.values is None else family.recoded(encoded.values)
-    return Encoded(encoded.dataset, rows, values)
+    return encoded.for_gaussian(encoded.family.allowing_for_strays(noise))
 
 
 def diagnostic(n_strays: float) -> Diagnostic:
     text = (
-        f"about {n_strays:,.0f} row(s) lie far from all the others, so the mixture has a uniform "
-        "component for them. If they are errors, correct them or make them missing cells"
+        f"about {max(n_strays, 1):,.0f} row(s) lie far from all the others, so the mixture has a "
+        "uniform component for them. If they are errors, correct them or make them missing cells"
     )
     return Diagnostic(Kind.STRAY_ROWS, text)

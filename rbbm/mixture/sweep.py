@@ -174,7 +174,10 @@ class Sweep:
     # Step 3: the candidates that are close to the best.
 
     def _improvements(self) -> Iterator[bool]:
-        """Try one thing after another, the most promising first, and say whether each was new."""
+        """Try one thing after another, the most promising first, and say whether each was new.
+
+        The caller stops at the first that is, and begins again with the new standings.
+        """
         standings = self._standings
         ranking = standings.ranking()
         best, top_score = ranking[0], standings.top_score
@@ -197,6 +200,11 @@ class Sweep:
             # A freer model than the best does best with fewer components, and so may others.
             if is_unsearched and model in self._main and k < min(best_size, _COMPONENTS_PER_STRIDE):
                 yield self._pass_to_models((model, k), self._models)
+        # One component says nothing of how the other models do with several.
+        several = [key for key in ranking if key[1] > 1][:1] if best_size == 1 else []
+        for key in several:
+            if standings.scores[key] > top_score - DECISIVE:
+                yield self._pass_to_models(key, self._models)
         # A model that has taken over from a poorer one may need far fewer components.
         yield self._pass_to_size(best, best_size - 2 * _stride(best_size) + 1)
         for key in dict.fromkeys(close + peaks):

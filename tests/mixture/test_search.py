@@ -1,6 +1,7 @@
 """The search: what it costs, what it finds, and what it must not depend on."""
 
 import json
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -75,6 +76,14 @@ class TestTheStoppingRule:
         from_truth = Mixture(Gaussian("full"), init=labels).fit(X)
         assert found.log_likelihood_ > from_truth.log_likelihood_ - 1e-6
 
+    def test_missing_cells_do_not_make_a_larger_size_worse(self):
+        rng = np.random.default_rng(11)
+        labels = rng.integers(4, size=600)
+        X = 30 * rng.normal(size=(4, 3))[labels] + rng.normal(size=(600, 3))
+        X[rng.random(X.shape) < 0.15] = np.nan
+        four, five = (Mixture(Gaussian("full"), k).fit(X).log_likelihood_ for k in (4, 5))
+        assert five > four
+
     def test_groups_side_by_side_are_found(self):
         """k-means cuts such groups across, from every seed."""
         rng = np.random.default_rng(0)
@@ -146,6 +155,20 @@ class TestStrayRows:
         assert groups.n_clusters_ == 2
         assert groups.outlier_score(rows).argmax() == 7
 
+    def test_a_climb_from_such_a_fit_keeps_its_uniform_component(self, rows):
+        with pytest.warns(RuntimeWarning, match="far from all the others"):
+            first = Mixture().fit(rows)
+        with pytest.warns(RuntimeWarning, match="far from all the others"):
+            again = Mixture(init=first).fit(rows)
+        assert again.log_likelihood_ == pytest.approx(first.log_likelihood_, abs=1e-6)
+        assert abs(first.impute([[8, np.nan, np.nan]])[0, 1]) < 1
+
+    def test_the_extremes_of_small_skewed_samples_are_seldom_stray(self):
+        samples = np.random.default_rng(0).exponential(size=(40, 20))
+        with warnings.catch_warnings(action="ignore"):
+            fits = rbbm.fit_many(Mixture(), samples)
+        assert sum(fit.noise_weight_ > 0 for fit in fits) <= 2
+
     def test_a_named_model_is_fitted_as_it_is(self, rows):
         model = Mixture(Gaussian("EII"), 3).fit(rows)
         assert model.noise_weight_ == 0
@@ -216,6 +239,14 @@ class TestLargeModels:
         X = np.einsum("ndq,nq->nd", rng.normal(size=(2, 50, 2))[labels], rng.normal(size=(500, 2)))
         model = Mixture().fit(X + rng.normal(size=(500, 50)) + labels[:, None])
         assert (model.n_components_, model.family_.factors) == (2, 2)
+
+    def test_factors_hide_no_groups(self):
+        rng = np.random.default_rng(0)
+        labels = rng.integers(3, size=400)
+        X = rng.normal(size=(3, 45))[labels] + rng.normal(size=(400, 45))
+        X += 0.7 * rng.normal(size=(400, 1)) * rng.normal(size=45)
+        assert Mixture().fit(X).n_components_ == 3
+        assert adjusted_rand_score(labels, rbbm.MixtureClustering().fit_predict(X)) == 1
 
 
 class TestColumns:
