@@ -7,7 +7,8 @@
 ``fit_mixture`` finds the maximum of the likelihood for each candidate, which is a number of
 components and, for Gaussians, a covariance model. A criterion then chooses among the candidates.
 ``selection/choice.py`` applies the criterion, ``mixture/sweep.py`` decides which candidates to try,
-and ``mixture/search.py`` finds the maximum of each.
+and ``mixture/search.py`` finds the maximum of each. ``fit_with_strays`` wraps that for the
+default Gaussian, and ``fit_from`` climbs from a start of the user's own.
 
 In a message, a name in braces stands for a setting, which Python and the command line each spell in
 their own way (``diagnostics.py``).

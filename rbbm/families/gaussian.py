@@ -427,7 +427,8 @@ class Gaussian(Elliptical):
         (EEE), "diag" (VVI) or "spherical" (VII). By default the fit chooses.
     standardize : bool
         Whether the model holds for the columns divided by their standard deviations. That matters
-        to EII, VII, EVE, VVE, EEV and VEV alone. A fit that chooses always does this.
+        to EII, VII, EVE, VVE, EEV and VEV alone. A fit that chooses always does this. Wild cells
+        are left out of the deviations.
     noise : bool
         Whether a further component is uniform, with the density 1 over the volume of the box
         around the data. Its rows have the label −1.

@@ -134,7 +134,7 @@ class Candidate:
 class Comparison:
     """The candidates that a fit tried, and the ``criterion`` that chose among them.
 
-    A candidate that cannot win gets only a quick search. Its ``converged`` is then false, and its
+    A candidate that cannot win keeps a rough fit. Its ``converged`` is then false, and its
     likelihood is a lower bound: fit it by name for its own maximum.
 
     Attributes

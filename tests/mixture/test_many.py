@@ -1,6 +1,7 @@
 """``fit_many``, and a start of the user's own."""
 
 import pickle
+import threading
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from sklearn.mixture import GaussianMixture
 import rbbm
 from rbbm import Mixture
 from rbbm.families import Gaussian
+from rbbm.kernels.threads import in_order
 from rbbm.results import InputError
 from tests.mixture.cases import NAMES, case
 
@@ -147,3 +149,24 @@ class TestInit:
     def test_a_bad_start_is_refused(self, k, init, message):
         with pytest.raises(ValueError, match=message):
             Mixture(Gaussian("full"), k, init=init).fit(self.X)
+
+
+@pytest.mark.slow
+def test_work_that_is_abandoned_leaves_the_threads():
+    """This is what Ctrl-C relies on. The second item would never end by itself."""
+    has_started, has_stopped = threading.Event(), threading.Event()
+
+    def work(item):
+        if item == 0:
+            return has_started.wait(60)
+        has_started.set()
+        try:
+            while True:
+                Mixture(Gaussian("full"), 2, n_threads=1).fit(TABLES[0])
+        finally:
+            has_stopped.set()
+
+    results = in_order(work, range(2), n_threads=2)
+    assert next(results)
+    results.close()
+    assert has_stopped.wait(60)

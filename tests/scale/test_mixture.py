@@ -361,7 +361,7 @@ def test_every_family_on_a_cluster(name, client, few_are_many):
 
 @pytest.mark.slow
 def test_a_worker_is_killed_during_a_choice(client, tmp_path):
-    X = blobs([100_000, 50_000, 30], [[0, 0], [6, 0], [3, 12]])
+    X = blobs([400_000, 200_000, 120], [[0, 0], [6, 0], [3, 12]])
     before, family = set(client.run(os.getpid).values()), families.Gaussian("full")
     model = rbbm.Mixture(family).fit(dying(X, tmp_path, 45))
     assert int((tmp_path / "killed").read_text()) in before
@@ -386,7 +386,7 @@ def test_a_memory_map_is_not_copied(tmp_path):
 @pytest.mark.slow
 def test_ctrl_c_stops_a_pass(monkeypatch, interruptible):
     """The rows are so many that the pass could not end by itself in time."""
-    X, total, sent = blobs([150_000], [[0] * 8]), Stream.total, []
+    X, total, sent = blobs([600_000], [[0] * 8]), Stream.total, []
 
     def interrupt():
         sent.append(time.monotonic())
