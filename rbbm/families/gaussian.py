@@ -475,9 +475,10 @@ class Gaussian(Elliptical):
         from rbbm.families.factors import factor_ladder
 
         learnt = super()._learn(table, weights)
-        d = len(learnt["units"]["kept"])
-        if self.covariance is None and d > _MOST_FOR_EVERY_MODEL:
-            ladder = factor_ladder(d, int(np.count_nonzero(weights)))
+        d, n_rows = len(learnt["units"]["kept"]), int(np.count_nonzero(weights))
+        # With few rows to a column, a factor fits enough noise to beat the groups that it imitates.
+        if self.covariance is None and _MOST_FOR_EVERY_MODEL < d <= n_rows / 2:
+            ladder = factor_ladder(d, n_rows)
             learnt["ladder"] = [q for q in ladder if q <= _MOST_DEFAULT_FACTORS]
         return learnt
 
