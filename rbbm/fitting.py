@@ -268,7 +268,7 @@ def _diagnostics(
     if isinstance(data, Stream):  # Its randomly drawn rows stand for it, each for about one row.
         data = data.sample(data.drawn, n=len(data.drawn.repeats))
     family = found.best.family
-    diagnostics = [*optional.diagnostics(family, data.values, data.repeats, estimate.theta)]
+    diagnostics = [*optional.diagnostics(family, data.values, estimate.theta)]
     diagnostics += found.diagnostics
     if not found.best.estimate.converged:
         diagnostics.append(Diagnostic(Kind.NOT_CONVERGED, "the fit stopped short of its maximum"))

@@ -208,9 +208,9 @@ class FactorAnalysers(Elliptical, Itemised):
             limits = (parameters["uniqueness"][:, j].min(), math.inf) if j in on_floor else POSITIVE
             yield Entry("uniqueness", (j,), limits, column, kurtosis=15)
 
-    def diagnostics(self, values: Array, repeats: Array, theta: Array) -> Iterator[Diagnostic]:
+    def diagnostics(self, values: Array, theta: Array) -> Iterator[Diagnostic]:
         """Groups that lie very far apart can raise a column's floor above their own variance."""
-        yield from super().diagnostics(values, repeats, theta)
+        yield from super().diagnostics(values, theta)
         units = self.units
         is_held = self._scatter(theta).min(axis=0) < 2 * _LEAST_UNIQUENESS * units.variance
         names = tuple(self.columns[j] for j in units.kept[is_held & (units.tied == 0)])

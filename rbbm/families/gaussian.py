@@ -364,7 +364,7 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
         z[rows] = np.where(np.isnan(z[rows]), means, z[rows])
         return self._with_noise(z)
 
-    def diagnostics(self, values: Array, repeats: Array, theta: Array) -> Iterator[Diagnostic]:
+    def diagnostics(self, values: Array, theta: Array) -> Iterator[Diagnostic]:
         for j, loadings in zip(self.units.left_out, self.units.derived, strict=True):
             what = "a linear function of the columns before it" if loadings.any() else "constant"
             text = f"column {self.columns[j]!r} is {what}, so the fit leaves it out"

@@ -77,12 +77,10 @@ def for_choice(family: Family) -> Family:
     return with_parts(family, parts)
 
 
-def diagnostics(
-    family: Family, values: Array, repeats: Array, theta: Array
-) -> Iterator[Diagnostic]:
+def diagnostics(family: Family, values: Array, theta: Array) -> Iterator[Diagnostic]:
     for part, own_values, own_theta in by_part(family, n_columns=values, width=theta):
         if isinstance(part, has.Ellipsoidal):
-            yield from part.diagnostics(own_values, repeats, own_theta)
+            yield from part.diagnostics(own_values, own_theta)
 
 
 # Probabilities and rates of exactly 0.

@@ -75,7 +75,7 @@ class Ellipsoidal(Unbounded, ABC):
     def ellipsoids(self, theta: Array) -> Ellipsoids: ...
 
     @abstractmethod
-    def diagnostics(self, values: Array, repeats: Array, theta: Array) -> Iterator[Diagnostic]:
+    def diagnostics(self, values: Array, theta: Array) -> Iterator[Diagnostic]:
         """Whatever other than the data may have decided a fit, and what to do about it."""
 
 

@@ -17,6 +17,8 @@ _MANY_COMPONENTS = 10
 _MOST_COMPONENTS = 50
 # In a series of sizes, each starts from the one before. So past this size the work need not grow.
 _FULLY_SEARCHED = 7
+# A growing mixture adds one component at a time, and one more for every 8 that it has.
+COMPONENTS_PER_STRIDE = 8
 
 # EM can crawl for thousands of steps, but this many show which maximum it is heading for.
 _MOST_STEPS = 200
@@ -59,6 +61,11 @@ def work_for(likelihood: Likelihood, k: int, is_alone: bool) -> float:
 def share_in_series(k: int) -> float:
     """The share of its budget that a size gets where every size is searched in turn."""
     return min(1, (_FULLY_SEARCHED / k) ** 2)
+
+
+def stride(k: int) -> int:
+    """How many components a growing mixture of k adds at once."""
+    return 1 + k // COMPONENTS_PER_STRIDE
 
 
 def steps_for(likelihood: Likelihood, k: int, work: float) -> int:

@@ -170,10 +170,14 @@ def newton(
     return estimate._replace(converged=False)
 
 
+def shared_out(r: Array) -> Array:
+    """Responsibilities in which each row gives a little to every component, so that none is 0."""
+    return np.asarray(r + _SHARED_RESPONSIBILITY * (1 / r.shape[1] - r))
+
+
 def lifted_off_boundary(likelihood: Likelihood, estimate: Estimate) -> Estimate:
     """A nearby start with no probability or rate of 0, which EM could never leave."""
-    r = likelihood.per_row("responsibilities", estimate)
-    r += _SHARED_RESPONSIBILITY * (1 / len(estimate.roots) - r)
+    r = shared_out(likelihood.per_row("responsibilities", estimate))
     return likelihood.m_steps(estimate, r, 1) or estimate
 
 

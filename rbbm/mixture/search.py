@@ -160,11 +160,11 @@ class Search:
         )
 
     def _grown_from_smallest(self, k: int) -> Estimate | None:
-        """Each size starts from the one before, with one more component for every eight."""
+        """Each size on the way starts from the one before."""
         fit = self.smallest
         size = self.likelihood.smallest.k
         while fit and size < k:
-            size = min(size + 1 + size // 8, k)
+            size = min(size + budget.stride(size), k)
             fit = self.grown(fit, size, share=1 / k) or fit
         return fit if fit and fit.k == k else None
 

@@ -24,7 +24,7 @@ from dataclasses import replace
 
 from rbbm._progress import Report, silent
 from rbbm.families import optional
-from rbbm.mixture.budget import share_in_series
+from rbbm.mixture.budget import COMPONENTS_PER_STRIDE, share_in_series, stride
 from rbbm.mixture.candidates import Candidate
 from rbbm.mixture.climb import TOL
 from rbbm.mixture.estimate import Estimate
@@ -35,8 +35,6 @@ from rbbm.mixture.standings import DECISIVE, Key, Standings, candidate_of
 
 # A score can dip and rise again, so a main model tries this many sizes past its best.
 _PATIENCE = 4
-# Sizes lie one apart, and one further for every 8 components.
-_COMPONENTS_PER_STRIDE = 8
 # On noise, further components gain under this share of what the BIC charges for them.
 _GAIN_OF_NOISE = 0.5
 
@@ -63,10 +61,6 @@ _SEARCHES_OF_THE_BEST = 3
 
 # With up to this many rows there are few tiles, and ordering them by neighbourhood does not pay.
 _FEW_ROWS_TO_ORDER = 512
-
-
-def _stride(k: int) -> int:
-    return 1 + k // _COMPONENTS_PER_STRIDE
 
 
 class Sweep:
@@ -122,7 +116,7 @@ class Sweep:
         active, tried = self._main, [self.sizes[0]]
         while active:
             k = tried[-1]
-            larger = min(k + (1 if self._is_bounded else _stride(k)), self.sizes[-1])
+            larger = min(k + (1 if self._is_bounded else stride(k)), self.sizes[-1])
             if larger == k or not self._is_wanted(larger):
                 return
             tried.append(larger)
@@ -198,7 +192,7 @@ class Sweep:
         yield self._pass_to_models(best, in_play + self._untried_near(best_size))
         for model, k in peaks:
             # A freer model than the best does best with fewer components, and so may others.
-            if is_unsearched and model in self._main and k < min(best_size, _COMPONENTS_PER_STRIDE):
+            if is_unsearched and model in self._main and k < min(best_size, COMPONENTS_PER_STRIDE):
                 yield self._pass_to_models((model, k), self._models)
         # One component says nothing of how the other models do with several.
         several = [key for key in ranking if key[1] > 1][:1] if best_size == 1 else []
@@ -206,7 +200,7 @@ class Sweep:
             if standings.scores[key] > top_score - DECISIVE:
                 yield self._pass_to_models(key, self._models)
         # A model that has taken over from a poorer one may need far fewer components.
-        yield self._pass_to_size(best, best_size - 2 * _stride(best_size) + 1)
+        yield self._pass_to_size(best, best_size - 2 * stride(best_size) + 1)
         for key in dict.fromkeys(close + peaks):
             yield self._pass_to_size(key, key[1] + 1) | self._pass_to_size(key, key[1] - 1)
         for key in close:

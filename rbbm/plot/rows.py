@@ -62,9 +62,8 @@ def _in_all_columns(view: View) -> _Scene:
     if refined is None or not isinstance(family, Elliptical):
         return _Scene(x, centres, matrices, names, *parts)
     units = family.units
-    order = (
-        units.kept.argsort()
-    )  # This leads from the family's order of the columns to the table's.
+    # This leads from the family's order of the columns to the table's, and its argsort leads back.
+    order = units.kept.argsort()
     z = (x[:, order.argsort()] - units.centre[units.kept]) / units.scale
     y = refined.transformed(family, z)[:, order]
     means, scales = refined.means[:, order], refined.scales[:, order[:, None], order]

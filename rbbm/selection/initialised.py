@@ -15,6 +15,7 @@ from rbbm.families import optional
 from rbbm.families.base import Family
 from rbbm.kernels.checks import Array
 from rbbm.mixture.candidates import Candidate, Choice, Comparison
+from rbbm.mixture.climb import shared_out
 from rbbm.mixture.encoding import Encoded
 from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.likelihood import Likelihood
@@ -25,8 +26,6 @@ from rbbm.selection import choice, streamed
 
 # Some M steps only move towards their maximum, so the start takes this many.
 _M_STEPS = 8
-# Each row gives this share to the other components, so that no probability starts at 0.
-_SHARED_OUT = 1e-3
 # A uniform component gets this share of each row, in case the start gives it none.
 _LEAST_NOISE = 0.01
 
@@ -88,7 +87,7 @@ def _estimates(encoded: Encoded, start: Start) -> list[tuple[Family, Estimate]]:
     if not r[is_used].any(axis=0).all():
         raise error("{init} has a component to which no row with a weight belongs")
     if optional.has_discrete_part(family):
-        r = r + _SHARED_OUT * (1 / start.k - r)
+        r = shared_out(r)
     if optional.has_noise(family):
         r = np.column_stack([r, np.maximum(1 - r.sum(axis=1), _LEAST_NOISE)])
     values = family.encode(family.read(rows.table.blanked(~is_used)))

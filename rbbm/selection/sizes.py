@@ -223,7 +223,7 @@ def compare_sizes(
     decision = _decided(sizes, request.criteria[0])
 
     theta = fits[decision.best - 1].estimate.theta
-    diagnostics += optional.diagnostics(fits[0].family, sample.values, sample.repeats, theta)
+    diagnostics += optional.diagnostics(fits[0].family, sample.values, theta)
     if len(fits) < most:
         text = (
             f"every fit of {len(fits) + 1} components is degenerate, so the sizes end before that"
