@@ -21,6 +21,7 @@ PROBLEMS = {
     "100 x 2,000": lambda: ("gaussian", None, blobs(100, 2000, 5)[0]),
     "60 components": lambda: ("gaussian", 60, blobs(10_000, 4, 60, 4)[0]),
     "4 latent classes": lambda: ("categorical", 4, answers(1800, 12, 4)),
+    "4 ordinal classes": lambda: ("ordinal", 4, answers(1800, 12, 4)),
     "200 x 1": lambda: ("gaussian", None, separated(200, 1, 2, 4, 0)),
     "3 full on 300 x 4": lambda: (Gaussian("full"), 3, separated(300, 4, 3, 4, 0)),
     "3,000 x 300": lambda: ("gaussian", None, blobs(3000, 300, 4, 1)[0]),

@@ -28,6 +28,9 @@ class Proportions(Kernel):
 
 class Truncated(Proportions): ...
 
+class Ordinal(Kernel):
+    def __init__(self, k: int, n_columns: int, n_scores: int, ends: _Indices) -> None: ...
+
 class Ratios(Kernel):
     def __init__(self, k: int, n_columns: int, n_scores: int, poisson: bool) -> None: ...
 

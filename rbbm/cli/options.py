@@ -24,7 +24,7 @@ Family = Annotated[
     typer.Option(
         metavar="[COLUMNS=]NAME",
         help="gaussian, student-t, poisson, negative-binomial, binomial, beta-binomial, "
-        "multinomial or categorical. Repeat it for a mixed table. Default: by the cells.",
+        "multinomial, categorical or ordinal. Repeat it for a mixed table. Default: by the cells.",
     ),
 ]
 Covariance = Annotated[

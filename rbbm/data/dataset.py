@@ -115,7 +115,7 @@ class _BlockReader:
         index = table.index
         if index is None:
             index = pd.RangeIndex(rows.first_row, rows.first_row + len(table))
-        return Table(table.columns, self.names, index, known)
+        return replace(table, names=self.names, index=index, known=known)
 
     def results(
         self, work: Callable[[WeightedRows], T], meaning: Meaning, every_row: bool, rows: Rows

@@ -37,13 +37,15 @@ class Table:
     """Columns of numbers, with NaN for a missing cell, or of objects, with None.
 
     ``known`` has what is given beside the cells, such as "trials", by its role. In a block of a
-    larger table, what differs between the rows is a ``Table`` itself.
+    larger table, what differs between the rows is a ``Table`` itself. ``orders`` has the levels of
+    each column that was an ordered categorical, by its name.
     """
 
     columns: Columns
     names: tuple[Hashable, ...]  # the positions, where the columns have no names
     index: Any = None  # a frame's
     known: Mapping[str, Any] = field(default_factory=dict)
+    orders: Mapping[Hashable, Sequence[Any]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -61,7 +63,8 @@ class Table:
             role: x.take(rows) if isinstance(x, Table) else x for role, x in self.known.items()
         }
         index = None if self.index is None else self.index[rows]
-        return Table([column[rows] for column in self.columns], self.names, index, known)
+        columns = [column[rows] for column in self.columns]
+        return replace(self, columns=columns, index=index, known=known)
 
     def with_missing(self, cells: Mapping[Hashable, Flags]) -> "Table":
         """A copy in which these cells of the named columns are missing."""
@@ -80,7 +83,7 @@ class Table:
             for role, x in first.known.items()
         }
         index = None if first.index is None else first.index.append([b.index for b in rest])
-        return Table(columns, first.names, index, known)
+        return replace(first, columns=columns, index=index, known=known)
 
     def fail(self, row: int, column: int, reason: str) -> NoReturn:
         """Refuse the cell at these positions."""
@@ -230,7 +233,13 @@ def table_of(X: Any, name: str = "X", /, **known: Any) -> Table:
     X = readable(X.compute() if is_dask(X) else X, name)
     if is_pandas(X):
         series = [X] if X.ndim == 1 else [own for _, own in X.items()]
-        return Table([_column(own) for own in series], column_names(X), X.index, known)
+        names = column_names(X)
+        orders = {
+            label: own.dtype.categories.tolist()
+            for label, own in zip(names, series, strict=True)
+            if getattr(own.dtype, "ordered", False)
+        }
+        return Table([_column(own) for own in series], names, X.index, known, orders)
     cells = np.asarray(masked_as_nan(X))
     if cells.dtype.kind in "OSU":
         import pandas as pd

@@ -9,6 +9,7 @@ from rbbm.families.exponential import ExponentialFamily
 from rbbm.families.gaussian import Gaussian
 from rbbm.families.multinomial import Multinomial
 from rbbm.families.negative_binomial import NegativeBinomial
+from rbbm.families.ordinal import Ordinal
 from rbbm.families.poisson import Poisson
 from rbbm.families.student import StudentT
 
@@ -21,6 +22,7 @@ __all__ = [
     "Gaussian",
     "Multinomial",
     "NegativeBinomial",
+    "Ordinal",
     "Poisson",
     "StudentT",
 ]

@@ -32,7 +32,7 @@ _MISSING = -1
 _NEW = -2
 
 
-def _plain(answer: Any) -> str | float | int:
+def plain_answer(answer: Any) -> str | float | int:
     """An answer as JSON holds it. The codes 1 and 1.0 are one answer."""
     if isinstance(answer, bool | np.bool_):
         return bool(answer)
@@ -47,7 +47,7 @@ def _coded(table: Table, column: int) -> tuple[NDArray[np.intp], list[Any]]:
 
     table.refuse_unusable(column)
     codes, answers = pd.factorize(table.columns[column])
-    return codes, [_plain(answer) for answer in answers]
+    return codes, [plain_answer(answer) for answer in answers]
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,15 +91,19 @@ class Categorical(Proportions, HasCategories, Itemised, Profiled):
     def _learn(self, table: Table, weights: Array) -> dict[str, Any]:
         found = []
         for j, name in enumerate(table.names):
-            answers = set(_coded(table, j)[1]) or {""}
+            answers = set(_coded(table, j)[1])
             if len(answers) > _MAX_CATEGORIES:
                 raise InputError(
                     f"column {name!r} has {len(answers):,} different answers, and the limit is "
                     f"{_MAX_CATEGORIES}: leave it out, or give it another family",
                     name,
                 )
-            found.append(sorted(answers, key=lambda answer: (isinstance(answer, str), answer)))
+            found.append(self._in_order(answers, table, j) or [""])
         return {"categories": found, "outcomes": list(map(len, found))}
+
+    def _in_order(self, answers: set[Any], table: Table, column: int) -> list[Any]:
+        """The different answers of a column, as its categories."""
+        return sorted(answers, key=lambda answer: (isinstance(answer, str), answer))
 
     def _places(self, table: Table, column: int) -> NDArray[np.intp]:
         """Each cell's index among the column's categories, or else ``_MISSING`` or ``_NEW``."""
@@ -117,7 +121,7 @@ class Categorical(Proportions, HasCategories, Itemised, Profiled):
             new_rows = np.flatnonzero(places == _NEW)
             if len(new_rows):
                 row = new_rows[0]
-                answer = _plain(table.columns[j][row])
+                answer = plain_answer(table.columns[j][row])
                 table.fail(
                     row, j, f"the category {answer!r} is not among those of the fit, {known}"
                 )

@@ -11,6 +11,7 @@ Kruskal, J. B. (1977). Three-way arrays: rank and uniqueness of trilinear decomp
 application to arithmetic complexity and statistics. Linear Algebra and its Applications 18, 95–138.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ from rbbm.kernels.checks import Array
 
 # This prime is above every number of trials, and its square fits in int64.
 _PRIME = 2**31 - 1
+# Random patterns of answers give the rank of all, if there are this many for each parameter.
+_PATTERNS_PER_PARAMETER = 10
 _Integers = NDArray[np.int64]
 
 
@@ -111,6 +114,33 @@ def _jacobian(point: _Integers, design: _Integers, free: _Integers, probes: _Int
     factors = design * _power(bases, np.array(_PRIME - 2)) % _PRIME
     slopes = probes * factors.repeat(free, axis=2) % _PRIME
     return np.concatenate([values, values * slopes % _PRIME], axis=2).reshape(len(probes), -1)
+
+
+def ordinal_dimension(n_levels: _Integers, k: int, full: int) -> int:
+    """The same for k classes of ordinal items with so many levels, which have ``full`` parameters.
+
+    The answers y have the probability Π_j a_j(y_j) Σ_c w_c Π_j t_cj^(y_j). Kruskal's theorem says
+    that this is identified if three sets of the items each have enough patterns. Otherwise the
+    dimension is the rank of the Jacobian in the logarithms of a, w and t, found as above.
+    """
+    levels = sorted(n_levels.tolist(), reverse=True)
+    if k == 1 or sum(min(k, math.prod(levels[i::3])) for i in range(3)) >= 2 * k + 2:
+        return full
+    from flint import nmod_mat
+
+    rng, n_patterns = np.random.default_rng(0), _PATTERNS_PER_PARAMETER * (full + 1)
+    if math.prod(levels) <= n_patterns:
+        patterns = np.array(list(np.ndindex(*levels)))
+    else:
+        patterns = rng.integers(levels, size=(n_patterns, len(levels)))
+    terms = np.ones((len(patterns), k), np.int64)
+    for answers in patterns.T:
+        terms = terms * _power(rng.integers(_PRIME, size=k), answers[:, None]) % _PRIME
+    columns = [terms]
+    for answers, n in zip(patterns.T, levels, strict=True):
+        columns.append(terms * answers[:, None])
+        columns.append(terms.sum(axis=1, keepdims=True) * (answers[:, None] == np.arange(n)))
+    return int(nmod_mat(np.hstack(columns).tolist(), _PRIME).rank()) - 1  # The total is one.
 
 
 def _power(bases: _Integers, exponents: _Integers) -> _Integers:

@@ -53,6 +53,7 @@ class Entry(NamedTuple):
     column: Hashable = None
     detail: Hashable = None  # A category, or the second column of a covariance.
     kurtosis: float = 3  # That of one row's influence on it, if the rows were Gaussian.
+    infinite_in: tuple[int, ...] = ()  # The components in which its maximum lies at infinity.
 
 
 def by_shape(

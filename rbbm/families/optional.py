@@ -143,15 +143,17 @@ def design(family: Family, values: Array) -> Design | None:
     """The trials behind the rows, if those limit what every column can tell."""
     designs = []
     for part, own in by_part(family, n_columns=values):
-        if not isinstance(part, has.LimitedByTrials):
+        if not isinstance(part, has.LimitedByTrials) or (found := part.design(own)) is None:
             return None
-        designs.append(part.design(own))
+        designs.append(found)
     trials, outcomes, dispersed = zip(*designs, strict=True)
     return Design(np.hstack(trials), np.hstack(outcomes), all(dispersed))
 
 
 def unidentified(family: Family, values: Array, k: int) -> str | None:
     """Why rows like these cannot determine a mixture of k components, if they cannot."""
+    if isinstance(family, has.LimitedByItems):
+        return family.too_few_items(k)
     found = design(family, values)
     return None if found is None else too_few_trials(found, k)
 

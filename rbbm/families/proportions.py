@@ -111,5 +111,5 @@ class Proportions(Family, Conjugate, Discrete, LimitedByTrials, Redrawn, Reveals
     def moments(self, values: Array) -> Array:
         return np.asarray(self.totals(values).min(axis=1))
 
-    def design(self, values: Array) -> Design:
+    def design(self, values: Array) -> Design | None:
         return Design(self.totals(values), np.array(self.learnt["outcomes"]))

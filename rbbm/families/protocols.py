@@ -107,7 +107,16 @@ class LimitedByTrials(ABC):
     """Rows of few trials cannot identify many components."""
 
     @abstractmethod
-    def design(self, values: Array) -> Design: ...
+    def design(self, values: Array) -> Design | None:
+        """None if the probabilities of the outcomes are not free."""
+
+
+class LimitedByItems(ABC):
+    """Few columns cannot identify many components, by a rule of the family's own."""
+
+    @abstractmethod
+    def too_few_items(self, k: int) -> str | None:
+        """The reason, if many mixtures of k components have the same distribution."""
 
 
 class RevealsMoments(ABC):

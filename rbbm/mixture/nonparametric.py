@@ -26,6 +26,8 @@ from rbbm._progress import Report
 from rbbm.diagnostics import Diagnostic, Kind, error
 from rbbm.families import optional
 from rbbm.families.base import Family
+from rbbm.families.ordinal import Ordinal
+from rbbm.families.product import parts_of
 from rbbm.kernels.checks import Array
 from rbbm.mixture.candidates import Candidate, Choice, Comparison
 from rbbm.mixture.climb import newton, onto_boundary, rounding_error, sorted_components
@@ -100,6 +102,11 @@ def _refuse_without_maximum(family: Family) -> None:
             "on one row. Give a number of components, or {no_size} to choose it; or, for "
             "measurements with known errors, give {stderr}",
             name=family.name,
+        )
+    if any(isinstance(part, Ordinal) and part.shared.any() for part in parts_of(family)):
+        raise error(
+            "{any_size} cannot tell the thresholds of the ordinal family from further components. "
+            "Give a number of components, or {no_size} to choose it"
         )
     if family.shared.any():
         raise error(

@@ -38,6 +38,17 @@ class Errors(NamedTuple):
     rows: Array | None = None  # The rows behind each error, for Wald's degrees of freedom.
 
 
+def student_quantile(rows: Array, level: float, kurtosis: Array | float = 3) -> Array:
+    """How many standard errors an interval reaches to each side, if they come from so many rows.
+
+    Such an error is itself uncertain. So the quantile is Student's, with Satterthwaite's degrees of
+    freedom, which for one mean gives the t interval.
+    """
+    m = np.maximum(rows, 2)
+    degrees = 2 * (m - 1) / (kurtosis - 1)
+    return np.asarray(stdtrit(np.maximum(degrees, 1), (1 + level) / 2) * np.sqrt(m / (m - 1)))
+
+
 @dataclass(frozen=True, eq=False)
 class Lines:
     """The lines of a summary: every weight, and then every component's value of each entry."""
@@ -105,14 +116,9 @@ class Lines:
         return f"the {what} of component {self.components[line]}"
 
     def _wald(self, errors: Errors, level: float) -> Array:
-        """Intervals (2, ·) that are symmetric in the log of a positive value or a share's logit.
-
-        A standard error from m rows is itself uncertain. So the quantile is Student's, with
-        Satterthwaite's degrees of freedom, which for one mean gives the t interval.
-        """
-        stderr, m = errors.stderr, np.maximum(np.asarray(errors.rows), 2)
-        degrees = 2 * (m - 1) / np.array([entry.kurtosis - 1 for entry in self.entries])
-        quantile = stdtrit(np.maximum(degrees, 1), (1 + level) / 2) * np.sqrt(m / (m - 1))
+        """Intervals (2, ·) that are symmetric in the log of a positive value or a share's logit."""
+        stderr, kurtosis = errors.stderr, np.array([entry.kurtosis for entry in self.entries])
+        quantile = student_quantile(np.asarray(errors.rows), level, kurtosis)
         x = self.estimates
         low, high = self.limits
         margin = np.outer([-1, 1], quantile * stderr)
@@ -126,7 +132,7 @@ class Lines:
         import pandas as pd
 
         lower, upper = self._wald(errors, level) if errors.bounds is None else errors.bounds
-        names, _, _, columns, details, _ = zip(*self.entries, strict=True)
+        names, _, _, columns, details, *_ = zip(*self.entries, strict=True)
         frame = pd.DataFrame(
             {
                 "parameter": names,

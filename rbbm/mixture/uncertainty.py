@@ -33,11 +33,11 @@ from rbbm.mixture.summary import Errors, Lines
 # the labels known.
 _STEP = 1e-2
 # The responsibilities take forward differences, which need this smaller share of a standard error.
-_TINY_STEP = 1e-5
+TINY_STEP = 1e-5
 # Responsibilities are held for many estimates at once, so the rows go in blocks of this many.
 _BLOCK_ROWS = 2048
 # H has a diagonal of about 1, so an eigenvalue below this is only rounding.
-_SINGULAR = 1e-11
+SINGULAR = 1e-11
 # H is nearly singular if some direction keeps less than this share of the information that known
 # labels would give. There the bootstrap covered better in simulations.
 _WEAK_SHARE = 0.25
@@ -51,7 +51,7 @@ _AT_LIMIT = 1e-12
 # At this many standard errors from a boundary, an interval on the log scale spans 2,500-fold.
 _NEAR_LIMIT = 0.5
 # A component with fewer rows than this shows no spread, so it gets no errors.
-_NO_SPREAD = 2.5
+NO_SPREAD = 2.5
 # One with fewer than this shows its spread only roughly, so it gets a caution.
 _FEW_ROWS = 20
 # A resample that leaves a component fewer rows than this says nothing of its parameters.
@@ -102,7 +102,7 @@ class FittedRows:
     def _needs_bootstrap(self, reason: str) -> Errors:
         return self._no_errors(reason)._replace(method="bootstrap")
 
-    def _why_no_errors(self) -> str | None:
+    def why_no_errors(self) -> str | None:
         """Why neither method could give an honest interval."""
         if self.likelihood.sample.meaning is Meaning.FRACTIONS:
             return "the repeats were fractions, which give no number of rows"
@@ -119,19 +119,27 @@ class FittedRows:
         """Both methods learn a spread from a component's own rows, so it must have some."""
         rows = self._expected_rows[: self.estimate.k]
         notes = [errors.reason]
-        small = np.flatnonzero((rows >= _NO_SPREAD) & (rows < _FEW_ROWS)).tolist()
+        small = np.flatnonzero((rows >= NO_SPREAD) & (rows < _FEW_ROWS)).tolist()
         if small:
             notes.append(
                 f"component(s) {small} hold under {_FEW_ROWS} rows, so their intervals may "
                 "be too narrow"
             )
-        tiny = np.flatnonzero(rows < _NO_SPREAD).tolist()
+        tiny = np.flatnonzero(rows < NO_SPREAD).tolist()
         if tiny:
             notes.append(f"component(s) {tiny} hold two rows or fewer, and get no errors")
-        is_blank = self._rows_behind < _NO_SPREAD
+        is_blank = self._rows_behind < NO_SPREAD
         if (rows == 0).any():
             notes.append("the weights get none, since a spare component could share any of them")
             is_blank[: len(self.estimate.roots)] = True
+        pairs = zip(self.lines.entries, self.lines.components, strict=True)
+        infinite = [line for line, (entry, c) in enumerate(pairs) if c in entry.infinite_in]
+        if infinite:
+            notes.append(
+                f"{len(infinite)} estimate(s), such as {self.lines.name(infinite[0])}, stand for "
+                "infinity because of separation, and get no errors"
+            )
+            is_blank[infinite] = True
         stderr = np.where(is_blank, np.nan, errors.stderr)
         bounds = None if errors.bounds is None else np.where(is_blank, np.nan, errors.bounds)
         return errors._replace(reason="; ".join(notes), stderr=stderr, bounds=bounds)
@@ -152,10 +160,10 @@ class FittedRows:
 
         If ``forced``, it is given wherever it exists.
         """
-        reason = self._why_no_errors()
+        reason = self.why_no_errors()
         if reason:
             return self._no_errors(reason)
-        reason = self._why_no_sandwich()
+        reason = self.why_no_information() or self._why_on_boundary()
         if reason:
             return self._needs_bootstrap(reason)
 
@@ -165,10 +173,10 @@ class FittedRows:
             n_coordinates -= 1  # The volume of the noise is a parameter, but no coordinate.
         if len(expansion.H) < n_coordinates:
             return self._needs_bootstrap(
-                "a dispersion or the degrees of freedom lie on the boundary"
+                "a threshold, a dispersion or the degrees of freedom lie on the boundary"
             )
         eigenvalues, eigenvectors = np.linalg.eigh(np.nan_to_num(expansion.H))
-        if not eigenvalues.min(initial=1) > _SINGULAR:
+        if not eigenvalues.min(initial=1) > SINGULAR:
             return self._needs_bootstrap(
                 "H is singular: the data do not fix some combination of the parameters"
             )
@@ -184,13 +192,16 @@ class FittedRows:
             reason += "; some errors are those of H⁻¹ alone, since the rows show too little spread"
         return self._with_cautions(Errors("sandwich", reason, stderr, rows=self._rows_behind))
 
-    def _why_no_sandwich(self) -> str | None:
-        """The reasons that can be seen without computing H."""
+    def why_no_information(self) -> str | None:
+        """Why H cannot be had, or would not describe the fit."""
         if self.likelihood.is_regularised:
             return "the variances are held off zero, and H does not allow for that"
         count = self.likelihood.family.n_parameters(self.estimate.k)
         if count > MAX_PARAMETERS:
             return f"H takes at most {MAX_PARAMETERS:,} parameters, and the fit has {count:,}"
+        return None
+
+    def _why_on_boundary(self) -> str | None:
         on_boundary = self._lines_on_boundary()
         if on_boundary:
             name, value = self.lines.name(on_boundary[0]), self.lines.estimates[on_boundary[0]]
@@ -229,7 +240,7 @@ class FittedRows:
         if not is_weak.any():
             return 1
         axes = (eigenvectors[:, is_weak] / np.sqrt(eigenvalues[is_weak])).T
-        moved = [expansion.moved(_TINY_STEP * axis) for axis in axes]
+        moved = [expansion.moved(TINY_STEP * axis) for axis in axes]
         missing = np.zeros((len(moved), len(moved)))
         for start in range(0, len(sample.repeats), _BLOCK_ROWS):
             rows = slice(start, start + _BLOCK_ROWS)
@@ -238,7 +249,7 @@ class FittedRows:
                 for estimate in (self.estimate, *moved)
             ]
             roots = np.sqrt(each * sample.repeats[rows, None]).reshape(len(each), -1)
-            slopes = 2 * (roots[1:] - roots[0]) / _TINY_STEP
+            slopes = 2 * (roots[1:] - roots[0]) / TINY_STEP
             missing += slopes @ slopes.T
         return float(1 / (1 + np.linalg.eigvalsh(missing)[-1]))
 
@@ -309,7 +320,7 @@ class FittedRows:
 
         Every fit starts from this one, so that its components keep their order.
         """
-        why_not = self._why_no_errors()
+        why_not = self.why_no_errors()
         if why_not:
             return self._no_errors(why_not)
         start = self.estimate

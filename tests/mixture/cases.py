@@ -160,9 +160,19 @@ def case(name, missing=False, n=300, seed=0):
             return marginal(X, logpdf)
 
         return Case(families.Multinomial(), X, {}, multinomial_logpdf)
-    if kind == "categorical":
+    if kind in ("categorical", "ordinal"):
         X = holed(rng.binomial([1, 2, 2, 3, 1], np.where(z, 0.75, 0.25)))
         places = np.arange(5), np.nan_to_num(X).astype(int)
+
+        def ordinal_logpdf(p):
+            logs = np.zeros((5, 4))
+            for j, n_levels in enumerate([2, 3, 3, 4, 2]):
+                log_odds = p["location"][j] - p["threshold"][j, : n_levels - 1]
+                logs[j, :n_levels] = special.log_softmax(np.r_[0, log_odds.cumsum()])
+            return cells(logs[places])
+
+        if kind == "ordinal":
+            return Case(families.Ordinal(), X, {}, ordinal_logpdf)
         return Case(
             families.Categorical(),
             X,
@@ -194,4 +204,4 @@ def case(name, missing=False, n=300, seed=0):
 NAMES = [f"gaussian {code}" for code in (*families.covariance.CODES, "E", "V", "wide")]
 NAMES += ["student-t VVV", "student-t VEI", "student-t EVE", "student-t V", "errors", "poisson"]
 NAMES += ["negative-binomial", "binomial", "beta-binomial", "multinomial", "categorical"]
-NAMES += ["rayleigh", "mixed", "factors 1", "factors 2"]
+NAMES += ["rayleigh", "mixed", "factors 1", "factors 2", "ordinal"]

@@ -139,7 +139,7 @@ def test_the_density_sums_to_one_and_imputes_its_mean(name):
         grid, step = np.asarray(data.X)[row, 0] + np.tan(t), np.pi / 20_000 / np.cos(t) ** 2
     if name == "rayleigh":
         grid, step = np.arange(1, 100_000) / 1000, 1e-3
-    elif "trials" in data.known or name == "categorical":
+    elif "trials" in data.known or name in ("categorical", "ordinal"):
         grid = grid[: data.known["trials"][row, 0] + 1] if data.known else grid[:2]
     elif name == "multinomial":  # its rows are given their totals
         rows = [(*x, 15 - sum(x)) for x in product(range(16), repeat=3) if sum(x) <= 15]
@@ -151,7 +151,7 @@ def test_the_density_sums_to_one_and_imputes_its_mean(name):
     logs = model.score_samples(X, **known)
     chances = np.exp(logs[1:] - logs[0]) * step
     assert chances.sum() == pytest.approx(1, abs=1e-6)
-    expected = grid[chances.argmax()] if name == "categorical" else chances @ grid
+    expected = grid[chances.argmax()] if name in ("categorical", "ordinal") else chances @ grid
     filled = np.asarray(model.impute(X, **known))
     assert filled[0, 0] == pytest.approx(expected, abs=1e-5)
     assert_array_equal(filled[1:], np.asarray(X)[1:])

@@ -30,7 +30,7 @@ from tests.scale.test_memory import traced
 
 N = 3000
 NAMES = "gaussian VVV", "student-t VEI", "errors", "poisson", "negative-binomial", "binomial"
-NAMES += "beta-binomial", "multinomial", "categorical", "rayleigh", "mixed"
+NAMES += "beta-binomial", "multinomial", "categorical", "ordinal", "rayleigh", "mixed"
 QUICK = "errors", "binomial"
 EACH = [n if n in QUICK else pytest.param(n, marks=pytest.mark.slow) for n in NAMES]
 
