@@ -1,6 +1,6 @@
 """``rbbm.Mixture``: a mixture of any family, as a scikit-learn estimator."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from os import PathLike
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -15,6 +15,7 @@ from rbbm.data.output import as_given, filled
 from rbbm.diagnostics import warn_of
 from rbbm.estimators import saved, storage
 from rbbm.estimators.base import WITH_DESIGN, Beside, Estimator
+from rbbm.estimators.distal import distal_frame
 from rbbm.families.names import FamilyLike
 from rbbm.fitting import Settings, Size, encode_for, fit_from, fit_with_strays
 from rbbm.kernels.checks import Array, check_count
@@ -349,6 +350,35 @@ class Mixture(DensityMixin, Estimator):  # type: ignore[misc]
         fit, rng = self._fit, generator(self.random_state)
         with progress_bar(self.progress, "Resampling") as report:
             return fit.summary(level, method, n_resamples, rng, report)
+
+    def distal(
+        self,
+        X: ArrayLike,
+        outcome: ArrayLike | Hashable,
+        level: float = 0.95,
+        *,
+        sample_weight: ArrayLike | None = None,
+        survey_weight: ArrayLike | None = None,
+        **known: Beside,
+    ) -> "pd.DataFrame":
+        """A frame of an outcome's mean in each component, corrected for classification error (BCH).
+
+        It has ``component``, ``estimate``, ``stderr``, ``lower`` and ``upper``. The errors include
+        those of the mixture. Its ``attrs`` have the ``statistic``, ``df`` and ``p_value`` of Wald's
+        test that the components do not differ.
+
+        Parameters
+        ----------
+        X, sample_weight, survey_weight : array_like
+            As in the fit. The rows may be others, unless the model was loaded from a file.
+        outcome : array, series or the name of a column of X
+            The mixture must have been fitted without it, and it may be missing. Text, truth values
+            or a categorical give the share of each ``category`` in the place of a mean.
+        level : float
+            The intervals' confidence.
+        """
+        dataset = self._predictor.prepare(X, known, Weights.given(sample_weight, survey_weight))
+        return distal_frame(self._fit, dataset, outcome, level)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fit as JSON, for ``rbbm.load``. If that fails, an older file stays as it was.
