@@ -1,6 +1,6 @@
 """The figure of a mixture or of its groups: which panels suit it, and where they go.
 
-``rows.py``, ``histograms.py`` and ``structure.py`` draw the panels, each from a ``View``.
+``rows.py``, ``histograms.py``, ``answers.py`` and ``structure.py`` draw the panels from a ``View``.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +15,7 @@ from rbbm.families import optional
 from rbbm.families.dispersed import Dispersed
 from rbbm.families.gaussian import Elliptical
 from rbbm.kernels.weights import Weights
-from rbbm.plot import histograms, rows, structure, style
+from rbbm.plot import answers, histograms, rows, structure, style
 from rbbm.plot.figures import new_figure
 from rbbm.plot.view import Names, View
 
@@ -45,6 +45,8 @@ def _possible(view: View) -> dict[str, list[Draw]]:
     sets = structure.profile_sets(view)
     if sets:
         panels["profiles"] = [partial(structure.profiles, traits=traits) for traits in sets]
+    if answers.questions(view):
+        panels["answers"] = [answers.stacked_bars]
     if view.has_estimates and len(view.traits) == 1 and optional.effect(view.family) is not None:
         if not isinstance(view.family, Dispersed):
             panels["prior"] = [histograms.prior]
@@ -63,8 +65,10 @@ def _usual(view: View, possible: Mapping[str, object]) -> list[str]:
     is_elliptical = isinstance(view.family, Elliptical)
     shows_data = "rows" in possible or "histogram" in possible
     shows_every_column = is_elliptical or (shows_data and not view.ellipsoids)
+    shows_answers = answers.are_clearer_than_profiles(view)
     wanted = {
-        "profiles": not shows_every_column,
+        "profiles": not (shows_every_column or shows_answers),
+        "answers": shows_answers,
         "prior": view.is_prior,
         "uncertainty": not view.is_prior,
         "hierarchy": is_elliptical or len(view.weights) < len(view.theta),
@@ -73,6 +77,8 @@ def _usual(view: View, possible: Mapping[str, object]) -> list[str]:
 
 
 def _is_wide(draw: Draw) -> bool:
+    if draw is answers.stacked_bars:
+        return True
     return isinstance(draw, partial) and len(draw.keywords["traits"]) > _FEW_TRAITS
 
 
@@ -115,15 +121,19 @@ def figure_of(view: View, panels: str | Sequence[str] | None) -> Figure:
     across = max(len(line) for line in lines)
     if any(_is_wide(draw) for draw in draws):
         across = max(across, 2)
-    figure = new_figure(_WIDTH * across, _HEIGHT * len(lines) + 0.3)
-    grid = figure.add_gridspec(len(lines), across, hspace=0.06, wspace=0.04)
+    heights = [answers.height(view) if answers.stacked_bars in line else _HEIGHT for line in lines]
+    figure = new_figure(_WIDTH * across, sum(heights) + 0.3)
+    grid = figure.add_gridspec(len(lines), across, hspace=0.06, wspace=0.04, height_ratios=heights)
     for i, line in enumerate(lines):
         for j, draw in enumerate(line):
             ax = figure.add_subplot(grid[i, j] if len(line) > 1 else grid[i, :])
             style.tidy(ax)
             draw(ax, view)
             ax.title.set_fontsize("medium")
-    if set(names) != {"criterion"}:
+    without_colours = {"criterion", "answers"}
+    if "answers" in names and not {"rows", "histogram"} & set(possible):
+        without_colours.add("uncertainty")
+    if not set(names) <= without_colours:
         _legend(figure, view, across)
     return figure
 
@@ -146,8 +156,8 @@ def mixture(
     X, sample_weight, survey_weight : array_like
         As in the fit, though the rows may be others.
     panels : str, list of str or None
-        Of "rows", "histogram", "profiles", "prior", "shrinkage", "uncertainty" and "criterion",
-        those to draw. One that the model does not have is refused.
+        Of "rows", "histogram", "profiles", "answers", "prior", "shrinkage", "uncertainty" and
+        "criterion", those to draw. One that the model does not have is refused.
     names : list, dict or None
         The text for each column of X, or for some by their names, such as "mass (kg)".
     **known : array_like

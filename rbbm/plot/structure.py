@@ -46,7 +46,7 @@ def profile_sets(view: View) -> list[list[Trait]]:
     return list(sets.values())
 
 
-def _profile_values(view: View, trait: Trait) -> Array:
+def profile_values(view: View, trait: Trait) -> Array:
     """A trait's mean in each label. A measurement is standardised, since each has its own unit."""
     values, weights = trait.values, view.fit.weights + 1e-300
     if trait.spread and trait.spread[0] != "dispersion":
@@ -61,7 +61,12 @@ def _tick(view: View, trait: Trait) -> str:
     text = view.name(trait.column)
     if trait.category is not None:
         text += f": {literal(trait.category)}"
-    return text if len(text) <= _LONGEST_TICK else f"{text[:13]}…{text[-14:]}"
+    return shortened(text)
+
+
+def shortened(text: str, longest: int = _LONGEST_TICK) -> str:
+    half = longest // 2
+    return text if len(text) <= longest else f"{text[: half - 1]}…{text[-half:]}"
 
 
 def profiles(ax: Axes, view: View, traits: list[Trait]) -> None:
@@ -71,7 +76,7 @@ def profiles(ax: Axes, view: View, traits: list[Trait]) -> None:
     if len(set(columns)) < len(columns):
         places[1:] += np.cumsum([a != b for a, b in pairwise(columns)])
     lines = np.full((places[-1] + 1, len(view.weights)), np.nan)
-    lines[places] = [_profile_values(view, trait) for trait in traits]
+    lines[places] = [profile_values(view, trait) for trait in traits]
     for label, line in enumerate(lines.T):
         aside = 0.3 * ((label + 0.5) / len(view.weights) - 0.5)  # Equal values then all show.
         ax.plot(
