@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from rbbm.estimators.loading import load as load
     from rbbm.estimators.many import fit_many as fit_many
     from rbbm.estimators.mixture import Mixture as Mixture
+    from rbbm.estimators.regression import MixtureRegression as MixtureRegression
     from rbbm.estimators.sizes import select_components as select_components
     from rbbm.kernels.criterion import information as information
     from rbbm.kernels.criterion import nic as nic
@@ -60,6 +61,7 @@ _HOMES: dict[str, str] = {
     "fit_many": "estimators.many",
     "MixtureClustering": "estimators.clustering",
     "MixtureClassifier": "estimators.classifier",
+    "MixtureRegression": "estimators.regression",
     "load": "estimators.loading",
     "BinomialMixture": "estimators.binomial",
     "log_evidence": "selection.evidence",

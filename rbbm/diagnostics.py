@@ -73,6 +73,7 @@ class Kind(StrEnum):
     NOT_IDENTIFIED = auto()
     NOT_SPHERES = auto()
     OVERDISPERSED = auto()
+    SEPARATION = auto()
     SIZE_IN_DOUBT = auto()
     SIZE_RAISED = auto()
     SPARE_COMPONENTS = auto()
@@ -90,8 +91,8 @@ class Diagnostic:
     kind : str
         One of "column_left_out", "constant_column", "copied_rows", "criteria_left_out",
         "degenerate", "fixed_weights", "not_converged", "not_identified", "not_spheres",
-        "overdispersed", "size_in_doubt", "size_raised", "spare_components", "stopped_by_cap",
-        "stray_rows" and "tied_values".
+        "overdispersed", "separation", "size_in_doubt", "size_raised", "spare_components",
+        "stopped_by_cap", "stray_rows" and "tied_values".
     message : object
         ``str`` of it, or of the diagnostic, is the text of the warning.
     columns : tuple

@@ -36,6 +36,7 @@ from rbbm.mixture.candidates import Candidate, Choice, Comparison
 from rbbm.mixture.encoding import Encoded, encode
 from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.likelihood import Likelihood
+from rbbm.mixture.logit import Logit
 from rbbm.mixture.membership import Membership
 from rbbm.mixture.prediction import Predictor, Unseen
 from rbbm.mixture.result import Bound, MixtureFit, Record
@@ -58,10 +59,15 @@ class Settings(NamedTuple):
     n_components: Size = None
     criterion: str = "auto"
     max_components: int | None = None
+    membership: str | None = None
 
     @property
     def model_family(self) -> Family:
         return family_of("gaussian" if self.family is None else self.family)
+
+    @property
+    def logit(self) -> Logit | None:
+        return None if self.membership is None else Logit.of(self.membership)
 
     def checked(self) -> "Settings":
         k: Any = self.n_components
@@ -105,12 +111,15 @@ def encode_for(
         needs_all_rows = Message("{any_size}")
     elif settings.criterion not in streamed.CRITERIA:
         needs_all_rows = Message("{this_criterion}", name=settings.criterion)
+    membership = membership or settings.logit
     return encode(dataset, family, columns=columns, membership=membership, held_for=needs_all_rows)
 
 
 def _check_size(encoded: Encoded, k: Size) -> None:
     """Refuse a model that is too large, or a choice that depends on an unknown n."""
     family, meaning = encoded.family, encoded.rows.meaning
+    if k == "any" and optional.is_separable(family):
+        raise error("{any_size} is not for a model with covariates: give a number, or {no_size}")
     if k is None:
         meaning.require_n("the choice of the number of components")
     elif k != "any":
@@ -124,7 +133,7 @@ def _check_size(encoded: Encoded, k: Size) -> None:
 @serial_blas
 def fit_mixture(encoded: Encoded, settings: Settings, report: Report = silent) -> MixtureFit:
     """The best candidate. BLAS is held to one thread, so that the threads change no result."""
-    _, k, criterion, most = settings.checked()
+    _, k, criterion, most, _ = settings.checked()
     _check_size(encoded, k)
     rows, layout = encoded.rows, Layout.of(encoded.dataset)
     if isinstance(rows, Stream):
@@ -172,7 +181,7 @@ def _telling_of_strays(fit: MixtureFit, n: float) -> MixtureFit:
 @serial_blas
 def fit_from(encoded: Encoded, settings: Settings, start: initialised.Start) -> MixtureFit:
     """One climb from a start of the user's own."""
-    _, k, criterion, _ = settings.checked()
+    _, k, criterion, *_ = settings.checked()
     if k not in (None, start.k):
         raise error("{n_components} is {k!r}, but {init} has {found}", k=k, found=start.k)
     limits.check_components(start.k)
@@ -192,7 +201,9 @@ def fit_sizes(
     dataset: Dataset, settings: Settings, request: Request, rng: np.random.Generator
 ) -> tuple[Sizes, Decision, Encoded]:
     """The maximum of every size, for a table of them all."""
-    encoded = encode(dataset, settings.model_family, held_for="a table of sizes")
+    encoded = encode(
+        dataset, settings.model_family, membership=settings.logit, held_for="a table of sizes"
+    )
     assert isinstance(encoded.rows, Sample)
     limits.check_components(request.most)
     limits.check_numbers(encoded.family, request.most)
@@ -239,7 +250,7 @@ def _finished(
         log_likelihood=float(best.log_likelihood * best.likelihood.sample.unit),
         converged=best.estimate.converged,
         comparison=found.comparison,
-        diagnostics=_diagnostics(data, found, estimate),
+        diagnostics=(*_diagnostics(data, found, estimate), *rows.separation()),
         is_any_size=is_any_size,
         source=source,
         rows=rows,

@@ -10,6 +10,7 @@ _Indices = NDArray[np.intp]
 _Function = Callable[[_Array], _Array]
 
 EDGE: float
+NO_DENSITY: float
 ROUNDING: float
 
 class Status(IntEnum):
@@ -22,6 +23,7 @@ class Kernel:
     n_columns: int
     width: int
     n_sums: int
+    cost_factor: float
 
 class Proportions(Kernel):
     def __init__(self, k: int, n_columns: int, n_scores: int, ends: _Indices) -> None: ...
@@ -74,6 +76,34 @@ class Product(Kernel):
 
 class Labels(Kernel):
     def __init__(self, k: int, n_classes: int, most: int) -> None: ...
+
+class Logit(Kernel):
+    def __init__(self, k: int, p: int, n_own: int, noise: bool) -> None: ...
+
+class GaussianRegression(Kernel):
+    def __init__(self, k: int, p: int, n_own: int, floor: float, ridge: bool) -> None: ...
+
+class StudentRegression(Kernel):
+    def __init__(
+        self, k: int, p: int, n_own: int, floor: float, ridge: bool, degrees: tuple[float, float]
+    ) -> None: ...
+
+class PoissonRegression(Kernel):
+    def __init__(self, k: int, p: int, n_own: int) -> None: ...
+
+class BinomialRegression(Kernel):
+    def __init__(self, k: int, p: int, n_own: int) -> None: ...
+
+class NegativeBinomialRegression(Kernel):
+    def __init__(self, k: int, p: int, n_own: int, most: float) -> None: ...
+
+class BySubject(Kernel):
+    def __init__(self, k: int, inner: Kernel, records: _Array, starts: _Indices) -> None: ...
+
+class Growth(Kernel):
+    def __init__(
+        self, k: int, p: int, n_own: int, floor: float, ridge: bool, grams: _Array, counts: _Array
+    ) -> None: ...
 
 class Passes:
     def __init__(

@@ -14,6 +14,7 @@ from rbbm.kernels.threads import stop_if_abandoned
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.ref cimport PyObject
 from libc.math cimport INFINITY, M_PI, NAN, copysign, exp, fabs, isfinite, isnan, log, log1p, sqrt
 from libc.string cimport memcmp, memcpy, memset
 
@@ -34,7 +35,7 @@ cdef double LEAST_ROOT = 1e-13  # of a weight or a probability, which keeps its 
 cdef double LOG_ZERO = -1e200   # finite, so that its product with a count of zero is zero
 cdef double LEAST_EXPONENT = -650  # keeps products clear of slow subnormal numbers
 cdef double NO_MASS = 1e-200
-EDGE = LEAST_ROOT
+EDGE, NO_DENSITY = LEAST_ROOT, LOG_ZERO
 
 
 cdef inline void fill(double *row, double value) noexcept nogil:
@@ -70,12 +71,17 @@ cdef class Kernel:
 
     cdef readonly Py_ssize_t k, n_columns, width, n_sums, n_scores, n_directions
     cdef double negligible  # a responsibility below this share of its weight adds nothing
+    cdef readonly double cost_factor  # A row costs this many times what its sums suggest.
+    cdef double rows_per_unit  # A subject stands for this many rows, on average.
+    cdef Py_ssize_t n_in_tile  # The lanes of the tile that hold rows. The others repeat the last.
+    cdef PyObject *logit       # The `Logit` that it is or begins with, or NULL.
     cdef list memory
 
     def __cinit__(self, Py_ssize_t k, *arguments, **options):
         global loops
         loops = supported_loops(instruction_sets().index(instruction_set()))
         self.k, self.negligible, self.memory = k, 1e-100, []
+        self.cost_factor, self.rows_per_unit, self.n_in_tile = 1, 1, TILE
 
     cdef double *empty(self, Py_ssize_t size) except NULL:
         cdef Arena arena = Arena(0, size)
@@ -150,4 +156,9 @@ include "mixture_rising.pxi"
 include "mixture_dispersed.pxi"
 include "mixture_product.pxi"
 include "mixture_membership.pxi"
+include "mixture_coefficients.pxi"
+include "mixture_logit.pxi"
+include "mixture_regression.pxi"
+include "mixture_subjects.pxi"
+include "mixture_growth.pxi"
 include "mixture_public.pxi"

@@ -122,8 +122,8 @@ cdef class Passes:
     cdef double load(self, Py_ssize_t start) noexcept nogil:
         """Evaluate the tile at row `start`. Returns its sum of log densities."""
         cdef Py_ssize_t count = min(<Py_ssize_t>TILE, self.n - start), m = self.X.shape[1]
-        cdef Py_ssize_t k = self.kernel.k, listed = 0, c, t
-        cdef double total = 0
+        cdef Py_ssize_t k = self.kernel.k, listed = 0, c
+        cdef double total = 0, of_component
         if self.tiles == NULL:
             self.transpose(self.x, start)
         else:
@@ -138,23 +138,34 @@ cdef class Passes:
             if self.near is None or self.near[start // TILE, c]:
                 self.reached[listed] = c
                 listed += 1
+        self.kernel.n_in_tile = count
         listed = self.kernel.near_densities(self.r, self.x, self.log_weights, self.least,
                                             self.reached, listed)
+        if self.kernel.logit != NULL:
+            (<Logit>self.kernel.logit).repeats = self.weight
         if self.size > k:
             self.reached[listed] = k
             listed += 1
-            for t in range(TILE):
-                self.r[k * STRIDE + t] = self.log_weights[k] + self.x[(m - 1) * STRIDE + t]
+            self.load_noise(self.r + k * STRIDE, self.x + (m - 1) * STRIDE)
         self.n_reached = loops.sparse_softmax(self.r, self.log_density, self.inverse, listed,
                                               self.least, self.reached)
-        self.work += TILE * (ROW_COST + k / 4.0
-                             + (listed + self.n_reached) * (ROW_COST + self.kernel.n_sums) / 2)
+        of_component = self.kernel.cost_factor * (ROW_COST + self.kernel.n_sums)
+        self.work += TILE * (ROW_COST + k / 4.0 + (listed + self.n_reached) * of_component / 2)
         if self.is_given:
             self.load_given(start, count)
         elif self.is_hard:
             self.harden()
         loops.dots(&total, 1, self.weight, 1, self.log_density, 1, NULL)
         return total
+
+    cdef void load_noise(self, double *out, const double *log_density) noexcept nogil:
+        cdef Py_ssize_t t
+        if self.kernel.logit == NULL:
+            fill(out, self.log_weights[self.kernel.k])
+        else:
+            memcpy(out, (<Logit>self.kernel.logit).of_noise, TILE * sizeof(double))
+        for t in range(TILE):
+            out[t] += log_density[t]
 
     cdef void load_given(self, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
         cdef Py_ssize_t c
@@ -308,12 +319,15 @@ cdef class Passes:
 
         The first result (k, 1 + q, 1 + q) is the sum of r (1, u) (1, u)^T. The second is that of
         t t^T, where t has the responsibilities, and gains each r u at its place, unless that is
-        negative. Without `places` the only result is the sum of r (1, u), (k, 1, 1 + q).
+        negative. With a `Logit`, t ends with the scores of its normaliser. Without `places` the only
+        result is the sum of r (1, u), (k, 1, 1 + q).
         """
         cdef Kernel kernel = self.kernel
         cdef Py_ssize_t q = kernel.n_scores, start = 0, used, t, c, j
         cdef bint second = places is not None
-        cdef Py_ssize_t side = np.max(places, initial=self.size - 1) + 1 if second else self.size
+        cdef bint has_logit = second and kernel.logit != NULL
+        cdef Py_ssize_t n_placed = np.max(places, initial=self.size - 1) + 1 if second else self.size
+        cdef Py_ssize_t side = n_placed + (kernel.k * (<Logit>kernel.logit).p if has_logit else 0)
         cdef Py_ssize_t most = max(side, 1 + q)
         results = [np.zeros((kernel.k, 1 + q * second, 1 + q)), np.zeros((side, side))]
         cdef double[:, :, ::1] moments = results[0]
@@ -358,6 +372,10 @@ cdef class Passes:
                             index[places[c, j]] = True
                             for t in range(TILE):
                                 stack[places[c, j] * STRIDE + t] += weighted[(1 + j) * STRIDE + t]
+                if has_logit:
+                    (<Logit>kernel.logit).normaliser_scores(stack + n_placed * STRIDE, self.x, root)
+                    for j in range(n_placed, side):
+                        index[j] = True
                 used = 0
                 for j in range(side):
                     if index[j]:

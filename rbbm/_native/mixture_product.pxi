@@ -1,7 +1,5 @@
 # Independent sets of columns, each of its own family. A part of mixture.pyx.
 
-from cpython.ref cimport PyObject
-
 cdef struct Part:  # a kernel, and where its share of each array starts
     PyObject *kernel
     Py_ssize_t column, theta, sums, score, direction
@@ -29,6 +27,8 @@ cdef class Product(Kernel):
             self.n_sums += kernel.n_sums
             self.n_scores += kernel.n_scores
             self.n_directions += kernel.n_directions
+            self.cost_factor = max(self.cost_factor, kernel.cost_factor)
+        self.logit = (<Kernel>kernels[0]).logit
 
     cdef void reset(self) noexcept nogil:
         cdef Part part
@@ -52,6 +52,8 @@ cdef class Product(Kernel):
     cdef void log_density(self, double *out, const double *x, const double *bias) noexcept nogil:
         cdef Py_ssize_t i
         cdef Part part
+        for part in self.parts[:self.n_parts]:
+            (<Kernel>part.kernel).n_in_tile = self.n_in_tile
         (<Kernel>self.parts[0].kernel).log_density(out, x, bias)
         for part in self.parts[1:self.n_parts]:
             (<Kernel>part.kernel).log_density(self.logits, x + part.column * STRIDE, self.no_bias)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, time, timedelta
+from numbers import Real
 from typing import Any, NoReturn
 
 import numpy as np
@@ -181,6 +182,15 @@ class Table:
             found = np.shape(given)
             raise InputError(f"{role} must be a number or have shape {shapes}, not {found}")
         return np.broadcast_to(values, (n, d))
+
+
+def plain_answer(answer: Any) -> str | float | int:
+    """An answer as JSON holds it. The codes 1 and 1.0 are one answer."""
+    if isinstance(answer, bool | np.bool_):
+        return bool(answer)
+    if isinstance(answer, Real):
+        return int(float(answer)) if float(answer).is_integer() else float(answer)
+    return str(answer)
 
 
 def _blanked(column: NDArray[Any], rows: Flags) -> NDArray[Any]:

@@ -7,6 +7,7 @@ from rbbm.estimators import saved, storage
 from rbbm.estimators.classifier import MixtureClassifier
 from rbbm.estimators.clustering import MixtureClustering
 from rbbm.estimators.mixture import Mixture
+from rbbm.estimators.regression import MixtureRegression
 
 
 def load(path: str | PathLike[str]) -> Any:
@@ -21,7 +22,7 @@ def load(path: str | PathLike[str]) -> Any:
 
     Returns
     -------
-    Mixture, MixtureClustering or MixtureClassifier
+    Mixture, MixtureClustering, MixtureClassifier or MixtureRegression
 
     Raises
     ------
@@ -39,5 +40,6 @@ def load(path: str | PathLike[str]) -> Any:
         saved.MIXTURE: Mixture._from_state,
         saved.CLUSTERING: MixtureClustering._from_state,
         saved.CLASSIFIER: MixtureClassifier._from_state,
+        saved.REGRESSION: MixtureRegression._from_state,
     }
     return storage.read(path, readers)

@@ -1,6 +1,6 @@
 """``rbbm.Mixture``: a mixture of any family, as a scikit-learn estimator."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from os import PathLike
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import DensityMixin
 
-from rbbm._estimator import all_or_nothing, require_fit
+from rbbm._estimator import all_or_nothing
 from rbbm._progress import Report, progress_bar, silent
 from rbbm._random import RandomState, generator
 from rbbm.data.output import as_given, filled
 from rbbm.diagnostics import warn_of
 from rbbm.estimators import saved, storage
-from rbbm.estimators.base import WITH_DESIGN, Beside, Estimator
-from rbbm.estimators.distal import distal_frame
+from rbbm.estimators.base import WITH_DESIGN, Beside
+from rbbm.estimators.fitted import FittedMixture
 from rbbm.families.names import FamilyLike
 from rbbm.fitting import Settings, Size, encode_for, fit_from, fit_with_strays
 from rbbm.kernels.checks import Array, check_count
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Mixture(DensityMixin, Estimator):  # type: ignore[misc]
+class Mixture(DensityMixin, FittedMixture):  # type: ignore[misc]
     """A finite mixture p(x) = Σ_k π_k f(x | θ_k), of a size and a form that it can choose itself.
 
     The fit is the most likely one that is not degenerate, as far as a search can tell. The search
@@ -55,6 +55,9 @@ class Mixture(DensityMixin, Estimator):  # type: ignore[misc]
     n_components : int, None or "any"
         None chooses the number. "any" gives the nonparametric maximum, the most likely mixture of
         any size, for Poisson, binomial or multinomial counts and for Gaussians with ``stderr``.
+    membership : str or None
+        Covariates on which the weights depend, by a multinomial logit, such as ``"age + sex"``.
+        These columns of X are not modelled, and none of their cells may be missing.
     criterion : "auto", "bic", "icl", "nic", "bootstrap", "sbic", "evidence" or "wbic"
         What chooses the number of components and the covariance model. "auto" is a bootstrap test
         for counts, categories and known errors, and otherwise the BIC.
@@ -78,10 +81,13 @@ class Mixture(DensityMixin, Estimator):  # type: ignore[misc]
         With the covariance model that was chosen.
     n_components_ : int
     weights_ : array of shape (n_components_,)
-        They sum to one, less ``noise_weight_``.
+        They sum to one, less ``noise_weight_``. With ``membership`` they are means over the rows.
     noise_weight_ : float
     parameters_ : dict
         Arrays in the data's units, with the components first. Each family names its own.
+        "membership" has the log odds against component 0, or against any noise.
+    membership_terms_ : list of str
+        The names of those log odds.
     log_likelihood_ : float
         The total over the rows, with all constants.
     n_parameters_ : int
@@ -121,6 +127,7 @@ class Mixture(DensityMixin, Estimator):  # type: ignore[misc]
         family: FamilyLike = "gaussian",
         n_components: Size = None,
         *,
+        membership: str | None = None,
         criterion: str = "auto",
         max_components: int | None = None,
         init: "ArrayLike | Mixture | None" = None,
@@ -130,6 +137,7 @@ class Mixture(DensityMixin, Estimator):  # type: ignore[misc]
     ) -> None:
         self.family = family
         self.n_components = n_components
+        self.membership = membership
         self.criterion = criterion
         self.max_components = max_components
         self.init = init
@@ -186,33 +194,7 @@ class Mixture(DensityMixin, Estimator):  # type: ignore[misc]
             cloned.init = self.init
         return cloned
 
-    def _hold(self, fit: MixtureFit) -> Self:
-        self._result, self.family_, self.n_components_ = fit, fit.family, fit.k
-        self.weights_, self.noise_weight_ = fit.weights, fit.noise_weight
-        self.log_likelihood_, self.n_parameters_ = fit.log_likelihood, fit.n_parameters
-        self.converged_, self.selection_ = fit.converged, fit.comparison
-        self.diagnostics_ = fit.diagnostics
-        self._record_columns(fit.predictor)
-        return self
-
-    @property
-    def _fit(self) -> MixtureFit:
-        require_fit(self, "family_")
-        return self._result
-
-    @property
-    def _predictor(self) -> Predictor:
-        return self._own(self._fit.predictor)
-
-    # These take memory or a pass over the rows, and so are made when they are read.
-
-    @property
-    def parameters_(self) -> dict[str, NDArray[Any]]:
-        return self._fit.parameters
-
-    @property
-    def nic_(self) -> float:
-        return self._fit.nic
+    # These take a pass over the rows, and so are made when they are read.
 
     @property
     def gap_(self) -> float:
@@ -325,60 +307,6 @@ class Mixture(DensityMixin, Estimator):  # type: ignore[misc]
         rng = generator(self.random_state if random_state is None else random_state)
         table, labels = predictor.drawn(n, known, rng)
         return as_given(table, predictor.named), labels
-
-    def summary(
-        self, level: float = 0.95, *, method: str = "auto", n_resamples: int = 500
-    ) -> "pd.DataFrame":
-        """A frame with a line for each weight and parameter, its standard error and its interval.
-
-        It has ``parameter``, ``component``, ``estimate``, ``stderr``, ``lower``, ``upper``;
-        the ``column`` of X that it is for; a ``detail``, which is a category or the second column
-        of a covariance; and the ``method``. Its ``attrs["reason"]`` says why that method was used.
-        The size and the covariance model are taken as given, even if the fit chose them.
-
-        Parameters
-        ----------
-        level : float
-            The intervals' confidence.
-        method : "auto", "sandwich" or "bootstrap"
-            The sandwich is H⁻¹DH⁻¹. "auto" takes the bootstrap in its place on or near a boundary,
-            where H is singular or nearly so, and past 2,048 parameters. A loaded model has no rows
-            to resample, and gives only the sandwich.
-        n_resamples : int
-            Each costs one climb from the fit.
-        """
-        fit, rng = self._fit, generator(self.random_state)
-        with progress_bar(self.progress, "Resampling") as report:
-            return fit.summary(level, method, n_resamples, rng, report)
-
-    def distal(
-        self,
-        X: ArrayLike,
-        outcome: ArrayLike | Hashable,
-        level: float = 0.95,
-        *,
-        sample_weight: ArrayLike | None = None,
-        survey_weight: ArrayLike | None = None,
-        **known: Beside,
-    ) -> "pd.DataFrame":
-        """A frame of an outcome's mean in each component, corrected for classification error (BCH).
-
-        It has ``component``, ``estimate``, ``stderr``, ``lower`` and ``upper``. The errors include
-        those of the mixture. Its ``attrs`` have the ``statistic``, ``df`` and ``p_value`` of Wald's
-        test that the components do not differ.
-
-        Parameters
-        ----------
-        X, sample_weight, survey_weight : array_like
-            As in the fit. The rows may be others, unless the model was loaded from a file.
-        outcome : array, series or the name of a column of X
-            The mixture must have been fitted without it, and it may be missing. Text, truth values
-            or a categorical give the share of each ``category`` in the place of a mean.
-        level : float
-            The intervals' confidence.
-        """
-        dataset = self._predictor.prepare(X, known, Weights.given(sample_weight, survey_weight))
-        return distal_frame(self._fit, dataset, outcome, level)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fit as JSON, for ``rbbm.load``. If that fails, an older file stays as it was.

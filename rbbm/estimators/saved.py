@@ -13,6 +13,7 @@ from rbbm.clustering.hierarchy import Hierarchy
 from rbbm.clustering.skewed import Skewed
 from rbbm.diagnostics import Diagnostic, Kind
 from rbbm.families import optional
+from rbbm.families.regressions import Specification
 from rbbm.fitting import Settings
 from rbbm.mixture.candidates import Comparison
 from rbbm.mixture.estimate import Estimate
@@ -22,7 +23,8 @@ from rbbm.mixture.result import Bound, MixtureFit, Record
 from rbbm.mixture.summary import Errors
 
 MIXTURE, CLUSTERING, CLASSIFIER = "rbbm.mixture", "rbbm.clustering", "rbbm.classifier"
-VERSIONS = {MIXTURE: 2, CLUSTERING: 2, CLASSIFIER: 1}
+REGRESSION = "rbbm.regression"
+VERSIONS = {MIXTURE: 2, CLUSTERING: 2, CLASSIFIER: 1, REGRESSION: 1}
 """The format versions that are written. Each earlier one only lacks some fields."""
 
 _MOST_COLUMNS_WITH_PRIORS = 8  # With more, the draws of the prior would make a file slow and large.
@@ -42,11 +44,18 @@ def arguments(settings: Settings, options: Options) -> State:
     """Those of ``Mixture``, as a file holds them."""
     family = "gaussian" if settings.family is None else settings.family
     given = settings._replace(family=family)._asdict() | options._asdict()
+    if settings.membership is None:
+        del given["membership"]  # Not every estimator takes it.
     return given | {"random_state": seed_of(options.random_state)}
 
 
+def regression_arguments(settings: Settings, given: Specification, options: Options) -> State:
+    """Those of ``MixtureRegression``."""
+    return arguments(settings, options) | given._asdict()
+
+
 def settings_in(arguments: Mapping[str, Any]) -> Settings:
-    return Settings(*(arguments[name] for name in Settings._fields))
+    return Settings(**{name: arguments[name] for name in Settings._fields if name in arguments})
 
 
 def _diagnostics_state(diagnostics: tuple[Diagnostic, ...]) -> list[Any]:

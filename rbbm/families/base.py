@@ -41,6 +41,7 @@ class Family(ABC):
 
     name: ClassVar[str]
     roles: ClassVar[tuple[str, ...]] = ()  # What it takes beside the cells, such as "trials".
+    names_its_columns: ClassVar[bool] = False  # Otherwise it models all that it is given.
 
     learnt: Mapping[str, Any] = field(default_factory=dict, compare=False, kw_only=True)
 

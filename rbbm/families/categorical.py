@@ -10,13 +10,12 @@ unidentifiable models. Biometrika 61, 215–231.
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rbbm.data.table import Columns, Flags, Table
+from rbbm.data.table import Columns, Flags, Table, plain_answer
 from rbbm.diagnostics import InputError
 from rbbm.families.base import Family, with_learnt
 from rbbm.families.entries import SHARE, Entry, Trait
@@ -30,15 +29,6 @@ _MAX_CATEGORIES = 200
 _MISSING = -1
 # An answer that the fit never saw has this.
 _NEW = -2
-
-
-def plain_answer(answer: Any) -> str | float | int:
-    """An answer as JSON holds it. The codes 1 and 1.0 are one answer."""
-    if isinstance(answer, bool | np.bool_):
-        return bool(answer)
-    if isinstance(answer, Real):
-        return int(float(answer)) if float(answer).is_integer() else float(answer)
-    return str(answer)
 
 
 def _coded(table: Table, column: int) -> tuple[NDArray[np.intp], list[Any]]:

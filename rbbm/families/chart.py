@@ -56,6 +56,18 @@ def differenced_curvature(chart: Chart, sums: Sums, shared: Flags) -> Array:
     return np.asarray((rows + rows.mT) / 2)
 
 
+def coordinate_places(k: int, shared: Flags) -> NDArray[np.intp]:
+    """The index of each coordinate of each component among all of a mixture's, (k, q).
+
+    A coordinate that the components share has one index, which is that of the first component.
+    """
+    is_new = np.ones((k, len(shared)), bool)
+    is_new[1:, shared] = False
+    places = is_new.cumsum().reshape(is_new.shape) - 1
+    places[:, shared] = places[0, shared]
+    return np.asarray(places)
+
+
 def diagonal_matrices(entries: Array) -> Array:
     return np.asarray(entries[..., None] * np.eye(entries.shape[-1]))
 

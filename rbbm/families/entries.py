@@ -19,7 +19,12 @@ SHARE = 0, 1
 LIMITS: Mapping[str, Limits] = {
     "probability": SHARE,
     **dict.fromkeys(("rate", "covariance", "scale", "dispersion", "df"), POSITIVE),
+    **dict.fromkeys(("sigma", "random covariance"), POSITIVE),
 }
+COEFFICIENT = "coefficient"
+"""The first parameter of a regression."""
+LOG_ODDS = "membership"
+"""The parameter of a logit membership. A summary also gives its exponentials, the odds ratios."""
 
 
 class Trait(NamedTuple):

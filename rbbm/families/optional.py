@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rbbm.data.table import Flags, Table
-from rbbm.diagnostics import Diagnostic
+from rbbm.diagnostics import Diagnostic, Kind
 from rbbm.families import protocols as has
 from rbbm.families.base import Family
 from rbbm.families.conjugate import ConjugateForm, joined
@@ -18,6 +18,7 @@ from rbbm.families.dimension import Design, too_few_trials
 from rbbm.families.effects import Effect
 from rbbm.families.entries import LIMITS, Entry, Trait, by_column, by_shape
 from rbbm.families.line import Line
+from rbbm.families.linear import Linear
 from rbbm.families.product import Product, by_part, parameter_name, parts_of, with_parts
 from rbbm.kernels.checks import Array
 
@@ -30,7 +31,8 @@ def is_bounded(family: Family) -> bool:
 
 
 def has_noise(family: Family) -> bool:
-    return isinstance(family, has.Ellipsoidal) and family.noise
+    last = parts_of(family)[-1]
+    return isinstance(last, has.Noisy) and last.noise
 
 
 def description(family: Family) -> dict[str, str]:
@@ -62,14 +64,14 @@ def variants(family: Family) -> tuple[list[Family], list[Family]]:
 def regularised(family: Family, on: bool = True) -> Family | None:
     """None if no part can be regularised."""
     parts = parts_of(family)
-    if not any(isinstance(part, has.Ellipsoidal) for part in parts):
+    if is_bounded(family):
         return None
-    changed = [p.regularised(on) if isinstance(p, has.Ellipsoidal) else p for p in parts]
+    changed = [p.regularised(on) if isinstance(p, has.Unbounded) else p for p in parts]
     return with_parts(family, changed)
 
 
 def is_regularised(family: Family) -> bool:
-    return any(isinstance(p, has.Ellipsoidal) and p.is_regularised for p in parts_of(family))
+    return any(isinstance(p, has.Unbounded) and p.is_regularised for p in parts_of(family))
 
 
 def for_choice(family: Family) -> Family:
@@ -81,6 +83,22 @@ def diagnostics(family: Family, values: Array, theta: Array) -> Iterator[Diagnos
     for part, own_values, own_theta in by_part(family, n_columns=values, width=theta):
         if isinstance(part, has.Ellipsoidal):
             yield from part.diagnostics(own_values, own_theta)
+        elif isinstance(part, Linear):
+            for name, reason in part.design.left_out.items():
+                yield Diagnostic(
+                    Kind.COLUMN_LEFT_OUT, f"{reason}, so the fit leaves it out", (name,)
+                )
+
+
+def is_separable(family: Family) -> bool:
+    return any(isinstance(part, has.Separable) for part in parts_of(family))
+
+
+def unbounded(family: Family, statistics: Array) -> dict[str, Flags]:
+    found: dict[str, Flags] = {}
+    for part, own in by_part(family, n_sums=statistics):
+        found |= part.unbounded(own) if isinstance(part, has.Separable) else {}
+    return found
 
 
 # Probabilities and rates of exactly 0.
@@ -207,7 +225,7 @@ def positions(family: Family, values: Array) -> Array:
         for part, own in by_part(family, n_columns=values)
         if part.columns
     ]
-    if not isinstance(family, Product):
+    if len(each) == 1:
         return np.asarray(each[0])
     return np.hstack([own / (own.std(axis=0).max() or 1) for own in each])
 
@@ -249,7 +267,7 @@ def redrawn(
 
 def sort_keys(family: Family, theta: Array) -> Array:
     """The columns by which components are put in order, the first before the others."""
-    each = by_part(family, width=theta)
+    each = [(part, own) for part, own in by_part(family, width=theta) if part.columns]
     return np.hstack(
         [p.sort_keys(own) if isinstance(p, has.Ellipsoidal) else own for p, own in each]
     )

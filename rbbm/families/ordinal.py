@@ -26,9 +26,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rbbm._native import mixture as native
-from rbbm.data.table import Flags, Table
+from rbbm.data.table import Flags, Table, plain_answer
 from rbbm.diagnostics import InputError, error
-from rbbm.families.categorical import Categorical, plain_answer
+from rbbm.families.categorical import Categorical
 from rbbm.families.chart import Chart, Sums
 from rbbm.families.dimension import ordinal_dimension
 from rbbm.families.entries import REAL, Entry

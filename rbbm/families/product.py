@@ -13,7 +13,7 @@ from rbbm.data.table import Columns, Flags, Table
 from rbbm.diagnostics import InputError, error
 from rbbm.families.base import Family, with_learnt
 from rbbm.families.chart import Chart, Sums, WeightedValues
-from rbbm.families.protocols import Ellipsoidal
+from rbbm.families.protocols import Noisy
 from rbbm.kernels.checks import Array
 
 
@@ -25,6 +25,7 @@ class Product(Family):
     """
 
     name = "mixed table"
+    names_its_columns = True
 
     parts: tuple[Family, ...] = ()
     sets: tuple[tuple[Hashable, ...], ...] = ()
@@ -32,7 +33,8 @@ class Product(Family):
     def __post_init__(self) -> None:
         vars(self)["roles"] = tuple(role for part in self.parts for role in part.roles)
         for part in self.parts:
-            if isinstance(part, Product) or (isinstance(part, Ellipsoidal) and part.noise):
+            has_noise = isinstance(part, Noisy) and part.noise and not self.is_one_family
+            if isinstance(part, Product) or has_noise:
                 raise InputError("a part of a mixed table cannot have noise, or parts of its own")
         repeated = [name for name in self.columns if self.columns.count(name) > 1]
         if repeated:
@@ -41,6 +43,11 @@ class Product(Family):
     @property
     def columns(self) -> tuple[Hashable, ...]:
         return tuple(name for names in self.sets for name in names)
+
+    @property
+    def is_one_family(self) -> bool:
+        """Whether it only joins a family to its membership, which models no column."""
+        return len(self.sets) == 2 and not self.sets[0]
 
     def read(self, table: Table) -> Table:
         return table
@@ -162,6 +169,6 @@ def by_part(family: Family, **arrays: Array) -> Iterable[Any]:
 
 
 def parameter_name(family: Family, part: Family, parameter: str) -> str:
-    if not isinstance(family, Product):
+    if not isinstance(family, Product) or family.is_one_family or not part.columns:
         return parameter
     return f"{','.join(map(str, part.columns))}.{parameter}"

@@ -24,18 +24,31 @@ Ellipsoids = tuple[tuple[Hashable, ...], Array, Array]
 """The columns in which components are ellipsoids, their centres (k, d) and matrices (k, d, d)."""
 
 
-class Unbounded:
+class Unbounded(ABC):
     """The density has no upper bound: a component can close in on a few rows.
 
     The family's kernel then says which fits are degenerate.
     """
 
+    @abstractmethod
+    def regularised(self, on: bool = True) -> Family:
+        """With its variances held off zero, or, unless ``on``, without that."""
 
-class Ellipsoidal(Unbounded, ABC):
-    """Components have covariance matrices, which follow a model and can be regularised."""
+    @property
+    @abstractmethod
+    def is_regularised(self) -> bool: ...
+
+
+class Noisy:
+    """There may be a further component without parameters: a uniform one, or a point mass."""
+
+    noise: bool  # Whether there is. A last column of the values then has its log density.
+
+
+class Ellipsoidal(Unbounded, Noisy, ABC):
+    """Components have covariance matrices, which follow a model."""
 
     covariance: str | None
-    noise: bool  # Whether a last column of the values has the log density of a uniform component.
 
     @property
     @abstractmethod
@@ -54,14 +67,6 @@ class Ellipsoidal(Unbounded, ABC):
         The first list is searched at every size. The second is tried near the best size, from the
         fits of the first.
         """
-
-    @abstractmethod
-    def regularised(self, on: bool = True) -> Family:
-        """With its variances held off zero, or, unless ``on``, without that."""
-
-    @property
-    @abstractmethod
-    def is_regularised(self) -> bool: ...
 
     @abstractmethod
     def for_choice(self) -> Family:
@@ -93,6 +98,14 @@ class Discrete:
     def exposures(self, sums: Array) -> dict[str, Array]:
         """The trials or the exposure behind a parameter, (k, d) or (k, 1), from an E step."""
         return {}
+
+
+class Separable(ABC):
+    """The data may set no bound on a coefficient, as where a covariate separates two outcomes."""
+
+    @abstractmethod
+    def unbounded(self, statistics: Array) -> dict[str, Flags]:
+        """Which those are among its ``parameters``, from the E step at a maximum."""
 
 
 class HasCategories(ABC):

@@ -23,7 +23,7 @@ from rbbm.kernels.checks import Array, check_positive
 # The degrees of freedom run from Cauchy's tails to those that no sample tells from a Gaussian's.
 _DEGREES = 1.0, 200.0
 # They start at moderate tails, from which EM can move either way.
-_FIRST_DEGREES = 10.0
+FIRST_DEGREES = 10.0
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,7 +66,7 @@ class StudentT(Elliptical):
 
     @property
     def initial(self) -> Array:
-        return np.append(super().initial, np.log(np.clip(_FIRST_DEGREES, *self.degrees)))
+        return np.append(super().initial, np.log(np.clip(FIRST_DEGREES, *self.degrees)))
 
     @cached_property
     def shared(self) -> Flags:

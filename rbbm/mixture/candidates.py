@@ -29,6 +29,7 @@ from rbbm.kernels.weights import Meaning
 from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.information import nic
 from rbbm.mixture.likelihood import Likelihood
+from rbbm.mixture.units import rows_per_unit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -85,7 +86,7 @@ class Candidate:
             self.likelihood.sample.n,
             len(self.family.columns),
         )
-        spare_cells = max(n * d - p - 1, _LEAST_SPARE_CELLS)
+        spare_cells = max(n * rows_per_unit(self.family) * d - p - 1, _LEAST_SPARE_CELLS)
         for_variances = p * max(0, (p + 1) / spare_cells - 1 / 9)
         for_search = (self.k - 1) * (d + 1) / 2 * max(0, _LEAST_LOG_N - math.log(n))
         return self.bic - for_variances - for_search

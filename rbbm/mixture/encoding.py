@@ -18,6 +18,7 @@ from rbbm.mixture.limits import check_columns
 from rbbm.mixture.membership import Membership, with_membership
 from rbbm.mixture.sample import Sample, collapsed
 from rbbm.mixture.stream import Stream, stream_of
+from rbbm.mixture.units import subject_of, units_of
 
 TALLIED = RowLimit(2**13, 2**18, 2**20)  # Among many rows, up to this many distinct ones are held.
 MOST_HELD_CELLS = 2**23  # For a task that cannot be streamed.
@@ -61,20 +62,33 @@ def _learnt(
     weights: Array,
 ) -> Family:
     refuse_other_roles(family, set(table.known) - set(membership.roles if membership else ()))
-    family = family.fitted_to(table if columns is None else table.select(columns), weights)
-    return with_membership(family, membership) if membership else family
+    own = table if columns is None else table.select(columns)
+    if membership is None:
+        return family.fitted_to(own, weights)
+    family = family.fitted_to(_without(own, membership.covariates, family), weights)
+    return with_membership(family, membership.fitted_beside(family, table, weights))
+
+
+def _without(table: Table, covariates: Sequence[str], family: Family) -> Table:
+    """What is left for the family. A covariate stays if it is also the trials, or the like."""
+    if family.names_its_columns or not covariates:
+        return table
+    beside = {str(name) for role in family.roles for name in np.ravel(getattr(family, role))}
+    names = [name for name in table.names if str(name) not in set(covariates) - beside]
+    if not names:
+        raise error("every column is in {membership}, so none is left to model")
+    return table.select(names)
 
 
 _Learn = Callable[[Table, Array], Family]
 
 
 def _held(learn: _Learn, rows: WeightedRows) -> tuple[Sample, Array]:
-    """The cells of a row of weight 0 are not looked at."""
-    family = learn(rows.table, rows.weights)
-    values = family.encode(family.read(rows.table.blanked(rows.weights == 0)))
-    sample = collapsed(family, values, rows)
+    """The sample, and the values of every row."""
+    family, values, firsts, of_rows = units_of(learn(rows.table, rows.weights), rows)
+    sample = collapsed(family, values, firsts)
     rows.table.select(family.columns).refuse_empty(family.observed(sample.values))
-    return sample, values
+    return sample, values if subject_of(family) is None else values[of_rows]
 
 
 def _whole(learn: _Learn, dataset: Dataset) -> Encoded:
@@ -97,7 +111,7 @@ def encode(
     """
     check_columns(d := len(dataset.names))
     learn = partial(_learnt, family, columns, membership)
-    if dataset.is_small:
+    if dataset.is_small or subject_of(family) is not None:  # A subject's rows may lie anywhere.
         return _whole(learn, dataset)
 
     seen = overview(dataset, size := SAMPLED.at(d))

@@ -21,13 +21,14 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import lapack
+from scipy.linalg import block_diag, lapack
 
 from rbbm._native.mixture import EDGE
-from rbbm.families.chart import tangent_basis
+from rbbm.families.chart import coordinate_places, tangent_basis
 from rbbm.kernels.checks import Array
 from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.likelihood import Likelihood
+from rbbm.mixture.logit import logit_of
 
 # With this many parameters, H and D take a second, and 200 MB while they are made.
 MAX_PARAMETERS = 2048
@@ -50,16 +51,69 @@ def _submatrix(matrix: Array, kept: NDArray[np.bool_]) -> Array:
     return matrix if kept.all() else matrix[np.ix_(kept, kept)]
 
 
-def _places(k: int, n_weights: int, shared: NDArray[np.bool_]) -> NDArray[np.intp]:
-    """The index of each coordinate of each component, (k, q). The weights come before them all.
+class _Derivatives(NamedTuple):
+    """In the weights' coordinates, if they have any, and then the chart's."""
 
-    A coordinate that the components share has one index, which is that of the first component.
+    gradient: Array
+    H: Array
+    D: Array
+    labelled_information: Array  # The diagonal that H would have if every component were known.
+
+
+_MovedRoots = Callable[[Array], Array]
+"""Gives the roots after a step in all the coordinates."""
+
+
+def _on_sphere(
+    by_logs: _Derivatives, roots: Array, masses: Array
+) -> tuple[_Derivatives, _MovedRoots]:
+    """The chain rule, to the sphere of the roots, which has one coordinate fewer than the logs."""
+    gradient, H, D, labelled_information = by_logs
+    n, n_weights = masses.sum(), len(roots)
+    basis = tangent_basis(roots, np.zeros(n_weights, int))
+    jacobian = 2 * basis / roots[:, None]
+    H[range(n_weights), range(n_weights)] += masses / 2
+    gradient[1:n_weights] = gradient[:n_weights] @ jacobian
+    for matrix in H, D:
+        matrix[1:n_weights] = jacobian.T @ matrix[:n_weights]
+        matrix[:, 1:n_weights] = matrix[:, :n_weights] @ jacobian
+    H[range(1, n_weights), range(1, n_weights)] += 2 * n
+    labelled_information[:n_weights] = 4 * n
+
+    def moved_roots(step: Array) -> Array:
+        return np.asarray(np.abs(roots + basis @ step[: n_weights - 1]))
+
+    return _Derivatives(gradient[1:], H[1:, 1:], D[1:, 1:], labelled_information[1:]), moved_roots
+
+
+def _with_logit(
+    by_logs: _Derivatives, outer: Array, own: NDArray[np.intp], curvature: Array, masses: Array
+) -> tuple[_Derivatives, _MovedRoots]:
+    """With a logit the weights have no coordinates, and its normaliser adds to the derivatives.
+
+    ``own`` (k, p) are the logit's places. The last k p coordinates of ``outer`` and of D are the
+    normaliser's scores π_c(z) z, which come off the scores at those places.
     """
-    is_new = np.ones((k, len(shared)), bool)
-    is_new[1:, shared] = False
-    places = n_weights - 1 + is_new.cumsum().reshape(is_new.shape)
-    places[:, shared] = places[0, shared]
-    return np.asarray(places)
+    gradient, H, D, labelled_information = by_logs
+    (k, p), n, n_weights = own.shape, masses.sum(), len(masses)
+    own, last = own.ravel(), slice(-k * p, None)
+    totals = outer[:n_weights, last].sum(axis=0)  # A row's responsibilities sum to 1.
+    gradient[own] -= totals
+    D[own] -= D[last]
+    D[:, own] -= D[:, last]
+    # The information between two components is −Σ π_c π_d zzᵀ. Each one's own is in H already.
+    between = -outer[last, last] * (1 - np.kron(np.eye(k), np.ones((p, p))))
+    H[np.ix_(own, own)] += between
+    information = between + block_diag(*curvature[:, :p, :p])
+
+    def moved_roots(step: Array) -> Array:
+        """Each weight is the mean of its π_c(z), to first order, since z begins with 1."""
+        shares = (totals + information @ step[own - n_weights])[::p] / n
+        return np.asarray(np.sqrt(np.append(shares, 1 - shares.sum())[:n_weights].clip(0)))
+
+    kept = slice(n_weights, -k * p)
+    found = _Derivatives(gradient[kept], H[kept, kept], D[kept, kept], labelled_information[kept])
+    return found, moved_roots
 
 
 def expand(likelihood: Likelihood, estimate: Estimate) -> Expansion:
@@ -67,7 +121,7 @@ def expand(likelihood: Likelihood, estimate: Estimate) -> Expansion:
     chart = likelihood.family.chart(estimate.theta)
     roots = np.maximum(np.sqrt(estimate.weights), EDGE)
     k, n_weights = len(chart.theta), len(roots)
-    places = _places(k, n_weights, likelihood.family.shared)
+    places = n_weights + coordinate_places(k, likelihood.family.shared)
     sums = likelihood.second_order(Estimate(roots, chart.theta), chart, places)
     masses, moments, outer, curvature, *by_design = sums
     D = by_design[0] if by_design else outer
@@ -85,31 +139,25 @@ def expand(likelihood: Likelihood, estimate: Estimate) -> Expansion:
         gradient[own] += moments[c, 0]
         labelled_information[places[c]] += np.abs(curvature[c].diagonal())
 
-    # The chain rule then leads to the sphere of the roots, which has one coordinate fewer.
-    n = masses.sum()
-    basis = tangent_basis(roots, np.zeros(n_weights, int))
-    jacobian = 2 * basis / roots[:, None]
-    H[range(n_weights), range(n_weights)] += masses / 2
-    gradient[1:n_weights] = gradient[:n_weights] @ jacobian
-    for matrix in H, D:
-        matrix[1:n_weights] = jacobian.T @ matrix[:n_weights]
-        matrix[:, 1:n_weights] = matrix[:, :n_weights] @ jacobian
-    gradient, H, D = gradient[1:], H[1:, 1:], D[1:, 1:]
-    H[range(n_weights - 1), range(n_weights - 1)] += 2 * n
-    labelled_information[:n_weights] = 4 * n
+    by_logs = _Derivatives(gradient, H, D, labelled_information)
+    if logit := logit_of(likelihood.family):
+        found = _with_logit(by_logs, outer.copy(), places[:, : logit.p], curvature, masses)
+    else:
+        found = _on_sphere(by_logs, roots, masses)
+    (gradient, H, D, labelled_information), moved_roots = found
+    places -= n_weights if logit else 1
 
-    unit = 1 / np.sqrt(np.maximum(labelled_information[1:], D.diagonal()) + _NO_INFORMATION)
+    unit = 1 / np.sqrt(np.maximum(labelled_information, D.diagonal()) + _NO_INFORMATION)
     for matrix in H, D:
         matrix *= unit
         matrix *= unit[:, None]
     free = np.ones(len(unit), bool)
-    free[places[0] - 1] = ~np.asarray(chart.held)
+    free[places[0]] = ~np.asarray(chart.held)
 
     def moved(free_step: Array) -> Estimate:
         step = np.zeros(len(unit))
         step[free] = free_step * unit[free]
-        new_roots = np.maximum(np.abs(roots + basis @ step[: n_weights - 1]), EDGE)
-        return Estimate(new_roots, chart.moved(step[places - 1]).theta)
+        return Estimate(np.maximum(moved_roots(step), EDGE), chart.moved(step[places]).theta)
 
     return Expansion((gradient * unit)[free], _submatrix(H, free), _submatrix(D, free), moved)
 

@@ -264,7 +264,8 @@ class Likelihood:
 
         The first result is Σ_i w_i r_ic (1, u_ic)(1, u_ic)ᵀ, of shape (k, 1 + q, 1 + q). The second
         is Σ_i w_i t_i t_iᵀ, where t_i begins with the r_ic, and has each r_ic u_ic added at the
-        indices ``places[c]``. Without ``places``, only the first row of the first is computed.
+        indices ``places[c]``. With a logit membership, t_i ends with each π_c(z_i) z_i. Without
+        ``places``, only the first row of the first is computed.
         """
         n_parameters = self.family.n_parameters(estimate.k)
         row_cost = min(n_parameters**2 // 2, BLOCK_COST // _SCORE_BLOCK_ROWS)
@@ -312,7 +313,8 @@ class Likelihood:
 
     @cached_property
     def _component_cost(self) -> int:
-        return EXP_COST + 2 * self.family.kernel(1).n_sums
+        kernel = self.family.kernel(1)
+        return round(kernel.cost_factor * (EXP_COST + 2 * kernel.n_sums))
 
     def _shares_rows_among_threads(self, k: int) -> bool:
         """Whether one pass has enough blocks of rows to be worth threads."""

@@ -6,8 +6,8 @@ chances by a factor g_c of its own, so that the row's density is
     Σ_c π_c g_c(what is known of the row) f(x | θ_c).
 
 To the engine, g is one more factor of a component's density: it has a compiled kernel, and any
-parameters of its own are further columns of theta. So the fused EM step, Newton's method, the
-search and streaming serve every membership without knowing which it is.
+parameters of its own are the first columns of theta. So the fused EM step, Newton's method, the
+search and streaming serve every membership. ``Labelled`` is here, and ``logit.py`` has another.
 """
 
 from abc import abstractmethod
@@ -34,7 +34,7 @@ _FIRST_NOISE_ROOT = 0.3  # A uniform component starts with about a twelfth of th
 
 @dataclass(frozen=True, repr=False)
 class Membership(Family):
-    """A factor that models no column of the table, and reads only what is known beside it."""
+    """A factor that models no column of the table, and reads only what is known of a row."""
 
     @property
     @abstractmethod
@@ -49,6 +49,15 @@ class Membership(Family):
         return None
 
     @property
+    def covariates(self) -> tuple[str, ...]:
+        """The columns of the table that it reads, which a family then leaves alone."""
+        return ()
+
+    def fitted_beside(self, family: Family, table: Table, weights: Array) -> "Membership":
+        """A copy that has learnt from the data, for a family that has too."""
+        return self
+
+    @property
     def initial(self) -> Array:
         return np.asarray(self.smallest[0])
 
@@ -58,9 +67,6 @@ class Membership(Family):
 
     def read(self, table: Table) -> Table:
         return table
-
-    def fitted_to(self, table: Table, weights: Array) -> "Membership":
-        return self
 
     def observed(self, values: Array) -> Flags:
         return np.zeros((len(values), 0), bool)
@@ -139,15 +145,23 @@ class Labelled(Membership):
 
 def with_membership(family: Family, membership: Membership) -> Family:
     """A fitted family and a membership, as one family for the engine."""
-    parts = *parts_of(family), membership
+    parts = membership, *parts_of(family)
     return Product(parts, tuple(part.columns for part in parts))
+
+
+def modelled_part(family: Family) -> Family:
+    """The family as the user gave it, without any membership."""
+    first, *parts = parts_of(family)
+    if not isinstance(first, Membership):
+        return family
+    return parts[0] if len(parts) == 1 else Product(tuple(parts), tuple(p.columns for p in parts))
 
 
 def without_membership(
     model: Family, estimate: Estimate, is_mixed_table: bool
 ) -> tuple[Family, Estimate, Array]:
     """The reverse: the family, its own mixture, and the membership's share of theta."""
-    *own, (_, of_membership) = by_part(model, width=estimate.theta)
+    (_, of_membership), *own = by_part(model, width=estimate.theta)
     parts, thetas = zip(*own, strict=True)
     family = Product(parts, tuple(part.columns for part in parts)) if is_mixed_table else parts[0]
     return family, estimate._replace(theta=np.hstack(thetas)), of_membership
@@ -156,9 +170,9 @@ def without_membership(
 def smallest_mixture(family: Family) -> Estimate:
     """A start with as few components as the family's membership allows, which without one is 1."""
     theta = family.initial[None]
-    if isinstance(membership := parts_of(family)[-1], Membership):
+    if isinstance(membership := parts_of(family)[0], Membership):
         theta = np.tile(theta, (len(membership.smallest), 1))
-        theta[:, -len(membership.initial) :] = membership.smallest
+        theta[:, : len(membership.initial)] = membership.smallest
     roots = np.ones(len(theta))
     return Estimate(
         np.append(roots, _FIRST_NOISE_ROOT) if optional.has_noise(family) else roots, theta
@@ -167,7 +181,7 @@ def smallest_mixture(family: Family) -> Estimate:
 
 def guessed_responsibilities(sample: Sample) -> Array | None:
     """The ``guess`` of the sample's membership, if it has one."""
-    *_, (last, values) = by_part(sample.family, n_columns=sample.values)
-    if not isinstance(last, Membership):
+    (first, values), *_ = by_part(sample.family, n_columns=sample.values)
+    if not isinstance(first, Membership):
         return None
-    return last.guess(values, sample.positions, sample.repeats)
+    return first.guess(values, sample.positions, sample.repeats)

@@ -18,6 +18,7 @@ from rbbm.kernels.weights import Weights
 from rbbm.mixture.encoding import refuse_other_roles
 from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.likelihood import Output, per_row
+from rbbm.mixture.units import distinct_subjects, subject_of, units_of
 
 
 class Unseen(NamedTuple):
@@ -45,7 +46,7 @@ class Predictor:
     def prepare(self, X: ArrayLike, known: Known, weights: Weights | None = None) -> Dataset:
         """X as a data set whose columns are named as in the fit."""
         dataset = prepare(X, weights, known, self.n_threads)
-        refuse_other_roles(self.family, dataset.known)
+        self.refuse_other_roles(known)
         if dataset.named and (self.named or {*dataset.names} == {*self.names}):
             return dataset
         if len(dataset.names) == (d := len(self.names)):
@@ -57,11 +58,22 @@ class Predictor:
             "input"
         )
 
+    def refuse_other_roles(self, known: Known) -> None:
+        refuse_other_roles(self.family, [role for role, x in known.items() if x is not None])
+
+    def on(self, rows: WeightedRows) -> tuple["Predictor", Array]:
+        """The values of these rows, with a predictor that holds the records of any subjects."""
+        units = units_of(self.family, replace(rows, weights=np.ones(len(rows.table))))
+        return replace(self, family=units.family), units.values[units.of_rows]
+
     def values(self, table: Table) -> Array:
         return self.family.encode(self.family.read(table))
 
     def per_row(self, output: Output, values: Array) -> NDArray[Any]:
         family, estimate, n_threads = self.family, self.estimate, self.n_threads
+        if subject_of(family) is not None:  # Each subject is evaluated once for all its rows.
+            distinct, of_rows = distinct_subjects(family, values)
+            return np.asarray(per_row(output, family, distinct, estimate, n_threads)[of_rows])
         out = per_row(output, family, values, estimate, n_threads)
         if output != "log_density" and optional.has_zeros(family, estimate.theta):
             # A row that no component can produce goes by their limits from inside.
@@ -123,9 +135,18 @@ class Predictor:
         dtype: DTypeLike = float,
     ) -> NDArray[Any]:
         """``work`` on the encoded rows, with a result of these ``columns`` for each."""
+        if subject_of(self.family) is not None:  # A subject's rows may lie in any block.
+            return work(*self.on(dataset.whole))
         return self.each_table(
             lambda own, table: work(own, own.values(table)), dataset, columns, dtype
         )
+
+    def each_unit(self, work: Callable[["Predictor", Array], Array], dataset: Dataset) -> Array:
+        """``each_row``, but with one number for each subject if there are any."""
+        if subject_of(self.family) is None:
+            return self.each_row(work, dataset)
+        own, values = self.on(dataset.whole)
+        return work(own, distinct_subjects(own.family, values)[0])
 
     def each_table(
         self,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from rbbm._progress import Report
+from rbbm.data.dataset import WeightedRows
 from rbbm.diagnostics import Diagnostic, InputError
 from rbbm.families import optional
 from rbbm.families.base import Family
@@ -116,10 +117,10 @@ class MixtureFit:
         return self.rows.sandwich(forced)
 
     @serial_blas
-    def summary(
+    def errors(
         self, level: float, method: str, n_resamples: int, rng: np.random.Generator, report: Report
-    ) -> "pd.DataFrame":
-        """A line for each weight and parameter, with its standard error and interval."""
+    ) -> Errors:
+        """By the sandwich or the bootstrap, as the method asks."""
         if method not in _METHODS:
             raise InputError(f"method must be one of {_METHODS}, not {method!r}")
         level, n_resamples = check_level(level), check_count(n_resamples, "n_resamples")
@@ -140,7 +141,19 @@ class MixtureFit:
                     f"at the level {level}, n_resamples must be at least {least}, not {n_resamples}"
                 )
             errors = self.rows.bootstrap(reason, n_resamples, level, rng, report)
-        return Lines(self.family, self.estimate).frame(errors, level)
+        return errors
+
+    def summary(
+        self, level: float, method: str, n_resamples: int, rng: np.random.Generator, report: Report
+    ) -> "pd.DataFrame":
+        """A line for each weight and parameter, with its standard error and interval."""
+        errors = self.errors(level, method, n_resamples, rng, report)
+        return Lines(self.family, self.estimate).frame(errors, check_level(level))
+
+    def on(self, rows: WeightedRows) -> tuple["MixtureFit", Array]:
+        """As ``Predictor.on``."""
+        predictor, values = self.predictor.on(rows)
+        return replace(self, predictor=predictor), values
 
     @cached_property
     @serial_blas

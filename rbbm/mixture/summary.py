@@ -20,7 +20,7 @@ from scipy.special import expit, logit, stdtrit
 from rbbm.data.table import Flags
 from rbbm.families import optional
 from rbbm.families.base import Family
-from rbbm.families.entries import REAL, SHARE, Entry
+from rbbm.families.entries import COEFFICIENT, LOG_ODDS, REAL, SHARE, Entry
 from rbbm.kernels.checks import Array
 from rbbm.mixture.estimate import Estimate
 
@@ -36,6 +36,7 @@ class Errors(NamedTuple):
     stderr: Array
     bounds: Array | None = None  # (2, ·). Without them, the intervals are Wald's.
     rows: Array | None = None  # The rows behind each error, for Wald's degrees of freedom.
+    covariance: Array | None = None  # (k, p, p), that of each regression's coefficients.
 
 
 def student_quantile(rows: Array, level: float, kurtosis: Array | float = 3) -> Array:
@@ -128,6 +129,27 @@ class Lines:
         cases = [stderr == 0, high == 1, low == 0]
         return np.asarray(np.select(cases, [x, on_logit_scale, on_log_scale], x + margin))
 
+    @cached_property
+    def of_coefficients(self) -> NDArray[np.intp]:
+        """The lines of a regression's coefficients, (k, p). Other families have none."""
+        lines = [i for i, entry in enumerate(self.entries) if entry.parameter == COEFFICIENT]
+        return np.array(lines, np.intp).reshape(-1, self.estimate.k).T
+
+    def _with_odds_ratios(self, frame: "pd.DataFrame") -> "pd.DataFrame":
+        """The reference of a membership has no lines, and each slope has a second one."""
+        import pandas as pd
+
+        is_log_odds = frame["parameter"] == LOG_ODDS
+        if not is_log_odds.any():
+            return frame
+        log_odds = frame[is_log_odds & (self.estimate.noise | (frame["component"] > 0))]
+        ratios = log_odds[log_odds["column"] != "Intercept"].assign(parameter="odds ratio")
+        with np.errstate(over="ignore", invalid="ignore"):
+            for name in "estimate", "lower", "upper":
+                ratios[name] = np.exp(ratios[name])
+            ratios["stderr"] *= ratios["estimate"]
+        return pd.concat([frame[~is_log_odds], log_odds, ratios], ignore_index=True)
+
     def frame(self, errors: Errors, level: float) -> "pd.DataFrame":
         import pandas as pd
 
@@ -146,5 +168,6 @@ class Lines:
                 "method": errors.method,
             }
         )
+        frame = self._with_odds_ratios(frame)
         frame.attrs = {"method": errors.method, "reason": errors.reason, "level": level}
         return frame

@@ -16,10 +16,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rbbm._progress import Report
+from rbbm.diagnostics import Diagnostic, Kind
 from rbbm.families import optional
-from rbbm.families.entries import POSITIVE, SHARE
+from rbbm.families.entries import POSITIVE, SHARE, Entry
 from rbbm.kernels.checks import Array
 from rbbm.kernels.threads import in_order
 from rbbm.kernels.weights import Meaning
@@ -27,6 +29,7 @@ from rbbm.mixture.climb import climb, lifted_off_boundary
 from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.information import MAX_PARAMETERS, Expansion, expand
 from rbbm.mixture.likelihood import Likelihood, per_row
+from rbbm.mixture.logit import chances
 from rbbm.mixture.summary import Errors, Lines
 
 # The delta method takes central differences over this many standard errors, as those would be with
@@ -58,6 +61,8 @@ _FEW_ROWS = 20
 _EMPTY = 0.01
 # The resamples are fitted as precisely as the data were.
 _TOL = 1e-7
+# A diagnostic should stay short, so it names at most this many coefficients.
+_MOST_NAMED = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +120,38 @@ class FittedRows:
             )
         return self.likelihood.sample.unidentified(self.estimate.k)
 
+    @cached_property
+    def _infinite_lines(self) -> list[int]:
+        """The lines on which the data set no bound."""
+        family, flags = self.likelihood.family, {}
+        if optional.is_separable(family):
+            flags = optional.unbounded(family, self.likelihood.e_step(self.estimate).statistics)
+
+        def is_infinite(entry: Entry, c: int) -> bool:
+            own = flags.get(entry.parameter)
+            is_flagged = own is not None and own[c, *entry.place] and self.estimate.roots[c] != 0
+            return c in entry.infinite_in or bool(is_flagged)
+
+        pairs = zip(self.lines.entries, self.lines.components, strict=True)
+        return [line for line, (entry, c) in enumerate(pairs) if is_infinite(entry, c)]
+
+    def separation(self) -> list[Diagnostic]:
+        """A diagnostic if the data set no bound on some coefficients."""
+        if not (optional.is_separable(self.likelihood.family) and self._infinite_lines):
+            return []
+        entries = [self.lines.entries[line] for line in self._infinite_lines]
+        # An intercept only follows the terms that separate, so it is named only by itself.
+        lines = [i for i in self._infinite_lines if self.lines.entries[i].column != "Intercept"]
+        names = [self.lines.name(line) for line in lines or self._infinite_lines]
+        text = (
+            f"separation: the data set no bound on {', '.join(names[:_MOST_NAMED])}"
+            f"{' and others' * (len(names) > _MOST_NAMED)}. The term predicts an outcome without "
+            "error, or the component has no rows that tell its effect, so that estimate is "
+            "arbitrary and gets no interval. Leave the term out, join levels or take fewer "
+            "components"
+        )
+        return [Diagnostic(Kind.SEPARATION, text, tuple({e.column: None for e in entries}))]
+
     def _with_cautions(self, errors: Errors) -> Errors:
         """Both methods learn a spread from a component's own rows, so it must have some."""
         rows = self._expected_rows[: self.estimate.k]
@@ -132,8 +169,7 @@ class FittedRows:
         if (rows == 0).any():
             notes.append("the weights get none, since a spare component could share any of them")
             is_blank[: len(self.estimate.roots)] = True
-        pairs = zip(self.lines.entries, self.lines.components, strict=True)
-        infinite = [line for line, (entry, c) in enumerate(pairs) if c in entry.infinite_in]
+        infinite = self._infinite_lines
         if infinite:
             notes.append(
                 f"{len(infinite)} estimate(s), such as {self.lines.name(infinite[0])}, stand for "
@@ -142,7 +178,11 @@ class FittedRows:
             is_blank[infinite] = True
         stderr = np.where(is_blank, np.nan, errors.stderr)
         bounds = None if errors.bounds is None else np.where(is_blank, np.nan, errors.bounds)
-        return errors._replace(reason="; ".join(notes), stderr=stderr, bounds=bounds)
+        covariance = errors.covariance
+        if covariance is not None:
+            factors = np.where(is_blank, np.nan, 1)[self.lines.of_coefficients]
+            covariance = covariance * factors[:, None] * factors[..., None]
+        return Errors(errors.method, "; ".join(notes), stderr, bounds, errors.rows, covariance)
 
     def _lines_on_boundary(self) -> list[int]:
         """The lines whose estimates lie on a limit of their range, and are free to leave it."""
@@ -169,7 +209,7 @@ class FittedRows:
 
         expansion = expand(self.likelihood, self.estimate)
         n_coordinates = self.likelihood.family.n_parameters(self.estimate.k)
-        if self.likelihood.has_noise:
+        if self.likelihood.has_noise and not self.likelihood.is_bounded:
             n_coordinates -= 1  # The volume of the noise is a parameter, but no coordinate.
         if len(expansion.H) < n_coordinates:
             return self._needs_bootstrap(
@@ -181,7 +221,7 @@ class FittedRows:
                 "H is singular: the data do not fix some combination of the parameters"
             )
 
-        stderr, uses_model = self._delta_method(expansion, eigenvalues, eigenvectors)
+        stderr, covariance, uses_model = self._delta_method(expansion, eigenvalues, eigenvectors)
         doubt = self._doubt(stderr, self._weakest_share(expansion, eigenvalues, eigenvectors))
         if doubt and not forced:
             return self._needs_bootstrap(doubt)
@@ -190,7 +230,8 @@ class FittedRows:
         )
         if uses_model:
             reason += "; some errors are those of H⁻¹ alone, since the rows show too little spread"
-        return self._with_cautions(Errors("sandwich", reason, stderr, rows=self._rows_behind))
+        errors = Errors("sandwich", reason, stderr, None, self._rows_behind, covariance)
+        return self._with_cautions(errors)
 
     def why_no_information(self) -> str | None:
         """Why H cannot be had, or would not describe the fit."""
@@ -210,8 +251,10 @@ class FittedRows:
 
     def _delta_method(
         self, expansion: Expansion, eigenvalues: Array, eigenvectors: Array
-    ) -> tuple[Array, bool]:
-        """√(gᵀH⁻¹DH⁻¹g) for each line's gradient g, and whether √(gᵀH⁻¹g) replaced any."""
+    ) -> tuple[Array, Array | None, bool]:
+        """√(gᵀH⁻¹DH⁻¹g) for each line's gradient g, the covariance of any coefficients, and
+        whether √(gᵀH⁻¹g) replaced any of those errors.
+        """
         gradients = np.zeros((len(eigenvalues), len(self.lines.entries)))
         for i, step in enumerate(_STEP * np.eye(len(eigenvalues))):
             above = self.lines.values(expansion.moved(step))
@@ -220,12 +263,26 @@ class FittedRows:
         units = np.abs(gradients).max(axis=0, initial=0) + 1e-300  # They keep the squares in range.
         gradients /= units
         influence = (eigenvectors / eigenvalues) @ (eigenvectors.T @ gradients)
-        robust = (influence * (expansion.D @ influence)).sum(axis=0).clip(0)
-        if not self.likelihood.is_bounded:
-            return units * np.sqrt(robust), False
-        modelled = (influence * gradients).sum(axis=0)
-        is_too_small = robust < _LEAST_OF_MODEL * modelled
-        return units * np.sqrt(np.where(is_too_small, modelled, robust)), bool(is_too_small.any())
+        spread = expansion.D @ influence
+        robust, modelled = ((influence * each).sum(axis=0).clip(0) for each in (spread, gradients))
+        is_too_small = self.likelihood.is_bounded & (robust < _LEAST_OF_MODEL * modelled)
+        stderr = units * np.sqrt(np.where(is_too_small, modelled, robust))
+        n_weights = len(self.estimate.roots)
+        stderr[:n_weights] = np.hypot(stderr[:n_weights], self._errors_from_covariates())
+
+        blocks = []
+        for own in self.lines.of_coefficients:
+            middle = gradients if is_too_small[own].any() else spread
+            blocks.append((influence[:, own] * units[own]).T @ (middle[:, own] * units[own]))
+        covariance = np.array(blocks) if self.lines.of_coefficients.size else None
+        return stderr, covariance, bool(is_too_small.any())
+
+    def _errors_from_covariates(self) -> Array:
+        """With a logit a weight is a mean over the units' covariates, which are a sample too."""
+        sample = self.likelihood.sample
+        deviations = chances(sample.family, sample.values, self.estimate) - self.estimate.weights
+        squares = sample.repeats if sample.squares is None else sample.squares
+        return np.asarray(np.sqrt(squares @ deviations**2) / sample.n)
 
     def _weakest_share(
         self, expansion: Expansion, eigenvalues: Array, eigenvectors: Array
@@ -344,7 +401,21 @@ class FittedRows:
         estimates = self.lines.estimates
         bounds = np.array([np.minimum(bounds[0], estimates), np.maximum(bounds[1], estimates)])
         bounds = self._for_no_events(bounds, level)
-        return self._with_cautions(Errors("bootstrap", reason, stderr, bounds))
+        covariance = _covariances(np.array(fits), self.lines.of_coefficients)
+        errors = Errors("bootstrap", reason, stderr, bounds, self._rows_behind, covariance)
+        return self._with_cautions(errors)
+
+
+def _covariances(table: Array, sets: NDArray[np.intp]) -> Array | None:
+    """That of each set of the columns, over the rows in which the whole set is finite."""
+    if not sets.size:
+        return None
+    covariances = np.full((*sets.shape, sets.shape[1]), np.nan)
+    for c, own in enumerate(sets):
+        rows = table[np.isfinite(table[:, own]).all(axis=1)][:, own]
+        if len(rows) > 1:
+            covariances[c] = np.cov(rows.T)
+    return covariances
 
 
 def _spread_and_percentiles(table: Array, level: float) -> tuple[Array, Array]:

@@ -14,6 +14,7 @@ Besag, J. and Clifford, P. (1991). Sequential Monte Carlo p-values. Biometrika 7
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.likelihood import Likelihood
 from rbbm.mixture.search import Search
 from rbbm.mixture.subsample import systematic_sample
+from rbbm.mixture.units import simulated
 
 # Each replicate takes a search of its own, so that gets only this share of the usual budget.
 _SHARE = 0.002
@@ -104,10 +106,10 @@ def _replicates(likelihood: Likelihood, null: Estimate, n: int, seed: int) -> It
     sample, rng = likelihood.sample, np.random.default_rng(seed)
     while True:
         like, _ = systematic_sample(sample.repeats, n, rng)
-        labels = rng.choice(len(null.roots), n, p=null.weights)
-        values = optional.redrawn(likelihood.family, sample.values[like], null.theta, labels, rng)
+        family, values = simulated(likelihood.family, sample.values[like], null, rng)
         rows, repeats = distinct_rows(values, np.ones(n))
-        yield Likelihood(likelihood.family, sample.with_rows(values[rows], repeats), n_threads=1)
+        replicate = replace(sample, family=family).with_rows(values[rows], repeats)
+        yield Likelihood(family, replicate, n_threads=1)
 
 
 def likelihood_ratio_test(

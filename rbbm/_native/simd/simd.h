@@ -108,7 +108,7 @@ typedef struct {
     double (*kernel_logits)(double *row, const double *x, const double *point, double scale,
                           ptrdiff_t d);
 
-    /* row = exp(row - shift), where row <= shift. Returns its sum. */
+    /* row = exp(row - shift), where row <= shift + 640. Returns its sum. */
     double (*exp_row)(double *row, double shift);
 
     /* out = bias + factor * |root (x - mean)|^2, where `root` (d, d) is lower triangular, or is

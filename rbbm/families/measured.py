@@ -1,0 +1,139 @@
+"""Regressions of a measurement, with Gaussian errors or those of Student's t.
+
+A record's response is the residual of the pooled least squares, over their root mean square. So
+theta has each component's difference from that fit, and then log σ on the same scale.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from rbbm._native import mixture as native
+from rbbm.data.table import Flags, Table
+from rbbm.families.protocols import Unbounded
+from rbbm.families.regression import DESIGN, PRESENT, RESPONSE, Regression
+from rbbm.families.student import FIRST_DEGREES, StudentT
+from rbbm.kernels.checks import Array
+
+# However coarsely the response was rounded, a variance may be this share of the pooled one.
+_MOST_FLOOR = 0.01
+# A residual below this share of the largest response is only the rounding of float64.
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True, repr=False)
+class GaussianRegression(Regression, Unbounded):
+    """y = xᵀβ + σε. A component is degenerate if σ² < h²/12, where h is the least gap in y."""
+
+    name = "gaussian regression"
+
+    def _learn_response(self, table: Table, weights: Array) -> dict[str, Any]:
+        return {}
+
+    def _responses(self, table: Table) -> tuple[Array, Array]:
+        responses = self._response_table(table).select(self.columns).finite_numbers()
+        return responses[:, 0], np.zeros(len(table))
+
+    def _linked(self, records: Array) -> Array:
+        return records[:, RESPONSE]
+
+    def _pooled(self, records: Array, weights: Array) -> dict[str, Any]:
+        origin = super()._pooled(records, weights)["pooled"]
+        y = records[weights > 0, RESPONSE]
+        unit = max(np.abs(y).max(), 1e-300)  # On this scale no square overflows.
+        residuals = (records[:, RESPONSE] - records[:, DESIGN] @ origin) / unit
+        variance = float(np.average(residuals**2, weights=weights))
+        least_gap = np.diff(np.unique(y)).min(initial=unit) / unit
+        floor = max(min(least_gap**2 / 12, _MOST_FLOOR * variance), _ROUNDING**2)
+        variance = max(variance, floor / _MOST_FLOOR)
+        scale = unit * np.sqrt(variance)
+        return {"origin": origin, "scale": scale, "floor": floor / variance, "pooled": 0 * origin}
+
+    def records(self, table: Table) -> Array:
+        records = super().records(table)
+        if "origin" in self.learnt:
+            records[:, RESPONSE] -= np.einsum("ij,j", records[:, DESIGN], self.learnt["origin"])
+            records[:, RESPONSE] /= self.learnt["scale"]
+        return records
+
+    def _in_units(self, coefficients: Array) -> Array:
+        return np.asarray(self.learnt["origin"] + self.learnt["scale"] * coefficients)
+
+    def regularised(self, on: bool = True) -> Self:
+        return replace(self, learnt={**self.learnt, "ridge": on})
+
+    @property
+    def is_regularised(self) -> bool:
+        return bool(self.learnt.get("ridge"))
+
+    @property
+    def _kernel_settings(self) -> tuple[int, int, float, bool]:
+        return self.p, self.design.n_own, self.learnt["floor"], self.is_regularised
+
+    def _record_kernel(self, k: int) -> native.Kernel:
+        return native.GaussianRegression(k, *self._kernel_settings)
+
+    def _record_base(self, records: Array) -> Array:
+        return np.asarray(-np.log(self.learnt["scale"]) * records[:, PRESENT])
+
+    @property
+    def _initial_spread(self) -> Array:
+        return np.zeros(1)
+
+    def _spread_parameters(self, spread: Array) -> dict[str, Array]:
+        return {"sigma": self.learnt["scale"] * np.exp(spread[:, 0])}
+
+    def _curvature(self, statistics: Array) -> Array | None:
+        """The last two statistics are the score of log σ and the rows, whose sum is Σ z²."""
+        if len(self._initial_spread) > 1:
+            return None
+        information, gradient = self.normal_equations(statistics)
+        curvature = np.pad(information, ((0, 0), (0, 1), (0, 1)))
+        curvature[:, -1, :-1] = curvature[:, :-1, -1] = 2 * gradient
+        curvature[:, -1, -1] = 2 * statistics[:, -2:].sum(axis=1)
+        return curvature
+
+    def mean_of(self, predictors: Array) -> Array:
+        return predictors
+
+    def slope_of_mean(self, means: Array) -> Array:
+        return np.ones_like(means)
+
+    def _drawn(self, predictors: Array, sizes: Array, spread: Array, rng: Any) -> Array:
+        return np.asarray(rng.normal(predictors, np.exp(spread[:, 0])))
+
+
+@dataclass(frozen=True, repr=False)
+class StudentRegression(GaussianRegression):
+    """ε has Student's t distribution, with degrees of freedom that all components share."""
+
+    name = "student-t regression"
+
+    df: float | None = None
+
+    @property
+    def _degrees(self) -> tuple[float, float]:
+        return StudentT(df=self.df).degrees
+
+    def _record_kernel(self, k: int) -> native.Kernel:
+        return native.StudentRegression(k, *self._kernel_settings, self._degrees)
+
+    @property
+    def _initial_spread(self) -> Array:
+        return np.array([0, np.log(np.clip(FIRST_DEGREES, *self._degrees))])
+
+    @property
+    def _spread_limits(self) -> Array:
+        return np.column_stack([[-np.inf, np.inf], np.log(self._degrees)])
+
+    @property
+    def _shared_spread(self) -> Flags:
+        return np.array([False, True])
+
+    def _spread_parameters(self, spread: Array) -> dict[str, Array]:
+        return super()._spread_parameters(spread) | {"df": np.exp(spread[:, 1])}
+
+    def _drawn(self, predictors: Array, sizes: Array, spread: Array, rng: Any) -> Array:
+        sigma, degrees = np.exp(spread.T)
+        return np.asarray(predictors + sigma * rng.standard_t(degrees))
