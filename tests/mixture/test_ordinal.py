@@ -105,6 +105,7 @@ def test_every_way_to_give_the_order_is_one_fit(tmp_path):
     loaded = rbbm.load(tmp_path / "model.json")
     assert (loaded.family, loaded.family_.categories["a"]) == (Ordinal(WORDS), WORDS)
     assert_array_equal(loaded.predict(text), expected.predict(codes))
+    assert_allclose(loaded.summary()["stderr"], expected.summary()["stderr"], rtol=1e-5)
 
 
 def test_an_ordered_categorical_overrules_its_numbers():

@@ -28,7 +28,8 @@ def test_a_stored_model_still_gives_its_likelihood(path):
     assert_allclose(model.score_samples(data.X, **data.known), logs, atol=1e-9)
     assert logs.sum() == pytest.approx(model.log_likelihood_, abs=1e-7)
     assert model.selection_.to_frame().n_components[0] == 2
-    if not path.stem.startswith("categorical"):  # that one lies on a boundary, and needs its rows
+    # The answers lie on or near a boundary, so their summaries need the rows.
+    if not path.stem.startswith(("categorical", "ordinal")):
         assert (model.summary().stderr > 0).all()
 
 
