@@ -9,6 +9,7 @@ from rbbm.cli import files, options, output, terms
 from rbbm.cli.tables.table import TextFormat
 
 _N_REFITS = 20  # For the stability of groups.
+_LEVEL = 0.95  # That of the intervals.
 
 
 def _size(text: str | None) -> Any:
@@ -45,6 +46,12 @@ def fit(
     covariance: options.Covariance = None,
     factors: options.Factors = None,
     noise: options.Noise = False,
+    formula: options.Formula = None,
+    common: options.Common = None,
+    random: options.Random = None,
+    zero_inflated: options.ZeroInflated = False,
+    membership: options.Membership = None,
+    distal: options.Distal = None,
     trials: options.Trials = None,
     failures: options.Failures = None,
     exposure: options.Exposure = None,
@@ -85,7 +92,10 @@ def fit(
     weighted_by = options.one_weight(weights, survey_weights)
     if groups and by == "components":
         raise ValueError("--groups does not go with --by components")
-    grouped = by == "groups" or groups or not size
+    has_covariates = bool(formula or membership or distal)
+    if has_covariates and (groups or by == "groups" or stability):
+        raise ValueError("--formula, --membership and --distal are about components, not groups")
+    grouped = not has_covariates and (by == "groups" or groups or not size)
     if grouped and size == "any":
         raise ValueError("--components any estimates a distribution, which has no groups")
     if stability and (not grouped or by == "components"):
@@ -95,13 +105,14 @@ def fit(
     form = TextFormat(separator, decimal, header, encoding)
 
     from rbbm._progress import progress_bar
-    from rbbm.cli.mixtures import document, report
+    from rbbm.cli.mixtures import covariates, document, report
     from rbbm.cli.mixtures.labelling import Labelling
     from rbbm.cli.mixtures.typeset import joined
-    from rbbm.cli.tables.plan import Request, plan_of
+    from rbbm.cli.tables.plan import Request, one_column, plan_of
     from rbbm.cli.tables.sheet import read_sheet
     from rbbm.clustering.fitting import fit_groups
     from rbbm.clustering.stability import stability as stability_of
+    from rbbm.estimators.distal import distal_frame
     from rbbm.estimators.saved import Options
     from rbbm.fitting import Settings, encode_for, fit_with_strays
 
@@ -120,14 +131,19 @@ def fit(
         sample,
         pool,
     )
-    clustering, errors, recurrence = None, None, None
+    about = covariates.Covariates(formula, common, random, zero_inflated, membership, distal or [])
+    request = about.request(request, sheet)
+    clustering, errors, recurrence, specification = None, None, None, None
     with terms.recorded_warnings() as cautions:
         plan = plan_of(sheet, request)
         rows = plan.rows()
-        is_default = plan.is_of_measurements and not (family or of_family)
+        is_default = plan.is_of_measurements and not (family or of_family or formula)
         model_family = None if is_default else plan.family(of_family)
-        settings = Settings(model_family, size, criterion.lower(), max_components)
         dataset = rows.dataset(plan.weights, bool(survey_weights))
+        if formula and model_family:
+            specification = about.specification(model_family, one_column(sheet, "subject", subject))
+            model_family = specification.regression(dataset.names)
+        settings = Settings(model_family, size, criterion.lower(), max_components, membership)
         with rows.located(), progress_bar(shown, "Fitting") as step:
             if grouped:
                 clustering, encoded = fit_groups(dataset, settings, groups, step)
@@ -135,9 +151,14 @@ def fit(
             else:
                 fitted, encoded = fit_with_strays(encode_for(dataset, settings), settings, step)
         terms.warn_of((clustering or fitted).diagnostics)
+        with rows.located():
+            outcomes = {
+                name: distal_frame(fitted, dataset, rows.outcome(name), _LEVEL)
+                for name in request.outcomes
+            }
     with progress_bar(shown and (summary or stability), "Resampling") as step:
         if summary:
-            errors = fitted.summary(0.95, "auto", 500, np.random.default_rng(seed), step)
+            errors = fitted.summary(_LEVEL, "auto", 500, np.random.default_rng(seed), step)
         if stability and clustering:
             rng, found = np.random.default_rng(seed), (clustering.labels, clustering.groups.size)
             recurrence = stability_of(dataset, *found, settings, groups, _N_REFITS, rng, step)
@@ -147,11 +168,13 @@ def fit(
     found_groups = clustering.groups if clustering else None
     result = Labelling.of(fitted, found_groups, rows, dataset, encoded.values, threshold, level)
     agreements = list(filter(None, map(result.agreement, plan.known)))
-    used = [*plan.reading.used, *filter(None, [plan.weights])]
+    used = list(dict.fromkeys([*plan.reading.used, *filter(None, [plan.weights]), *outcomes]))
     if save and clustering:
         document.save_groups(clustering, settings, groups, Options(seed), plan.reading, save)
     elif save:
-        document.save_mixture(fitted, used_settings, Options(seed), plan.reading, save)
+        document.save_mixture(
+            fitted, used_settings, Options(seed), plan.reading, save, specification
+        )
     if labels:
         result.write(labels)
     if plot:
@@ -160,11 +183,14 @@ def fit(
         fields = document.of_model(result) | document.of_rows(result, used, agreements)
         fields |= {"left_out": plan.left_out, "warnings": cautions}
         fields |= {"summary": document.of_summary(errors), "stability": recurrence}
+        fields |= {"distal": covariates.distal_fields(outcomes)}
         output.print_json("fit", document.FORMAT_VERSION, document.plain(fields))
         return
     print(
         joined(
             report.answer(result, whole, is_chosen=used_settings.n_components is None),
+            covariates.odds_ratios(fitted),
+            *(covariates.distal_table(*pair) for pair in outcomes.items()),
             report.stability(recurrence),
             report.intervals(errors, whole),
             report.data(result, sheet.summary(used, reasons=plan.left_out), plan.notes),

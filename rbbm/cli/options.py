@@ -70,12 +70,33 @@ DropIncomplete = Annotated[
     bool, typer.Option("--drop-incomplete", help="Leave out rows with an empty or NA cell.")
 ]
 Subject = Annotated[
-    str | None, typer.Option(metavar="COLUMN", help="In a long table, what a row is about.")
+    str | None,
+    typer.Option(metavar="COLUMN", help="In a long table, or with --formula, what a row is about."),
 ]
 Sample = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="In a long table, where it was measured.")
 ]
 Pool = Annotated[bool, typer.Option("--pool", help="Take a long table's rows as unrelated.")]
+Formula = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Fit regressions, such as 'y ~ dose + sex'.")
+]
+Common = Annotated[
+    str | None, typer.Option(metavar="TERMS", help="Terms with one coefficient for all components.")
+]
+Random = Annotated[
+    str | None, typer.Option(metavar="TERMS", help="Terms with random effects for each --subject.")
+]
+ZeroInflated = Annotated[
+    bool, typer.Option("--zero-inflated", help="Add a point mass at 0, labelled -1.")
+]
+Membership = Annotated[
+    str | None,
+    typer.Option(metavar="TERMS", help="What the weights depend on, such as 'age + sex'."),
+]
+Distal = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="An outcome to compare between the components."),
+]
 Labels = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Write the label of each row, as CSV.")
 ]
@@ -90,8 +111,8 @@ Panels = Annotated[
     str | None,
     typer.Option(
         metavar="NAMES",
-        help="Those of --plot: rows, histogram, profiles, prior, shrinkage, uncertainty, criterion "
-        "or hierarchy. Default: by the family.",
+        help="Those of --plot: rows, histogram, profiles, answers, prior, shrinkage, curves, "
+        "membership, uncertainty, criterion or hierarchy. Default: by the family.",
     ),
 ]
 Threshold = Annotated[

@@ -14,6 +14,7 @@ from rbbm.cli.tables.table import TextFormat
 if TYPE_CHECKING:
     from rbbm.cli.tables.reading import Reading
     from rbbm.cli.tables.sheet import Sheet
+    from rbbm.data.design import Design
     from rbbm.mixture.prediction import Predictor
 
 
@@ -22,12 +23,45 @@ def _reading(
 ) -> "Reading":
     """That of the fit, without the roles that are ``given`` anew."""
     from rbbm.cli.tables.reading import Reading
+    from rbbm.mixture.units import subject_of
 
     if saved:
         kept = (key for key in saved.roles if key.replace("failures", "trials") not in given)
         return replace(saved, roles={key: saved.roles[key] for key in kept})
     fitted = mixture.family.columns if mixture.named else mixture.names
-    return Reading([str(n) for n in mixture.names if n in fitted or str(n) in sheet.frame])
+    covariates = [name for design in _designs(mixture) for name in design.variables]
+    covariates += map(str, filter(None, [subject_of(mixture.family)]))
+    own = (n for n in mixture.names if n in fitted or str(n) in sheet.frame)
+    columns = [str(name) for name in own if str(name) not in covariates]
+    return Reading(columns, covariates=list(dict.fromkeys(covariates)))
+
+
+def _designs(mixture: "Predictor") -> list["Design"]:
+    from rbbm.families.growth import Growth
+    from rbbm.families.linear import Linear
+    from rbbm.families.product import parts_of
+
+    parts = parts_of(mixture.family)
+    designs = [part.design for part in parts if isinstance(part, Linear)]
+    return designs + [part.effects for part in parts if isinstance(part, Growth)]
+
+
+def _for_covariates(mixture: "Predictor", sheet: "Sheet") -> "Sheet":
+    """A regression's response may be absent, and a column that was text in the fit stays text."""
+    from rbbm.families.product import parts_of
+    from rbbm.families.regression import Regression
+
+    is_regression = isinstance(parts_of(mixture.family)[-1], Regression)
+    response = str(mixture.family.columns[0])
+    if is_regression and response.lower() not in sheet.frame.columns.str.lower():
+        sheet = replace(sheet, frame=sheet.frame.assign(**{response: np.nan}))
+    texts = {
+        name
+        for design in _designs(mixture)
+        for name in design.variables
+        if name in sheet.frame and any(isinstance(x, str) for x in design.state.get(name, ()))
+    }
+    return sheet.as_text(sheet.positions(sorted(texts)))
 
 
 def _renamed(
@@ -123,7 +157,7 @@ def predict(
 
     from rbbm.cli.mixtures import document, report
     from rbbm.cli.mixtures.labelling import Labelling
-    from rbbm.cli.mixtures.typeset import joined
+    from rbbm.cli.mixtures.typeset import joined, paragraph
     from rbbm.cli.tables.plan import known_labels, names_of, one_column
     from rbbm.cli.tables.sheet import read_sheet
 
@@ -131,7 +165,7 @@ def predict(
     mixture = fit.predictor
     if by == "groups" and groups is None:
         raise ValueError(f"{model} has only components: fit again with --by groups")
-    sheet = read_sheet(file, form)
+    sheet = _for_covariates(mixture, read_sheet(file, form))
     beside, used = _known(sheet, roles)
     if reading and reading.subject:
         if wanted or roles:
@@ -160,7 +194,7 @@ def predict(
     )
     column = one_column(sheet, "known", known)
     compared = [column] if column else known_labels(sheet, used)
-    if not result.has_data.any():
+    if not (result.has_data.any() or result.regression):
         raise sheet.error("no row has any data in the model's columns")
     agreements = list(filter(None, map(result.agreement, compared)))
     if labels:
@@ -171,6 +205,14 @@ def predict(
         each = np.where(result.has_data, result.labels, np.array(None))[rows.of_line]
         fields = document.of_rows(result, used, agreements) | {"labels": each}
         output.print_json("predict", document.FORMAT_VERSION, document.plain(fields))
+        return
+    if not result.has_data.any():
+        print(
+            paragraph(
+                f"Read {sheet.summary(used)}. No row has a response, and so none has a label. "
+                "--labels FILE writes each row's mean response."
+            )
+        )
         return
     print(
         joined(

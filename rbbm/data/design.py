@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 
-from rbbm.data.factors import Factor, Levels, State
+from rbbm.data.factors import Factor, Levels, State, variables_of
 from rbbm.data.formula import Term, Terms
 from rbbm.data.table import Flags, Table
 from rbbm.diagnostics import InputError
@@ -199,6 +199,15 @@ class Design:
     @cached_property
     def _inverse(self) -> Array:
         return np.asarray(solve_triangular(self.root, np.eye(len(self.root))))
+
+    def has_levels(self, variable: str) -> bool:
+        """Whether the design takes this column for categories."""
+        return any(
+            variable in ([text] if text in self.variables else variables_of(text))
+            for term in self.terms
+            for text in term
+            if text in self.state
+        )
 
     def as_data(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}

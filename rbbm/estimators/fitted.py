@@ -14,7 +14,7 @@ from rbbm.estimators.distal import distal_frame
 from rbbm.fitting import Settings
 from rbbm.kernels.weights import Weights
 from rbbm.mixture.logit import logit_of
-from rbbm.mixture.membership import modelled_part
+from rbbm.mixture.membership import without_membership
 from rbbm.mixture.prediction import Predictor
 from rbbm.mixture.result import MixtureFit
 
@@ -36,7 +36,9 @@ class FittedMixture(Estimator):
 
     def _hold(self, fit: MixtureFit) -> Self:
         logit = logit_of(fit.family)
-        self._result, self.family_, self.n_components_ = fit, modelled_part(fit.family), fit.k
+        self._result, self.family_, self.n_components_ = fit, fit.family, fit.k
+        if logit:
+            self.family_, _, _ = without_membership(fit.family, fit.estimate, is_mixed_table=False)
         self.membership_terms_ = list(logit.design.names) if logit else []
         self.weights_, self.noise_weight_ = fit.weights, fit.noise_weight
         self.log_likelihood_, self.n_parameters_ = fit.log_likelihood, fit.n_parameters

@@ -62,6 +62,9 @@ class Events(Counted):
         learnt = self.learnt["law"].learnt
         return np.asarray(counts.drawn_exposure(self._counts(table), learnt)[:, 0] * learnt["unit"])
 
+    def observed_sizes(self, table: Table) -> Array:
+        return np.exp(self._responses(table)[1])
+
     def _linked(self, records: Array) -> Array:
         return np.asarray(np.log(records[:, RESPONSE] + counts.PSEUDOCOUNT) - records[:, SIZE])
 
@@ -158,6 +161,9 @@ class BinomialRegression(Counted):
 
     def sizes(self, table: Table) -> Array:
         return counts.whole_trials(self._counts(table))[:, 0].astype(float)
+
+    def observed_sizes(self, table: Table) -> Array:
+        return np.maximum(self._responses(table)[1], 1)
 
     def _outcomes(self, records: Array) -> Array:
         return np.column_stack([records[:, RESPONSE], records[:, SIZE] - records[:, RESPONSE]])

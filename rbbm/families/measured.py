@@ -11,7 +11,7 @@ import numpy as np
 
 from rbbm._native import mixture as native
 from rbbm.data.table import Flags, Table
-from rbbm.families.protocols import Unbounded
+from rbbm.families.protocols import Regularisable
 from rbbm.families.regression import DESIGN, PRESENT, RESPONSE, Regression
 from rbbm.families.student import FIRST_DEGREES, StudentT
 from rbbm.kernels.checks import Array
@@ -23,7 +23,7 @@ _ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, repr=False)
-class GaussianRegression(Regression, Unbounded):
+class GaussianRegression(Regression, Regularisable):
     """y = xᵀβ + σε. A component is degenerate if σ² < h²/12, where h is the least gap in y."""
 
     name = "gaussian regression"

@@ -64,14 +64,14 @@ def variants(family: Family) -> tuple[list[Family], list[Family]]:
 def regularised(family: Family, on: bool = True) -> Family | None:
     """None if no part can be regularised."""
     parts = parts_of(family)
-    if is_bounded(family):
+    if not any(isinstance(part, has.Regularisable) for part in parts):
         return None
-    changed = [p.regularised(on) if isinstance(p, has.Unbounded) else p for p in parts]
+    changed = [p.regularised(on) if isinstance(p, has.Regularisable) else p for p in parts]
     return with_parts(family, changed)
 
 
 def is_regularised(family: Family) -> bool:
-    return any(isinstance(p, has.Unbounded) and p.is_regularised for p in parts_of(family))
+    return any(isinstance(p, has.Regularisable) and p.is_regularised for p in parts_of(family))
 
 
 def for_choice(family: Family) -> Family:
@@ -170,7 +170,7 @@ def design(family: Family, values: Array) -> Design | None:
 
 def unidentified(family: Family, values: Array, k: int) -> str | None:
     """Why rows like these cannot determine a mixture of k components, if they cannot."""
-    if isinstance(family, has.LimitedByItems):
+    if isinstance(family, has.LimitedByItems):  # Covariates can identify more components.
         return family.too_few_items(k)
     found = design(family, values)
     return None if found is None else too_few_trials(found, k)

@@ -24,11 +24,15 @@ Ellipsoids = tuple[tuple[Hashable, ...], Array, Array]
 """The columns in which components are ellipsoids, their centres (k, d) and matrices (k, d, d)."""
 
 
-class Unbounded(ABC):
+class Unbounded:
     """The density has no upper bound: a component can close in on a few rows.
 
     The family's kernel then says which fits are degenerate.
     """
+
+
+class Regularisable(Unbounded, ABC):
+    """Its variances can be held off zero, for data on which every fit is degenerate."""
 
     @abstractmethod
     def regularised(self, on: bool = True) -> Family:
@@ -45,7 +49,7 @@ class Noisy:
     noise: bool  # Whether there is. A last column of the values then has its log density.
 
 
-class Ellipsoidal(Unbounded, Noisy, ABC):
+class Ellipsoidal(Regularisable, Noisy, ABC):
     """Components have covariance matrices, which follow a model."""
 
     covariance: str | None

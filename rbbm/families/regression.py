@@ -165,6 +165,10 @@ class Regression(Linear, Itemised, Noisy, Positioned, Profiled, Redrawn, Separab
         """As numbers, on the scale of the formula's left-hand side. A missing one is NaN."""
         return self._responses(table)[0]
 
+    def observed_sizes(self, table: Table) -> Array:
+        """``sizes``, which here may be missing where the response is."""
+        return np.ones(len(table))
+
     def records(self, table: Table) -> Array:
         """A row without a response has only zeros, and its covariates are not looked at."""
         responses, sizes = self._responses(table)

@@ -149,21 +149,18 @@ def with_membership(family: Family, membership: Membership) -> Family:
     return Product(parts, tuple(part.columns for part in parts))
 
 
-def modelled_part(family: Family) -> Family:
-    """The family as the user gave it, without any membership."""
-    first, *parts = parts_of(family)
-    if not isinstance(first, Membership):
-        return family
-    return parts[0] if len(parts) == 1 else Product(tuple(parts), tuple(p.columns for p in parts))
-
-
 def without_membership(
     model: Family, estimate: Estimate, is_mixed_table: bool
 ) -> tuple[Family, Estimate, Array]:
-    """The reverse: the family, its own mixture, and the membership's share of theta."""
+    """The reverse: the family, its own mixture, and the membership's share of theta.
+
+    A mixed table may have only one part, which then cannot be told from a plain family.
+    """
     (_, of_membership), *own = by_part(model, width=estimate.theta)
     parts, thetas = zip(*own, strict=True)
-    family = Product(parts, tuple(part.columns for part in parts)) if is_mixed_table else parts[0]
+    family = parts[0]
+    if is_mixed_table or len(parts) > 1:
+        family = Product(parts, tuple(part.columns for part in parts))
     return family, estimate._replace(theta=np.hstack(thetas)), of_membership
 
 

@@ -12,6 +12,7 @@ Binder, D. A. (1983). On the variances of asymptotically normal estimators from 
 International Statistical Review 51, 279–292.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -19,6 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rbbm._progress import Report
+from rbbm.data.table import Flags
 from rbbm.diagnostics import Diagnostic, Kind
 from rbbm.families import optional
 from rbbm.families.entries import POSITIVE, SHARE, Entry
@@ -61,8 +63,6 @@ _FEW_ROWS = 20
 _EMPTY = 0.01
 # The resamples are fitted as precisely as the data were.
 _TOL = 1e-7
-# A diagnostic should stay short, so it names at most this many coefficients.
-_MOST_NAMED = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,36 +121,42 @@ class FittedRows:
         return self.likelihood.sample.unidentified(self.estimate.k)
 
     @cached_property
-    def _infinite_lines(self) -> list[int]:
-        """The lines on which the data set no bound."""
-        family, flags = self.likelihood.family, {}
-        if optional.is_separable(family):
-            flags = optional.unbounded(family, self.likelihood.e_step(self.estimate).statistics)
+    def unbounded(self) -> dict[str, Flags]:
+        """Among the coefficients of covariates, those on which the data set no bound."""
+        family = self.likelihood.family
+        if not optional.is_separable(family):
+            return {}
+        flags = optional.unbounded(family, self.likelihood.e_step(self.estimate).statistics)
+        is_used = self.estimate.roots[: self.estimate.k, None] != 0
+        return {name: own & is_used for name, own in flags.items()}
 
+    @cached_property
+    def _infinite_lines(self) -> list[int]:
         def is_infinite(entry: Entry, c: int) -> bool:
-            own = flags.get(entry.parameter)
-            is_flagged = own is not None and own[c, *entry.place] and self.estimate.roots[c] != 0
-            return c in entry.infinite_in or bool(is_flagged)
+            flags = self.unbounded.get(entry.parameter)
+            return c in entry.infinite_in or (flags is not None and bool(flags[c, *entry.place]))
 
         pairs = zip(self.lines.entries, self.lines.components, strict=True)
         return [line for line, (entry, c) in enumerate(pairs) if is_infinite(entry, c)]
 
-    def separation(self) -> list[Diagnostic]:
-        """A diagnostic if the data set no bound on some coefficients."""
-        if not (optional.is_separable(self.likelihood.family) and self._infinite_lines):
-            return []
-        entries = [self.lines.entries[line] for line in self._infinite_lines]
-        # An intercept only follows the terms that separate, so it is named only by itself.
-        lines = [i for i in self._infinite_lines if self.lines.entries[i].column != "Intercept"]
-        names = [self.lines.name(line) for line in lines or self._infinite_lines]
-        text = (
-            f"separation: the data set no bound on {', '.join(names[:_MOST_NAMED])}"
-            f"{' and others' * (len(names) > _MOST_NAMED)}. The term predicts an outcome without "
-            "error, or the component has no rows that tell its effect, so that estimate is "
-            "arbitrary and gets no interval. Leave the term out, join levels or take fewer "
-            "components"
-        )
-        return [Diagnostic(Kind.SEPARATION, text, tuple({e.column: None for e in entries}))]
+    def separation(self) -> Iterator[Diagnostic]:
+        """A diagnostic for each parameter that has ``unbounded`` coefficients."""
+        for parameter, flags in self.unbounded.items():
+            if not flags.any():
+                continue
+            entries = (entry for entry in self.lines.entries if entry.parameter == parameter)
+            terms = [*dict.fromkeys(e.column for e in entries if flags[:, *e.place].any())]
+            # An intercept only follows the terms that separate, so it is named only by itself.
+            terms = [term for term in terms if term != "Intercept"] or terms
+            components = np.flatnonzero(flags.any(axis=1)).tolist()
+            text = (
+                f"separation: the data set no bound on the {parameter} of "
+                f"{', '.join(map(str, terms))} in component(s) {components}, so those estimates "
+                "are arbitrary and get no interval. Such a term predicts an outcome without error, "
+                "or the component has no rows that show its effect: leave it out, join levels or "
+                "take fewer components"
+            )
+            yield Diagnostic(Kind.SEPARATION, text, tuple(terms))
 
     def _with_cautions(self, errors: Errors) -> Errors:
         """Both methods learn a spread from a component's own rows, so it must have some."""

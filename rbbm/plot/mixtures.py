@@ -1,6 +1,7 @@
 """The figure of a mixture or of its groups: which panels suit it, and where they go.
 
-``rows.py``, ``histograms.py``, ``answers.py`` and ``structure.py`` draw the panels from a ``View``.
+``rows.py``, ``histograms.py``, ``answers.py``, ``covariates.py`` and ``structure.py`` draw the
+panels from a ``View``.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -11,17 +12,21 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from rbbm.data.design import Design
 from rbbm.families import optional
 from rbbm.families.dispersed import Dispersed
 from rbbm.families.gaussian import Elliptical
+from rbbm.families.regression import Regression
 from rbbm.kernels.weights import Weights
-from rbbm.plot import answers, histograms, rows, structure, style
+from rbbm.mixture.logit import logit_of
+from rbbm.plot import answers, covariates, histograms, rows, structure, style
 from rbbm.plot.figures import new_figure
 from rbbm.plot.view import Names, View
 
 if TYPE_CHECKING:
     from rbbm.estimators.clustering import MixtureClustering
     from rbbm.estimators.mixture import Mixture
+    from rbbm.estimators.regression import MixtureRegression
 
 Draw = Callable[[Axes, View], None]
 
@@ -35,8 +40,14 @@ _LEGEND_COLUMNS = 2.5
 _FEW_TRAITS = 5
 
 
-def _possible(view: View) -> dict[str, list[Draw]]:
-    """The panels that can be drawn, by their names and in their order."""
+def _along(draw: Callable[..., None], design: Design) -> list[Draw]:
+    """A panel for each of the design's first covariates."""
+    variables = design.variables[: covariates.MOST_COVARIATES]
+    return [partial(draw, variable=variable) for variable in variables]
+
+
+def _of_columns(view: View) -> dict[str, list[Draw]]:
+    """The panels of a family that models its columns together."""
     panels: dict[str, list[Draw]] = {}
     if rows.has_plane(view):
         panels["rows"] = [rows.plane]
@@ -47,17 +58,28 @@ def _possible(view: View) -> dict[str, list[Draw]]:
         panels["profiles"] = [partial(structure.profiles, traits=traits) for traits in sets]
     if answers.questions(view):
         panels["answers"] = [answers.stacked_bars]
-    if view.has_estimates and len(view.traits) == 1 and optional.effect(view.family) is not None:
+    if view.has_estimates and len(view.traits) == 1 and optional.effect(view.whole.family):
         if not isinstance(view.family, Dispersed):
             panels["prior"] = [histograms.prior]
         panels["shrinkage"] = [rows.shrinkage]
+    return panels
+
+
+def _possible(view: View) -> dict[str, list[Draw]]:
+    """The panels that can be drawn, by their names and in their order."""
+    if isinstance(view.family, Regression):
+        panels = {"curves": _along(covariates.component_curves, view.family.design)}
+    else:
+        panels = _of_columns(view)
+    if logit := logit_of(view.whole.family):
+        panels["membership"] = _along(covariates.membership, logit.design)
     if view.probabilities.shape[1] > 1:
         panels["uncertainty"] = [rows.uncertainty]
     if structure.has_sizes(view):
         panels["criterion"] = [structure.criterion]
     if view.groups and len(view.theta) > 1:
         panels["hierarchy"] = [structure.hierarchy]
-    return panels
+    return {name: draws for name, draws in panels.items() if draws}
 
 
 def _usual(view: View, possible: Mapping[str, object]) -> list[str]:
@@ -79,7 +101,7 @@ def _usual(view: View, possible: Mapping[str, object]) -> list[str]:
 def _is_wide(draw: Draw) -> bool:
     if draw is answers.stacked_bars:
         return True
-    return isinstance(draw, partial) and len(draw.keywords["traits"]) > _FEW_TRAITS
+    return isinstance(draw, partial) and len(draw.keywords.get("traits", ())) > _FEW_TRAITS
 
 
 def _lines(draws: list[Draw]) -> list[list[Draw]]:
@@ -98,7 +120,8 @@ def _legend(figure: Figure, view: View, across: int) -> None:
     names = [f"{view.unit} {label} ({weight:.0%})" for label, weight in weights.items()]
     if view.probabilities.shape[1] > len(weights):
         weights[-1] = view.fit.noise_weight
-        names.append(f"noise ({weights[-1]:.0%})")
+        name = "always 0" if isinstance(view.family, Regression) else "noise"
+        names.append(f"{name} ({weights[-1]:.0%})")
     figure.legend(
         list(map(style.key, weights)),
         names,
@@ -116,6 +139,8 @@ def figure_of(view: View, panels: str | Sequence[str] | None) -> Figure:
     for name in names:
         if name not in possible:
             raise ValueError(f"this model has no panel {name!r}: it has {', '.join(possible)}")
+    if not names:
+        raise ValueError("this model has nothing to draw: it has one component and no covariate")
     draws = [draw for name in names for draw in possible[name]]
     lines = _lines(draws)
     across = max(len(line) for line in lines)
@@ -139,27 +164,31 @@ def figure_of(view: View, panels: str | Sequence[str] | None) -> Figure:
 
 
 def mixture(
-    model: "Mixture",
+    model: "Mixture | MixtureRegression",
     X: ArrayLike,
     *,
     sample_weight: ArrayLike | None = None,
     survey_weight: ArrayLike | None = None,
     panels: str | Sequence[str] | None = None,
     names: Names = None,
+    y: ArrayLike | None = None,
     **known: ArrayLike | None,
 ) -> Figure:
-    """A fitted ``Mixture`` with the rows X, in the panels that suit its family.
+    """A fitted ``Mixture`` or ``MixtureRegression`` with the rows X, in the panels that suit it.
 
     Parameters
     ----------
-    model : Mixture
+    model : Mixture or MixtureRegression
     X, sample_weight, survey_weight : array_like
         As in the fit, though the rows may be others.
     panels : str, list of str or None
-        Of "rows", "histogram", "profiles", "answers", "prior", "shrinkage", "uncertainty" and
-        "criterion", those to draw. One that the model does not have is refused.
+        Of "rows", "histogram", "profiles", "answers", "prior", "shrinkage", "curves",
+        "membership", "uncertainty" and "criterion", those to draw. One that the model does not
+        have is refused.
     names : list, dict or None
         The text for each column of X, or for some by their names, such as "mass (kg)".
+    y : array_like or None
+        The response of a regression, unless X has it.
     **known : array_like
         ``trials``, ``exposure`` or ``stderr``, as in the fit.
 
@@ -177,14 +206,19 @@ def mixture(
     """
     from rbbm.estimators.clustering import MixtureClustering
     from rbbm.estimators.mixture import Mixture
+    from rbbm.estimators.regression import MixtureRegression
 
     if isinstance(model, MixtureClustering):
         raise TypeError("give its mixture_, or draw a MixtureClustering with rbbm.plot.clusters")
-    if not isinstance(model, Mixture):
+    weights = Weights.given(sample_weight, survey_weight)
+    if isinstance(model, MixtureRegression):
+        dataset = model._new_rows(X, known, weights, y)
+    elif isinstance(model, Mixture):
+        dataset = model._new_rows(X, known, weights)
+    else:
         raise TypeError(f"model must be a Mixture, not {type(model).__name__}")
-    dataset = model._predictor.prepare(X, known, Weights.given(sample_weight, survey_weight))
-    values = model._predictor.values(dataset.whole.table)
-    return figure_of(View.of(model._fit, None, dataset, values, names), panels)
+    fit, values = model._fit.on(dataset.whole)
+    return figure_of(View.of(fit, None, dataset, values, names), panels)
 
 
 def clusters(

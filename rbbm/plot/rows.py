@@ -92,7 +92,7 @@ def _in_plane(view: View) -> _Scene:
     return _Scene(x, centres, axes.T @ matrices @ axes, titles, weights, labels, parts)
 
 
-def _drawn(view: View) -> NDArray[np.intp]:
+def drawn(view: View) -> NDArray[np.intp]:
     """The rows that count or, of too many, a fixed random choice."""
     rows = np.flatnonzero(view.repeats)
     if len(rows) <= _MOST_DOTS:
@@ -100,7 +100,7 @@ def _drawn(view: View) -> NDArray[np.intp]:
     return np.sort(np.random.default_rng(0).choice(rows, _MOST_DOTS, replace=False))
 
 
-def _dots(ax: Axes, view: View, points: Array, rows: NDArray[np.intp], areas: Array) -> None:
+def dots(ax: Axes, view: View, points: Array, rows: NDArray[np.intp], areas: Array) -> None:
     labels = np.zeros(len(rows), int) if view.is_prior else view.labels[rows]
     for label in np.unique(labels):
         own = labels == label
@@ -118,7 +118,7 @@ def _ellipses(ax: Axes, found: _Scene, width: float) -> None:
         ax.plot(*outline, color=style.colour(label), linewidth=width)
 
 
-def _title(ax: Axes, view: View, text: str) -> None:
+def title(ax: Axes, view: View, text: str) -> None:
     n = np.count_nonzero(view.repeats)
     if n > _MOST_DOTS:
         text += f" ({_MOST_DOTS:,} of {n:,} drawn)"
@@ -126,16 +126,16 @@ def _title(ax: Axes, view: View, text: str) -> None:
 
 
 def plane(ax: Axes, view: View) -> None:
-    found, rows = _in_plane(view), _drawn(view)
-    _dots(ax, view, found.points, rows, style.areas(view.repeats[rows]))
+    found, rows = _in_plane(view), drawn(view)
+    dots(ax, view, found.points, rows, style.areas(view.repeats[rows]))
     ax.set(xlabel=found.names[0], ylabel=found.names[1])
     if found.matrices is None:
         ax.plot(*found.centres.T, "k+", markersize=9)
-        _title(ax, view, "Rows, and the components (+)")
+        title(ax, view, "Rows, and the components (+)")
     else:
         _ellipses(ax, found, 1.1)
         rows_are = "Rows" if found.parts == "components" else "Transformed rows"
-        _title(ax, view, f"{rows_are}, and the {found.parts} at {_RADIUS} sd")
+        title(ax, view, f"{rows_are}, and the {found.parts} at {_RADIUS} sd")
     if len(view.weights) > style.MOST_IN_LEGEND and not view.is_prior:
         halo = [withStroke(linewidth=2.5, foreground="white")]
         for label in range(len(view.weights)):
@@ -146,7 +146,7 @@ def plane(ax: Axes, view: View) -> None:
 
 def uncertainty(ax: Axes, view: View) -> None:
     """Where the doubtful rows lie or, if rows have no place, how doubtful they are."""
-    doubt, rows = 1 - view.probabilities.max(axis=1), _drawn(view)
+    doubt, rows = 1 - view.probabilities.max(axis=1), drawn(view)
     n, unsure = view.repeats.sum(), view.repeats[doubt > 1 - SURE].sum()
     ax.set_title(f"Uncertain rows: {unsure:,.0f} of {n:,.0f} below {SURE}")
     areas = style.areas(view.repeats[rows])
@@ -156,12 +156,12 @@ def uncertainty(ax: Axes, view: View) -> None:
         many = len(rows) > _MOST_VECTOR_DOTS
         x, y = found.points[rows].T
         ax.scatter(x, y, areas / 2, color=style.PALE, linewidths=0, rasterized=many)
-        _dots(ax, view, found.points, some, areas[marked] * (0.5 + 8 * doubt[some]))
+        dots(ax, view, found.points, some, areas[marked] * (0.5 + 8 * doubt[some]))
         if found.matrices is not None:
             _ellipses(ax, found, 0.4)
         ax.set(xlabel=found.names[0], ylabel=found.names[1])
     elif view.has_estimates and len(view.traits) == 1:
-        _dots(ax, view, np.column_stack([view.estimates(view.table), 1 - doubt]), rows, areas)
+        dots(ax, view, np.column_stack([view.estimates(view.table), 1 - doubt]), rows, areas)
         ax.axhline(SURE, color=style.GREY, linestyle=":", linewidth=1)
         name = view.estimate_name(view.traits[0].column)
         ax.set(xlabel=name, ylabel=f"probability of the row's {view.unit}")
@@ -175,7 +175,7 @@ def uncertainty(ax: Axes, view: View) -> None:
 
 def shrinkage(ax: Axes, view: View) -> None:
     """Each row's posterior mean against its own estimate."""
-    values, rows = view.values, _drawn(view)
+    values, rows = view.values, drawn(view)
     means = posterior.plug_in_means(view.fit.predictor, values)
     both = np.column_stack([view.estimates(view.table)[:, 0], means[:, 0]])
     has_bars = len(rows) <= _MOST_BARS and view.fit.has_size
@@ -191,11 +191,11 @@ def shrinkage(ax: Axes, view: View) -> None:
             lw=1,
             zorder=0,
         )
-    _dots(ax, view, both, rows, style.areas(view.repeats[rows]))
+    dots(ax, view, both, rows, style.areas(view.repeats[rows]))
     ends = [np.nanmin(both[rows]), np.nanmax(both[rows])]
     ax.plot(ends, ends, ":", color=style.GREY, linewidth=1, label="no shrinkage")
     ax.legend(fontsize="small", frameon=False, loc="upper left")
     trait = view.traits[0]
     ylabel = "posterior mean ± sd" if has_bars else "posterior mean"
     ax.set(xlabel=view.estimate_name(trait.column), ylabel=ylabel)
-    _title(ax, view, "Shrinkage")
+    title(ax, view, "Shrinkage")

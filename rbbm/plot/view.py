@@ -14,7 +14,10 @@ from rbbm.data.table import Table
 from rbbm.families import optional
 from rbbm.families.base import Family
 from rbbm.families.entries import Trait
+from rbbm.families.regression import Regression
 from rbbm.kernels.checks import Array
+from rbbm.mixture.logit import logit_of
+from rbbm.mixture.membership import without_membership
 from rbbm.mixture.result import MixtureFit
 from rbbm.plot.figures import literal
 
@@ -27,7 +30,10 @@ _DIVISORS = "trials", "exposure"
 class View:
     """``repeats`` is 0 for a row with no data, which is not drawn."""
 
-    fit: MixtureFit
+    whole: MixtureFit
+    covariates: Table  # All the columns.
+    responsibilities: Array
+    fit: MixtureFit  # Without any membership, so that its weights are the means over the rows.
     groups: Groups | None
     table: Table  # As the family has read it,
     values: Array  # and as it has encoded it.
@@ -47,11 +53,14 @@ class View:
                     f"names must be a list of {len(dataset.names)}, one for each column"
                 )
             names = dict(zip(dataset.names, names, strict=True))
-        return cls(fit, groups, fit.family.read(dataset.whole.table), values, repeats, names or {})
-
-    @cached_property
-    def responsibilities(self) -> Array:
-        return self.fit.predictor.responsibilities(self.values)
+        whole, table = fit, dataset.whole.table
+        responsibilities = fit.predictor.responsibilities(values)
+        if logit := logit_of(fit.family):
+            family, estimate, _ = without_membership(fit.family, fit.estimate, is_mixed_table=False)
+            predictor = replace(fit.predictor, family=family, estimate=estimate, unseen=None)
+            fit, values = replace(fit, predictor=predictor), values[:, logit.p :].copy()
+        own = fit.family.read(table)
+        return cls(whole, table, responsibilities, fit, groups, own, values, repeats, names or {})
 
     @property
     def family(self) -> Family:
@@ -121,6 +130,8 @@ class View:
     @cached_property
     def has_estimates(self) -> bool:
         """Whether each cell by itself estimates its column's one trait."""
+        if isinstance(self.family, Regression):
+            return False
         plain = (
             len(self.traits) == len(self.table.names) and self.table.names == self.family.columns
         )

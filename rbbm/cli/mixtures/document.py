@@ -16,7 +16,11 @@ from rbbm.clustering.fitting import Clustering
 from rbbm.clustering.groups import Groups
 from rbbm.estimators import saved, storage
 from rbbm.families import optional
+from rbbm.families.linear import Linear
+from rbbm.families.product import parts_of
+from rbbm.families.regressions import Specification
 from rbbm.fitting import Settings
+from rbbm.mixture.logit import Logit
 from rbbm.mixture.result import MixtureFit
 
 FORMAT_VERSION = 1
@@ -82,6 +86,11 @@ def of_model(result: Labelling) -> dict[str, Any]:
         "gap_is_proven": fit.bound.is_proven,
         "converged": fit.converged,
         "categories": categories,
+        "terms": {
+            "membership" if isinstance(part, Logit) else "coefficient": part.design.names
+            for part in parts_of(fit.family)
+            if isinstance(part, Linear)
+        },
         "criterion": fit.comparison.criterion,
         "candidates": fit.comparison._rows,
     }
@@ -98,11 +107,17 @@ def _save(kind: str, state: saved.State, reading: Reading, path: Path) -> None:
 
 
 def save_mixture(
-    fit: MixtureFit, settings: Settings, options: saved.Options, reading: Reading, path: Path
+    fit: MixtureFit,
+    settings: Settings,
+    options: saved.Options,
+    reading: Reading,
+    path: Path,
+    regression: Specification | None = None,
 ) -> None:
-    _save(
-        saved.MIXTURE, saved.mixture_state(fit, saved.arguments(settings, options)), reading, path
-    )
+    kind, given = saved.MIXTURE, saved.arguments(settings, options)
+    if regression:
+        kind, given = saved.REGRESSION, saved.regression_arguments(settings, regression, options)
+    _save(kind, saved.mixture_state(fit, given), reading, path)
 
 
 def save_groups(
@@ -134,6 +149,10 @@ def opened(path: Path) -> tuple[MixtureFit, Groups | None, Reading | None]:
         found = saved.clustering_from(state)
         return found.fit, found.groups, reading(state)
 
-    readers = {saved.MIXTURE: of_mixture, saved.CLUSTERING: of_clustering}
+    readers = {
+        saved.MIXTURE: of_mixture,
+        saved.REGRESSION: of_mixture,
+        saved.CLUSTERING: of_clustering,
+    }
     model: tuple[MixtureFit, Groups | None, Reading | None] = storage.read(path, readers)
     return model

@@ -19,7 +19,10 @@ from rbbm.clustering.stability import adjusted_rand_index
 from rbbm.data.dataset import Dataset
 from rbbm.families import optional
 from rbbm.families.gaussian import Elliptical
+from rbbm.families.product import parts_of
+from rbbm.families.regression import Regression
 from rbbm.kernels.checks import Array
+from rbbm.mixture.curves import mean_response
 from rbbm.mixture.result import MixtureFit
 
 _PRINT_DPI = 300
@@ -63,7 +66,7 @@ class Labelling:
                 raise ValueError(f"--{option} is for counts of events or successes, or --stderr")
         if values is None:
             with rows.located():
-                values = fit.predictor.values(dataset.whole.table)
+                fit, values = fit.on(dataset.whole)
         return cls(fit, groups, rows, dataset, values, threshold, level)
 
     @property
@@ -140,8 +143,23 @@ class Labelling:
         index = adjusted_rand_index(counts)
         return Agreement(column, index, table if counts[:, -1].any() else table.iloc[:, :-1])
 
+    @property
+    def regression(self) -> Regression | None:
+        last = parts_of(self.fit.family)[-1]
+        return last if isinstance(last, Regression) else None
+
+    def _mean_responses(self) -> Array:
+        """From the covariates alone. A row that lacks one has none."""
+        rows, means = self.dataset.whole.table, np.full(len(self.values), np.nan)
+        assert self.regression
+        others = self.rows.frame.drop(columns=list(self.regression.columns))
+        if (used := others.notna().all(axis=1).to_numpy()).any():
+            with self.rows.located():
+                means[used] = mean_response(self.fit.family, self.fit.estimate, rows.take(used))
+        return means
+
     def table(self) -> pd.DataFrame:
-        """The label and then the probabilities, for each row of the file."""
+        """The label, the probabilities and any mean response, for each row of the file."""
         names = [*(f"p{i}" for i in range(self.size)), "p_noise"][: self.probabilities.shape[1]]
         table = pd.DataFrame(self.probabilities, columns=names)
         table.insert(0, self.unit, pd.Series(self.labels, dtype="Int64"))
@@ -149,6 +167,8 @@ class Labelling:
             level = 0.95 if self.level is None else self.level
             table = table.join(self.fit.posterior(self.values, self.threshold or 0, level))
         table.loc[~self.has_data] = np.nan
+        if self.regression:
+            table["mean"] = self._mean_responses()
         return table.iloc[self.rows.of_line]
 
     def draw(self, path: Path, panels: list[str]) -> None:

@@ -86,7 +86,8 @@ def _table(
 
 def _noise(result: Labelling) -> str:
     rows, weight = counted(result.counts[-1], "row"), result.fit.noise_weight
-    text = f"\nNoise, with the label -1: {rows}, weight {weight:.3f}."
+    name = "Always 0" if result.regression else "Noise"
+    text = f"\n{name}, with the label -1: {rows}, weight {weight:.3f}."
     return text if result.probabilities.shape[1] > result.size else ""
 
 
@@ -218,6 +219,13 @@ def _weights(result: Labelling) -> str:
     )
 
 
+def _subjects(result: Labelling) -> str:
+    if result.regression is None or result.regression.subject is None:
+        return ""
+    n = result.rows.frame[result.regression.subject][result.has_data].nunique()
+    return f"They are about {counted(n, 'subject')}, which the weights and the BIC count."
+
+
 def data(result: Labelling, summary: str, notes: Sequence[str] = ()) -> str:
     rows, seen = result.rows, result.seen
     long = len(rows.frame) < len(rows.of_line)
@@ -232,6 +240,7 @@ def data(result: Labelling, summary: str, notes: Sequence[str] = ()) -> str:
     sentences = [
         f"Read {summary}.",
         f"They are about {counted(len(rows.frame), noun)}, which the tables count." * long,
+        _subjects(result),
         _weights(result),
         f"With missing cells, and used: {counted(partial, noun)}." * bool(partial),
         f"With no data, and so no label: {counted(empty, noun)}." * bool(empty),

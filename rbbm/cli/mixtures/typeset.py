@@ -76,7 +76,12 @@ def with_error(estimate: float, stderr: float, *bounds: float) -> list[str]:
     """To two digits of the standard error."""
     decimals = 1 - math.floor(math.log10(stderr)) if 0 < stderr < math.inf else math.inf
     form = f"z.{max(decimals, 0)}f" if abs(decimals) <= _MOST_DECIMALS else ".6g"
-    return ["-" if math.isnan(x) else format(x, form) for x in (estimate, stderr, *bounds)]
+
+    def cell(x: float) -> str:
+        is_far_out = abs(x) > 10**_MOST_DECIMALS * max(abs(estimate), 1)
+        return "-" if math.isnan(x) else format(x, ".2g" if is_far_out else form)
+
+    return [cell(x) for x in (estimate, stderr, *bounds)]
 
 
 def _traits(traits: Sequence[Trait]) -> tuple[str, list[list[str]]]:

@@ -45,6 +45,8 @@ class Request:
     subject: str | None
     sample: str | None
     pool: bool
+    covariates: Sequence[str] = ()  # These are read and not fitted,
+    outcomes: Sequence[str] = ()  # and these are only compared afterwards.
 
 
 @dataclass(frozen=True)
@@ -150,6 +152,10 @@ class _Planner:
         self.single = {key: one_column(sheet, key, getattr(request, key)) for key in options}
         self.roles = {key: role_of(sheet, key, text) for key, text in request.roles.items()}
         self.named = names_of(sheet, request.columns)
+        self._covariates = list(request.covariates)
+        for name in (name for name in self._covariates if name not in sheet.frame.columns):
+            listed = ", ".join(sheet.frame.columns)
+            raise sheet.error(f"there is no column {name!r}; the columns are: {listed}")
         self.general: str | None = None
         self.own: dict[str, str] = {}
         for entry in request.families:
@@ -167,10 +173,13 @@ class _Planner:
         sheet, ignored = self.sheet, names_of(self.sheet, self.request.ignore)
         jobs = {name: key for key, name in self.single.items() if name}
         jobs |= {name: "ignore" for name in ignored if name not in jobs}
+        jobs |= dict.fromkeys(names_of(sheet, self.request.outcomes), "distal")
+        jobs |= dict.fromkeys(self._covariates, "formula")
         for key, role in self.roles.items():
             jobs |= dict.fromkeys(role if isinstance(role, list) else [], key)
         for name in (name for name in (*self.named, *self.own) if name in jobs):
-            raise ValueError(f"column {name!r} cannot be both fitted and given to --{jobs[name]}")
+            job = "a covariate" if name in self._covariates else f"given to --{jobs[name]}"
+            raise ValueError(f"column {name!r} cannot be both fitted and {job}")
         names = self.named or [n for n in sheet.frame.columns if n not in sheet.identifiers]
         names = [name for name in names if name not in jobs and name not in self.own]
         if self.single["weights"] and not (names or self.own):  # a histogram's values count up
@@ -265,6 +274,7 @@ class _Planner:
                 pairs = ", ".join(f"{other} for {name}" for name, other in role.items())
                 self.notes.append(f"--{key} is {pairs}.")
         reading = Reading(list(families), roles, self.single["subject"], self.single["sample"])
+        reading = replace(reading, covariates=self._covariates)
         weights, known = self.single["weights"], self.single["known"]
         if reading.subject and weights:
             raise ValueError("weights do not go with --subject and --sample")
@@ -276,7 +286,9 @@ class _Planner:
             doubts.warn_if_counter(self.sheet, [name for name in families if name not in self.own])
         if not (self.request.families or reading.roles):
             doubts.warn_if_trials(self.sheet, reading.columns)
-        compared = [known] if known else known_labels(self.sheet, reading.used)
+        compared = (
+            [known] if known else known_labels(self.sheet, [*reading.used, *self.request.outcomes])
+        )
         if known:
             self.left_out.setdefault("known labels", []).append(known)
         reading = reading.with_samples(self.sheet)

@@ -14,6 +14,7 @@ from rbbm.cli.tables.answers import as_answers
 from rbbm.cli.tables.long import crossed, key_text
 from rbbm.cli.tables.sheet import Sheet
 from rbbm.data.dataset import Dataset, prepare
+from rbbm.data.table import table_of
 from rbbm.diagnostics import CellError
 from rbbm.kernels.weights import Weights
 
@@ -43,6 +44,10 @@ class FileRows:
     def beside(self, column: str) -> pd.Series:
         """Another column of the sheet, with the first value of each subject."""
         return self.sheet.take([column]).iloc[:, 0].groupby(self.of_line).first()
+
+    def outcome(self, column: str) -> NDArray[Any]:
+        """``beside``, as numbers or as text, with None or NaN where it is missing."""
+        return table_of(self.beside(column)).columns[0]
 
     def dataset(self, weights: str | None, is_survey: bool) -> Dataset:
         """The frame, with the weights in this column of the sheet."""
@@ -79,6 +84,7 @@ class Reading:
     subject: str | None = None
     sample: str | None = None
     samples: list[str] = field(default_factory=list)
+    covariates: list[str] = field(default_factory=list)  # With them is a regression's subject.
 
     def __post_init__(self) -> None:
         if (self.subject is None) != (self.sample is None):
@@ -86,9 +92,9 @@ class Reading:
 
     @property
     def values(self) -> list[str]:
-        """The fitted columns, and then those of the roles."""
+        """The fitted columns, those of the roles, and the covariates."""
         beside = (s for role in self.roles.values() for s in role.values() if isinstance(s, str))
-        return list(dict.fromkeys([*self.columns, *beside]))
+        return list(dict.fromkeys([*self.columns, *beside, *self.covariates]))
 
     @property
     def used(self) -> list[str]:
