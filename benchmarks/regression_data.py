@@ -68,3 +68,13 @@ def regressions(
         "random": "1 + x0" if random else None,
     }
     return Problem(frame, settings, labels, coefficients, log_odds)
+
+
+def classes_with_covariate(n: int, seed: int) -> pd.DataFrame:
+    """Eight answers from 1 to 3 in three classes, with the slopes 0, 1 and −1 in z."""
+    rng = np.random.default_rng(seed)
+    z = rng.normal(size=n)
+    chances = softmax(np.outer(z, [0, 1, -1]), axis=1)
+    labels = (chances.cumsum(axis=1)[:, :-1] < rng.random((n, 1))).sum(axis=1)
+    of_classes = np.array([[0.2] * 8, [0.8] * 8, [0.2] * 4 + [0.8] * 4])
+    return pd.DataFrame(1 + rng.binomial(2, of_classes[labels])).add_prefix("q").assign(z=z)

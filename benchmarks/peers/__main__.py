@@ -22,6 +22,7 @@ NAMES = [
     "large",
     "mixture",
     "classes",
+    "covariates",
     "command",
     "blas",
     "threads",

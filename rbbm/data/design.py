@@ -8,7 +8,6 @@ units or the origin of a covariate. ``Design.coefficients`` leads back to X.
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -36,8 +35,8 @@ _Column = tuple[str, Array]
 
 def named_by_text(table: Table) -> Table:
     """The table with the text of its names, by which a formula refers to its columns."""
-    orders: dict[Hashable, Any] = {str(name): levels for name, levels in table.orders.items()}
-    return replace(table, names=tuple(map(str, table.names)), orders=orders)
+    dtypes: dict[Hashable, Any] = {str(name): own for name, own in table.categoricals.items()}
+    return replace(table, names=tuple(map(str, table.names)), categoricals=dtypes)
 
 
 def column_named(table: Table, variable: str) -> Hashable:
@@ -154,6 +153,7 @@ class Design:
     left_out: Mapping[str, str]  # The reason for each of the others.
     n_own: int  # The columns that come before any that the components have in common.
     root: Array  # R
+    inverse: Array  # R⁻¹
 
     @classmethod
     @serial_blas
@@ -194,11 +194,8 @@ class Design:
             left_out[names[kept.pop(j)]] = reason
             root = _triangle(np.delete(root, j, axis=1))
         n_own = sum(j < n_own for j in kept)
-        return cls(terms, variables, state, kept, [names[j] for j in kept], left_out, n_own, root)
-
-    @cached_property
-    def _inverse(self) -> Array:
-        return np.asarray(solve_triangular(self.root, np.eye(len(self.root))))
+        inverse, names = np.triu(np.linalg.inv(root)), [names[j] for j in kept]
+        return cls(terms, variables, state, kept, names, left_out, n_own, root, inverse)
 
     def has_levels(self, variable: str) -> bool:
         """Whether the design takes this column for categories."""
@@ -210,7 +207,7 @@ class Design:
         )
 
     def as_data(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return dict(vars(self))
 
     def plain_matrix(self, table: Table, rows: Flags | None = None) -> Array:
         """X, with zeros outside of these ``rows``, whose covariates are not looked at."""
@@ -225,11 +222,11 @@ class Design:
 
     def matrix(self, table: Table, rows: Flags | None = None) -> Array:
         """Z, likewise."""
-        return np.asarray(np.einsum("ij,jk", self.plain_matrix(table, rows), self._inverse))
+        return np.asarray(np.einsum("ij,jk", self.plain_matrix(table, rows), self.inverse))
 
     def coefficients(self, of_z: Array) -> Array:
         """Those of X, from those of Z. The columns run along the last axis."""
-        return np.asarray(of_z @ self._inverse.T)
+        return np.asarray(of_z @ self.inverse.T)
 
     def taking_part(self, directions: Array) -> Flags:
         """Which coefficients of X, (k, p), move along any of these directions of Z's, (·, k, p)."""

@@ -41,13 +41,17 @@ def _by_integer_keys(values: Array, weights: Array) -> tuple[NDArray[np.intp], A
     for column in values.T:
         if 0 <= column.min() <= column.max() < 2**31 and (column == np.floor(column)).all():
             codes = column.astype(np.int64)
+            is_decisive = False
         else:
-            codes = np.unique(column, return_inverse=True)[1]
+            distinct, codes = np.unique(column, return_inverse=True)
+            is_decisive = len(distinct) == n
         if size * (levels := int(codes.max()) + 1) >= 2**63:
             distinct, keys = np.unique(keys, return_inverse=True)
             if (size := len(distinct)) == n:
                 break
         keys, size = keys * levels + codes, size * levels
+        if is_decisive:  # No two rows agree in this column, so the later ones change no order.
+            break
     if size * n < 2**63:  # with its index in the key, a row needs no argsort
         keys, order = np.divmod(np.sort(keys * n + np.arange(n)), n)
     else:

@@ -5,6 +5,7 @@ the tree itself: it knows names of columns, numbers, arithmetic and the transfor
 """
 
 import ast
+import keyword
 import re
 from collections.abc import Callable, Iterator, MutableMapping
 from dataclasses import dataclass
@@ -63,6 +64,8 @@ def without_quotes(text: str) -> tuple[str, dict[str, str]]:
     quoted: dict[str, str] = {}
 
     def alias(found: re.Match[str]) -> str:
+        if found[1].isidentifier() and not keyword.iskeyword(found[1]):
+            return found[1]
         known = {name: alias for alias, name in quoted.items()}
         name = known.get(found[1], f"_quoted_{len(quoted)}_")
         quoted[name] = found[1]
@@ -112,7 +115,9 @@ class Factor:
         """Numbers, (n, ·), or else categories."""
         if self.text in self.table.names:
             cells = self._column(self.text)
-            has_levels = cells.dtype == object if self.is_learning else self.text in self.state
+            has_levels = (
+                self._is_of_categories(cells) if self.is_learning else self.text in self.state
+            )
             return self._levels(cells) if has_levels else self._numbers(self.text)
         tree, _ = _tree(self.text)
         if isinstance(tree, ast.Call) and ast.unparse(tree.func) == "C" and tree.args:
@@ -121,6 +126,12 @@ class Factor:
             return self._levels(cells, **self._settings(tree, ("base",)))
         with np.errstate(all="ignore"):
             return self._value(tree)
+
+    def _is_of_categories(self, cells: NDArray[Any]) -> bool:
+        """Text, truth values and a categorical are. Numbers are not, even if they are objects."""
+        if cells.dtype != object or self.text in self.table.categoricals:
+            return bool(cells.dtype == object)
+        return any(isinstance(cell, str | bool | np.bool_) for cell in cells)
 
     def _refuse(self, reason: str) -> InputError:
         return InputError(f"in the term {self.text!r}, {reason}")
@@ -225,7 +236,7 @@ class Factor:
             raise self._refuse(f"there are {len(answers):,} levels, and the limit is {MAX_LEVELS}")
         if base is not None and base not in answers:
             raise self._refuse(f"no row has the level {base!r}")
-        listed = [plain_answer(each) for each in self.table.orders.get(self._variable, ())]
+        listed = self.table.levels_of(self._variable)
         rest = sorted(answers, key=lambda answer: (isinstance(answer, str), answer))
         return [each for each in dict.fromkeys([base, *listed, *rest]) if each in answers]
 

@@ -69,16 +69,21 @@ def _parsed_terms(plain: str, has_intercept: bool) -> Any:
     return sorted(parser.get_terms(plain).root, key=lambda term: term.degree)
 
 
+def _without_dot(text: str, others: tuple[str, ...]) -> str:
+    """A dot that stands alone, and outside of any quotes, becomes the sum of the other columns."""
+    names = (name if re.fullmatch(r"[^\W\d][\w.]*", name) else f"`{name}`" for name in others)
+    every = f"({' + '.join(names) or 1})"
+    quotes_or_dot = r"""`[^`]*`|'[^']*'|"[^"]*"|(?<![\w.])\.(?![\w.])"""
+    return re.sub(quotes_or_dot, lambda found: every if found[0] == "." else found[0], text)
+
+
 @lru_cache(maxsize=256)
 def _side(text: str, has_intercept: bool, others: tuple[str, ...]) -> Terms:
     from formulaic.errors import FormulaicError
 
-    plain, quoted = without_quotes(text)
+    plain, quoted = without_quotes(_without_dot(text, others))
     if "|" in plain:
         raise InputError(Message("| has no meaning here: see {subject}, {random} and {membership}"))
-    every = {f"_other_{i}_": name for i, name in enumerate(others)}
-    plain = re.sub(r"(?<![\w.'\"])\.(?![\w.'\"])", f"({' + '.join(every) or 1})", plain)
-    quoted |= every
     try:
         parsed = _parsed_terms(plain.replace("^", "**"), has_intercept)
     except (FormulaicError, SyntaxError, RecursionError) as fault:

@@ -115,7 +115,9 @@ def tallied(dataset: Dataset, extremes: WeightedRows, most: int) -> WeightedRows
     )
 
     def refilled(table: Table) -> Table:
-        return Table([next(columns) for _ in table.names], table.names, orders=table.orders)
+        return Table(
+            [next(columns) for _ in table.names], table.names, categoricals=table.categoricals
+        )
 
     table = refilled(example)
     known = {role: refilled(x) if isinstance(x, Table) else x for role, x in example.known.items()}

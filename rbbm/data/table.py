@@ -38,18 +38,25 @@ class Table:
     """Columns of numbers, with NaN for a missing cell, or of objects, with None.
 
     ``known`` has what is given beside the cells, such as "trials", by its role. In a block of a
-    larger table, what differs between the rows is a ``Table`` itself. ``orders`` has the levels of
-    each column that was an ordered categorical, by its name.
+    larger table, what differs between the rows is a ``Table`` itself. ``categoricals`` has the
+    pandas dtype of each column that was a categorical, by its name.
     """
 
     columns: Columns
     names: tuple[Hashable, ...]  # the positions, where the columns have no names
     index: Any = None  # a frame's
     known: Mapping[str, Any] = field(default_factory=dict)
-    orders: Mapping[Hashable, Sequence[Any]] = field(default_factory=dict)
+    categoricals: Mapping[Hashable, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.columns[0])
+
+    def levels_of(self, name: Hashable, if_ordered: bool = False) -> list[Any]:
+        """Those of a categorical, in its own order. Any other column has none."""
+        dtype = self.categoricals.get(name)
+        if dtype is None or (if_ordered and not dtype.ordered):
+            return []
+        return [plain_answer(level) for level in dtype.categories]
 
     def select(self, names: Sequence[Hashable]) -> "Table":
         counts, columns = Counter(self.names), dict(zip(self.names, self.columns, strict=True))
@@ -197,7 +204,13 @@ def _blanked(column: NDArray[Any], rows: Flags) -> NDArray[Any]:
     return column if isinstance(column[0], Unusable) else np.where(rows, np.nan, column)
 
 
+def _is_plain_number(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "iuf"
+
+
 def _column(series: Any) -> NDArray[Any]:
+    if _is_plain_number(series.dtype):
+        return np.asarray(series.array, float)
     if series.dtype.kind in "iuf":
         return np.asarray(series.to_numpy(float, na_value=np.nan))
     if series.dtype.kind in "cmM":
@@ -241,15 +254,18 @@ def table_of(X: Any, name: str = "X", /, **known: Any) -> Table:
     """From a frame, or an array of one or two dimensions. A masked cell is a missing one."""
     known = {role: as_pandas(given) for role, given in known.items() if given is not None}
     X = readable(X.compute() if is_dask(X) else X, name)
+    if is_pandas(X) and X.ndim == 2 and all(map(_is_plain_number, X.dtypes.tolist())):
+        # This saves making a series of each column, which takes longer than a small fit's search.
+        return Table(list(X.to_numpy(float).T), column_names(X), X.index, known)
     if is_pandas(X):
         series = [X] if X.ndim == 1 else [own for _, own in X.items()]
         names = column_names(X)
-        orders = {
-            label: own.dtype.categories.tolist()
+        categoricals = {
+            label: own.dtype
             for label, own in zip(names, series, strict=True)
-            if getattr(own.dtype, "ordered", False)
+            if hasattr(own.dtype, "categories")
         }
-        return Table([_column(own) for own in series], names, X.index, known, orders)
+        return Table([_column(own) for own in series], names, X.index, known, categoricals)
     cells = np.asarray(masked_as_nan(X))
     if cells.dtype.kind in "OSU":
         import pandas as pd

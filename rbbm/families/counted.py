@@ -141,7 +141,7 @@ class BinomialRegression(Counted):
     def _learn_response(self, table: Table, weights: Array) -> dict[str, Any]:
         cells = super()._response_table(table).columns[0]
         answers = {cell for cell in cells if isinstance(cell, str)} if cells.dtype == object else ()
-        ordered = [*table.orders.get(self.columns[0], ()), *sorted(answers)]
+        ordered = [*table.levels_of(self.columns[0]), *sorted(answers)]
         outcomes = [plain_answer(each) for each in dict.fromkeys(ordered) if each in answers]
         learnt = {"outcomes": outcomes if len(outcomes) == 2 else []}
         family = with_learnt(self, {**self.learnt, **learnt})

@@ -69,6 +69,14 @@ class Growth(GaussianRegression):
         effects = self.effects.matrix(table, is_present)
         return self._holding(Subjects.of(records, owners, is_present, effects))
 
+    def check_rows(self) -> None:
+        """Refuse subjects whose rows cannot tell the errors from the random effects."""
+        if self.subjects and self.subjects.counts.max() <= self.q:
+            raise error(
+                "{random} has {q} effect(s), and no subject has more rows than that: take fewer",
+                q=self.q,
+            )
+
     @cached_property
     def _grams(self) -> tuple[Array, Array]:
         """WᵀW of each subject, where W = (Z, X, y), and its number of rows."""

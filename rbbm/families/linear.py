@@ -47,6 +47,8 @@ class Linear(Family):
         no row of some level.
         """
         information, _ = self.normal_equations(statistics)
+        if np.linalg.eigvalsh(information).min() >= _NO_INFORMATION:
+            return np.zeros(information.shape[:2], bool)  # Pooling only adds to the information.
         places = coordinate_places(len(information), np.arange(self.p) >= self.design.n_own)
         whole = np.zeros((places.max() + 1,) * 2)
         for own, matrix in zip(places, information, strict=True):

@@ -131,6 +131,9 @@ class StudentRegression(GaussianRegression):
     def _shared_spread(self) -> Flags:
         return np.array([False, True])
 
+    def n_parameters(self, k: int) -> int:
+        return super().n_parameters(k) - (self.df is not None)
+
     def _spread_parameters(self, spread: Array) -> dict[str, Array]:
         return super()._spread_parameters(spread) | {"df": np.exp(spread[:, 1])}
 

@@ -88,7 +88,7 @@ class Ordinal(Categorical, LimitedByItems, Positioned):
 
     def _in_order(self, answers: set[Any], table: Table, column: int) -> list[Any]:
         name = table.names[column]
-        order = self.levels or [plain_answer(level) for level in table.orders.get(name, ())]
+        order = self.levels or table.levels_of(name, if_ordered=True)
         if not order:
             text = sorted(answer for answer in answers if isinstance(answer, str))
             if text:

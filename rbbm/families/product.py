@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -60,13 +61,15 @@ class Product(Family):
         return replace(self, parts=tuple(parts))
 
     @cached_property
-    def _ends(self) -> dict[str, NDArray[np.intp]]:
+    def _slices(self) -> dict[str, list[slice]]:
+        """Each part's share of each kind of array. The last has any column of noise."""
         kernels = [part.kernel(1) for part in self.parts]
         sizes = "n_columns", "width", "n_sums", "n_scores"
-        return {size: np.cumsum([getattr(kernel, size) for kernel in kernels]) for size in sizes}
+        ends = {size: accumulate([getattr(each, size) for each in kernels[:-1]]) for size in sizes}
+        return {size: [slice(*pair) for pair in pairwise([0, *ends[size], None])] for size in sizes}
 
     def _split(self, array: Array, size: str) -> list[Array]:
-        return np.split(array, self._ends[size][:-1], axis=1)
+        return [array[:, own] for own in self._slices[size]]
 
     def encode(self, table: Table) -> Array:
         return np.hstack([part.encode(part.read(table)) for part in self.parts])
@@ -103,7 +106,7 @@ class Product(Family):
         return self._split(values, "n_columns")[i], repeats, responsibilities
 
     def _joined(self, charts: list[Chart]) -> Chart:
-        places = np.split(np.arange(self._ends["n_scores"][-1]), self._ends["n_scores"][:-1])
+        places = [np.arange(len(self.shared))[own] for own in self._slices["n_scores"]]
 
         def curvature(sums: Sums) -> Array:
             matrices = np.zeros_like(sums.moments[:, 1:, 1:])

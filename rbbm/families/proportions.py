@@ -54,7 +54,8 @@ class Proportions(Family, Conjugate, Discrete, LimitedByTrials, Redrawn, Reveals
         return np.ones(len(self._groups))
 
     def start(self, values: Array, like: Array) -> Array:
-        return np.sqrt(self.probabilities(np.sqrt(values[:, : self.ends[-1]] + PSEUDOCOUNT)))
+        counts = values[:, : self.ends[-1]] + PSEUDOCOUNT
+        return np.sqrt(counts / self.totals(counts)[:, self._groups])
 
     @property
     def shared(self) -> Flags:

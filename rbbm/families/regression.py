@@ -266,8 +266,7 @@ class Regression(Linear, Itemised, Noisy, Positioned, Profiled, Redrawn, Separab
         return np.concatenate([np.arange(self.p) >= self.design.n_own, self._shared_spread])
 
     def n_parameters(self, k: int) -> int:
-        least, greatest = self._spread_limits
-        return super().n_parameters(k) + self.noise - int((least == greatest).sum())
+        return super().n_parameters(k) + self.noise
 
     def chart(self, theta: Array) -> Chart:
         p, limits = self.p, self._spread_limits

@@ -13,6 +13,8 @@ from rbbm.data.table import Table
 from rbbm.diagnostics import CellError, Message, error
 from rbbm.families.base import Family
 from rbbm.families.gaussian import Gaussian
+from rbbm.families.growth import Growth
+from rbbm.families.product import parts_of
 from rbbm.kernels.checks import Array
 from rbbm.mixture.limits import check_columns
 from rbbm.mixture.membership import Membership, with_membership
@@ -87,6 +89,8 @@ def _held(learn: _Learn, rows: WeightedRows) -> tuple[Sample, Array]:
     """The sample, and the values of every row."""
     family, values, firsts, of_rows = units_of(learn(rows.table, rows.weights), rows)
     sample = collapsed(family, values, firsts)
+    if isinstance(last := parts_of(family)[-1], Growth):
+        last.check_rows()
     rows.table.select(family.columns).refuse_empty(family.observed(sample.values))
     return sample, values if subject_of(family) is None else values[of_rows]
 

@@ -41,10 +41,10 @@ class Membership(Family):
     def smallest(self) -> Array:
         """Its share of theta in the smallest mixture that it allows, a row for each component."""
 
-    def guess(self, values: Array, positions: Array, repeats: Array) -> Array | None:
+    def guess(self, values: Array, sample: Sample) -> Array | None:
         """Responsibilities from which to start the smallest mixture, if it has an idea of them.
 
-        ``values`` are its own, and ``positions`` are the rows as points.
+        ``values`` are its own share of the sample's.
         """
         return None
 
@@ -108,7 +108,7 @@ class Labelled(Membership):
     def smallest(self) -> Array:
         return np.arange(self.n_classes, dtype=float)[:, None]
 
-    def guess(self, values: Array, positions: Array, repeats: Array) -> Array | None:
+    def guess(self, values: Array, sample: Sample) -> Array | None:
         """Each unlabelled row goes to the class whose labelled rows have the nearest mean.
 
         Without this, many unlabelled rows would drown the few labels in the first M step.
@@ -116,11 +116,11 @@ class Labelled(Membership):
         from scipy.spatial.distance import cdist
 
         labels = values[:, 0].astype(np.intp)
-        weights = (labels == np.arange(self.n_classes)[:, None]) * repeats
+        weights = (labels == np.arange(self.n_classes)[:, None]) * sample.repeats
         if UNLABELLED not in labels or not weights.any(axis=1).all():
             return None
-        means = weights @ positions / weights.sum(axis=1, keepdims=True)
-        nearest = cdist(positions, means, "sqeuclidean").argmin(axis=1)
+        means = weights @ sample.positions / weights.sum(axis=1, keepdims=True)
+        nearest = cdist(sample.positions, means, "sqeuclidean").argmin(axis=1)
         return np.asarray(np.eye(self.n_classes)[np.where(labels == UNLABELLED, nearest, labels)])
 
     def encode(self, table: Table) -> Array:
@@ -181,4 +181,4 @@ def guessed_responsibilities(sample: Sample) -> Array | None:
     (first, values), *_ = by_part(sample.family, n_columns=sample.values)
     if not isinstance(first, Membership):
         return None
-    return first.guess(values, sample.positions, sample.repeats)
+    return first.guess(values, sample)

@@ -61,6 +61,8 @@ _MOST_FOR_K_MEANS = 8
 _MOST_RESPONSIBILITIES = 2**21
 # A climb on all the rows, from the maximum of a subsample, takes about this many steps.
 _USUAL_STEPS = 8
+# The loss of a deletion is known only roughly before a climb, so this many are climbed.
+_LEAST_USEFUL = 3
 
 
 @dataclass(eq=False)
@@ -145,9 +147,24 @@ class Search:
         parent = self.smallest or likelihood.smallest
         task = _Task(k, try_starts, parent, known or parent, seed=seed, n_repairs=_MOST_REPAIRS)
         found = self._on_all_rows(task)
-        if found and k in self.ledger.subsamples and not is_large:
+        if found and k in self.ledger.subsamples and not is_large and self._may_spare_one(found):
             return self._swapped(found) or found
         return found
+
+    def _may_spare_one(self, fit: Estimate) -> bool:
+        """Whether the subsample shows a component to be worth no more than its own noise.
+
+        Otherwise any move that pays for a deletion on all the rows would have shown there too.
+        """
+        likelihood, k = self.likelihood, fit.k
+        on_subsample = self.subsample(k, fit)
+        sizes = likelihood.sample.n, len(on_subsample.sample.repeats)
+        noise = budget.sampling_loss(likelihood.family.n_parameters(k), *sizes)
+        nearly = on_subsample.log_likelihood(fit) - noise
+        starts = [fit.without(np.array([c])) for c in on_subsample.by_loss(fit)[:_LEAST_USEFUL]]
+        n_steps = budget.steps_for(on_subsample, k, self.work_for(k))
+        smaller = on_subsample.em(starts, n_steps, self._tol(on_subsample, k), nearly)
+        return len(smaller) < len(starts) or any(each.log_likelihood > nearly for each in smaller)
 
     @cached_property
     def _positions_mislead(self) -> bool:

@@ -145,7 +145,7 @@ class FittedRows:
             if not flags.any():
                 continue
             entries = (entry for entry in self.lines.entries if entry.parameter == parameter)
-            terms = [*dict.fromkeys(e.column for e in entries if flags[:, *e.place].any())]
+            terms = [*dict.fromkeys(e.column for e in entries if flags.T[e.place].any())]
             # An intercept only follows the terms that separate, so it is named only by itself.
             terms = [term for term in terms if term != "Intercept"] or terms
             components = np.flatnonzero(flags.any(axis=1)).tolist()

@@ -16,7 +16,8 @@ STORED = sorted(Path(__file__).with_name("stored").glob("*.json"))
 def test_every_family_has_a_sample():
     kinds = {path.stem.split("_")[0] for path in STORED} | {"mixed table"}
     own = {name for name, kind in rbbm.families.base.BY_NAME.items() if "rbbm." in kind.__module__}
-    # The files of these two are "errors" and "factors".
+    # The files of these two are "errors" and "factors". Models with covariates have their own test.
+    own = {name for name in own if not name.endswith("membership") and "regression" not in name}
     assert own - kinds == {"gaussian with known errors", "gaussian with factors"}
 
 
