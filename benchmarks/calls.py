@@ -52,12 +52,6 @@ class Inputs:
         return self.path("table.csv")
 
     @cached_property
-    def short_table(self):
-        """The default path of 100,000 such rows takes over twenty minutes."""
-        self.X[:3000].to_csv(self.path("short.csv"), index=False)
-        return self.path("short.csv")
-
-    @cached_property
     def saved(self):
         self.model.save(self.path("model.json"))
         return self.path("model.json")
@@ -109,7 +103,7 @@ CALLS = {
     "rbbm fit": lambda it: command("fit", it.table),
     "rbbm select": lambda it: command("select", it.table, "--resamples", 0),
     "rbbm predict": lambda it: command("predict", it.saved, it.table),
-    "rbbm anneal": lambda it: command("anneal", it.short_table),
+    "rbbm anneal": lambda it: command("anneal", it.table),
     "critical_beta": lambda it: rbbm.critical_beta(it.X),
     "symmetry_breaking": lambda it: rbbm.symmetry_breaking(it.X["a"]),
 }

@@ -121,7 +121,7 @@ def second_order_sums(const double[:, ::1] X, const double[::1] sample_weight,
 
     `outer` has k times `width` rows, and only its upper triangle is written. If it is `banded`,
     each row starts at the diagonal, and is long enough for the components that share a sample.
-    A rough pass names the share of a component's weight that it takes for `negligible`.
+    A rough `outer` leaves out responsibilities below `negligible` times their component's weight.
     """
     cdef Problem p = problem_of(X, sample_weight, means, weights, beta)
     cdef Py_ssize_t width = outer.shape[0] // p.k

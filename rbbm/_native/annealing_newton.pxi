@@ -129,6 +129,22 @@ cdef class Quadratic:
                 return True
             held[worst] = floors[worst] / self.units[worst * width]
 
+    def step_for(self, const double[:, ::1] gradient):
+        """The step for another gradient, by the factorisation of the last `maximise`.
+
+        The clusters that it held do not move.
+        """
+        step = empty((self.k, self.width))
+        cdef double[:, ::1] x = step
+        cdef double *held = self.target
+        cdef Py_ssize_t c, j
+        for c in range(self.k):
+            for j in range(self.width):
+                x[c, j] = 0 if held[c] else gradient[c, j] * self.units[c * self.width + j]
+        with nogil:
+            solve(&self.work[0, 0], self.side, &x[0, 0], 1)
+        return step * self.unit.reshape(step.shape)
+
     def trace_ratio(self):
         """Tr H⁻¹D, on the simplex if weights are free; NaN unless H is clearly positive definite.
 

@@ -157,7 +157,8 @@ cdef double second_order(SecondOrder *work, const Problem *p, Py_ssize_t width, 
     """Add what H and D are made of to `moments`, and to the upper triangle of `outer`.
 
     `moments` (k, 1 + d, 1 + d) gains the weighted sum of r (1, u) (1, u)^T. `outer` gains that of
-    t t^T, where t stacks the last `width` entries of r (1, u) over the components.
+    t t^T, where t stacks the last `width` entries of r (1, u) over the components. A component is
+    left out of t on a tile where r is everywhere below `work.negligible` times its weight.
     """
     cdef Tile *tile = &work.tile
     cdef Py_ssize_t k = p.k, d = p.d, side = k * width, start = 0, t, c, i, j, used
@@ -168,7 +169,7 @@ cdef double second_order(SecondOrder *work, const Problem *p, Py_ssize_t width, 
     for j in range(1 + d):
         work.counting[j] = j
     while start < p.n:
-        choose_near(&work.near, tile, p, start, log(work.negligible))
+        choose_near(&work.near, tile, p, start, log(NEGLIGIBLE))
         total += load(tile, start)
         for t in range(TILE):
             work.root[t] = sqrt(tile.weight[t])
@@ -178,14 +179,19 @@ cdef double second_order(SecondOrder *work, const Problem *p, Py_ssize_t width, 
         for i in range(work.near.problem.k - 1, -1, -1):
             c = work.near.listed[i]
             if not loops.share(tile.factor, tile.r + i * STRIDE, tile.inverse, work.root,
-                               work.negligible * p.weights[c]):
+                               NEGLIGIBLE * p.weights[c]):
                 continue
-            used -= width
-            rows = work.stack + used * STRIDE
+            rows = work.stack + (used - width) * STRIDE
             loops.offsets(rows, tile.factor, tile.x, p.means + c * d, tile.scale, d)
             loops.offsets(work.plain, work.root, tile.x, p.means + c * d, tile.scale, d)
             add_products(moments + c * (1 + d) * (1 + d), 1 + d, rows, work.plain, 1 + d,
                          work.counting, work.transposed)
+            if work.negligible > NEGLIGIBLE and not loops.share(
+                tile.factor, tile.r + i * STRIDE, tile.inverse, work.root,
+                work.negligible * p.weights[c]
+            ):
+                continue
+            used -= width
             for j in range(width):
                 work.index[used + j] = c * width + j
         if used < side:

@@ -1,4 +1,4 @@
-"""Samples in up to three dimensions, reduced to their moments in the cells of a grid.
+"""Samples in few dimensions, reduced to their moments in the cells of a grid.
 
 A few weighted points have the same mean and covariance as each cell. A mean over them of a
 function that is smooth on the scale σ is off by a term of the order (side/σ)⁴.
@@ -125,10 +125,18 @@ def finest_cells(source: Source, sample: Array, magnitude: float) -> Cells:
     exponent = exponents[bisect_left(exponents, True, key=occupies_few_cells)]
     # If all the rows occupy too many cells after all, the grid gets coarser in growing steps.
     increase = 1
-    while (tally := tallied(source, partial(_entries, 2.0**exponent), _MAX_CELLS)) is None:
+    while (cells := cells_of(source, 2.0**exponent, _MAX_CELLS)) is None:
         exponent, increase = min(exponent + increase, coarsest), 2 * increase
+    return cells
+
+
+def cells_of(source: Source, side: float, most: int) -> Cells | None:
+    """The cells of this side that the rows occupy, or None if they are more than ``most``."""
+    tally = tallied(source, partial(_entries, side), most)
+    if tally is None:
+        return None
     keys, terms = tally
     size = 1 + keys.shape[1]
     moments, (a, b) = np.empty((len(keys), size, size)), np.triu_indices(size)
     moments[:, a, b] = moments[:, b, a] = terms
-    return Cells(2.0**exponent, keys, moments)
+    return Cells(side, keys, moments)

@@ -21,10 +21,11 @@ class SearchData:
 
     ``rows`` are the rows in memory, among which the search looks for new clusters. ``source`` has
     the rows over which the likelihood is summed. In this class they are the same. The search does
-    not know which of three subclasses it may have been given instead:
+    not know which of four subclasses it may have been given instead:
 
     - ``StreamedData`` sums over more rows than memory holds, and its ``rows`` are a sample.
     - ``CellSummary`` has a few weighted points in the place of the rows in each cell of a grid.
+    - ``CrowdedCellSummary`` has such points only for the cells that hold many rows.
     - ``ProjectedData`` has the rows in fewer coordinates than the user gave.
     """
 
@@ -32,6 +33,8 @@ class SearchData:
     min_move_gain = -math.inf
     # Among many clusters, annealing goes on only while each new one gains this much per sample.
     min_gain_per_cluster = 0.0
+    # Whether ``rows`` are all the real rows, in the user's coordinates, as a summary needs them.
+    can_be_summarised = True
 
     def __init__(self, rows: DistinctRows) -> None:
         self.rows = rows

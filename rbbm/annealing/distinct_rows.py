@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from rbbm import _core
@@ -72,3 +74,13 @@ class DistinctRows:
     @cached_property
     def rounding(self) -> Rounding:
         return Rounding(self.X, self.n)
+
+
+def unique_with_inverse(rows: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """Like ``np.unique(rows, axis=0, return_inverse=True)``, but several times faster."""
+    order = np.lexsort(rows.T)
+    ordered = rows[order]
+    is_first = np.r_[True, (ordered[1:] != ordered[:-1]).any(axis=1)]
+    inverse = np.empty(len(rows), np.intp)
+    inverse[order] = np.cumsum(is_first) - 1
+    return ordered[is_first], inverse

@@ -8,8 +8,8 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from rbbm.annealing.distinct_rows import unique_with_inverse
 from rbbm.annealing.gradient import GradientFunction
 from rbbm.kernels.checks import Array
 
@@ -82,7 +82,7 @@ def branch_and_bound(
         step, is_lower = np.eye(d, dtype=np.int64)[axis], corners[:, axis] == 0
         lower_faces = boxes[:, None] + corners[is_lower]
         cuts = np.arange(1, n_pieces)[:, None, None, None] * step + lower_faces
-        nodes, node_of_corner = _unique_with_inverse(cuts.reshape(-1, d))
+        nodes, node_of_corner = unique_with_inverse(cuts.reshape(-1, d))
         points = low + side * nodes
         at_nodes = log_g(points)
         if at_nodes.max() > best:
@@ -95,13 +95,3 @@ def branch_and_bound(
         values[:, is_lower] = faces[:-1].reshape(len(values), -1)
         values[:, ~is_lower] = faces[1:].reshape(len(values), -1)
         boxes = (np.arange(n_pieces)[:, None, None] * step + boxes).reshape(-1, d)
-
-
-def _unique_with_inverse(rows: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
-    """Like ``np.unique(rows, axis=0, return_inverse=True)``, but several times faster."""
-    order = np.lexsort(rows.T)
-    ordered = rows[order]
-    is_first = np.r_[True, (ordered[1:] != ordered[:-1]).any(axis=1)]
-    inverse = np.empty(len(rows), np.intp)
-    inverse[order] = np.cumsum(is_first) - 1
-    return ordered[is_first], inverse

@@ -13,6 +13,8 @@ from rbbm.kernels.checks import Array, Spheres
 
 _LEAST_PEAK = 2e-7  # A peak with a lower log G is not worth a cluster.
 _LEAST_EXCESS = 1e-9  # A cluster is unstable if its excess variance is above this.
+_SAME_PLACES = 0.3  # Moves whose new clusters are this near are taken for the same move.
+_APART = 1.0  # New clusters that are nearer to each other than this compete for the same rows.
 OWN_PEAK = 0.02  # A peak of G that is this near to a cluster is that cluster's own.
 
 
@@ -38,6 +40,22 @@ def applied(mixture: Spheres, moves: Sequence[Move]) -> Spheres:
         np.concatenate([weights, *(move.weights for move in moves)]),
         mixture.beta,
     )
+
+
+def are_alike(a: Move, b: Move, beta: float) -> bool:
+    """Whether two moves are of one kind, and put their new clusters in nearly the same places."""
+    if len(a.old) != len(b.old):
+        return False
+    return bool(distances(a.means, b.means, beta).min(axis=1).max() < _SAME_PLACES)
+
+
+def far_apart(moves: Iterable[Move], beta: float) -> list[Move]:
+    """The moves, without any that is near to an earlier one and would serve the same rows."""
+    kept: list[Move] = []
+    for move in moves:
+        if all(distances(move.means, other.means, beta).min() > _APART for other in kept):
+            kept.append(move)
+    return kept
 
 
 def _gain_of_variance(mass: Array, excess: Array) -> Array:

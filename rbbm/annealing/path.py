@@ -5,14 +5,13 @@ from contextlib import closing
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rbbm._progress import progress_bar, silent
-from rbbm.annealing import temperature
 from rbbm.annealing.clusters import in_order
 from rbbm.annealing.complexity import fitted_nic
 from rbbm.annealing.data import SearchData
@@ -23,7 +22,7 @@ from rbbm.annealing.loading import load
 from rbbm.annealing.path_fits import path_fits
 from rbbm.annealing.search import Search, new_search
 from rbbm.annealing.strategy import Strategy
-from rbbm.annealing.transitions import Transition, transitions_between
+from rbbm.annealing.transitions import Transition, transitions_along
 from rbbm.data.dataset import Dataset, prepare_numbers
 from rbbm.diagnostics import Diagnostic, Kind, warn_of
 from rbbm.kernels.blas import serial_blas
@@ -44,6 +43,11 @@ class AnnealingPath:
     """The fit at each β.
 
     Where X is too large to hold, the path keeps a reference to it, for ``model``.
+
+    Where dozens of clusters are followed on many rows, a fit is the maximum on a summary of the
+    rows, improved on the data. Its ``log_likelihood`` and ``gap`` are the data's own, so the first
+    is a lower bound on the nearby maximum. Its NIC and ``converged`` are the summary's. The later
+    ``transitions`` are then located on a summary too. ``model`` always climbs on the data.
 
     Attributes
     ----------
@@ -114,14 +118,9 @@ class AnnealingPath:
     def _located(self) -> Generator[Transition, None, None]:
         """The transitions one by one, for a caller that wants only the first few."""
         search = self._search_on_copy(self._data_for_transitions)
-        fits = (
-            search.solver.solve(self._mixture(i, beta))
-            for i, beta in enumerate(self.betas.tolist())
-        )
+        mixtures = [self._mixture(i, beta) for i, beta in enumerate(self.betas.tolist())]
         with progress_bar(self._progress, "Locating transitions", len(self.betas) - 1) as report:
-            for low, high in pairwise(fits):
-                yield from transitions_between(search, low, high, self.best_fit)
-                report(temperature.status(high))
+            yield from transitions_along(search, mixtures, self.best_fit, report)
 
     @serial_blas
     def _first_transitions(self, count: int) -> list[Transition]:

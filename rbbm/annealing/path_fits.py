@@ -6,13 +6,17 @@ from typing import NamedTuple
 
 from rbbm._progress import Report
 from rbbm.annealing import temperature
+from rbbm.annealing.complexity import fitted_nic
 from rbbm.annealing.data import SearchData
 from rbbm.annealing.search import Search
 from rbbm.annealing.solver import SphericalFit
 from rbbm.annealing.strategy import Strategy
+from rbbm.annealing.summary import hessian_cost, summarised
 from rbbm.annealing.surrogates import Surrogate
 
 _MOST_HALVINGS = 24  # β is halved at most this often in the search for a single cluster.
+_COSTLY_HESSIAN = 2**32  # Above this ``hessian_cost``, a fit of the path is climbed on a summary.
+_FINAL_EM_PASSES = 15
 
 
 class PathFits(NamedTuple):
@@ -94,14 +98,33 @@ def _followed(
     tried_at, fits = {fit.beta: fit for fit in tried}, [chosen]
     for beta in reversed(betas):
         if beta < chosen.beta:
-            fit = search.follow(fits[0], beta)
+            fit = _followed_to(search, fits[0], beta)
             if beta in tried_at and temperature.is_more_likely(tried_at[beta], fit):
                 fit = tried_at[beta]
             fits.insert(0, fit)
     for beta in betas:
         if beta > chosen.beta:
-            fits.append(search.follow(fits[-1], beta))
+            fits.append(_followed_to(search, fits[-1], beta))
     return fits
+
+
+def _followed_to(search: Search, fit: SphericalFit, beta: float) -> SphericalFit:
+    """Follow a fit over one step of the grid, on a summary if the data are too costly.
+
+    Many clusters overlap at a lower β, where their climb takes dozens of Newton steps. The maximum
+    on a summary then gives the NIC. A few steps of EM take it nearer to the maximum on the data,
+    and its likelihood is the data's own.
+    """
+    data = summary = search.data
+    if hessian_cost(data, fit.mixture) > _COSTLY_HESSIAN:
+        summary = summarised(data, beta)
+    followed = search.on(summary).follow(fit, beta)
+    if summary is data:
+        return followed
+    for count_weights in False, True:
+        fitted_nic(summary, followed, count_weights)
+    on_data = search.by_em(_FINAL_EM_PASSES).solver.solve(followed.mixture)
+    return replace(on_data, converged=followed.converged, cache=followed.cache)
 
 
 def _back_to_one_cluster(search: Search, first: SphericalFit) -> list[SphericalFit]:

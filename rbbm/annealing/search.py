@@ -32,18 +32,23 @@ from rbbm.annealing.solver import Solver, SphericalFit
 from rbbm.kernels.checks import Spheres, check_count
 
 # A candidate is fitted roughly, since it is only compared. The best one is then fitted again.
-_TRIAL_TOL, _TRIAL_NEGLIGIBLE = 1e-4, 1e-7
+_TRIAL_TOL = 1e-4
 _MAX_ROUNDS = 1000
 _FIRST_EM_STEPS = 20
-_MANY_CLUSTERS = 16  # With more clusters than this, births are tried even after a split succeeds.
+_FEW_EM_PASSES = 40
+# With more clusters than this, births are tried even after a split succeeds, and a parsimonious
+# search adds clusters in batches.
+_MANY_CLUSTERS = 16
 
-# The next three are multiples of the threshold, which is what a cluster must gain to be kept.
+# The next four are multiples of the threshold, which is what a cluster must gain to be kept.
 # Additions that promise more than this are made together, and a merge that loses more is not tried.
 _CLEAR_GAIN = 3
 # An addition that promises less than this is not tried.
 _LEAST_GAIN = 1 / 8
 # An actual gain below this is also compared with the rise in the NIC, which is costly to compute.
 _DOUBTFUL_GAIN = 4
+# Among many clusters, the climb of a candidate ends once its steps gain less than this.
+_NEGLIGIBLE_GAIN = 1 / 32
 
 
 @dataclass(frozen=True)
@@ -89,6 +94,10 @@ class Search:
         # Counts that are nearly all zero are narrower than that even as one cluster.
         return max(2 / self.data.rounding_step**2, self.data.critical_beta)
 
+    def has_many_clusters(self, mixture: Spheres) -> bool:
+        """Whether the clusters are being chosen, and are too many to be added one at a time."""
+        return self.parsimonious and self.solver.free_weights and len(mixture) > _MANY_CLUSTERS
+
     def score(self, fit: SphericalFit) -> float:
         """What the choice of β maximises: the log-likelihood, less any penalties, per sample."""
         if not self.parsimonious:
@@ -100,23 +109,35 @@ class Search:
 
     def best(self, start: Spheres) -> SphericalFit:
         """The best fit that a sequence of moves from ``start`` reaches."""
-        first = self.solver.solve(start)
         if self.is_concave:
-            return self._grown(first)
-        tol = max(self.solver.tol, _TRIAL_TOL)
-        rough_solver = replace(self.solver, tol=tol, negligible=_TRIAL_NEGLIGIBLE)
+            return self._grown(self.solver.solve(start))
+        if self.has_many_clusters(start):
+            fit = self._trial(self.grown_in_batches(start).mixture)
+            return self.solver.solve(self.rearranged(fit).mixture)
+        first = self.solver.solve(start)
+        fit = self.rearranged(first)
+        if fit is first:
+            return first
+        return self.solver.solve(fit.mixture)
+
+    def rearranged(self, fit: SphericalFit) -> SphericalFit:
+        """The fit after one move at a time, until none helps."""
         # The fits that were visited are remembered, so that the search cannot go round in circles.
-        fit, visited = first, {_signature(first)}
+        visited = {_signature(fit)}
+        failed: list[Move] = []
         for _ in range(_MAX_ROUNDS):
-            for candidate in self._candidates(fit):
-                trial = rough_solver.solve(candidate)
+            # Among many clusters a move changes little elsewhere, so what failed would fail again.
+            if not self.has_many_clusters(fit.mixture):
+                failed.clear()
+            for candidate in self._candidates(fit, failed):
+                trial = self._trial(candidate)
                 if _signature(trial) not in visited and self._is_better(trial, fit):
                     fit = trial
                     visited.add(_signature(fit))
                     break
             else:
                 break
-        return first if fit is first else self.solver.solve(fit.mixture)
+        return fit
 
     def nearest(self, start: Spheres) -> SphericalFit:
         """The maximum to which EM leads from ``start``, with no search."""
@@ -204,7 +225,51 @@ class Search:
             fit = grown
         return replace(fit, converged=False)
 
+    def grown_in_batches(self, start: Spheres) -> SphericalFit:
+        """A rough fit with more clusters, added in batches that pay for themselves as a whole.
+
+        The first batch adds a quarter to the clusters, and one that fails is halved.
+        """
+        solver = self.by_em().solver
+        fit = solver.solve(start)
+        size, additions = len(fit) // 4, self._separate_additions(fit)
+        while True:
+            batch = additions[: min(size, self.max_clusters - len(fit))]
+            if len(batch) < 2:
+                return fit
+            trial = solver.solve(applied(fit.mixture, batch))
+            gain, n_added = trial.log_likelihood - fit.log_likelihood, len(trial) - len(fit)
+            if n_added > 0 and gain > n_added * self.threshold:
+                fit, additions = trial, self._separate_additions(trial)
+            else:
+                size = len(batch) // 2
+
+    def _separate_additions(self, fit: SphericalFit) -> list[Move]:
+        """The plausible splits and births that can be made together, the best first."""
+        additions = best_first(self._splits(fit) + self._births(fit.mixture, _TRIAL_TOL))
+        return moves.far_apart(self._plausible(additions), fit.beta)
+
+    def _plausible(self, additions: list[Move]) -> list[Move]:
+        # The estimated gains are too low when the other clusters can make way, as is common.
+        return [move for move in additions if move.gain > _LEAST_GAIN * self.threshold]
+
     # Comparing fits.
+
+    def _trial(self, candidate: Spheres) -> SphericalFit:
+        return self.rough(candidate).solver.solve(candidate)
+
+    def by_em(self, n_passes: int = _FEW_EM_PASSES) -> "Search":
+        """The same search with a few steps of EM for each climb, which make most of its gain."""
+        passes = min(self.solver.max_iter, n_passes)
+        solver = replace(self.solver, only_em=True, is_rough=True, max_iter=passes)
+        return replace(self, solver=solver)
+
+    def rough(self, mixture: Spheres) -> "Search":
+        """The same search, for fits of about this size that are only compared."""
+        solver = replace(self.solver, tol=max(self.solver.tol, _TRIAL_TOL), is_rough=True)
+        if self.has_many_clusters(mixture):
+            solver = replace(solver, least_gain=_NEGLIGIBLE_GAIN * self.threshold)
+        return replace(self, solver=solver)
 
     def _nic_per_sample(self, fit: SphericalFit) -> float:
         # Equal weights adapt to the data too, if spare kernels can move between the clusters.
@@ -212,7 +277,7 @@ class Search:
         return nic_penalty(self.data, fit, count_weights) / self.data.n
 
     @property
-    def _threshold(self) -> float:
+    def threshold(self) -> float:
         """What a cluster must gain per sample: 1 for each parameter, and its location penalty."""
         if not self.parsimonious:
             return 0.0
@@ -220,7 +285,7 @@ class Search:
 
     def _is_better(self, trial: SphericalFit, fit: SphericalFit) -> bool:
         gain, n_added = trial.log_likelihood - fit.log_likelihood, len(trial) - len(fit)
-        threshold = self._threshold
+        threshold = self.threshold
         if n_added == 0:
             return gain > 1e-9 + 1e-3 * threshold + fit.rounding_error
         if threshold < gain / n_added < _DOUBTFUL_GAIN * threshold:
@@ -230,14 +295,14 @@ class Search:
 
     # Proposing mixtures. Each is made only when those before it have failed.
 
-    def _candidates(self, fit: SphericalFit) -> Iterator[Spheres]:
+    def _candidates(self, fit: SphericalFit, failed: list[Move]) -> Iterator[Spheres]:
         """The mixtures to try in the place of ``fit``, with weights that the model allows."""
         h = self.n_components
         if self.solver.free_weights or h is None:
-            yield from self._rearrangements(fit)
+            yield from self._rearrangements(fit, failed)
             return
         yield from transfers(self.data, fit, h, self.n_candidates)
-        for candidate in self._rearrangements(fit):
+        for candidate in self._rearrangements(fit, failed):
             rounded = apportioned(candidate, h)
             if candidate.weights.min() < 0.25 / h:
                 # A whole kernel is too heavy for that place. EM lets it slide to the first place
@@ -256,32 +321,28 @@ class Search:
                 weights = np.append(candidate.weights[:-1], 0.5 / h)
                 yield apportioned(mixture_of(candidate.means, weights, fit.beta), h)
 
-    def _rearrangements(self, fit: SphericalFit) -> Iterator[Spheres]:
+    def _rearrangements(self, fit: SphericalFit, failed: list[Move]) -> Iterator[Spheres]:
         """Splits, then births, then merges, and last a merge together with a split or a birth."""
-        mixture, room, threshold = fit.mixture, self.max_clusters - len(fit), self._threshold
+        mixture, room, threshold = fit.mixture, self.max_clusters - len(fit), self.threshold
 
         splits = best_first(self._splits(fit))
         yield from self._clear_additions(mixture, splits, room)
         tried = None
         if room and splits and splits[0].gain > threshold:
             tried = splits[0]
-            yield applied(mixture, [tried])
+            yield from _one_by_one(mixture, [tried], failed)
 
         births = best_first(self._births(mixture, _TRIAL_TOL if threshold else 1e-7))
         yield from self._clear_additions(mixture, births, room)
 
         additions = best_first(splits + births)
         if room:
-            # The estimated gains are too low when the other clusters can make way, as is common.
-            least = _LEAST_GAIN * threshold
-            plausible = [move for move in additions if move.gain > least and move is not tried]
-            for move in plausible[: self.n_candidates]:
-                yield applied(mixture, [move])
+            plausible = [move for move in self._plausible(additions) if move is not tried]
+            yield from _one_by_one(mixture, plausible[: self.n_candidates], failed)
 
         merges = moves.merges(fit)
-        for move in merges[: self.n_candidates]:
-            if -move.gain < _CLEAR_GAIN * threshold:
-                yield applied(mixture, [move])
+        cheap = [move for move in merges if -move.gain < _CLEAR_GAIN * threshold]
+        yield from _one_by_one(mixture, cheap[: self.n_candidates], failed)
         if room == 0 or not self.solver.free_weights:
             yield from islice(self._relocations(mixture, merges, additions), self.n_candidates)
 
@@ -289,7 +350,7 @@ class Search:
         self, mixture: Spheres, additions: list[Move], room: int
     ) -> Iterator[Spheres]:
         """The mixture with several clear additions at once. They may take half of the room."""
-        least = _CLEAR_GAIN * self._threshold
+        least = _CLEAR_GAIN * self.threshold
         clear = [move for move in additions if move.gain > least][: room // 2]
         if len(clear) > 1:
             yield applied(mixture, clear)
@@ -305,6 +366,17 @@ class Search:
                 yield applied(mixture, [merge, addition])
 
 
+def _one_by_one(mixture: Spheres, candidates: list[Move], failed: list[Move]) -> Iterator[Spheres]:
+    """The mixture after each move that has not failed before.
+
+    The caller asks for the next mixture only if this one failed, so its move then joins ``failed``.
+    """
+    for move in candidates:
+        if not any(moves.are_alike(move, other, mixture.beta) for other in failed):
+            yield applied(mixture, [move])
+            failed.append(move)
+
+
 def _signature(fit: SphericalFit) -> tuple[int, float]:
     """Fits that agree in these are taken to be the same."""
     return len(fit), round(fit.log_likelihood, 10)
@@ -314,4 +386,6 @@ def new_search(
     data: SearchData, n_components: int | None, equal_weights: bool, parsimonious: bool
 ) -> Search:
     h = None if n_components is None else check_count(n_components, "n_components")
-    return Search(Solver(data, free_weights=h is None or not equal_weights), h, parsimonious)
+    free_weights = h is None or not equal_weights
+    shortcuts = parsimonious or h is not None
+    return Search(Solver(data, free_weights, shortcuts=shortcuts), h, parsimonious)

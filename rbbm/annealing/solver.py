@@ -1,7 +1,8 @@
 """The nearest maximum of the likelihood at one β. Clusters may merge or vanish on the way.
 
 The method is Newton's, with the damping of Levenberg and Marquardt. Where a Newton step would cost
-many times more than one of EM, accelerated EM runs first.
+many times more than one of EM, accelerated EM runs first. Among many clusters, the first Hessians
+are rough, and ``quasi_newton.py`` takes each step further at the cost of a few passes of EM.
 
 References
 ----------
@@ -20,11 +21,12 @@ from rbbm._native.annealing import Quadratic, largest_ratio, stepped
 from rbbm.annealing.clusters import closest_distance, merged_within, mixture_of
 from rbbm.annealing.data import SearchData
 from rbbm.annealing.em import VANISHING_WEIGHT, least_step, run_em
+from rbbm.annealing.quasi_newton import corrected_step
 from rbbm.kernels.checks import Array, Spheres
 from rbbm.kernels.passes import SecondOrder
 
 MAX_NEWTON_PARAMETERS = 1536
-# In one or two dimensions, about this many clusters have a responsibility in one tile of rows.
+# About this many clusters have a responsibility that counts in one tile of rows.
 _CLUSTERS_PER_TILE = 40
 _CALL_COST = 1e6  # The overhead of a pass is worth this many multiply-adds.
 
@@ -37,6 +39,15 @@ _SADDLE_CURVATURE = 1e-8  # An upward curvature above this is worth following.
 _WEIGHT_FLOOR = -0.9
 # On a ridge too flat to fix the parameters, the climb ends after this many steps without a gain.
 _PATIENCE = 12
+
+# A rough Hessian leaves a cluster out of each tile of rows in which its responsibilities are all
+# below this, or proportionally less for a light cluster. The gradient is exact in any case.
+_FAINT = 1e-3
+_LEAST_ROUGH_PARAMETERS = 48  # With fewer parameters than this, the exact Hessian costs no more.
+_MOST_ROUGH_PASSES = 300
+# From this many parameters on, a Hessian costs several passes of EM, so its step is corrected.
+_LEAST_CORRECTED_PARAMETERS = 120
+_CLEAR_OF_ROUNDING = 100  # Only a step that promises this many rounding errors is corrected.
 
 _MERGE_DISTANCE = 0.1  # A merge is tried for clusters that are closer than this.
 _FIRST_MERGE_RADIUS = 0.02
@@ -111,8 +122,14 @@ class Solver:
     plain_em: bool = False
     tol: float = 1e-8
     max_iter: int = 10_000
-    # The Hessian may ignore responsibilities below this multiple of their cluster's weight.
-    negligible: float = 0.0
+    # The climb also ends once two steps together gain less than this per sample.
+    least_gain: float = -math.inf
+    # A rough solver may end on a rough Hessian, so its fits are compared but never reported.
+    is_rough: bool = False
+    # Whether to start with rough Hessians, and to correct the steps. The best fit of any size has
+    # valleys that are too flat for either.
+    shortcuts: bool = True
+    only_em: bool = False  # Whether accelerated EM takes every step.
 
     def solve(self, start: Spheres) -> SphericalFit:
         """Climb from ``start`` to the nearest maximum."""
@@ -155,19 +172,23 @@ class Solver:
 
     def _em_passes(self, mixture: Spheres) -> int:
         """The EM steps to try first: as many as two Newton steps cost, if that is many."""
-        if self.plain_em:
+        if self.plain_em or self.only_em:
             return self.max_iter
         n, d = self.data.source.shape
         k, n_parameters = len(mixture), len(mixture) * self._width
-        per_row = min(n_parameters, _CLUSTERS_PER_TILE * (d + 1)) if d <= 2 else n_parameters
+        per_row = min(n_parameters, _CLUSTERS_PER_TILE * (d + 1))
         newton_cost = n * (k * (d + 2) ** 2 + per_row**2 / 8) + n_parameters**3 / 2
         em_cost = n * k * (2 * d + 16) + _CALL_COST
         ratio = newton_cost / em_cost
         return int(min(2 * ratio, 200)) if ratio > 10 else 0
 
+    def _has_rough_hessian(self, mixture: Spheres) -> bool:
+        return self.is_rough and len(mixture) * self._width >= _LEAST_ROUGH_PARAMETERS
+
     def _at(self, mixture: Spheres) -> SphericalFit:
         """The mixture with the sums that a Newton step needs."""
-        sums = self.data.second_order(mixture, self._width, self.negligible)
+        negligible = _FAINT * len(mixture) if self._has_rough_hessian(mixture) else 0.0
+        sums = self.data.second_order(mixture, self._width, negligible)
         return SphericalFit(mixture, sums, converged=False)
 
     def _after(self, old: Spheres, change: Array) -> SphericalFit:
@@ -175,6 +196,14 @@ class Solver:
         return self._at(Spheres(means, weights, old.beta))
 
     def _newton(self, mixture: Spheres, last_pass: int) -> SphericalFit:
+        """Newton's method, which takes its first steps with a rough Hessian if that saves time."""
+        rough = replace(self, is_rough=True)
+        if self.shortcuts and not self.is_rough and rough._has_rough_hessian(mixture):
+            last_rough_pass = min(last_pass, self.data.n_passes + _MOST_ROUGH_PASSES)
+            mixture = rough._climb(mixture, last_rough_pass).mixture
+        return self._climb(mixture, last_pass)
+
+    def _climb(self, mixture: Spheres, last_pass: int) -> SphericalFit:
         """Each round merges close clusters, corrects the weights, or takes one Newton step."""
         fit, damping = self._at(mixture), _FIRST_DAMPING
         history = [fit.log_likelihood]
@@ -215,6 +244,8 @@ class Solver:
             if self.free_weights:
                 floors = np.where(step.change[:, 0] < _WEIGHT_FLOOR + 0.01, -1.0, _WEIGHT_FLOOR)
             history.append(fit.log_likelihood)
+            if len(history) > 2 and history[-1] - history[-3] < self.least_gain:
+                return replace(fit, converged=True)
             if len(history) > _PATIENCE:
                 recent_gain = history[-1] - history[-1 - _PATIENCE]
                 if recent_gain < self.tol * 1e-3 + fit.rounding_error:
@@ -228,7 +259,7 @@ class Solver:
         was_rejected = False
         while damping < _MOST_DAMPING:
             quadratic.maximise(damping, floors)
-            change, predicted = quadratic.step, quadratic.gain
+            predicted = quadratic.gain
             if quadratic.size < tol:
                 if was_rejected:
                     break
@@ -238,18 +269,33 @@ class Solver:
                 continue
             longest = _LONGEST_STEP if damping < 0.1 else math.inf
             if quadratic.size < longest and predicted > -error:
-                trial = self._after(fit.mixture, change)
-                gained = trial.log_likelihood - fit.log_likelihood
-                if gained > -error:
+                change, trial = self._tried(fit, quadratic)
+                if trial is not None:
+                    gained = trial.log_likelihood - fit.log_likelihood
                     gain_ratio = (gained + error) / (predicted + 2 * error)
                     if gain_ratio > _GOOD_GAIN_RATIO or predicted < 10 * error:
                         damping *= _DAMPING_FALL
                     return _NewtonStep(trial, change, max(damping, _LEAST_DAMPING))
-                damping = max(damping, predicted / (fit.mass @ change**2).sum() / 4)
+                damping = max(damping, predicted / (fit.mass @ quadratic.step**2).sum() / 4)
             damping, was_rejected = damping * _DAMPING_RISE, True
         if quadratic.is_concave(_SADDLE_CURVATURE):
             return None
         return self._step_from_saddle(fit, quadratic)
+
+    def _tried(self, fit: SphericalFit, quadratic: Quadratic) -> tuple[Array, SphericalFit | None]:
+        """The step of ``quadratic`` with any corrections, and its fit unless that is worse."""
+        change, least = quadratic.step, fit.log_likelihood - fit.rounding_error
+        noise = _CLEAR_OF_ROUNDING * fit.rounding_error
+        is_costly = self.shortcuts and len(fit) * self._width >= _LEAST_CORRECTED_PARAMETERS
+        removes_a_cluster = change[:, 0].min() < _WEIGHT_FLOOR - 0.01
+        if is_costly and self.free_weights and quadratic.gain > noise and not removes_a_cluster:
+            slope = fit.sums.moments[:, 0].copy()
+            slope[:, 0] -= fit.mixture.weights
+            change, log_likelihood = corrected_step(self.data, fit.mixture, slope, quadratic)
+            if log_likelihood < least - noise:
+                return change, None
+        trial = self._after(fit.mixture, change)
+        return change, trial if trial.log_likelihood > least else None
 
     def _step_from_saddle(self, fit: SphericalFit, quadratic: Quadratic) -> _NewtonStep | None:
         """A step in the direction in which the likelihood curves upwards most, if one gains."""

@@ -19,6 +19,7 @@ class StreamedData(SearchData):
 
     # This is about what a cluster must gain in the largest data set that is held in memory.
     min_gain_per_cluster = 1e-4
+    can_be_summarised = False
 
     def __init__(
         self, source: Source, extent: Extent, sample: DistinctRows, n: float, has_whole_counts: bool

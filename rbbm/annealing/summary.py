@@ -3,12 +3,20 @@
 import math
 from functools import cached_property
 
-from rbbm.annealing.cells import Cells
+import numpy as np
+
+from rbbm.annealing.cells import Cells, cells_of
 from rbbm.annealing.data import SearchData
-from rbbm.annealing.distinct_rows import DistinctRows
+from rbbm.annealing.distinct_rows import DistinctRows, unique_with_inverse
 from rbbm.diagnostics import InputError
 from rbbm.kernels.checks import Spheres
 from rbbm.kernels.critical import PrincipalAxes
+from rbbm.kernels.rows import Rows
+
+# The side of a crowded cell, in units of a kernel's σ. At this side a cluster can gain about 1 in
+# the total log-likelihood by fitting the summary's own points, and at 2.2 it can gain about 8.
+_CROWDED_SIDE = 1.6
+_LEAST_ROWS = 10_000  # With fewer distinct rows than this, a summary saves little.
 
 
 class TooCoarseError(InputError):
@@ -21,6 +29,8 @@ class CellSummary(SearchData):
     ``grids`` run from coarse to fine. The summary starts on the coarsest, and replaces its ``rows``
     by those of a finer grid whenever the search asks for kernels that are too narrow for the cells.
     """
+
+    can_be_summarised = False
 
     def __init__(self, grids: list[Cells], whole: SearchData) -> None:
         super().__init__(_points_of(grids[0], whole))
@@ -62,3 +72,42 @@ class CellSummary(SearchData):
 def _points_of(cells: Cells, whole: SearchData) -> DistinctRows:
     points, shares = cells.points()
     return DistinctRows.of(points, shares * whole.n, whole.n_threads, whole.n)
+
+
+class CrowdedCellSummary(SearchData):
+    """The rows of ``whole``, with a few points in the place of each crowded cell, for one β.
+
+    Rows in the other cells stay as they are, so it serves in more dimensions than ``CellSummary``.
+    """
+
+    def __init__(self, rows: DistinctRows, whole: SearchData) -> None:
+        super().__init__(rows)
+        self._whole = whole
+
+    @property
+    def rounding_step(self) -> float:
+        return self._whole.rounding_step
+
+
+def hessian_cost(data: SearchData, mixture: Spheres) -> int:
+    """The rows times the squared parameters, by which to judge whether a summary is needed."""
+    return len(data.rows) * (len(mixture) * (1 + data.d)) ** 2
+
+
+def summarised(data: SearchData, beta: float) -> SearchData:
+    """A summary for kernels of about this β if it halves the rows, and otherwise ``data``."""
+    if not data.can_be_summarised or len(data.rows) < _LEAST_ROWS:
+        return data
+    rows, side = data.rows, _CROWDED_SIDE / math.sqrt(2 * beta)
+    _, cell_of_row = unique_with_inverse(np.floor(rows.X / side))
+    sizes, points_per_cell = np.bincount(cell_of_row), 2 * data.d
+    if np.minimum(sizes, points_per_cell).sum() > len(rows) / 2:
+        return data
+    is_crowded = sizes[cell_of_row] > points_per_cell
+    crowded = Rows(rows.X[is_crowded], rows.counts[is_crowded], 1.0, data.n_threads)
+    cells = cells_of(crowded, side, len(sizes))
+    assert cells is not None
+    points, shares = cells.points()
+    X = np.vstack([points, rows.X[~is_crowded]])
+    counts = np.concatenate([shares * rows.counts[is_crowded].sum(), rows.counts[~is_crowded]])
+    return CrowdedCellSummary(DistinctRows.of(X, counts, data.n_threads, data.n), data)

@@ -64,7 +64,9 @@ class SampleSurrogate(Surrogate):
     def refined(
         self, search: Search, fit: SphericalFit, adjust_beta: bool, report: Report
     ) -> SphericalFit:
-        fit = search.best(fit.mixture)
+        # Many clusters are searched for as β is adjusted, and far sooner than on all the rows.
+        if not adjust_beta or not search.has_many_clusters(fit.mixture):
+            fit = search.best(fit.mixture)
         if adjust_beta:
             fit = temperature.fit_beta_and_clusters(search, fit, report)
         report(f"refined at {temperature.status(fit)}")

@@ -22,6 +22,7 @@ from rbbm._progress import Report
 from rbbm.annealing.data import SearchData
 from rbbm.annealing.search import Search
 from rbbm.annealing.solver import SphericalFit
+from rbbm.annealing.summary import summarised
 from rbbm.diagnostics import InputError
 from rbbm.kernels.checks import Spheres
 from rbbm.kernels.kernel_sum import KernelSum
@@ -30,6 +31,10 @@ GRID_RATIO = 2**0.25
 _STEPS_PER_DOUBLING = 4
 _FINAL_CANDIDATES = 12  # The search for a fit that is reported tries this many moves of each kind.
 _MANY_CLUSTERS = 32
+_MAX_ROUNDS = 20
+_SETTLED = 0.05  # Batches that add under this fraction of the clusters hardly change the best β.
+# The best log β is found to the first precision, or by a rough solver to the second.
+_PRECISION, _ROUGH_PRECISION = 1e-10, 3e-2
 # The score is past its peak if, for one of these pairs, n times the score has fallen by more than
 # the first number, and β has grown by a factor of more than the second.
 _PAST_PEAK = (50, 1.3), (4, 1.9), (-math.inf, 7)
@@ -215,7 +220,9 @@ def choose(search: Search, fits: list[SphericalFit], report: Report) -> Spherica
 
 def fit_beta_and_clusters(search: Search, fit: SphericalFit, report: Report) -> SphericalFit:
     """Adjust β and the clusters in turn, until the clusters stay as they are."""
-    for _ in range(20):
+    for _ in range(_MAX_ROUNDS):
+        if search.has_many_clusters(fit.mixture):
+            return _fit_beta_and_many_clusters(search, fit, report)
         fit = fit_beta(search, fit)
         report(status(fit))
         searched = _thorough(search).best(fit.mixture)
@@ -223,6 +230,24 @@ def fit_beta_and_clusters(search: Search, fit: SphericalFit, report: Report) -> 
             break
         fit = searched
     return fit
+
+
+def _fit_beta_and_many_clusters(search: Search, fit: SphericalFit, report: Report) -> SphericalFit:
+    """As ``fit_beta_and_clusters``, but with rough fits to a summary until the very end.
+
+    More clusters favour a higher β, which favours more clusters. Batches take both most of the
+    way, so that one round of single moves is enough.
+    """
+    for _ in range(_MAX_ROUNDS):
+        on_summary = search.on(summarised(search.data, fit.beta))
+        n_before = len(fit)
+        fit = fit_beta(on_summary.by_em(), on_summary.grown_in_batches(fit.mixture))
+        report(status(fit))
+        if len(fit) < (1 + _SETTLED) * n_before:
+            break
+    rough = on_summary.rough(fit.mixture)
+    fit = fit_beta(rough, rough.rearranged(rough.solver.solve(fit.mixture)))
+    return fit_beta(search, search.solver.solve(fit.mixture))
 
 
 def fit_beta(search: Search, fit: SphericalFit) -> SphericalFit:
@@ -249,11 +274,19 @@ def fit_beta(search: Search, fit: SphericalFit) -> SphericalFit:
             raise InputError("the likelihood is unbounded in beta: a kernel fits every sample")
         return math.log(target / there.squared_error)
 
+    precision = _ROUGH_PRECISION if search.solver.is_rough else _PRECISION
     # EM's own step never overshoots, so the search for a bracket starts a little beyond it.
     inner, outer = 0.0, 1.1 * em_step(0.0)
-    while em_step(outer) * em_step(inner) > 0 and abs(em_step(outer)) > 1e-12:
-        inner, outer = outer, outer + math.copysign(min(2 * abs(outer), 1.0), outer)
-    root = brentq(em_step, inner, outer, xtol=1e-10) if abs(em_step(outer)) > 1e-12 else outer
+    while em_step(outer) * em_step(inner) > 0 and abs(em_step(outer)) > precision / 100:
+        length = min(2 * abs(outer), 1.0)
+        fall = abs(em_step(inner)) - abs(em_step(outer))
+        if fall > 0:
+            # A long step costs a long climb, so it goes only a little beyond the secant's root.
+            length = min(length, 1.5 * abs((outer - inner) * em_step(outer)) / fall)
+        inner, outer = outer, outer + math.copysign(length, outer)
+    root = outer
+    if abs(em_step(outer)) > precision / 100:
+        root = brentq(em_step, inner, outer, xtol=precision)
     em_step(root)  # This makes sure that the fit at the root has been computed.
     return fits[root]
 

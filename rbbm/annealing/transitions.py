@@ -1,7 +1,7 @@
 """The values of β, between two fits of a path, at which the clusters change."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal, NamedTuple
@@ -9,18 +9,23 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.optimize import brentq
 
+from rbbm._progress import Report
 from rbbm.annealing.clusters import Indices, distances, in_order
 from rbbm.annealing.data import SearchData
 from rbbm.annealing.gradient import GradientFunction
 from rbbm.annealing.moves import OWN_PEAK
 from rbbm.annealing.search import Search
 from rbbm.annealing.solver import SphericalFit
+from rbbm.annealing.summary import hessian_cost, summarised
+from rbbm.annealing.temperature import status
 from rbbm.kernels.checks import Array, Spheres
 
 TransitionKind = Literal["split", "birth", "merge", "death", "jump"]
 
 _PRECISION = 1e-6  # A transition is located to this precision in log β.
 _SAME_CLUSTER = 0.7  # A cluster that has moved by less than this, one σ, is the same cluster.
+_COSTLY_HESSIAN = 2**28  # Above this ``hessian_cost``, transitions are located on a summary.
+_FINER_SUMMARY = 4  # That is the summary for this multiple of β, whose cells have half the side.
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +66,33 @@ class Transition:
         return f"Transition(beta={self.beta:.7g}, kind={self.kind!r}, clusters: {counts})"
 
 
-def transitions_between(
+def transitions_along(
+    search: Search, mixtures: list[Spheres], best_fit: bool, report: Report
+) -> Iterator[Transition]:
+    """The transitions between the ``mixtures`` of a path, in order, each as it is asked for.
+
+    A transition takes about a hundred passes. Where many rows and clusters make those costly, the
+    transitions of followed clusters are located on a fine summary.
+    """
+    low, low_data = search.solver.solve(mixtures[0]), search.data
+    for mixture in mixtures[1:]:
+        data = search.data
+        if not best_fit and hessian_cost(data, mixture) > _COSTLY_HESSIAN:
+            data = summarised(data, _FINER_SUMMARY * mixture.beta)
+        on_data = search.on(data)
+        if data is not low_data:
+            # Each transition must start with the clusters with which the one before it ended.
+            solved = on_data.solver.solve(low.mixture)
+            low = solved if len(solved) == len(low) else on_data.solver.evaluated(low)
+        high = on_data.solver.solve(mixture)
+        yield from _transitions_between(on_data, low, high, best_fit)
+        report(status(high))
+        low, low_data = high, data
+
+
+def _transitions_between(
     search: Search, low: SphericalFit, high: SphericalFit, best_fit: bool
-) -> list[Transition]:
+) -> Iterator[Transition]:
     """The transitions from ``low`` to ``high``, in order.
 
     The interval is halved until it holds one transition, which root finding then locates. With
@@ -72,18 +101,18 @@ def transitions_between(
     if len(low) == len(high):
         followed = search.follow(low, high.beta)
         if len(followed) == len(high) and _extra_clusters(followed, high) is not None:
-            return []
+            return
     if math.log(high.beta / low.beta) < _PRECISION:
-        return [_simultaneous_changes(search.data, low, high)]
+        yield _simultaneous_changes(search.data, low, high)
+        return
     if abs(len(high) - len(low)) <= 1:
         transition = _single_transition(search, low, high)
         if transition is not None:
-            return [transition]
+            yield transition
+            return
     middle = _fit_between(search, low, high, best_fit)
-    return [
-        *transitions_between(search, low, middle, best_fit),
-        *transitions_between(search, middle, high, best_fit),
-    ]
+    yield from _transitions_between(search, low, middle, best_fit)
+    yield from _transitions_between(search, middle, high, best_fit)
 
 
 def _middle_beta(low: SphericalFit, high: SphericalFit) -> float:

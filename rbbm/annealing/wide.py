@@ -21,6 +21,8 @@ _LEAST_COLUMNS = 64  # With fewer columns, the d × d matrices of a search cost 
 class ProjectedData(SearchData):
     """The rows of ``whole``, as coordinates along the columns of an orthonormal ``basis``."""
 
+    can_be_summarised = False
+
     def __init__(self, whole: SearchData, origin: Array, basis: Array) -> None:
         super().__init__(replace(whole.rows, X=(whole.rows.X - origin) @ basis))
         self._whole, self._origin, self._basis = whole, origin, basis
