@@ -49,11 +49,14 @@ def are_alike(a: Move, b: Move, beta: float) -> bool:
     return bool(distances(a.means, b.means, beta).min(axis=1).max() < _SAME_PLACES)
 
 
-def far_apart(moves: Iterable[Move], beta: float) -> list[Move]:
-    """The moves, without any that is near to an earlier one and would serve the same rows."""
+def far_apart(moves: Iterable[Move], beta: float, most: int) -> list[Move]:
+    """The first ``most`` moves, but for any that would serve the same rows as an earlier one."""
     kept: list[Move] = []
     for move in moves:
-        if all(distances(move.means, other.means, beta).min() > _APART for other in kept):
+        if len(kept) == most:
+            break
+        places = [other.means for other in kept]
+        if not places or distances(move.means, np.vstack(places), beta).min() > _APART:
             kept.append(move)
     return kept
 

@@ -232,7 +232,8 @@ class Search:
         """
         solver = self.by_em().solver
         fit = solver.solve(start)
-        size, additions = len(fit) // 4, self._separate_additions(fit)
+        size = len(fit) // 4
+        additions = self._separate_additions(fit, size)
         while True:
             batch = additions[: min(size, self.max_clusters - len(fit))]
             if len(batch) < 2:
@@ -240,14 +241,14 @@ class Search:
             trial = solver.solve(applied(fit.mixture, batch))
             gain, n_added = trial.log_likelihood - fit.log_likelihood, len(trial) - len(fit)
             if n_added > 0 and gain > n_added * self.threshold:
-                fit, additions = trial, self._separate_additions(trial)
+                fit, additions = trial, self._separate_additions(trial, size)
             else:
                 size = len(batch) // 2
 
-    def _separate_additions(self, fit: SphericalFit) -> list[Move]:
+    def _separate_additions(self, fit: SphericalFit, most: int) -> list[Move]:
         """The plausible splits and births that can be made together, the best first."""
         additions = best_first(self._splits(fit) + self._births(fit.mixture, _TRIAL_TOL))
-        return moves.far_apart(self._plausible(additions), fit.beta)
+        return moves.far_apart(self._plausible(additions), fit.beta, most)
 
     def _plausible(self, additions: list[Move]) -> list[Move]:
         # The estimated gains are too low when the other clusters can make way, as is common.

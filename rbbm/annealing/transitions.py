@@ -24,8 +24,8 @@ TransitionKind = Literal["split", "birth", "merge", "death", "jump"]
 
 _PRECISION = 1e-6  # A transition is located to this precision in log β.
 _SAME_CLUSTER = 0.7  # A cluster that has moved by less than this, one σ, is the same cluster.
-_COSTLY_HESSIAN = 2**28  # Above this ``hessian_cost``, transitions are located on a summary.
-_FINER_SUMMARY = 4  # That is the summary for this multiple of β, whose cells have half the side.
+_COSTLY_HESSIAN = 2**27  # Above this ``hessian_cost``, transitions are located on a summary.
+_FINER_SUMMARY = 3  # That is the summary for this multiple of β, whose cells are smaller than σ.
 
 
 @dataclass(frozen=True, eq=False)
