@@ -20,7 +20,7 @@ TIMES = np.array([-1.5, 0, 1.5])
 
 def matched(model, frame, labels):
     """The component that stands for each true class."""
-    shares = model.predict_proba(frame)
+    shares = model.responsibilities(frame)
     return linear_sum_assignment(np.eye(shares.shape[1])[labels].T @ shares, maximize=True)[1]
 
 

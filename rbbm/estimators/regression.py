@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 
 from rbbm._estimator import all_or_nothing, record_columns
 from rbbm._progress import progress_bar
@@ -210,14 +211,22 @@ class MixtureRegression(RegressorMixin, FittedMixture):  # type: ignore[misc]
 
         return self._predictor.each_table(means, self._new_rows(X, known))
 
-    def predict_proba(self, X: ArrayLike, y: ArrayLike | None = None, **known: Beside) -> Array:
-        """The responsibilities, shape (n_rows, n_components_), and a last column for a point mass.
+    def responsibilities(self, X: ArrayLike, y: ArrayLike | None = None, **known: Beside) -> Array:
+        """P(component | y, x), shape (n_rows, n_components_), and a last column for a point mass.
 
         Each row has those of its subject. Without a response they are the weights π_k(z).
         """
         predictor, dataset = self._predictor, self._new_rows(X, known, y=y)
         columns = predictor.estimate.roots.shape
         return predictor.each_row(Predictor.responsibilities, dataset, columns)
+
+    @available_if(lambda model: model.formula is not None)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: ArrayLike, **known: Beside) -> Array:
+        """The ``responsibilities`` of a frame's rows, as in ``Mixture``.
+
+        It needs a formula, since scikit-learn does not let a plain regressor have this method.
+        """
+        return self.responsibilities(X, **known)
 
     def predict_component(
         self, X: ArrayLike, y: ArrayLike | None = None, **known: Beside

@@ -14,7 +14,7 @@ from rbbm.families.regression import Regression
 from rbbm.kernels.checks import Array
 from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.logit import chances, logit_of
-from rbbm.mixture.summary import Errors, student_quantile
+from rbbm.mixture.summary import Errors, Lines, student_quantile
 
 
 class Curves(NamedTuple):
@@ -59,11 +59,9 @@ def curves(
         is_blank = np.isnan(errors.covariance.diagonal(axis1=1, axis2=2))
         variances = (x @ np.nan_to_num(errors.covariance) * x).sum(axis=2).T
         spread = np.where((x != 0) @ is_blank.T, np.nan, np.sqrt(variances.clip(0)))
-    # The first line is a weight, which has all the units behind it.
-    n_units = np.inf if errors.rows is None else errors.rows[0]
-    margin = spread * student_quantile(
-        np.fmin(n_units * estimate.weights[: estimate.k], 1e9), level
-    )
+    # A curve has as few rows behind it as any of its coefficients.
+    rows = np.asarray(errors.rows)[Lines(family, estimate).of_coefficients].min(axis=1)
+    margin = spread * student_quantile(rows, level)
     means = regression.mean_of(predictors)
     lower, upper = (regression.mean_of(predictors + side * margin) for side in (-1, 1))
     return Curves(means, spread * regression.slope_of_mean(means), lower, upper)

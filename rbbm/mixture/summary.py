@@ -37,6 +37,7 @@ class Errors(NamedTuple):
     bounds: Array | None = None  # (2, ·). Without them, the intervals are Wald's.
     rows: Array | None = None  # The rows behind each error, for Wald's degrees of freedom.
     covariance: Array | None = None  # (k, p, p), that of each regression's coefficients.
+    least: Array | None = None  # Wald's intervals take each error to be at least this.
 
 
 def student_quantile(rows: Array, level: float, kurtosis: Array | float = 3) -> Array:
@@ -119,6 +120,7 @@ class Lines:
     def _wald(self, errors: Errors, level: float) -> Array:
         """Intervals (2, ·) that are symmetric in the log of a positive value or a share's logit."""
         stderr, kurtosis = errors.stderr, np.array([entry.kurtosis for entry in self.entries])
+        stderr = stderr if errors.least is None else np.maximum(stderr, errors.least)
         quantile = student_quantile(np.asarray(errors.rows), level, kurtosis)
         x = self.estimates
         low, high = self.limits

@@ -23,7 +23,7 @@ from rbbm._progress import Report
 from rbbm.data.table import Flags
 from rbbm.diagnostics import Diagnostic, Kind
 from rbbm.families import optional
-from rbbm.families.entries import POSITIVE, SHARE, Entry
+from rbbm.families.entries import COEFFICIENT, LOG_ODDS, POSITIVE, SHARE, Entry
 from rbbm.kernels.checks import Array
 from rbbm.kernels.threads import in_order
 from rbbm.kernels.weights import Meaning
@@ -188,7 +188,8 @@ class FittedRows:
         if covariance is not None:
             factors = np.where(is_blank, np.nan, 1)[self.lines.of_coefficients]
             covariance = covariance * factors[:, None] * factors[..., None]
-        return Errors(errors.method, "; ".join(notes), stderr, bounds, errors.rows, covariance)
+        reason = "; ".join(notes)
+        return errors._replace(reason=reason, stderr=stderr, bounds=bounds, covariance=covariance)
 
     def _lines_on_boundary(self) -> list[int]:
         """The lines whose estimates lie on a limit of their range, and are free to leave it."""
@@ -227,8 +228,9 @@ class FittedRows:
                 "H is singular: the data do not fix some combination of the parameters"
             )
 
-        stderr, covariance, uses_model = self._delta_method(expansion, eigenvalues, eigenvectors)
-        doubt = self._doubt(stderr, self._weakest_share(expansion, eigenvalues, eigenvectors))
+        errors, uses_model = self._delta_method(expansion, eigenvalues, eigenvectors)
+        weakest_share = self._weakest_share(expansion, eigenvalues, eigenvectors)
+        doubt = self._doubt(errors.stderr, weakest_share)
         if doubt and not forced:
             return self._needs_bootstrap(doubt)
         reason = (
@@ -236,8 +238,7 @@ class FittedRows:
         )
         if uses_model:
             reason += "; some errors are those of H⁻¹ alone, since the rows show too little spread"
-        errors = Errors("sandwich", reason, stderr, None, self._rows_behind, covariance)
-        return self._with_cautions(errors)
+        return self._with_cautions(errors._replace(reason=reason))
 
     def why_no_information(self) -> str | None:
         """Why H cannot be had, or would not describe the fit."""
@@ -257,10 +258,8 @@ class FittedRows:
 
     def _delta_method(
         self, expansion: Expansion, eigenvalues: Array, eigenvectors: Array
-    ) -> tuple[Array, Array | None, bool]:
-        """√(gᵀH⁻¹DH⁻¹g) for each line's gradient g, the covariance of any coefficients, and
-        whether √(gᵀH⁻¹g) replaced any of those errors.
-        """
+    ) -> tuple[Errors, bool]:
+        """√(gᵀH⁻¹DH⁻¹g) for each line's gradient g, and whether √(gᵀH⁻¹g) replaced any."""
         gradients = np.zeros((len(eigenvalues), len(self.lines.entries)))
         for i, step in enumerate(_STEP * np.eye(len(eigenvalues))):
             above = self.lines.values(expansion.moved(step))
@@ -281,7 +280,12 @@ class FittedRows:
             middle = gradients if is_too_small[own].any() else spread
             blocks.append((influence[:, own] * units[own]).T @ (middle[:, own] * units[own]))
         covariance = np.array(blocks) if self.lines.of_coefficients.size else None
-        return stderr, covariance, bool(is_too_small.any())
+        # A row with extreme covariates pulls the fit to itself, and so hides from the sandwich the
+        # variance that it brings. So a coefficient's interval is never narrower than H⁻¹ makes it.
+        of_covariates = [each.parameter in (COEFFICIENT, LOG_ODDS) for each in self.lines.entries]
+        least = units * np.sqrt(modelled) * of_covariates if any(of_covariates) else None
+        errors = Errors("sandwich", "", stderr, None, self._rows_behind, covariance, least)
+        return errors, bool(is_too_small.any())
 
     def _errors_from_covariates(self) -> Array:
         """With a logit a weight is a mean over the units' covariates, which are a sample too."""
