@@ -13,6 +13,7 @@ import pandas as pd
 
 import rbbm
 from benchmarks.data import answers, ellipsoids
+from benchmarks.regression_data import classes_with_covariate, regressions
 from rbbm.families import Gaussian
 
 ROWS = [300, 100_000]
@@ -56,6 +57,20 @@ class Inputs:
         self.model.save(self.path("model.json"))
         return self.path("model.json")
 
+    @cached_property
+    def responses(self):
+        return regressions("gaussian", self.n, 2, 2, 0, membership=True).frame
+
+    @cached_property
+    def regression(self):
+        model = rbbm.MixtureRegression("y ~ x0 + x1", n_components=2, membership="z", n_threads=1)
+        return model.fit(self.responses)
+
+    @cached_property
+    def table_of_responses(self):
+        self.responses.to_csv(self.path("responses.csv"), index=False)
+        return self.path("responses.csv")
+
     def refitted(self):
         """A model that has not yet cached what is to be timed."""
         return rbbm.Mixture(Gaussian("full"), 3, n_threads=1, random_state=0).fit(self.X)
@@ -98,9 +113,18 @@ CALLS = {
     "outlier_score": lambda it: it.groups.outlier_score(it.X),
     "stability": lambda it: it.groups.stability(it.X, n_resamples=4),
     "classifier": lambda it: rbbm.MixtureClassifier(n_threads=1).fit(it.X, it.labels),
+    "fit with membership": lambda it: rbbm.Mixture("categorical", membership="z", n_threads=1).fit(
+        classes_with_covariate(it.n, 0)
+    ),
+    "regression": lambda it: rbbm.MixtureRegression("y ~ x0 + x1", n_threads=1).fit(it.responses),
+    "mean response": lambda it: it.regression.predict(it.responses),
+    "curves": lambda it: it.regression.curves(it.responses),
+    "distal": lambda it: it.regression.distal(it.responses, "id"),
+    "plot of curves": lambda it: drawn(rbbm.plot.mixture(it.regression, it.responses)),
     "table of sizes": lambda it: rbbm.select_components(it.X, max_components=5).report(0),
     "plot": lambda it: drawn(rbbm.plot.mixture(it.model, it.X)),
     "rbbm fit": lambda it: command("fit", it.table),
+    "rbbm fit --formula": lambda it: command("fit", it.table_of_responses, "--formula", "y ~ x0"),
     "rbbm select": lambda it: command("select", it.table, "--resamples", 0),
     "rbbm predict": lambda it: command("predict", it.saved, it.table),
     "rbbm anneal": lambda it: command("anneal", it.table),

@@ -10,6 +10,7 @@ import rbbm
 from benchmarks.data import answers, blobs, colours, ellipsoids, lattice, patches, separated
 from benchmarks.grouped import problem
 from benchmarks.peers.full_step import COLUMNS, N, own_steps
+from benchmarks.regression_data import KINDS, classes_with_covariate, regressions
 from rbbm.families import Gaussian
 
 PROBLEMS = {
@@ -50,6 +51,33 @@ class Fit:
     def track_bic(self, name):
         model = self.model.fit(self.X)
         return model.log_likelihood_ - model.n_parameters_ / 2 * np.log(len(self.X))
+
+
+class Covariates:
+    """Three components. With subjects, the rows are about five to each."""
+
+    models = *KINDS, "membership", "subjects", "random effects", "latent classes"
+    params, param_names = (list(models), [1000, 100_000]), ("model", "rows")
+
+    def setup(self, name, n):
+        warnings.simplefilter("ignore")
+        if name == "latent classes":
+            self.X = classes_with_covariate(n, 0)
+            self.model = rbbm.Mixture("categorical", 3, membership="z", n_threads=1)
+            return
+        if name in ("subjects", "random effects"):
+            problem = regressions("gaussian", n // 5, 3, 3, 0, visits=5, random=name != "subjects")
+        elif name == "membership":
+            problem = regressions("gaussian", n, 3, 3, 0, membership=True)
+        else:
+            problem = regressions(name, n, 3, 3, 0)
+        self.X, self.model = problem.frame, rbbm.MixtureRegression(**problem.settings, n_threads=1)
+
+    def time_fit(self, name, n):
+        self.model.fit(self.X)
+
+    def track_log_likelihood(self, name, n):
+        return self.model.fit(self.X).log_likelihood_
 
 
 class FitMany:

@@ -21,6 +21,7 @@ PYTHON_TERMS: Terms = {
     "free_weights": "equal_weights=False",
     "general_mixture": "rbbm.Mixture",
     "give_beta": "give beta as a number",
+    "ordinal_levels": "an ordered categorical, or in Ordinal(levels=[...])",
     "this_covariance": "covariance={code!r}",
     "this_criterion": "criterion={name!r}",
     "this_factors": "factors={q!r}",

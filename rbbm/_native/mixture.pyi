@@ -145,6 +145,7 @@ class Rows:
         places: _Indices,
         noise: bool,
         bounded: bool,
+        subset_size: int,
     ) -> None: ...
 
 def losses_of_deletion(kernel: Kernel, rows: Rows, estimate: _Array) -> _Array: ...

@@ -12,23 +12,25 @@ cdef class Rows:
     """The rows `X` with their `repeats`, and what the starts of a search are made from.
 
     `positions` are the rows as points. Row i of `anchors` has what row i says of a component that
-    starts there, or NaN, and `places` has the index of each such number in theta.
+    starts there, or NaN, and `places` has the index of each such number in theta. Where one row says
+    too little of a component, `subset_size` is the number of rows that say enough, and otherwise 0.
     """
 
     cdef const double[:, ::1] X, positions, anchors
     cdef const double[::1] repeats, log_base
     cdef const Py_ssize_t[::1] places
     cdef bint noise, bounded
-    cdef Py_ssize_t n
+    cdef Py_ssize_t n, subset_size
     cdef double total  # The sum of the repeats.
 
-    def __cinit__(self, X, repeats, log_base, positions, anchors, places, bint noise, bint bounded):
+    def __cinit__(self, X, repeats, log_base, positions, anchors, places, bint noise, bint bounded,
+                  Py_ssize_t subset_size):
         cdef Py_ssize_t i
         if not len(X) == len(repeats) == len(log_base) == len(positions) == len(anchors):
             raise ValueError("each row needs a repeat, a base, a position and an anchor")
         self.X, self.repeats, self.log_base, self.positions = X, repeats, log_base, positions
         self.anchors, self.places, self.noise, self.bounded = anchors, places, noise, bounded
-        self.n = len(X)
+        self.n, self.subset_size = len(X), subset_size
         for i in range(self.n):
             self.total += self.repeats[i]
 

@@ -12,6 +12,9 @@ cdef int MOVES_PER_PAIR = 4
 # of k components to any other. After m failures, Laplace's rule of succession gives the next climb
 # a chance of 1/(m + 2).
 cdef int FAILURES_PER_PAIR = 6
+# Regressions have maxima with narrow basins, which starts at single rows agree in missing. So this
+# many starts from subsets of rows follow. They miss a basin of a tenth with a chance of 3%.
+cdef int SUBSET_STARTS = 32
 # Where climbs are too costly for a search, the best moves alone are tried until this many fail.
 cdef int FAILED_SWAPS = 3
 # A climb that degenerates says little about the maxima, so it counts as this much of a failure.
@@ -139,14 +142,28 @@ cdef class Search:
 
     def run(self, double budget):
         """Try starts and moves, until the stopping rule holds or the work reaches the budget."""
-        self.n_failures = 0
+        cdef double before
+        cdef int i
         with nogil:
-            while not self.should_stop(budget):
-                if self.wants_independent_start():
-                    self.from_parent()
-                    self.attempt(self.starts.at_random_rows(), True)
-                else:
-                    self.try_move()
+            self.starts_and_moves(budget)
+            before = self.log_likelihood
+            for i in range(SUBSET_STARTS if self.starts.rows.subset_size else 0):
+                if self.starts.work() >= budget:
+                    break
+                self.from_parent()
+                self.attempt(self.starts.from_subsets(), True)
+            if self.log_likelihood > before + SAME_MAXIMUM * self.tol:
+                self.starts_and_moves(budget)
+
+    cdef int starts_and_moves(self, double budget) except -1 nogil:
+        self.n_failures = 0
+        while not self.should_stop(budget):
+            if self.wants_independent_start():
+                self.from_parent()
+                self.attempt(self.starts.at_random_rows(), True)
+            else:
+                self.try_move()
+        return 0
 
     cdef bint should_stop(self, double budget) noexcept nogil:
         cdef Py_ssize_t k = self.starts.k

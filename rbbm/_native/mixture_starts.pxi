@@ -11,6 +11,9 @@ cdef double MOST_LOG_ODDS = 100
 cdef double MOST_POWER = 4
 # Where k-means costs little beside an EM step, the best of up to this many partitions is taken.
 cdef int MOST_PARTITIONS = 4
+# Beside its subset, a component has all the other rows with the weight of this share of one row.
+# That fixes the coefficients on which the subset has no bearing.
+cdef double OUTSIDE_SUBSET = 0.1
 
 
 @cython.final
@@ -276,6 +279,30 @@ cdef class Starts:
         self.passes.is_hard = True
         is_valid = self.one_step()
         self.passes.is_hard = False
+        self.restore_noise()
+        return is_valid
+
+    cdef int from_subsets(self) except -1 nogil:
+        """Each component is fitted to a few random rows, as in RANSAC (Fischler and Bolles 1981)."""
+        cdef Py_ssize_t n = self.rows.n, row = 0, c, i
+        cdef bint is_valid
+        self.copy_base()
+        for i in range(n):
+            self.resampled[i] = self.k * OUTSIDE_SUBSET * self.rows.repeats[i] / self.rows.total
+            for c in range(self.k):
+                self.given[i, c] = 1.0 / self.k
+        for c in range(self.k):
+            for i in range(self.rows.subset_size):
+                row = drawn(&self.random, &self.rows.repeats[0], n)
+                self.resampled[row] = 1
+                self.rows.give(&self.given[row, 0], self.k, c)
+            self.start_at(c, row)
+            self.start[c] = sqrt(1.0 / self.k)
+        self.other_work += self.k * self.rows.subset_size * n
+
+        self.passes.repeats, self.passes.is_given = self.resampled, True
+        is_valid = self.one_step() and self.one_step()
+        self.passes.repeats, self.passes.is_given = self.rows.repeats, False
         self.restore_noise()
         return is_valid
 

@@ -46,6 +46,7 @@ def fit(
     covariance: options.Covariance = None,
     factors: options.Factors = None,
     noise: options.Noise = False,
+    levels: options.Levels = None,
     formula: options.Formula = None,
     common: options.Common = None,
     random: options.Random = None,
@@ -118,7 +119,7 @@ def fit(
 
     sheet, shown = read_sheet(file, form), options.shows_progress(progress)
     roles = options.given(trials=trials, failures=failures, exposure=exposure, stderr=stderr)
-    of_family = options.of_family(covariance, factors, noise)
+    of_family = options.of_family(covariance, factors, noise, levels)
     request = Request(
         wanted,
         ignore or [],

@@ -1,5 +1,6 @@
 """The arguments and options that several commands take."""
 
+import csv
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -36,6 +37,10 @@ Covariance = Annotated[
 Factors = Annotated[
     str | None,
     typer.Option(metavar="Q", help="Fit each covariance by Q factors, or auto. For many columns."),
+]
+Levels = Annotated[
+    str | None,
+    typer.Option(metavar="ANSWERS", help="Ordinal answers in their order, as never,seldom,often."),
 ]
 Noise = Annotated[
     bool, typer.Option("--noise", help="Add a uniform component for stray rows, labelled -1.")
@@ -183,7 +188,16 @@ def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def of_family(covariance: str | None, factors: str | None, noise: bool) -> dict[str, Any]:
+def of_family(
+    covariance: str | None, factors: str | None, noise: bool, levels: str | None
+) -> dict[str, Any]:
     """The options that go to the family. It refuses factors that are neither a number nor auto."""
     count = int(factors) if factors and factors.isdecimal() else factors
-    return given(covariance=covariance, factors=count, noise=noise or None)
+    answers = None
+    if levels is not None:
+        from rbbm.cli.tables.answers import answer_in
+
+        answers = [
+            answer_in(cell.strip()) for cell in next(csv.reader([levels], skipinitialspace=True))
+        ]
+    return given(covariance=covariance, factors=count, noise=noise or None, levels=answers)

@@ -75,6 +75,8 @@ def select(
     covariance: options.Covariance = None,
     factors: options.Factors = None,
     noise: options.Noise = False,
+    levels: options.Levels = None,
+    membership: options.Membership = None,
     beta: Annotated[
         float | None,
         typer.Option(metavar="B", help="Fit spherical Gaussians of the known variance 1/(2B)."),
@@ -122,11 +124,13 @@ def select(
     files.check_targets(plot, labels, file, third=save)
     form = TextFormat(separator, decimal, header, encoding)
     roles = options.given(trials=trials, failures=failures, exposure=exposure, stderr=stderr)
-    of_family = options.of_family(covariance, factors, noise)
-    if beta is not None and (successes or roles or family or of_family):
-        raise ValueError("--beta goes with --columns, and not with counts or a family")
+    of_family = options.of_family(covariance, factors, noise, levels)
+    if beta is not None and (successes or roles or family or of_family or membership):
+        raise ValueError(
+            "--beta goes with --columns, and not with counts, a family or --membership"
+        )
 
-    from rbbm.cli.mixtures import document, report, sizes
+    from rbbm.cli.mixtures import covariates, document, report, sizes
     from rbbm.cli.mixtures.labelling import Labelling
     from rbbm.cli.mixtures.typeset import joined, paragraph
     from rbbm.cli.tables.plan import Request, plan_of
@@ -144,10 +148,11 @@ def select(
     request = Request(
         wanted, ignore or [], families, roles, of_family, weighted_by, known, subject, sample, pool
     )
+    request = covariates.Covariates(membership=membership).request(request, sheet)
     plan = plan_of(sheet, _with_counts(request, sheet, successes))
     rows = plan.rows().complete(plan.reading.used) if drop_incomplete else plan.rows()
     dataset = rows.dataset(plan.weights, bool(survey_weights))
-    settings = Settings(plan.family(of_family))
+    settings = Settings(plan.family(of_family), membership=membership)
     if beta is not None:
         settings = Settings(Gaussian(stderr=(2 * check_positive(beta, "--beta")) ** -0.5))
         advice = "rescale them, or use --columns"
@@ -155,7 +160,9 @@ def select(
 
     # For binomials and spheres, a program that reads the JSON gets every criterion.
     is_classic = beta is not None or set(plan.families.values()) == {"binomial"}
-    default = "auto,wbic,evidence" if (is_classic and as_json) or particles else "auto"
+    default = (
+        "auto,wbic,evidence" if (is_classic and as_json and not membership) or particles else "auto"
+    )
     asked = comparison.checked_criteria((criteria or default).lower().replace(",", " ").split())
     shown = options.shows_progress(progress)
     wish = comparison.Request(max_components, asked, criteria is None, particles, shown)
@@ -193,6 +200,7 @@ def select(
             sizes.singular_text(result) if _SINGULAR & set(asked) else "",
             paragraph(f"The size marked > is chosen by {sizes.chooser(result)}."),
             report.answer(chosen, whole, is_chosen=False),
+            covariates.odds_ratios(chosen.fit),
             report.data(chosen, sheet.summary(used, rows.n_incomplete, plan.left_out), plan.notes),
             report.agreement(agreements, chosen.unit),
         )

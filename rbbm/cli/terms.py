@@ -27,6 +27,7 @@ TERMS: Terms = {
     "n_components": "--components",
     "no_size": "none",
     "noise": "--noise",
+    "ordinal_levels": "--levels",
     "random": "--random",
     "role_is_needed": "--{role} is needed: a number, or the name of a column",
     "sample_weight": "--weights",

@@ -154,6 +154,8 @@ class Factor:
                 return np.full((len(self.table), 1), float(number))
             case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
                 return np.asarray(_OPERATORS[type(op)](self._value(operand)))
+            case ast.Compare(comparators=[ast.Constant(value=str())]):
+                raise self._refuse("text cannot be compared: name the column, as C(site, base='a')")
             case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if (
                 type(op) in _OPERATORS
             ):

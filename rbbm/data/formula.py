@@ -69,16 +69,23 @@ def _parsed_terms(plain: str, has_intercept: bool) -> Any:
     return sorted(parser.get_terms(plain).root, key=lambda term: term.degree)
 
 
-def _without_dot(text: str, others: tuple[str, ...]) -> str:
+def _without_dot(text: str, others: tuple[str, ...] | None) -> str:
     """A dot that stands alone, and outside of any quotes, becomes the sum of the other columns."""
-    names = (name if re.fullmatch(r"[^\W\d][\w.]*", name) else f"`{name}`" for name in others)
-    every = f"({' + '.join(names) or 1})"
+
+    def replaced(found: re.Match[str]) -> str:
+        if found[0] != ".":
+            return found[0]
+        if others is None:
+            raise error("a dot is only for the right of ~ in {formula}: name the columns")
+        names = (name if re.fullmatch(r"[^\W\d][\w.]*", name) else f"`{name}`" for name in others)
+        return f"({' + '.join(names) or 1})"
+
     quotes_or_dot = r"""`[^`]*`|'[^']*'|"[^"]*"|(?<![\w.])\.(?![\w.])"""
-    return re.sub(quotes_or_dot, lambda found: every if found[0] == "." else found[0], text)
+    return re.sub(quotes_or_dot, replaced, text)
 
 
 @lru_cache(maxsize=256)
-def _side(text: str, has_intercept: bool, others: tuple[str, ...]) -> Terms:
+def _side(text: str, has_intercept: bool, others: tuple[str, ...] | None) -> Terms:
     from formulaic.errors import FormulaicError
 
     plain, quoted = without_quotes(_without_dot(text, others))
@@ -107,14 +114,14 @@ def _side(text: str, has_intercept: bool, others: tuple[str, ...]) -> Terms:
 
 
 def terms_of(
-    text: object, setting: str, has_intercept: bool = True, others: Iterable[Hashable] = ()
+    text: object, setting: str, has_intercept: bool = True, others: Iterable[Hashable] | None = None
 ) -> Terms:
-    """A right-hand side, which may begin with ~. A dot in it stands for the ``others``."""
+    """A right-hand side, which may begin with ~. A dot in it stands for any ``others``."""
     name = Message(f"{{{setting}}}")
     if not isinstance(text, str) or len(text) > _MOST_CHARACTERS:
         template = "{name} must be text such as 'age + sex', of at most {most:,} characters"
         raise error(template, name=name, most=_MOST_CHARACTERS)
-    dotted = tuple(map(str, others)) if "." in text else ()
+    dotted = tuple(map(str, others)) if "." in text and others is not None else None
     try:
         return _side(text.strip().removeprefix("~"), has_intercept, dotted)
     except InputError as fault:

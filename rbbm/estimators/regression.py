@@ -244,14 +244,21 @@ class MixtureRegression(RegressorMixin, FittedMixture):  # type: ignore[misc]
         return predictor.each_unit(Predictor.log_density, dataset)
 
     def score(
-        self, X: ArrayLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        trials: Beside = None,
+        exposure: Beside = None,
     ) -> float:
         """R² of ``predict``, as for any regressor, on the rows that have a response."""
         from sklearn.metrics import r2_score
 
-        rows = self._new_rows(X, {}, Weights.given(sample_weight, None), y).whole
+        known = {"trials": trials, "exposure": exposure}
+        rows = self._new_rows(X, known, Weights.given(sample_weight, None), y).whole
         observed = self._regression.observed_responses(rows.table)
-        means, used = self.predict(X), ~np.isnan(observed)
+        means, used = self.predict(X, **known), ~np.isnan(observed)
         return float(r2_score(observed[used], means[used], sample_weight=rows.weights[used]))
 
     def curves(self, X: ArrayLike, level: float = 0.95) -> "pd.DataFrame":

@@ -28,8 +28,10 @@ from rbbm.selection.sizes import Request, Sizes, checked_criteria
 _WITH_INTEGRALS = "auto", "wbic", "evidence"
 
 
-def _as_mixture(layout: Layout, family: Any, options: Options, sizes: Sizes, k: int) -> Mixture:
-    return Mixture._of(fit_of_size(layout, sizes, k), Settings(family, k), options)
+def _as_mixture(
+    layout: Layout, settings: Settings, options: Options, sizes: Sizes, k: int
+) -> Mixture:
+    return Mixture._of(fit_of_size(layout, sizes, k), settings._replace(n_components=k), options)
 
 
 def _as_binomial(
@@ -59,6 +61,7 @@ def select_components(
     X: ArrayLike,
     *,
     family: FamilyLike | None = None,
+    membership: str | None = None,
     trials: ArrayLike | None = None,
     exposure: ArrayLike | None = None,
     stderr: ArrayLike | None = None,
@@ -81,6 +84,8 @@ def select_components(
     family : str, Family, dict or None
         As for ``Mixture``. None is the binomial if ``trials`` are given, and otherwise the
         Gaussian. All sizes have one covariance model, which the BIC chooses unless it is named.
+    membership : str or None
+        As for ``Mixture``. It needs a ``family``.
     trials, exposure, stderr : number or array
         As for ``Mixture``.
     beta : float
@@ -126,6 +131,8 @@ def select_components(
     known = {"trials": trials, "exposure": exposure, "stderr": stderr}
     default: Sequence[str] = _WITH_INTEGRALS
     estimator: Callable[[Sizes, int], Any]
+    if membership is not None and family is None:
+        raise InputError("membership needs a family, such as family='categorical'")
     if beta is not None:
         if family is not None or any(given is not None for given in known.values()):
             raise InputError("give either trials or a family, or beta, for spherical Gaussians")
@@ -140,11 +147,14 @@ def select_components(
     else:
         dataset, default = prepare(X, weights, known, n_threads), ["auto"]
         options = Options(random_state, n_threads, progress)
-        estimator = partial(_as_mixture, Layout.of(dataset), family, options)
+        estimator = partial(
+            _as_mixture, Layout.of(dataset), Settings(family, membership=membership), options
+        )
 
     asked = checked_criteria(default if criteria is None else criteria)
     request = Request(most, asked, criteria is None, n_particles, progress)
-    sizes, decision, _ = fit_sizes(dataset, Settings(family), request, generator(random_state))
+    settings = Settings(family, membership=membership)
+    sizes, decision, _ = fit_sizes(dataset, settings, request, generator(random_state))
     result = Selection._of(sizes, decision, estimator)
     if criteria is not None or progress:
         _ = result.estimates  # The sampler runs now, and not when a field is first read.

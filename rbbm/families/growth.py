@@ -34,6 +34,8 @@ from rbbm.kernels.checks import Array
 
 # A step costs the cube of the random effects for each subject, and G has their square.
 _MOST_EFFECTS = 10
+# An eigenvalue below this share of the largest is only rounding.
+_SINGULAR = 1e-13
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,11 +72,19 @@ class Growth(GaussianRegression):
         return self._holding(Subjects.of(records, owners, is_present, effects))
 
     def check_rows(self) -> None:
-        """Refuse subjects whose rows cannot tell the errors from the random effects."""
-        if self.subjects and self.subjects.counts.max() <= self.q:
+        """Refuse subjects whose rows cannot tell the errors and the random effects apart."""
+        assert self.subjects is not None
+        if self.subjects.counts.max() <= self.q:
             raise error(
                 "{random} has {q} effect(s), and no subject has more rows than that: take fewer",
                 q=self.q,
+            )
+        eigenvalues = np.linalg.eigvalsh(self._grams[0][:, : self.q, : self.q])
+        if not (eigenvalues[:, 0] > _SINGULAR * eigenvalues[:, -1]).any():
+            raise error(
+                "no subject's rows tell the effects of {names} apart: the terms of {random} must "
+                "vary within a subject",
+                names=", ".join(self.effects.names),
             )
 
     @cached_property
@@ -102,6 +112,11 @@ class Growth(GaussianRegression):
         factors = np.zeros((len(spread), self.q, self.q))
         factors[:, *np.tril_indices(self.q)] = spread[:, 1:]
         return factors
+
+    def _deviations(self, spread: Array) -> Array:
+        assert self.subjects is not None
+        of_effects = (self.subjects.effects @ self._factors(spread)) ** 2
+        return np.sqrt(super()._deviations(spread) ** 2 + of_effects.sum(axis=2).T)
 
     def _spread_parameters(self, spread: Array) -> dict[str, Array]:
         roots = self.learnt["scale"] * self.effects.coefficients(self._factors(spread).mT)

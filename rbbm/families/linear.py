@@ -9,12 +9,14 @@ Albert, A. and Anderson, J. A. (1984). On the existence of maximum likelihood es
 regression models. Biometrika 71, 1–10.
 """
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
 from rbbm.data.design import Design
 from rbbm.data.table import Flags
+from rbbm.diagnostics import Diagnostic, Kind
 from rbbm.families.base import Family
 from rbbm.families.chart import coordinate_places
 from rbbm.kernels.checks import Array
@@ -32,6 +34,10 @@ class Linear(Family):
     def p(self) -> int:
         """The number of coefficients of one component."""
         return len(self.design.names)
+
+    def diagnostics(self, values: Array, theta: Array) -> Iterator[Diagnostic]:
+        for name, reason in self.design.left_out.items():
+            yield Diagnostic(Kind.COLUMN_LEFT_OUT, f"{reason}, so the fit leaves it out", (name,))
 
     def normal_equations(self, statistics: Array) -> tuple[Array, Array]:
         """The information (k, p, p) and the gradient (k, p), if the components were known."""

@@ -4,6 +4,7 @@ A record's response is the residual of the pooled least squares, over their root
 theta has each component's difference from that fit, and then log σ on the same scale.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from rbbm._native import mixture as native
 from rbbm.data.table import Flags, Table
+from rbbm.diagnostics import Diagnostic, Kind, Message
 from rbbm.families.protocols import Regularisable
 from rbbm.families.regression import DESIGN, PRESENT, RESPONSE, Regression
 from rbbm.families.student import FIRST_DEGREES, StudentT
@@ -20,6 +22,10 @@ from rbbm.kernels.checks import Array
 _MOST_FLOOR = 0.01
 # A residual below this share of the largest response is only the rounding of float64.
 _ROUNDING = 1e-12
+# Responses are stray if they lie this many standard deviations from their component's plane,
+_FAR = 4
+# and together make up over this share of its variance. Gaussian tails there make up 0.1%.
+_STRAY_SHARE = 0.5
 
 
 @dataclass(frozen=True, repr=False)
@@ -94,6 +100,40 @@ class GaussianRegression(Regression, Regularisable):
         curvature[:, -1, -1] = 2 * statistics[:, -2:].sum(axis=1)
         return curvature
 
+    def _deviations(self, spread: Array) -> Array:
+        """The standard deviation of the records about each component's plane, (·, k)."""
+        return np.exp(spread.T[:1])
+
+    def _strays(self, records: Array, theta: Array) -> Flags:
+        """The records that no component explains, in any component whose variance they decide."""
+        deviations = self._deviations(theta[:, self.p :])
+        residuals = records[:, RESPONSE, None] - records[:, DESIGN] @ theta[:, : self.p].T
+        squares = (residuals / deviations) ** 2
+        labels = (squares / 2 + np.log(deviations)).argmin(axis=1)
+        own = squares[np.arange(len(labels)), labels]
+        is_far = own > _FAR**2
+        is_decided = np.bincount(labels, own * is_far) > _STRAY_SHARE * np.bincount(labels, own)
+        return np.asarray(is_far & is_decided[labels])
+
+    def diagnostics(self, values: Array, theta: Array) -> Iterator[Diagnostic]:
+        yield from super().diagnostics(values, theta)
+        records = self._own_records(values) if self.subjects is None else self.subjects.records
+        records = records[records[:, PRESENT] > 0]
+        strays = records[self._strays(records, theta)]
+        if not len(strays):
+            return
+        worst = strays[np.abs(strays[:, RESPONSE]).argmax()]
+        message = Message(
+            "{count} value(s) of {response}, such as {value:.6g}, lie far from every component, "
+            "and may have decided the fit. If they are errors, correct them or make them missing "
+            "cells. Otherwise try {this_family}",
+            count=len(strays),
+            response=self.response_name,
+            value=worst[RESPONSE] * self.learnt["scale"] + worst[DESIGN] @ self.learnt["origin"],
+            name=StudentT.name,
+        )
+        yield Diagnostic(Kind.STRAY_ROWS, message, self.columns)
+
     def mean_of(self, predictors: Array) -> Array:
         return predictors
 
@@ -133,6 +173,10 @@ class StudentRegression(GaussianRegression):
 
     def n_parameters(self, k: int) -> int:
         return super().n_parameters(k) - (self.df is not None)
+
+    def _strays(self, records: Array, theta: Array) -> Flags:
+        """Its tails allow for far responses."""
+        return np.zeros(len(records), bool)
 
     def _spread_parameters(self, spread: Array) -> dict[str, Array]:
         return super()._spread_parameters(spread) | {"df": np.exp(spread[:, 1])}

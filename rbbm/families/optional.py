@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rbbm.data.table import Flags, Table
-from rbbm.diagnostics import Diagnostic, Kind
+from rbbm.diagnostics import Diagnostic
 from rbbm.families import protocols as has
 from rbbm.families.base import Family
 from rbbm.families.conjugate import ConjugateForm, joined
@@ -81,13 +81,8 @@ def for_choice(family: Family) -> Family:
 
 def diagnostics(family: Family, values: Array, theta: Array) -> Iterator[Diagnostic]:
     for part, own_values, own_theta in by_part(family, n_columns=values, width=theta):
-        if isinstance(part, has.Ellipsoidal):
+        if isinstance(part, has.Ellipsoidal | Linear):
             yield from part.diagnostics(own_values, own_theta)
-        elif isinstance(part, Linear):
-            for name, reason in part.design.left_out.items():
-                yield Diagnostic(
-                    Kind.COLUMN_LEFT_OUT, f"{reason}, so the fit leaves it out", (name,)
-                )
 
 
 def is_separable(family: Family) -> bool:
@@ -170,8 +165,10 @@ def design(family: Family, values: Array) -> Design | None:
 
 def unidentified(family: Family, values: Array, k: int) -> str | None:
     """Why rows like these cannot determine a mixture of k components, if they cannot."""
-    if isinstance(family, has.LimitedByItems):  # Covariates can identify more components.
-        return family.too_few_items(k)
+    first, *others = parts = parts_of(family)
+    # A part of another kind, or a membership, may identify more components.
+    if isinstance(first, has.LimitedByItems) and all(type(part) is type(first) for part in parts):
+        return first.too_few_items(k, others)
     found = design(family, values)
     return None if found is None else too_few_trials(found, k)
 
@@ -245,6 +242,12 @@ def anchors(family: Family, values: Array) -> tuple[Array, NDArray[np.intp]]:
         places.append(np.arange(offset, offset + n_told))
         offset += width
     return np.ascontiguousarray(np.hstack(each)), np.concatenate(places)
+
+
+def subset_size(family: Family) -> int:
+    """0 if a component can start at one row."""
+    last = parts_of(family)[-1]
+    return last.subset_size if isinstance(last, has.StartedFromSubsets) else 0
 
 
 def redrawn(

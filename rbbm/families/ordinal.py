@@ -20,7 +20,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -94,8 +94,8 @@ class Ordinal(Categorical, LimitedByItems, Positioned):
             if text:
                 raise error(
                     "column {column!r} has text such as {answer!r}, whose order is not known. Code "
-                    "its answers as numbers, make it an ordered categorical, or list them from the "
-                    "lowest to the highest in Ordinal(levels=[...])",
+                    "its answers as numbers, or list them from the lowest to the highest in "
+                    "{ordinal_levels}",
                     column=name,
                     answer=text[0],
                 )
@@ -214,9 +214,10 @@ class Ordinal(Categorical, LimitedByItems, Positioned):
     def moments(self, values: Array) -> Array:
         return np.zeros(len(values))
 
-    def too_few_items(self, k: int) -> str | None:
-        needed = self.n_parameters(k)
-        known = ordinal_dimension(self._n_levels, k, needed)
+    def too_few_items(self, k: int, others: Sequence[Self]) -> str | None:
+        needed = self.n_parameters(k) + sum(part.n_parameters(k) - (k - 1) for part in others)
+        n_levels = np.concatenate([part._n_levels for part in (self, *others)])
+        known = ordinal_dimension(n_levels, k, needed)
         if known == needed:
             return None
         return (

@@ -5,7 +5,8 @@ mixed tables and the families that lack it.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -132,8 +133,11 @@ class LimitedByItems(ABC):
     """Few columns cannot identify many components, by a rule of the family's own."""
 
     @abstractmethod
-    def too_few_items(self, k: int) -> str | None:
-        """The reason, if many mixtures of k components have the same distribution."""
+    def too_few_items(self, k: int, others: Sequence[Self]) -> str | None:
+        """The reason, if many mixtures of k components have the same distribution.
+
+        The ``others`` are the further parts of a mixed table.
+        """
 
 
 class RevealsMoments(ABC):
@@ -191,6 +195,15 @@ class Positioned(ABC):
     @abstractmethod
     def positions(self, values: Array) -> Array:
         """Finite coordinates in which rows that one component suits lie near each other."""
+
+
+class StartedFromSubsets(ABC):
+    """One row says too little of a component, so some starts are fitted to a few random rows."""
+
+    @property
+    @abstractmethod
+    def subset_size(self) -> int:
+        """How many rows each component gets."""
 
 
 class Profiled(ABC):

@@ -15,6 +15,7 @@ Lambert, D. (1992). Zero-inflated Poisson regression, with an application to def
 manufacturing. Technometrics 34, 1–14.
 """
 
+import math
 from abc import abstractmethod
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
@@ -29,11 +30,20 @@ from rbbm.data.design import Design, column_named, response_values
 from rbbm.data.formula import Terms
 from rbbm.data.subjects import Subjects
 from rbbm.data.table import Columns, Flags, Table
+from rbbm.diagnostics import InputError
 from rbbm.families.base import with_learnt
 from rbbm.families.chart import Chart, Sums, differenced_curvature
 from rbbm.families.entries import COEFFICIENT, LIMITS, REAL, Entry, Trait
 from rbbm.families.linear import Linear
-from rbbm.families.protocols import Itemised, Noisy, Positioned, Profiled, Redrawn, Separable
+from rbbm.families.protocols import (
+    Itemised,
+    Noisy,
+    Positioned,
+    Profiled,
+    Redrawn,
+    Separable,
+    StartedFromSubsets,
+)
 from rbbm.kernels.checks import Array
 
 RESPONSE, SIZE, PRESENT, DESIGN = 0, 1, 2, slice(3, None)
@@ -44,7 +54,9 @@ _LONGEST_STEP = 5
 
 
 @dataclass(frozen=True, repr=False)
-class Regression(Linear, Itemised, Noisy, Positioned, Profiled, Redrawn, Separable):
+class Regression(
+    Linear, Itemised, Noisy, Positioned, Profiled, Redrawn, Separable, StartedFromSubsets
+):
     """The parameters are "coefficient", (k, p), and those of the response's spread."""
 
     names_its_columns = True
@@ -244,6 +256,12 @@ class Regression(Linear, Itemised, Noisy, Positioned, Profiled, Redrawn, Separab
         rank = np.minimum(sums[:, :1], self.design.n_own)
         return np.asarray(sums[:, 2:] * rank / (sums[:, 1:2] + 1e-300))
 
+    @property
+    def subset_size(self) -> int:
+        """Twice the records that fix a plane and its spread, so that few starts are spurious."""
+        per_unit = 1 if self.subjects is None else self.subjects.counts.mean()
+        return math.ceil(2 * (self.design.n_own + 1) / per_unit)
+
     def start(self, values: Array, like: Array) -> Array:
         theta, n_own = like.copy(), self.design.n_own
         theta[:, :n_own] = self.initial[:n_own] + self.positions(values)
@@ -353,4 +371,4 @@ class Regression(Linear, Itemised, Noisy, Positioned, Profiled, Redrawn, Separab
     def draw(
         self, table: Table, theta: Array, labels: NDArray[np.intp], rng: np.random.Generator
     ) -> Columns:
-        raise NotImplementedError("a regression has no model of its covariates")
+        raise InputError("a regression has no model of its covariates, so it cannot draw new rows")

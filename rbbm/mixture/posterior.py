@@ -37,6 +37,8 @@ _BLOCK_DENSITIES = 2**19
 
 def effect_of(family: Family) -> Effect:
     if (effect := optional.effect(family)) is None:
+        if optional.is_separable(family):
+            raise InputError("a row's own effect is estimated only by a mixture without covariates")
         raise InputError(
             f"a row has no effect of its own to estimate in the {family.name} family: fit a "
             "gaussian with stderr, a poisson, a binomial, a negative-binomial or a beta-binomial"

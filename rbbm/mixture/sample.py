@@ -92,6 +92,7 @@ class Sample:
             anchors,
             places,
             *kinds,
+            optional.subset_size(family),
         )
 
     @cached_property

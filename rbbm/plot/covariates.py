@@ -23,6 +23,8 @@ from rbbm.plot.view import View
 MOST_COVARIATES = 4
 # A curve is drawn through this many points.
 _POINTS = 101
+# Levels that are numbers lie at their own values, if there are more than this.
+_MOST_TICKS = 12
 # The rows are pooled in this many bins, to be set beside a weight's curve.
 _BINS = 10
 # With more subjects than this, their lines would hide the curves.
@@ -45,6 +47,8 @@ class _Axis:
             codes, found = pd.factorize(np.where(used, cells, np.nan), sort=True)
             self.of_rows, self.levels = codes.astype(float), list(map(plain_answer, found))
             self.points, along = np.arange(len(found), dtype=float), np.array(found, cells.dtype)
+            if cells.dtype != object and len(found) > _MOST_TICKS:
+                self.of_rows, self.levels, self.points = cells, None, along
         else:
             self.of_rows = table.select([variable]).numbers()[:, 0]
             seen = self.of_rows[used]

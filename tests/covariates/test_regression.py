@@ -11,6 +11,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import rbbm
 from benchmarks import regression_coverage
+from benchmarks.regression_data import classes_with_covariate, regressions
 from rbbm import Mixture, MixtureRegression
 from rbbm.families import Binomial, Gaussian, StudentT
 from rbbm.results import InputError
@@ -23,7 +24,6 @@ GROWTH = "weight ~ Time + I(Time**2)"
 KNOWN = [
     ("npreg", MixtureRegression("yn ~ x + I(x**2)", "gaussian", 2), -642.5452, 9),
     ("npreg", MixtureRegression("yp ~ x", "poisson", 2), -440.6403, 5),
-    ("tone", MixtureRegression("tuned ~ stretchratio", "gaussian", 2), 141.1885, 7),
     (
         "betablocker_arms",
         MixtureRegression("Deaths ~ 1", Binomial("Total"), 3, common="Treatment", subject="Center"),
@@ -84,6 +84,33 @@ def test_a_maximum_above_flexmixs_is_that_of_a_plain_search(data_file):
 
     found = optimize.minimize(loss, [0, 5, 0, 15, 10, -1, 1, 1, 0], method="BFGS")
     assert model.log_likelihood_ == pytest.approx(-found.fun, abs=1e-6)
+
+
+def test_the_tone_data_have_a_thin_component_that_flexmix_misses(data_file):
+    rows = pd.read_csv(data_file("regression/tone"))
+    model = MixtureRegression("tuned ~ stretchratio", n_components=2).fit(rows)
+    design, y = np.vander(rows["stretchratio"], 2, increasing=True), rows[["tuned"]].to_numpy()
+
+    def loss(p):
+        logs = stats.norm.logpdf(y, design @ p[:4].reshape(2, 2).T, np.exp(p[4:6]))
+        return -special.logsumexp(logs + special.log_softmax([0, p[6]]), axis=1).sum()
+
+    wide, thin = (optimize.minimize(loss, [0, 1, 2, 0, log_sigma, -2, 0]) for log_sigma in (-2, -5))
+    assert 0 < -wide.fun - 141.1885 < 0.015  # This is flexmix's.
+    assert model.log_likelihood_ == pytest.approx(-thin.fun, abs=1e-6)
+    assert model.log_likelihood_ > -wide.fun + 4
+    assert (model.n_parameters_, model.converged_) == (7, True)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_thin_component_among_wide_ones_is_found(seed):
+    rng = np.random.default_rng(seed)
+    X, labels = rng.normal(size=(400, 2)), rng.choice(3, 400, p=[0.4, 0.35, 0.25])
+    planes, sigmas = rng.normal(0, 0.5, (3, 3)), np.array([0.5, 0.2, 0.01])
+    means = planes[:, 0] + X @ planes[:, 1:].T
+    y = rng.normal(means[np.arange(400), labels], sigmas[labels])
+    of_truth = np.log(stats.norm.pdf(y[:, None], means, sigmas) @ [0.4, 0.35, 0.25]).sum()
+    assert MixtureRegression(n_components=3).fit(X, y).log_likelihood_ > of_truth
 
 
 def test_one_component_is_the_plain_regression(frame):
@@ -282,3 +309,72 @@ def test_membership_goes_with_a_mixed_table_and_with_trials():
 def test_intervals_cover(name):
     coverage = regression_coverage.coverage(name)
     assert ((coverage >= 0.92) & (coverage <= 0.98)).all()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"membership": "."}, "cannot read membership '.': a dot is only for the right of ~"),
+        ({"common": "."}, "cannot read common '.': a dot"),
+        ({"common": "I(id == 'a')"}, "text cannot be compared"),
+        ({"subject": "id", "random": "id"}, "effects of Intercept, id apart.* vary within"),
+    ],
+)
+def test_terms_that_could_not_mean_what_they_say_are_refused(frame, settings, message):
+    with pytest.raises(InputError, match=message):
+        MixtureRegression("y ~ x", **settings).fit(frame.assign(id=np.arange(len(frame)) // 5))
+
+
+@pytest.mark.parametrize("settings", [{}, {"subject": "id"}, {"subject": "id", "random": "1"}])
+def test_a_response_far_from_every_component_is_named(settings):
+    rows = regressions("gaussian", 100, 1, 2, 0, visits=3).frame
+    model = MixtureRegression("y ~ x0", n_components=1, **settings)
+    assert model.fit(rows).diagnostics_ == ()
+    rows.loc[7, "y"] = 999
+    with pytest.warns(RuntimeWarning, match=r"1 value\(s\) of y, such as 999, .* student-t family"):
+        model.fit(rows)
+    assert [(each.kind, each.columns) for each in model.diagnostics_] == [("stray_rows", ("y",))]
+
+
+def test_the_tails_of_many_gaussian_rows_are_no_strays():
+    rows = regressions("gaussian", 100_000, 1, 1, 0).frame
+    model = MixtureRegression("y ~ x0", n_components=1).fit(rows)
+    assert (abs(rows["y"] - model.predict(rows)) > 4 * model.parameters_["sigma"][0]).any()
+    assert model.diagnostics_ == ()
+
+
+def test_the_score_takes_the_exposure_that_the_fit_did():
+    rng = np.random.default_rng(0)
+    X, years = rng.normal(size=(100, 1)), rng.uniform(1, 9, 100)
+    y = rng.poisson(years * np.exp(X[:, 0]))
+    model = MixtureRegression(None, "poisson", 1).fit(X, y, exposure=years)
+    means = years * np.exp(np.polyval(model.parameters_["coefficient"][0, ::-1], X[:, 0]))
+    assert model.score(X, y, exposure=years) == pytest.approx(
+        1 - np.mean((y - means) ** 2) / y.var()
+    )
+
+
+def test_what_covariates_rule_out_is_refused_by_name(frame):
+    regression = MixtureRegression("y ~ x", n_components=1).fit(frame).family_
+    with pytest.raises(InputError, match="no model of its covariates"):
+        Mixture(regression, 1).fit(frame).sample()
+    counts = frame[["x"]].assign(y=(frame["y"] ** 2).round())
+    with pytest.raises(InputError, match="only by a mixture without covariates"):
+        Mixture("poisson", 2, membership="x").fit(counts).posterior(counts)
+
+
+def test_the_table_of_sizes_takes_a_membership():
+    rows = classes_with_covariate(300, 0)
+    found = rbbm.select_components(
+        rows, family="categorical", membership="z", max_components=3, criteria="bic"
+    )
+    alone = Mixture("categorical", 3, membership="z").fit(rows)
+    assert found.report(0)["n_parameters"].tolist() == [16, 34, 52]
+    assert found.log_likelihood[2] == pytest.approx(alone.log_likelihood_, abs=1e-5)
+    assert (found.model(3).membership, found.model(3).membership_terms_) == (
+        "z",
+        ["Intercept", "z"],
+    )
+    assert found.model(3).score(rows) == pytest.approx(alone.score(rows))
+    with pytest.raises(InputError, match="membership needs a family"):
+        rbbm.select_components(rows, trials=3, membership="z")

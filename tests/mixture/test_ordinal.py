@@ -163,13 +163,15 @@ def test_what_needs_free_probabilities_is_refused():
 )
 def test_how_many_classes_the_items_identify(levels, k, known):
     X = np.random.default_rng(0).integers(levels, size=(200, len(levels)))
-    reason = Mixture("ordinal", 1).fit(X).family_.too_few_items(k)
+    reason = Mixture("ordinal", 1).fit(X).family_.too_few_items(k, [])
     assert reason is None if known is None else known in reason
 
 
 def test_too_few_items_warn():
     with pytest.warns(RuntimeWarning, match="too few to identify 3 components"):
         Mixture("ordinal", 3).fit(likert(d=2).clip(0, 2))
+    with pytest.warns(RuntimeWarning, match="determine 8 of the 10 parameters"):
+        Mixture({"a": "ordinal", "b": "ordinal"}, 3).fit(likert(d=2).clip(0, 2))
 
 
 def test_separation_is_said_and_gets_no_errors():

@@ -22,12 +22,12 @@ from rbbm.mixture.result import MixtureFit
 class Covariates(NamedTuple):
     """What the command line said."""
 
-    formula: str | None
-    common: str | None
-    random: str | None
-    zero_inflated: bool
-    membership: str | None
-    distal: Sequence[str]
+    formula: str | None = None
+    common: str | None = None
+    random: str | None = None
+    zero_inflated: bool = False
+    membership: str | None = None
+    distal: Sequence[str] = ()
 
     def request(self, request: Request, sheet: Sheet) -> Request:
         """With the columns that these options read. A formula's response is the one to fit."""
@@ -44,7 +44,7 @@ class Covariates(NamedTuple):
         if request.columns or request.sample or request.options:
             raise ValueError(
                 "--formula names the columns itself, and takes no --columns, --sample, "
-                "--covariance, --factors or --noise"
+                "--covariance, --factors, --noise or --levels"
             )
         response, right = sides_of(self.formula)
         subject = one_column(sheet, "subject", request.subject)
@@ -83,7 +83,7 @@ def odds_ratios(fit: MixtureFit) -> str:
     table = [["component", *map(str, range(first, fit.k))]]
     for name, own in zip(logit.design.names[1:], ratios.T, strict=True):
         table.append([name, *("-" if np.isnan(ratio) else f"{ratio:.4g}" for ratio in own)])
-    title = f"Membership: odds ratios against {reference}. --summary adds their intervals."
+    title = f"Membership: odds ratios against {reference}. rbbm fit --summary adds their intervals."
     return f"{paragraph(title)}\n{folded(table)}"
 
 

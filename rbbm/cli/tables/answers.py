@@ -25,12 +25,12 @@ def as_answers(sheet: Sheet, categories: Mapping[str, Sequence[Any] | None]) -> 
         codes, distinct = text.factorize()
         if known is None:
             _warn_of_spellings(name, list(distinct))
-        answers = [_answer(c) if known is None else _category(c, known) for c in distinct]
+        answers = [answer_in(c) if known is None else _category(c, known) for c in distinct]
         frame.isetitem(i, np.array([*answers, None], object)[codes])
     return replace(sheet, frame=frame)
 
 
-def _answer(cell: str) -> str | float:
+def answer_in(cell: str) -> str | float:
     """The answer 2, or 2.0, is the same among "none" and "many" as among numbers."""
     plain = re.sub(r"(?<=\d)[.,]00?$", "", cell)
     number = cells.number(plain, ".")
@@ -44,11 +44,11 @@ def _category(cell: str, known: Sequence[Any]) -> Any:
     for value in (cell, *(n for n in numbers if isinstance(n, float)), *truths):
         if value in known:
             return known[known.index(value)]
-    if key_text(_answer(cell)) in known:
-        return key_text(_answer(cell))
+    if key_text(answer_in(cell)) in known:
+        return key_text(answer_in(cell))
     coded = not any(isinstance(answer, str) for answer in known)
     missing = cell.lower() in cells.MISSING if coded else cell in cells.NO_ANSWER
-    return None if missing else _answer(cell)
+    return None if missing else answer_in(cell)
 
 
 def _warn_of_spellings(name: str, distinct: Sequence[str]) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rbbm.cli.tables import doubts
+from rbbm.cli.tables.answers import as_answers
 from rbbm.cli.tables.doubts import is_whole
 from rbbm.cli.tables.long import check_long
 from rbbm.cli.tables.reading import FileRows, Reading, Role
@@ -23,6 +24,7 @@ _MOST_CODES = 7  # whole numbers in a column of answers: the longest usual scale
 _MOST_ANSWERS = 50  # in a column of text: more are names, dates or remarks
 _ROWS_FOR_EACH = 4  # distinct value, below which ties say nothing of a column's kind
 _FEWEST_ITEMS = 3  # latent classes cannot be identified from fewer
+_OF_ANSWERS = "categorical", "ordinal"
 _FAMILY_OF_ROLE = {
     "trials": "binomial",
     "failures": "binomial",
@@ -65,7 +67,7 @@ class Plan:
         return set(self.families.values()) == {"gaussian"} and not self.reading.roles
 
     def rows(self) -> FileRows:
-        answers = [name for name, family in self.families.items() if family == "categorical"]
+        answers = [name for name, family in self.families.items() if family in _OF_ANSWERS]
         return self.reading.rows(self.sheet, dict.fromkeys(answers))
 
     def family(self, options: Mapping[str, Any]) -> Family:
@@ -214,6 +216,10 @@ class _Planner:
         """A role's columns go with as many numeric ones, unless the user names more."""
         if self.named or name == "categorical":
             return dict.fromkeys(free.columns, name)
+        if name == "ordinal" and (levels := self.request.options.get("levels")):
+            answers = as_answers(self.sheet, dict.fromkeys(free.columns, levels)).frame
+            others = [column for column in free.columns if not answers[column].isin(levels).any()]
+            return dict.fromkeys(self._without(free, "none of --levels", others).columns, name)
         free = self._without(free, "text", list(free.select_dtypes(exclude=float).columns))
         for key, role in self.roles.items():
             if isinstance(role, list) and free.shape[1] > len(role) and _takes(name, self.roles):
@@ -255,12 +261,16 @@ class _Planner:
             free = self._roles_by_name(free)
         spare = [key for key in self.roles if not any(_takes(n, [key]) for n in self.own.values())]
         general = self.general or next((_FAMILY_OF_ROLE[key] for key in spare), None)
+        if "levels" in self.request.options and "ordinal" not in self.own.values():
+            general = general or "ordinal"
         families = (self._of_family(free, general) if general else self._guessed(free)) | self.own
         if not families:
             reasons = self.left_out | {"identifiers": self.sheet.identifiers}
             why = "; ".join(f"{', '.join(own)}: {reason}" for reason, own in reasons.items() if own)
             raise self.sheet.error(f"no column is left to fit: name some with --columns. {why}")
         said = [name for name in families if self.own.get(name, self.general) == "categorical"]
+        if "levels" in self.request.options:
+            said += [name for name, family in families.items() if family == "ordinal"]
         self.sheet = self.sheet.as_text(self.sheet.positions(said))
         if not self.roles and (self.sheet.frame[list(families)].nunique() == 1).all():
             raise self.sheet.error(f"every row has the same {', '.join(families)}")
