@@ -155,13 +155,13 @@ def fit_with_strays(
 
     The rows come back as the fit's family encodes them.
     """
-    if not strays.may_have_strays(encoded.family):
+    if not strays.may_have_strays(encoded.family, is_size_given=settings.n_components is not None):
         return fit_mixture(encoded, settings, report), encoded
     n = encoded.rows.n
     if not strays.has_wild_cells(encoded.family):
         fit = fit_mixture(encoded, settings, report)
         # A size that was asked for may need such a component, as on a handful of rows.
-        if settings.n_components is not None or not strays.has_lone_component(fit, n):
+        if settings.n_components is not None or not strays.shows_strays(fit, n):
             return fit, encoded
 
     # No row gets a component now. The uniform one stays if it is clearly better than none.

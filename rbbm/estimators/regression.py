@@ -24,7 +24,7 @@ from rbbm.estimators.fitted import FittedMixture
 from rbbm.families.names import FamilyLike
 from rbbm.families.regression import Regression
 from rbbm.families.regressions import Specification
-from rbbm.fitting import encode_for, fit_mixture
+from rbbm.fitting import encode_for, fit_with_strays
 from rbbm.kernels.checks import Array, check_level
 from rbbm.kernels.weights import Weights
 from rbbm.mixture import curves
@@ -79,7 +79,8 @@ class MixtureRegression(RegressorMixin, FittedMixture):  # type: ignore[misc]
         "dispersion", (k,); "random covariance", (k, q, q); and "membership", the log odds against
         component 0 or against the point mass, (k, len(membership_terms_)).
     noise_weight_ : float
-        That of the point mass.
+        That of the point mass, or of the uniform component that a Gaussian regression of a chosen
+        size adds for stray rows. Either has the label −1.
     n_components_, weights_, log_likelihood_, n_parameters_, nic_, converged_ : object
         As for ``Mixture``.
     family_, membership_terms_, selection_, diagnostics_ : object
@@ -165,7 +166,7 @@ class MixtureRegression(RegressorMixin, FittedMixture):  # type: ignore[misc]
         dataset = with_response(X, y, name, weights, known, self.n_threads)
         settings = self._settings._replace(family=self._specification.regression(dataset.names))
         with progress_bar(self.progress, "Fitting") as report:
-            self._hold(fit_mixture(encode_for(dataset, settings), settings, report))
+            self._hold(fit_with_strays(encode_for(dataset, settings), settings, report)[0])
         warn_of(self.diagnostics_)
         return self
 
@@ -212,7 +213,7 @@ class MixtureRegression(RegressorMixin, FittedMixture):  # type: ignore[misc]
         return self._predictor.each_table(means, self._new_rows(X, known))
 
     def responsibilities(self, X: ArrayLike, y: ArrayLike | None = None, **known: Beside) -> Array:
-        """P(component | y, x), shape (n_rows, n_components_), and a last column for a point mass.
+        """P(component | y, x), shape (n_rows, n_components_), and a last column for any noise.
 
         Each row has those of its subject. Without a response they are the weights π_k(z).
         """
@@ -231,7 +232,7 @@ class MixtureRegression(RegressorMixin, FittedMixture):  # type: ignore[misc]
     def predict_component(
         self, X: ArrayLike, y: ArrayLike | None = None, **known: Beside
     ) -> NDArray[np.intp]:
-        """The most probable component of each row, shape (n_rows,). A point mass is −1."""
+        """The most probable component of each row, shape (n_rows,). Noise is −1."""
         dataset = self._new_rows(X, known, y=y)
         return self._predictor.each_row(Predictor.labels, dataset, dtype=np.intp)
 

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from rbbm._native import mixture as native
-from rbbm.data.table import Flags, Table
+from rbbm.data.table import Columns, Flags, Table
 from rbbm.diagnostics import Diagnostic, Kind, Message
 from rbbm.families.protocols import Regularisable
 from rbbm.families.regression import DESIGN, PRESENT, RESPONSE, Regression
@@ -22,6 +22,8 @@ from rbbm.kernels.checks import Array
 _MOST_FLOOR = 0.01
 # A residual below this share of the largest response is only the rounding of float64.
 _ROUNDING = 1e-12
+# A response may be stray if it lies this many standard deviations from the pooled plane.
+_WILD = 6
 # Responses are stray if they lie this many standard deviations from their component's plane,
 _FAR = 4
 # and together make up over this share of its variance. Gaussian tails there make up 0.1%.
@@ -30,7 +32,10 @@ _STRAY_SHARE = 0.5
 
 @dataclass(frozen=True, repr=False)
 class GaussianRegression(Regression, Regularisable):
-    """y = xᵀβ + σε. A component is degenerate if σ² < h²/12, where h is the least gap in y."""
+    """y = xᵀβ + σε. A component is degenerate if σ² < h²/12, where h is the least gap in y.
+
+    Its noise is uniform over the *span* of the records' responses, and is for stray rows.
+    """
 
     name = "gaussian regression"
 
@@ -54,7 +59,10 @@ class GaussianRegression(Regression, Regularisable):
         floor = max(min(least_gap**2 / 12, _MOST_FLOOR * variance), _ROUNDING**2)
         variance = max(variance, floor / _MOST_FLOOR)
         scale = unit * np.sqrt(variance)
-        return {"origin": origin, "scale": scale, "floor": floor / variance, "pooled": 0 * origin}
+        learnt = {"origin": origin, "scale": scale, "floor": floor / variance, "pooled": 0 * origin}
+        # The span's ends are whole numbers, so that a saved model gives no response away.
+        reached = residuals[weights > 0] / np.sqrt(variance)
+        return learnt | {"span": np.array([np.floor(reached.min()), np.floor(reached.max()) + 1])}
 
     def records(self, table: Table) -> Array:
         records = super().records(table)
@@ -72,6 +80,33 @@ class GaussianRegression(Regression, Regularisable):
     @property
     def is_regularised(self) -> bool:
         return bool(self.learnt.get("ridge"))
+
+    @property
+    def has_wild_cells(self) -> bool:
+        return bool(np.abs(self.learnt["span"]).max() > _WILD)
+
+    def allowing_for_strays(self, noise: bool) -> Self:
+        return replace(self, noise=noise)
+
+    def recoded(self, values: Array) -> Array:
+        """Records, as this family encodes them with or without its noise."""
+        records = self._own_records(values)
+        return np.ascontiguousarray(self._with_noise(records, records[:, RESPONSE]))
+
+    def _log_noise(self, values: Array, responses: Array) -> Array:
+        return np.asarray(-np.log(np.ptp(self.learnt["span"])) * values[:, PRESENT])
+
+    def _drawn_noise(self, n: int, rng: Any) -> Array:
+        return np.asarray(rng.uniform(*self.learnt["span"], n) if self.noise else np.zeros(n))
+
+    def n_parameters(self, k: int) -> int:
+        """As in a Gaussian mixture, the width of any noise counts beside its weight."""
+        return super().n_parameters(k) + self.noise
+
+    def expected(self, table: Table, theta: Array, responsibilities: Array) -> Columns:
+        """A stray row says nothing of a mean, so the components share the noise's weight."""
+        own = responsibilities[:, : len(theta)]
+        return super().expected(table, theta, own / own.sum(axis=1, keepdims=True))
 
     @property
     def _kernel_settings(self) -> tuple[int, int, float, bool]:
@@ -120,7 +155,7 @@ class GaussianRegression(Regression, Regularisable):
         records = self._own_records(values) if self.subjects is None else self.subjects.records
         records = records[records[:, PRESENT] > 0]
         strays = records[self._strays(records, theta)]
-        if not len(strays):
+        if self.noise or not len(strays):
             return
         worst = strays[np.abs(strays[:, RESPONSE]).argmax()]
         message = Message(

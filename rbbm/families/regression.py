@@ -64,7 +64,7 @@ class Regression(
     response: Terms = Terms()  # noqa: RUF009  A named tuple cannot be changed.
     own: Terms = Terms()  # noqa: RUF009
     common: Terms = Terms()  # noqa: RUF009
-    noise: bool = False  # Whether there is a point mass at 0 beside the components.
+    noise: bool = False  # Whether a point mass at 0, or a uniform, is beside the components.
     subject: Hashable = None  # The column that says whose each row is.
     leaves_out: bool = False  # Whether a collinear column is left out, and not refused.
     subjects: Subjects | None = field(default=None, compare=False)
@@ -139,6 +139,13 @@ class Regression(
         """Minus the Hessian of Σ r log f, where the statistics give it."""
         return None
 
+    def _log_noise(self, values: Array, responses: Array) -> Array:
+        """The noise of counts is a point mass at 0."""
+        return np.where(responses > 0, native.NO_DENSITY, 0)
+
+    def _drawn_noise(self, n: int, rng: Any) -> Array:
+        return np.zeros(n)
+
     # From a table to records.
 
     def read(self, table: Table) -> Table:
@@ -207,11 +214,11 @@ class Regression(
         numbers = np.arange(len(subjects), dtype=float)[:, None]
         return replace(self, subjects=subjects), self._with_noise(numbers, events)
 
-    def _with_noise(self, values: Array, events: Array) -> Array:
-        """The point mass gets a last column for its log density."""
+    def _with_noise(self, values: Array, responses: Array) -> Array:
+        """Any noise gets a last column for its log density. A subject has its total response."""
         if not self.noise:
             return values
-        return np.column_stack([values, np.where(events > 0, native.NO_DENSITY, 0)])
+        return np.column_stack([values, self._log_noise(values, responses)])
 
     # The units, which are records or subjects.
 
@@ -340,12 +347,13 @@ class Regression(
         return [means.sum(axis=1) * self.sizes(table)]
 
     def _redrawn(self, records: Array, theta: Array, labels: NDArray[np.intp], rng: Any) -> Array:
-        """The records with new responses. The point mass has the label k."""
+        """The records with new responses. The noise has the label k."""
         own = theta[np.minimum(labels, len(theta) - 1)]
         predictors = np.einsum("ij,ij->i", records[:, DESIGN], own[:, : self.p])
         drawn = self._drawn(predictors, records[:, SIZE], own[:, self.p :], rng)
         records = records.copy()
-        records[:, RESPONSE] = np.where(labels < len(theta), drawn, 0) * records[:, PRESENT]
+        drawn = np.where(labels < len(theta), drawn, self._drawn_noise(len(labels), rng))
+        records[:, RESPONSE] = drawn * records[:, PRESENT]
         return records
 
     def redrawn(

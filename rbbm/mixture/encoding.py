@@ -14,6 +14,7 @@ from rbbm.diagnostics import CellError, Message, error
 from rbbm.families.base import Family
 from rbbm.families.gaussian import Gaussian
 from rbbm.families.growth import Growth
+from rbbm.families.measured import GaussianRegression
 from rbbm.families.product import parts_of
 from rbbm.kernels.checks import Array
 from rbbm.mixture.limits import check_columns
@@ -40,7 +41,7 @@ class Encoded:
         """As it has learnt from the data."""
         return self.rows.family
 
-    def for_gaussian(self, family: Gaussian) -> "Encoded":
+    def for_gaussian(self, family: Gaussian | GaussianRegression) -> "Encoded":
         """The same rows for a variant of their Gaussian family, with or without noise."""
         rows = self.rows
         if isinstance(rows, Sample):

@@ -2,11 +2,15 @@
 
 Such a component describes no group, and a saved model would give its row away. So where the fit
 chooses the Gaussian's covariance model, a uniform component takes the stray rows instead.
+
+In a Gaussian regression a stray row cannot even have a component, since that would be degenerate,
+and so it spoils the others. It gets the uniform one where the fit chooses the size.
 """
 
 from rbbm.diagnostics import Diagnostic, Kind
 from rbbm.families.base import Family
 from rbbm.families.gaussian import Gaussian
+from rbbm.families.measured import GaussianRegression
 from rbbm.mixture.encoding import Encoded
 from rbbm.mixture.likelihood import ONE_ROW
 from rbbm.mixture.result import MixtureFit
@@ -16,22 +20,28 @@ from rbbm.mixture.result import MixtureFit
 CLEAR_GAIN = 5
 
 
-def may_have_strays(family: Family) -> bool:
+def may_have_strays(family: Family, is_size_given: bool = True) -> bool:
     """A model that the user has named is fitted as it is."""
+    if type(family) is GaussianRegression:
+        return not is_size_given and family.subject is None
     return type(family) is Gaussian and family.covariance is None and not family.noise
 
 
 def has_wild_cells(family: Family) -> bool:
+    if isinstance(family, GaussianRegression):
+        return family.has_wild_cells
     return isinstance(family, Gaussian) and family.units.has_wild_cells
 
 
-def has_lone_component(fit: MixtureFit, n: float) -> bool:
-    return bool(n * fit.weights.min() < ONE_ROW)
+def shows_strays(fit: MixtureFit, n: float) -> bool:
+    """Whether a row has a component to itself, or lies far from all of them."""
+    is_told = any(each.kind is Kind.STRAY_ROWS for each in fit.diagnostics)
+    return is_told or bool(n * fit.weights.min() < ONE_ROW)
 
 
 def allowing_for_strays(encoded: Encoded, noise: bool) -> Encoded:
     """The same rows for a family that gives no row a component, and may have a uniform one."""
-    assert isinstance(encoded.family, Gaussian)
+    assert isinstance(encoded.family, Gaussian | GaussianRegression)
     return encoded.for_gaussian(encoded.family.allowing_for_strays(noise))
 
 

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from rbbm.data.design import Design
 from rbbm.families import optional
+from rbbm.families.counted import Counted
 from rbbm.families.dispersed import Dispersed
 from rbbm.families.gaussian import Elliptical
 from rbbm.families.regression import Regression
@@ -120,7 +121,7 @@ def _legend(figure: Figure, view: View, across: int) -> None:
     names = [f"{view.unit} {label} ({weight:.0%})" for label, weight in weights.items()]
     if view.probabilities.shape[1] > len(weights):
         weights[-1] = view.fit.noise_weight
-        name = "always 0" if isinstance(view.family, Regression) else "noise"
+        name = "always 0" if isinstance(view.family, Counted) else "noise"
         names.append(f"{name} ({weights[-1]:.0%})")
     figure.legend(
         list(map(style.key, weights)),

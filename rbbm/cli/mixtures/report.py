@@ -24,6 +24,7 @@ from rbbm.cli.mixtures.typeset import (
 )
 from rbbm.cli.output import aligned
 from rbbm.families import optional
+from rbbm.families.counted import Counted
 from rbbm.families.entries import Trait
 from rbbm.families.gaussian import Elliptical
 from rbbm.kernels.weights import Meaning, WeightSums
@@ -86,7 +87,7 @@ def _table(
 
 def _noise(result: Labelling) -> str:
     rows, weight = counted(result.counts[-1], "row"), result.fit.noise_weight
-    name = "Always 0" if result.regression else "Noise"
+    name = "Always 0" if isinstance(result.regression, Counted) else "Noise"
     text = f"\n{name}, with the label -1: {rows}, weight {weight:.3f}."
     return text if result.probabilities.shape[1] > result.size else ""
 
