@@ -116,7 +116,7 @@ class Growth(GaussianRegression):
     def _deviations(self, spread: Array) -> Array:
         assert self.subjects is not None
         of_effects = (self.subjects.effects @ self._factors(spread)) ** 2
-        return np.sqrt(super()._deviations(spread) ** 2 + of_effects.sum(axis=2).T)
+        return np.asarray(np.sqrt(super()._deviations(spread) ** 2 + of_effects.sum(axis=2).T))
 
     def _spread_parameters(self, spread: Array) -> dict[str, Array]:
         roots = self.learnt["scale"] * self.effects.coefficients(self._factors(spread).mT)

@@ -165,10 +165,10 @@ def design(family: Family, values: Array) -> Design | None:
 
 def unidentified(family: Family, values: Array, k: int) -> str | None:
     """Why rows like these cannot determine a mixture of k components, if they cannot."""
-    first, *others = parts = parts_of(family)
+    items = [part for part in parts_of(family) if isinstance(part, has.LimitedByItems)]
     # A part of another kind, or a membership, may identify more components.
-    if isinstance(first, has.LimitedByItems) and all(type(part) is type(first) for part in parts):
-        return first.too_few_items(k, others)
+    if len(items) == len(parts_of(family)):
+        return items[0].too_few_items(k, items[1:])
     found = design(family, values)
     return None if found is None else too_few_trials(found, k)
 
