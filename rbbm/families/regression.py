@@ -15,6 +15,7 @@ Lambert, D. (1992). Zero-inflated Poisson regression, with an application to def
 manufacturing. Technometrics 34, 1–14.
 """
 
+import math
 from abc import abstractmethod
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
@@ -29,11 +30,20 @@ from rbbm.data.design import Design, column_named, response_values
 from rbbm.data.formula import Terms
 from rbbm.data.subjects import Subjects
 from rbbm.data.table import Columns, Flags, Table
+from rbbm.diagnostics import InputError
 from rbbm.families.base import with_learnt
 from rbbm.families.chart import Chart, Sums, differenced_curvature
 from rbbm.families.entries import COEFFICIENT, LIMITS, REAL, Entry, Trait
 from rbbm.families.linear import Linear
-from rbbm.families.protocols import Itemised, Noisy, Positioned, Profiled, Redrawn, Separable
+from rbbm.families.protocols import (
+    Itemised,
+    Noisy,
+    Positioned,
+    Profiled,
+    Redrawn,
+    Separable,
+    StartedFromSubsets,
+)
 from rbbm.kernels.checks import Array
 
 RESPONSE, SIZE, PRESENT, DESIGN = 0, 1, 2, slice(3, None)
@@ -44,7 +54,9 @@ _LONGEST_STEP = 5
 
 
 @dataclass(frozen=True, repr=False)
-class Regression(Linear, Itemised, Noisy, Positioned, Profiled, Redrawn, Separable):
+class Regression(
+    Linear, Itemised, Noisy, Positioned, Profiled, Redrawn, Separable, StartedFromSubsets
+):
     """The parameters are "coefficient", (k, p), and those of the response's spread."""
 
     names_its_columns = True
@@ -52,7 +64,7 @@ class Regression(Linear, Itemised, Noisy, Positioned, Profiled, Redrawn, Separab
     response: Terms = Terms()  # noqa: RUF009  A named tuple cannot be changed.
     own: Terms = Terms()  # noqa: RUF009
     common: Terms = Terms()  # noqa: RUF009
-    noise: bool = False  # Whether there is a point mass at 0 beside the components.
+    noise: bool = False  # Whether a point mass at 0, or a uniform, is beside the components.
     subject: Hashable = None  # The column that says whose each row is.
     leaves_out: bool = False  # Whether a collinear column is left out, and not refused.
     subjects: Subjects | None = field(default=None, compare=False)
@@ -127,6 +139,13 @@ class Regression(Linear, Itemised, Noisy, Positioned, Profiled, Redrawn, Separab
         """Minus the Hessian of Σ r log f, where the statistics give it."""
         return None
 
+    def _log_noise(self, values: Array, responses: Array) -> Array:
+        """The noise of counts is a point mass at 0."""
+        return np.where(responses > 0, native.NO_DENSITY, 0)
+
+    def _drawn_noise(self, n: int, rng: Any) -> Array:
+        return np.zeros(n)
+
     # From a table to records.
 
     def read(self, table: Table) -> Table:
@@ -195,11 +214,11 @@ class Regression(Linear, Itemised, Noisy, Positioned, Profiled, Redrawn, Separab
         numbers = np.arange(len(subjects), dtype=float)[:, None]
         return replace(self, subjects=subjects), self._with_noise(numbers, events)
 
-    def _with_noise(self, values: Array, events: Array) -> Array:
-        """The point mass gets a last column for its log density."""
+    def _with_noise(self, values: Array, responses: Array) -> Array:
+        """Any noise gets a last column for its log density. A subject has its total response."""
         if not self.noise:
             return values
-        return np.column_stack([values, np.where(events > 0, native.NO_DENSITY, 0)])
+        return np.column_stack([values, self._log_noise(values, responses)])
 
     # The units, which are records or subjects.
 
@@ -243,6 +262,12 @@ class Regression(Linear, Itemised, Noisy, Positioned, Profiled, Redrawn, Separab
             sums = self._of_subjects[1][values[:, 0].astype(np.intp)]
         rank = np.minimum(sums[:, :1], self.design.n_own)
         return np.asarray(sums[:, 2:] * rank / (sums[:, 1:2] + 1e-300))
+
+    @property
+    def subset_size(self) -> int:
+        """Twice the records that fix a plane and its spread, so that few starts are spurious."""
+        per_unit = 1 if self.subjects is None else self.subjects.counts.mean()
+        return math.ceil(2 * (self.design.n_own + 1) / per_unit)
 
     def start(self, values: Array, like: Array) -> Array:
         theta, n_own = like.copy(), self.design.n_own
@@ -322,12 +347,13 @@ class Regression(Linear, Itemised, Noisy, Positioned, Profiled, Redrawn, Separab
         return [means.sum(axis=1) * self.sizes(table)]
 
     def _redrawn(self, records: Array, theta: Array, labels: NDArray[np.intp], rng: Any) -> Array:
-        """The records with new responses. The point mass has the label k."""
+        """The records with new responses. The noise has the label k."""
         own = theta[np.minimum(labels, len(theta) - 1)]
         predictors = np.einsum("ij,ij->i", records[:, DESIGN], own[:, : self.p])
         drawn = self._drawn(predictors, records[:, SIZE], own[:, self.p :], rng)
         records = records.copy()
-        records[:, RESPONSE] = np.where(labels < len(theta), drawn, 0) * records[:, PRESENT]
+        drawn = np.where(labels < len(theta), drawn, self._drawn_noise(len(labels), rng))
+        records[:, RESPONSE] = drawn * records[:, PRESENT]
         return records
 
     def redrawn(
@@ -353,4 +379,4 @@ class Regression(Linear, Itemised, Noisy, Positioned, Profiled, Redrawn, Separab
     def draw(
         self, table: Table, theta: Array, labels: NDArray[np.intp], rng: np.random.Generator
     ) -> Columns:
-        raise NotImplementedError("a regression has no model of its covariates")
+        raise InputError("a regression has no model of its covariates, so it cannot draw new rows")
