@@ -1,94 +1,129 @@
-"""The groups that each method finds with its defaults, against the known ones.
+"""The groups that each method finds, against the known ones.
 
-    python -m benchmarks.peers.groups [FILE.csv ...]
+    python -m benchmarks.peers.groups open|sealed [FOLDER]
 
-A file has the known group in its last column. Without files, the tables are generated. The peers
-that need a range of sizes get 1 to 9, or to 5 more than the truth; scikit-learn's get standardised
-columns. The last two methods are rbbm's on spoilt tables, scored on the original rows.
+The problems are generated, and read from any folder that ``benchmarks.labelled`` has written. The
+method may be tuned on the open half. The sealed half is only for reporting.
+
+Each method runs with its defaults, and again *told* the number of groups. A peer that needs a range
+of sizes gets 1 to 9, or to 5 more than the truth. All peers but mclust get standardised columns.
+Genie needs the package genieclust, and mclust needs R. Either is skipped if it is not installed.
 """
 
 import shutil
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
+from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.cluster import HDBSCAN
+from sklearn.cluster import HDBSCAN, AgglomerativeClustering, KMeans
 from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 from sklearn.preprocessing import scale
 
 import rbbm
-from benchmarks import grouped
+from benchmarks import grouped, shapes
 
-SEEDS = 100, 101  # the method was developed on seeds below 100
+SEEDS = {"open": range(5), "sealed": range(100, 105)}
+# These kinds of ``grouped`` are shapes in the plane. The others imitate tables of measurements.
+PLANE_KINDS = "many", "curved", "nested", "flat"
 
 
-def mclust(X, most):
-    if not shutil.which("Rscript"):
-        return {}
+def read(path):
+    """The measurements, and the classes as numbers. Background has −1."""
+    frame = pd.read_csv(path)
+    classes = frame.iloc[:, -1]
+    return frame.iloc[:, :-1].to_numpy(float), classes.mask(classes == -1).factorize()[0]
+
+
+def problems(half, folder=None):
+    """The collection, the name, the rows and the classes of each."""
+    for source in shapes, grouped:
+        for kind, seed in product(source.KINDS, SEEDS[half]):
+            is_shape = source is shapes or kind in PLANE_KINDS
+            collection = "generated shapes" if is_shape else "generated tables"
+            yield collection, f"{kind} {seed}", *source.problem(kind, seed)
+    for path in sorted(Path(folder, half).glob("*/*.csv")) if folder else ():
+        yield f"public {path.parent.name}", path.stem, *read(path)
+
+
+def clouds(half):
+    cases = product(grouped.CLOUDS, (150, 500, 2000), (1, 2, 4, 6))
+    return [grouped.cloud(*case, SEEDS[half][0]) for case in cases]
+
+
+def score(classes, labels):
+    """The adjusted Rand index, on all rows but the background's."""
+    return adjusted_rand_score(classes[classes >= 0], labels[classes >= 0])
+
+
+def _most_components(k):
+    return max(9, k + 5)
+
+
+def mclust(X, k):
     with tempfile.TemporaryDirectory() as folder:
         np.savetxt(path := Path(folder, "X.csv"), X, delimiter=",")
-        command = ["Rscript", Path(__file__).with_suffix(".R"), path, str(most)]
-        done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        print(f"mclust is skipped: {done.stderr.strip().splitlines()[0]}", file=sys.stderr)
-        return {}
-    rows = (np.array(line.split(), int) for line in done.stdout.splitlines())
-    return dict(zip(("mclust", "clustCombi"), rows, strict=True))
+        command = ["Rscript", Path(__file__).with_suffix(".R"), path, str(_most_components(k))]
+        done = subprocess.run(command, capture_output=True, text=True, check=True)
+    return np.array(done.stdout.split(), int)
 
 
-def labellings(X, most):
+def least_bic(X, k):
     Z, forms = scale(X), ("full", "tied", "diag", "spherical")
-    sizes = product(range(1, most + 1), forms)
+    sizes = product(range(1, min(_most_components(k), len(X)) + 1), forms)
     fits = (GaussianMixture(k, covariance_type=form, random_state=0).fit(Z) for k, form in sizes)
-    ours = rbbm.MixtureClustering().fit(X)
-    return {
-        "rbbm": ours.labels_,
-        "components": ours.mixture_.predict(X),
-        **mclust(X, most),
-        "scikit-learn": min(fits, key=lambda fit: fit.bic(Z)).predict(Z),
-        "HDBSCAN": HDBSCAN(int(np.clip(len(X) // 10, 5, 15))).fit_predict(Z),
-        "noise columns": rbbm.MixtureClustering().fit_predict(grouped.with_noise_columns(X, 0)),
-        "stray rows": rbbm.MixtureClustering().fit_predict(grouped.with_stray_rows(X, 0))[: len(X)],
+    return min(fits, key=lambda fit: fit.bic(Z)).predict(Z)
+
+
+def hdbscan(X, k):
+    return HDBSCAN(int(np.clip(len(X) // 10, 5, 15))).fit_predict(scale(X))
+
+
+def genie(X, k):
+    import genieclust
+
+    return genieclust.Genie(n_clusters=k).fit_predict(scale(X))
+
+
+def methods():
+    """Each takes the rows and the true number of groups."""
+    found = {
+        "rbbm": lambda X, k: rbbm.MixtureClustering().fit_predict(X),
+        "mclust": mclust if shutil.which("Rscript") else None,
+        "scikit-learn": least_bic,
+        "HDBSCAN": hdbscan,
+        "rbbm, told": lambda X, k: rbbm.MixtureClustering(k).fit_predict(X),
+        "Genie, told": genie if find_spec("genieclust") else None,
+        "Ward, told": lambda X, k: AgglomerativeClustering(k).fit_predict(scale(X)),
+        "k-means, told": lambda X, k: KMeans(k, n_init=10, random_state=0).fit_predict(scale(X)),
     }
+    return {name: method for name, method in found.items() if method}
 
 
-def tables(paths):
-    for path in map(Path, paths):
-        frame = pd.read_csv(path)
-        yield path.stem, frame.iloc[:, :-1].to_numpy(float), frame.iloc[:, -1]
-    for kind, seed in product(() if paths else grouped.KINDS, SEEDS):
-        yield kind, *grouped.problem(kind, seed)
-
-
-def single_clouds():
-    cases = list(product(grouped.CLOUDS, (150, 500, 2000), range(1, 7)))
-    fits = (rbbm.MixtureClustering().fit(grouped.cloud(*case, SEEDS[0])) for case in cases)
-    print(f"{sum(fit.n_clusters_ == 1 for fit in fits)} of {len(cases)} clouds are one group")
-
-
-def main():
+def main(half="sealed", folder=None):
     warnings.simplefilter("ignore")
-    single_clouds()
+    sizes = [rbbm.MixtureClustering().fit(X).n_clusters_ for X in clouds(half)]
+    print(f"{sizes.count(1)} of {len(sizes)} clouds are one group")
     rows = []
-    for name, X, truth in tables(sys.argv[1:]):
-        k = len(set(truth))
-        for method, labels in labellings(X, max(9, k + 5)).items():
-            right = len(set(labels) - {-1}) == k
-            rows.append((name, method, adjusted_rand_score(truth, labels), right))
-            print(*rows[-1], sep=",", file=sys.stderr)  # mclust takes minutes on a large table
-    frame = pd.DataFrame(rows, columns=["table", "method", "index", "right"])
-    table = frame.pivot_table("index", "table", "method", sort=False)
-    by_method = frame.groupby("method")
-    table.loc["mean adjusted Rand index"] = by_method["index"].mean()
-    table.loc["right number of groups"] = by_method["right"].sum()
+    for collection, name, X, classes in problems(half, folder):
+        for method, labels_of in methods().items():
+            start = time.perf_counter()
+            labels = labels_of(X, int(classes.max()) + 1)
+            seconds = time.perf_counter() - start
+            rows.append((collection, name, method, score(classes, labels), seconds))
+            print(*rows[-1], sep=";", file=sys.stderr)
+    frame = pd.DataFrame(rows, columns=["collection", "name", "method", "index", "seconds"])
+    table = frame.pivot_table("index", "method", "collection", sort=False)
+    table["seconds in all"] = frame.groupby("method")["seconds"].sum()
     print(table.round(3).to_string())
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

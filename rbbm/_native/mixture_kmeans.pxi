@@ -157,3 +157,12 @@ cdef class KMeans:
             c = self.labels[i]
             if self.nearest[i] < self.nearest[self.members[c]]:
                 self.members[c] = i
+
+
+def k_means(Kernel kernel not None, Rows rows not None, Py_ssize_t n_tries):
+    """Each row's label in the best of so many partitions into the kernel's number of clusters."""
+    cdef KMeans kmeans = KMeans(kernel, rows)
+    cdef Random random = from_seed(0)
+    with nogil:
+        kmeans.best_partition(&random, max(n_tries, 1))
+    return np.array(<Py_ssize_t[:rows.n]>kmeans.labels)

@@ -43,7 +43,7 @@ cdef class Starts:
 
     def __cinit__(self, Kernel kernel not None, Kernel pair not None, Rows rows not None,
                   double negligible, double least_half, uint64_t seed):
-        cdef Py_ssize_t k = kernel.k, i
+        cdef Py_ssize_t k = kernel.k
         self.rows, self.k, self.size, self.width = rows, k, k + rows.noise, kernel.width
         given = np.zeros((rows.n, self.size))
         self.given, self.resampled = given, np.empty(rows.n)
@@ -59,9 +59,7 @@ cdef class Starts:
         self.chances, self.pairs = kernel.empty(rows.n), kernel.empty(k * self.pair_length)
         self.other_pair = kernel.empty(self.pair_length)
         self.gains, self.losses = kernel.empty(k), kernel.empty(k)
-        self.random = Random(seed, seed, seed, 1)
-        for i in range(12):  # These first numbers still show the seed.
-            next_bits(&self.random)
+        self.random = from_seed(seed)
 
     cdef double work(self) noexcept nogil:
         """The multiply-adds so far."""

@@ -16,6 +16,14 @@ cdef inline uint64_t next_bits(Random *random) noexcept nogil:
     return result
 
 
+cdef inline Random from_seed(uint64_t seed) noexcept nogil:
+    cdef Random random = Random(seed, seed, seed, 1)
+    cdef int i
+    for i in range(12):  # These first numbers still show the seed.
+        next_bits(&random)
+    return random
+
+
 cdef inline double fraction(uint64_t bits) noexcept nogil:
     """The high bits, as a number in [0, 1)."""
     return <long long>(bits >> 11) * (DBL_EPSILON / 2)

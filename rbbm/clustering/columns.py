@@ -10,32 +10,27 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import chdtrc, log_ndtr, ndtr
+from scipy.special import chdtrc, ndtr
 
-from rbbm.clustering.clouds import Clouds
-from rbbm.clustering.merging import groups_of
-from rbbm.clustering.points import drawn_rows, jittered, points_of
-from rbbm.data.dataset import prepare
-from rbbm.families.gaussian import Gaussian
+from rbbm.clustering.points import drawn_rows, jittered
+from rbbm.clustering.valleys import valley_depth
 from rbbm.families.units import Units, units_of
-from rbbm.fitting import Settings, encode_for, fit_mixture
 from rbbm.kernels.checks import Array
-from rbbm.mixture.sample import Sample
 
 # To keep a column does little harm, so noise may pass each of the tests with this chance.
 _LEVEL = 0.02
-# Anderson and Darling's A² exceeds this with that chance, if the mean and variance are estimated.
-_ANDERSON_DARLING_LIMIT = 0.92
+# A column with one mode has a valley of this many standard errors with about that chance.
+_DEEP_VALLEY = 2.8
+# A valley is sought around each of these quantiles.
+_CUTS = np.array([0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97])
 # Pearson's χ² needs about this many rows in each cell of its grid.
 _ROWS_IN_A_CELL = 10
 # A finer grid than this many bins for each column would lose power.
 _MOST_BINS = 8
 # With fewer rows, a dependence that matters would often go unseen.
 _FEWEST_ROWS = 50
-# With more columns, the pairs and the fits of single columns cost more than the fit itself.
+# With more columns, the tests of all pairs cost more than the fit itself.
 _MOST_COLUMNS = 200
-# The fit of one column need only show more than one group, so it stops at this many components.
-_MOST_COMPONENTS = 6
 # This many rows show any dependence that matters, so no more are tested.
 _MOST_TESTED = 5000
 # Large mistakes mask small ones, so only this share of the rows is trimmed at a time.
@@ -95,32 +90,17 @@ def _p_of_tables(ranks: Array, seen: NDArray[np.bool_]) -> Array:
     return np.asarray(chdtrc(freedom.clip(1), pearson))
 
 
-def _is_nearly_normal(column: Array) -> bool:
-    """Whether a transformation makes it pass Anderson and Darling's test, which saves a fit."""
-    x = jittered(column[~np.isnan(column)], 0, np.random.default_rng(0))[:, None]
-    n = len(x)
-    if n < _FEWEST_ROWS or not np.ptp(x):
-        return False
-    transformed, _ = Clouds(x).normalised(np.ones_like(x))
-    y = np.sort(transformed[:, 0])
-    z = (y - y.mean()) / y.std(ddof=1)
-    statistic = -n - np.arange(1, 2 * n, 2) @ (log_ndtr(z) + log_ndtr(-z[::-1])) / n
-    return bool(statistic < _ANDERSON_DARLING_LIMIT)
-
-
-def _has_groups(column: Array) -> bool:
-    """Whether a mixture of this column alone has more than one group."""
-    column = column[~np.isnan(column)]
-    if len(np.unique(column)) < 2:
-        return False
-    settings = Settings(max_components=_MOST_COMPONENTS)
-    encoded = encode_for(prepare(column, n_threads=1), settings)
-    fit = fit_mixture(encoded, settings)
-    family = fit.family
-    assert isinstance(family, Gaussian)
-    assert isinstance(encoded.rows, Sample)
-    points = points_of(family, fit.estimate, encoded.rows)
-    return len(set(groups_of(points, family.n_parameters)) - {-1}) > 1
+def _has_valley(column: Array) -> bool:
+    """Whether the column by itself shows groups, between the two sides of any of a few cuts."""
+    x = np.sort(jittered(column[~np.isnan(column)], 0, np.random.default_rng(0)))
+    for cut in (_CUTS * len(x)).astype(int):
+        sides = x[:cut], x[cut:]
+        if min(map(len, sides)) < _FEWEST_IN_A_GROUP:
+            continue
+        centres, widths = np.array([(side.mean(), side.std()) for side in sides]).T
+        if widths.all() and valley_depth(x, np.ones(len(x)), centres, widths) > _DEEP_VALLEY:
+            return True
+    return False
 
 
 def _noise_columns(x: Array) -> list[int]:
@@ -129,7 +109,7 @@ def _noise_columns(x: Array) -> list[int]:
     if is_dependent.sum() < 2:
         return []
     alone = np.flatnonzero(~is_dependent).tolist()
-    return [j for j in alone if _is_nearly_normal(x[:, j]) or not _has_groups(x[:, j])]
+    return [j for j in alone if not _has_valley(x[:, j])]
 
 
 def _derived(x: Array) -> dict[int, Callable[[Array], Array]]:

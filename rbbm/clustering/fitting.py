@@ -1,45 +1,33 @@
 """From a data set to its groups: which mixture to fit, and what to make of its components.
 
-1. Leave out useless columns, and look for isolated rows (``screening.py``).
+1. Leave out copied rows (``copies.py``) and useless columns, and look for isolated rows
+   (``screening.py``).
 2. Fit a mixture.
-3. Merge the components that are pieces of one group (``merging.py``), and order all the merges in a
-   tree (``hierarchy.py``).
-4. Replace the merged components by one skewed density for each group, if that fits better
-   (``refinement.py``).
+3. Make groups of its components (``grouping.py``).
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from rbbm._progress import Report, silent
+from rbbm.clustering.copies import uncopied
+from rbbm.clustering.grouping import Grouping
 from rbbm.clustering.groups import Groups
-from rbbm.clustering.hierarchy import Labels, hierarchy_of
-from rbbm.clustering.merging import groups_of
-from rbbm.clustering.points import Points, points_of
-from rbbm.clustering.refinement import refined
+from rbbm.clustering.hierarchy import Labels
 from rbbm.clustering.screening import Screening, screened
-from rbbm.clustering.valleys import NEAR, Moments
-from rbbm.data.dataset import Dataset, WeightedRows
-from rbbm.diagnostics import Diagnostic, InputError, Kind, error
-from rbbm.families import optional
-from rbbm.families.factors import FactorAnalysers
+from rbbm.data.dataset import Dataset
+from rbbm.diagnostics import Diagnostic, Kind, error
 from rbbm.families.gaussian import Elliptical, Gaussian
-from rbbm.fitting import Settings, encode_for, fit_with_strays
+from rbbm.fitting import Settings, encode_for, fit_mixture, fit_with_strays
 from rbbm.kernels.blas import serial_blas
 from rbbm.kernels.checks import Array, check_count
 from rbbm.mixture.encoding import Encoded
-from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.result import MixtureFit
-from rbbm.mixture.sample import Sample, collapsed
+from rbbm.mixture.sample import Sample
 
 # A uniform component that is heavier than this has taken a group's rows.
 _MOST_NOISE = 0.1
-# In more columns, components are not merged, since each test costs their cube.
-_MOST_COLUMNS = 400
-# The shape of a rare component is not to be judged from fewer points than this.
-_FEW_POINTS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,95 +87,81 @@ def _without_noise(encoded: Encoded, settings: Settings, screening: Screening) -
     return Encoded(encoded.dataset, sample, values)
 
 
+def _screened_mixture(
+    dataset: Dataset, screening: Screening, settings: Settings, least: int | None, report: Report
+) -> tuple[MixtureFit, Encoded, Settings]:
+    """Isolated rows get a uniform component, which stays if it holds some rows and only a few."""
+    if not screening.has_isolated_rows:
+        encoded = encode_for(dataset, settings, screening.columns)
+        return _with_enough_components(encoded, settings, least, report)
+    noisy = settings._replace(family=Gaussian(noise=True))
+    encoded = encode_for(dataset, noisy, screening.columns)
+    fit, encoded, used = _with_enough_components(encoded, noisy, least, report)
+    if 0.5 / dataset.n_rows <= fit.noise_weight <= _MOST_NOISE:
+        return fit, encoded, used
+    encoded = _without_noise(encoded, settings, screening)
+    return _with_enough_components(encoded, settings, least, report)
+
+
+@serial_blas
 def fit_groups(
     dataset: Dataset, settings: Settings, n_clusters: int | None, report: Report = silent
 ) -> tuple[Clustering, Encoded]:
-    """Fit a mixture, and merge its components. The encoded rows come back too, for a report."""
+    """Fit a mixture, and group its components. The encoded rows come back too, for a report."""
     diagnostics = _checked_sizes(settings, n_clusters)
-    rows = dataset.sample()
-    screening = Screening()
+    originals, screening = dataset, Screening()
+    if settings.n_components is None and isinstance(settings.model_family, Elliptical):
+        originals, of_copies = uncopied(dataset)
+        diagnostics += of_copies
+    rows = originals.sample()
     if settings.family is None and settings.n_components is None and not dataset.known:
         screening = screened(rows)
+    fit, encoded, used = _screened_mixture(originals, screening, settings, n_clusters, report)
 
-    # Isolated rows get a uniform component, which stays if it holds some rows and only a few.
-    tried = settings
-    if screening.has_isolated_rows:
-        tried = settings._replace(family=Gaussian(noise=True))
-    encoded = encode_for(dataset, tried, screening.columns)
-    fit, encoded, used = _with_enough_components(encoded, tried, n_clusters, report)
-    if screening.has_isolated_rows and not 0.5 / dataset.n_rows <= fit.noise_weight <= _MOST_NOISE:
-        encoded = _without_noise(encoded, settings, screening)
-        fit, encoded, used = _with_enough_components(encoded, settings, n_clusters, report)
+    def grouping_of(fit: MixtureFit, encoded: Encoded) -> Grouping:
+        values = fit.predictor.values(rows.table) if encoded.values is None else encoded.values
+        return Grouping(fit, originals, rows, values, settings)
 
-    values = fit.predictor.values(rows.table) if encoded.values is None else encoded.values
-    groups, labels = group(fit, dataset, rows, values, settings, n_clusters)
+    grouping = grouping_of(fit, encoded)
+    skewed = grouping.refined(n_clusters, settings.max_components)
+    if skewed and len(skewed.weights) > fit.k:
+        # The hierarchy needs a component for each group, so the mixture gets as many.
+        used = used._replace(n_components=len(skewed.weights))
+        fit = fit_mixture(encoded, used, report)
+        grouping = grouping_of(fit, encoded)
+    groups, labels = counted(grouping.groups(skewed, n_clusters), dataset, grouping.values)
     diagnostics += [*screening.diagnostics, *fit.diagnostics]
     return Clustering(groups, labels, fit, used, tuple(diagnostics)), encoded
 
 
-def _rare_groups(family: Elliptical, estimate: Estimate, points: Points, n: float) -> Labels:
-    """The components that are apart from all others and have many of the n rows, but few points."""
-    k, d = estimate.k, family.d
-    own = Moments(estimate.weights[:k] * n, estimate.theta[:, :d], family.matrices(estimate.theta))
-    has_few_points = points.responsibilities.sum(axis=0) < _FEW_POINTS
-    rare = (own.mass >= max(_FEW_POINTS, 2 * d)) & has_few_points
-    if rare.any():
-        rare &= own.distances().min(axis=1) > NEAR
-    return np.flatnonzero(rare)
-
-
 @serial_blas
-def group(
-    fit: MixtureFit,
-    dataset: Dataset,
-    rows: WeightedRows,
-    values: Array,
-    settings: Settings,
-    n_clusters: int | None,
-) -> tuple[Groups, Labels]:
-    """The groups of a mixture's components, and the label of each row of the data set.
+def group_mixture(
+    fit: MixtureFit, dataset: Dataset, settings: Settings, n_clusters: int | None
+) -> Clustering:
+    """The groups of a mixture that has been fitted already."""
+    rows = dataset.sample()
+    grouping = Grouping(fit, dataset, rows, fit.predictor.values(rows.table), settings)
+    groups = grouping.groups(grouping.refined(n_clusters, fit.k), n_clusters)
+    return Clustering(*counted(groups, dataset, grouping.values), fit, settings, fit.diagnostics)
 
-    They are judged on ``rows``, which are all of the data set or a sample, encoded as ``values``.
+
+def counted(groups: Groups, dataset: Dataset, values: Array) -> tuple[Groups, Labels]:
+    """The groups with their shares of the rows, and each row's label.
+
+    The ``values`` are those of the data set's sample, which is all of a small one.
     """
-    mixture, family, k = fit.predictor, fit.family, fit.k
-    asked = settings.model_family
-    sample = collapsed(family, values, rows)
-    if not sample.n:
-        raise InputError("no row has any data")
-    # A model that the user has named is not replaced by a refined one.
-    may_refine = isinstance(asked, Elliptical) and not (asked.covariance or asked.noise)
-    has_factors = isinstance(asked, Gaussian | FactorAnalysers) and asked.factors is not None
-    may_refine = may_refine and not has_factors and not settings.n_components
-
-    merged = np.arange(k)
-    points = None
-    if k > 1 and isinstance(family, Elliptical) and family.d <= _MOST_COLUMNS:
-        dataset.meaning.require_n("the joining of components")
-        points = points_of(family, fit.estimate, sample)
-        merged = groups_of(points, family.n_parameters)
-        rare = _rare_groups(family, fit.estimate, points, sample.n * dataset.n_rows / len(values))
-        if len(rare):
-            merged[rare] = k + rare  # Each is a group of its own, which refining might dissolve.
-            may_refine = False
-
-    responsibilities = mixture.responsibilities(sample.values)[:, :k]
-    hierarchy_for = partial(hierarchy_of, responsibilities, sample.positions, sample.repeats)
-    hierarchy = hierarchy_for(merged)
-    size = n_clusters or len(set(merged) - {-1})
-    of_components = hierarchy.cut(size)
-    skewed = None
-    if points is not None and may_refine:
-        refinement = refined(points, of_components, family.n_parameters(k), n_clusters)
-        if refinement is not None:
-            hierarchy = hierarchy_for(refinement.groups)
-            skewed = refinement.model
-            size = len(skewed.weights)
-
-    groups = Groups(mixture, hierarchy, int(size), skewed, optional.has_noise(asked))
-    counted = np.where(family.observed(values).any(axis=1), rows.weights, 0)
-    log_density = -groups.outlier_scores(values)
-    median = np.quantile(log_density, 0.5, method="inverted_cdf", weights=counted)
-    groups = replace(groups, median_log_density=float(median))
+    family = groups.mixture.family
+    weights: Array | None
     if dataset.is_small:
-        return groups, groups.labels(values)
-    return groups, np.asarray(groups.each_row(Groups.labels, dataset, dtype=np.intp))
+        labels = groups.labels(values)
+        weights = dataset.whole.weights * family.observed(values).any(axis=1)
+    else:
+        labels = np.asarray(groups.each_row(Groups.labels, dataset, dtype=np.intp))
+        weights = None if dataset.weights.values is None else dataset.weights.checked(len(labels))
+    if not isinstance(family, Elliptical):
+        # Each component is a group, so its weight is already the mean probability of the rows.
+        return groups, labels
+    totals = np.bincount(labels + 1, weights, groups.size + 1)
+    if not groups.labels_noise:
+        totals[0] = 0
+    return replace(groups, shares=totals[1:] / totals.sum()), labels

@@ -1,7 +1,8 @@
 """What fitted groups say of rows, of which there may be any number.
 
 A row's probability of a group is the sum of its responsibilities for that group's components,
-unless a refined model has replaced them. Background components belong to no group.
+unless a refined model has replaced them. Background components belong to no group. A row that lies
+far from every group is *stray*, and has the label −1.
 """
 
 from collections.abc import Callable
@@ -35,6 +36,8 @@ class Groups:
     skewed: Skewed | None  # The refined model, if there is one.
     labels_noise: bool  # Whether the mixture's noise has the label −1. Otherwise it is background.
     median_log_density: float = 0  # That of the fit's rows, from which outlier scores are counted.
+    minor: tuple[int, ...] = ()  # The components of groups so small that their rows are outliers.
+    shares: Array | None = None  # Those of the fit's rows, by their labels.
 
     @cached_property
     def of_components(self) -> Labels:
@@ -42,7 +45,9 @@ class Groups:
 
     @cached_property
     def weights(self) -> Array:
-        """The groups' weights. They sum to one, less the weight of any noise that has a label."""
+        """The groups' shares of the rows, or the model's weights where no rows were counted."""
+        if self.shares is not None:
+            return self.shares
         k, of_mixture = len(self.of_components), self.mixture.estimate.weights
         weights: NDArray[Any]
         if self.skewed:
@@ -57,7 +62,7 @@ class Groups:
         if size is None:
             return self
         self.hierarchy.cut(size)  # This refuses a size that the hierarchy does not have.
-        return self if size == self.size else replace(self, size=size, skewed=None)
+        return self if size == self.size else replace(self, size=size, skewed=None, shares=None)
 
     @cached_property
     def _background(self) -> NDArray[np.bool_]:
@@ -67,50 +72,54 @@ class Groups:
             return np.append(background, not self.labels_noise)
         return background
 
-    @cached_property
-    def _foreground(self) -> Predictor:
-        """The mixture without its background."""
+    def _without(self, components: NDArray[np.bool_]) -> Predictor:
         estimate = self.mixture.estimate
-        roots = np.where(self._background, 0, estimate.roots)
+        roots = np.where(components, 0, estimate.roots)
         return replace(self.mixture, estimate=estimate._replace(roots=roots))
 
-    def _in_background(self, values: Array) -> Array:
-        return np.asarray(self.mixture.responsibilities(values) @ self._background)
+    @cached_property
+    def _foreground(self) -> Predictor:
+        return self._without(self._background)
 
     @property
     def n_labels(self) -> int:
         """The groups, and any noise that has a label."""
         return self.size + 1 if self.labels_noise else self.size
 
+    def _are_stray(self, values: Array) -> NDArray[np.bool_]:
+        if not isinstance(self.mixture.family, Elliptical):
+            return np.zeros(len(values), bool)
+        return are_far(self._foreground, completed(self.mixture, values))
+
+    def _given_a_group(self, values: Array) -> Array:
+        """Each row's probability of each label, were it no background."""
+        family = self.mixture.family
+        if self.skewed and isinstance(family, Elliptical):
+            return self.skewed.responsibilities(family, values, self.mixture.n_threads)
+        responsibilities = self._foreground.responsibilities(values)
+        return summed_by_group(responsibilities, self.of_components)[:, : self.n_labels]
+
     def probabilities(self, values: Array) -> Array:
         """Each row's probability of each label, (n, n_labels).
 
-        To be background says nothing about a row's group, so that share is spread evenly.
+        To be in no group says nothing about which is nearest, so that share is spread evenly.
         """
-        family = self.mixture.family
-        if self.skewed and isinstance(family, Elliptical):
-            shares = self.skewed.responsibilities(family, values, self.mixture.n_threads)
-        else:
-            responsibilities = self._foreground.responsibilities(values)
-            shares = summed_by_group(responsibilities, self.of_components)[:, : self.n_labels]
+        shares = self._given_a_group(values)
+        own, in_no_group = shares[:, : self.size], self._are_stray(values).astype(float)
         if self._background.any():
-            own, stray = shares[:, : self.size], self._in_background(values)
-            own += stray.clip(max=_MOST_STRAY)[:, None] * (own.mean(axis=1, keepdims=True) - own)
+            in_no_group += self.mixture.responsibilities(values) @ self._background
+        own += in_no_group.clip(max=_MOST_STRAY)[:, None] * (own.mean(axis=1, keepdims=True) - own)
         return shares
 
     def labels(self, values: Array) -> Labels:
-        labels = self.probabilities(values).argmax(axis=1)
-        return np.where(labels < self.size, labels, -1)
+        labels = self._given_a_group(values).argmax(axis=1)
+        return np.where((labels < self.size) & ~self._are_stray(values), labels, -1)
 
     def outlier_scores(self, values: Array) -> Array:
-        """The background is left out, or it would make the stray rows look usual."""
-        log_density = self._foreground.log_density(completed(self.mixture, values))
-        return self.median_log_density - log_density
-
-    def are_stray(self, values: Array) -> NDArray[np.bool_]:
-        """Which rows of measurements are background, or far from all components."""
-        values = completed(self.mixture, values)
-        return are_far(self._foreground, values) | (self._in_background(values) > 0.5)
+        """The background and the minor groups are left out, or their rows would look usual."""
+        is_minor = np.isin(np.arange(len(self._background)), self.minor)
+        usual = self._without(self._background | is_minor)
+        return self.median_log_density - usual.log_density(completed(self.mixture, values))
 
     def each_row(
         self,

@@ -1,8 +1,13 @@
 """The order in which components are joined into groups.
 
-It is an agglomerative clustering of the components, by their Bhattacharyya overlap on the rows. The
-components that the merge tests put in one group are joined first, so one cut of the tree gives
-those groups, and other cuts give more or fewer.
+It is single linkage: the two groups that have the least separation between any two of their
+components are joined first. By itself, that would let a sparse component be a bridge between dense
+groups. So, as in ToMATo, a link also counts by how far it lies below the peaks of both groups.
+
+References
+----------
+Chazal, F., Guibas, L. J., Oudot, S. Y. and Skraba, P. (2013). Persistence-based clustering in
+Riemannian manifolds. Journal of the ACM 60, article 41.
 """
 
 from dataclasses import dataclass, field
@@ -14,20 +19,20 @@ from rbbm.kernels.checks import Array, check_count
 
 Labels = NDArray[np.intp]
 
-# An overlap of 0 has no logarithm, so this is the least.
-_LEAST_OVERLAP = 1e-300
-# Past this distance no row lies between two nodes, so the rows cannot measure it.
-_FAR = 12.0
+# The components of one even region differ in density by up to this factor.
+UNEVENNESS = 2
+# A link that is sparser than that gains this much separation for each further factor of e.
+_SEPARATION_PER_LOG_DENSITY = 10
 
 
 @dataclass(frozen=True, eq=False)
 class Hierarchy:
     """A tree whose leaves are the k components of a mixture.
 
-    Step i joins the two nodes ``merges[i]`` into node k + i. Its height is how far apart they lie,
-    √(−8 log B) for their Bhattacharyya overlap B on the rows, or the height of the step before if
-    that is greater. For equal Gaussians, this is the Mahalanobis distance. Past 12, where no rows
-    overlap, it is the distance between the nearest components, in pooled standard deviations.
+    Step i joins the two nodes ``merges[i]`` into node k + i. Its height is their separation, or
+    the height of the step before if that is greater. For measurements, that is roughly by how many
+    standard errors the rows thin out between them. For other families it is √(−8 log B), where B
+    is Bhattacharyya's overlap on the rows.
 
     Attributes
     ----------
@@ -82,66 +87,33 @@ class Hierarchy:
         return np.column_stack([self.merges, self.heights, sizes[self.n_components :]])
 
 
-def overlaps_of(shares: Array) -> Array:
-    """Bhattacharyya's Σ_i √(p_i q_i), for each two rows of ``shares`` once they sum to one."""
-    shares = shares + _LEAST_OVERLAP  # A component may have the weight 0.
-    roots = np.sqrt(shares / shares.sum(axis=1, keepdims=True))
-    return np.asarray(roots @ roots.T)
-
-
-def _centre_distances(shares: Array, positions: Array) -> Array:
-    """The distances (k, k) of the means, in each column's standard deviation within components."""
-    x, mass = positions - positions.mean(axis=0), shares.sum(axis=1)
-    centres, total = shares @ x / mass[:, None], shares.sum(axis=0) @ x**2
-    within = np.maximum(total - mass @ centres**2, 1e-12 * total + 1e-100)
-    z = centres * np.sqrt(mass.sum() / within)
-    return np.array([np.linalg.norm(z - centre, axis=1) for centre in z])
-
-
-def _distances(overlaps: Array, otherwise: Array) -> Array:
-    """√(−8 log B) for each overlap B, or ``otherwise`` where that is too far to be measured."""
-    on_rows = np.sqrt(np.abs(8 * np.log(overlaps.clip(_LEAST_OVERLAP, 1))))
-    return np.where(on_rows < _FAR, on_rows, otherwise)
-
-
-def hierarchy_of(
-    responsibilities: Array, positions: Array, repeats: Array, groups: Labels
-) -> Hierarchy:
-    """Join the nearest pair, first within the components' ``groups``, then across.
+def hierarchy_of(separations: Array, log_peaks: Array, mass: Array, groups: Labels) -> Hierarchy:
+    """Join the least separated pair, first within the components' ``groups``, then across.
 
     The background, whose label is −1, joins last, and its heaviest component last of all.
     """
     k = len(groups)
-    shares = responsibilities.T * repeats + _LEAST_OVERLAP
-    roots = np.sqrt(shares / shares.sum(axis=1, keepdims=True))
-    # These stand in where the rows cannot measure. Those that are raised to _FAR keep their order.
-    of_centres = _centre_distances(shares, positions)
-    of_centres = np.maximum(of_centres, _FAR + 1e-9 * of_centres)
-    distances = _distances(roots @ roots.T, of_centres)
-
     background = np.flatnonzero(groups < 0)
     n_foreground_steps = k - 1 - len(background)
-    open_pairs = np.triu(np.outer(groups >= 0, groups >= 0), 1)
+    are_foreground = np.outer(groups >= 0, groups >= 0)
     same_group = groups[:, None] == groups
-    nodes = np.arange(k)  # This is the node that each row of the matrices now stands for.
+    of_links = np.minimum.outer(log_peaks, log_peaks) + np.log(UNEVENNESS)
+    # Each component has the node that it is now in, and the highest peak in that node.
+    nodes, summits = np.arange(k), log_peaks.copy()
     merges, heights = np.zeros((k - 1, 2), np.intp), np.zeros(k - 1)
     for step in range(n_foreground_steps):
-        within_groups = open_pairs & same_group
-        allowed = within_groups if within_groups.any() else open_pairs
-        a, b = divmod(int(np.where(allowed, distances, np.inf).argmin()), k)
-        merges[step] = sorted(nodes[[a, b]])
-        heights[step] = distances[a, b]
-
-        # The new node takes the row of a, and the row of b is closed.
-        nodes[a] = k + step
-        open_pairs[b] = open_pairs[:, b] = False
-        shares[a] += shares[b]
-        roots[a] = np.sqrt(shares[a] / shares[a].sum())
-        of_centres[a] = of_centres[:, a] = np.minimum(of_centres[a], of_centres[b])
-        distances[a] = distances[:, a] = _distances(roots @ roots[a], of_centres[a])
+        is_open = are_foreground & (nodes[:, None] != nodes)
+        if (is_open & same_group).any():
+            is_open &= same_group
+        drops = np.maximum(np.minimum.outer(summits, summits) - of_links, 0)
+        costs = np.where(is_open, separations + _SEPARATION_PER_LOG_DENSITY * drops, np.inf)
+        a, b = divmod(int(costs.argmin()), k)
+        merges[step], heights[step] = sorted(nodes[[a, b]]), max(costs[a, b], 0)
+        joined = (nodes == nodes[a]) | (nodes == nodes[b])
+        nodes[joined], summits[joined] = k + step, max(summits[a], summits[b])
 
     top = nodes[(groups >= 0).argmax()]
-    background = background[shares[background].sum(axis=1).argsort()]
+    background = background[mass[background].argsort(kind="stable")]
     for step, component in enumerate(background, n_foreground_steps):
         merges[step] = sorted([component, top])
         top = k + step

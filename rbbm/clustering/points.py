@@ -1,7 +1,7 @@
 """The rows of a fit as points, on which the shape of a group can be judged.
 
-The merge tests count rows and compare densities, so weights, missing cells and rounding would
-mislead them. Here rows are drawn by their weights, missing cells are drawn from the mixture, and
+Merging counts rows and compares densities, so weights, missing cells and rounding would mislead
+it. Here rows are drawn by their weights, missing cells are drawn from the mixture, and
 rounded values are jittered. The seed is fixed, so the points depend only on the data.
 """
 
@@ -28,6 +28,7 @@ class Points(NamedTuple):
     x: Array  # (n, d)
     responsibilities: Array  # (n, k)
     log_density: Array  # (n,), that of x under the mixture.
+    values: Array  # The rows that the points stand for, as the family has encoded them.
 
 
 def drawn_rows(
@@ -99,11 +100,12 @@ def points_of(family: Elliptical, estimate: Estimate, sample: Sample) -> Points:
     values = sample.values[drawn_rows(sample.repeats, rng)]
     r = per_row("responsibilities", family, values, estimate, 1)[:, :k]
     own = r.sum(axis=1) > 0.5
-    values, r = values[own], r[own]
+    given, r = values[own], r[own]
+    values = given.copy()
     x = values[:, :d]  # This is a view, so the values change with it.
     for column, step in zip(x.T, np.sqrt(12 * family.units.floor), strict=True):
         column[:] = jittered(column, step, rng)
     _complete(x, r, estimate.theta[:, :d], family.matrices(estimate.theta), rng)
     logs = per_row("log_density", family, values, estimate, 1) - family.log_base(values)
     deviations = np.sqrt(family.units.variance)
-    return Points(x / deviations, r, logs + np.log(deviations).sum())
+    return Points(x / deviations, r, logs + np.log(deviations).sum(), given)

@@ -1,161 +1,149 @@
-"""Groups of one skewed, heavy-tailed density each, where those suit the rows better.
+"""Groups of one skewed, heavy-tailed density each, where those describe the rows as well.
 
-In many columns the Gaussian components chase skew and changes of spread, and may straddle the
-groups, which no merging mends. So they also start a *refined* model (``skewed.py``), whose parts
-can be whole groups:
+Merging has two limits. Gaussian components chase skew and changes of spread, so they may straddle
+the groups. And groups can differ with no valley between them. So the merged groups are compared
+with a *refined* model (``skewed.py``), each of whose parts is a whole group:
 
-1. Fit that model with a part for each component. Merge its two closest parts and fit it again,
-   until the ICL is well past its best.
-2. Choose among those sizes by the ICL. If the refined model then has more groups than merging the
-   components found, the merge tests are applied to them.
-3. Keep the refined model if its ICL beats that of the merged components, and its labels differ.
+1. For a number of groups, fit that model from the hierarchy's cut and from k-means.
+2. Choose the number by the evidence. Real groups miss any smooth shape, so on enough rows a further
+   part always gains. Each part beyond those that valleys separate must gain more than that misfit.
+3. Keep the refined model if its evidence is within that misfit of the mixture's BIC. Parts that
+   tile one flat or bent group would pass this too. They overlap, so the entropy of their labels
+   counts against them, as in the integrated completed likelihood (ICL).
+
+References
+----------
+Biernacki, C., Celeux, G. and Govaert, G. (2000). Assessing a mixture model for clustering with the
+integrated completed likelihood. IEEE Transactions on Pattern Analysis and Machine Intelligence 22,
+719–725.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
 
 import numpy as np
-import scipy
-from numpy.typing import NDArray
-from scipy.special import xlogy
+from scipy.special import entr
 
-from rbbm.clustering.hierarchy import Labels, summed_by_group
-from rbbm.clustering.merging import groups_of
+from rbbm._native import mixture as native
+from rbbm.clustering.hierarchy import Hierarchy, summed_by_group
 from rbbm.clustering.points import Points
 from rbbm.clustering.skewed import Skewed, SkewedFit, fitted
+from rbbm.families.gaussian import Elliptical
 from rbbm.kernels.checks import Array
 
-# In fewer columns the merge tests see all that there is, and refining gained nothing.
-_FEWEST_COLUMNS = 3
 # A step costs the cube of the columns, so more than this would be too slow.
 _MOST_COLUMNS = 100
-# The pooled matrix needs at least this many rows for each column.
+# The common matrix needs at least this many rows for each column.
 _ROWS_PER_COLUMN = 2
-# Rows are thinned to save time, but not below this many.
-_ENOUGH_ROWS = 2000
-# Nor are they thinned so far that the lightest component has fewer than this many.
-_ENOUGH_IN_A_COMPONENT = 30
-# The ICL can dip and rise again, so at least this many merges past its best are tried.
+# Rows are thinned to save time, but not below this many in all, nor below so many for each group.
+_ENOUGH_ROWS, _ENOUGH_IN_A_GROUP = 1000, 40
+# The best of this many partitions by k-means is a start.
+_PARTITIONS = 3
+# The evidence can dip and rise again, so this many sizes past the best are tried.
 _PATIENCE = 2
-# A fall of the ICL by this much for each row is no dip, and ends the merging.
-_DECISIVE_FALL_PER_ROW = 0.05
-# Two labellings that agree on this share of the rows are as good as one.
-_SAME = 0.99
+# Along a curve every further part gains much, so at most this many are added to the merged groups.
+_MOST_ADDED = 8
+# Real rows miss the nearest smooth shape by this much log-likelihood each, times √d.
+_MISFIT_PER_ROW = 0.04
+# On few rows the vague priors hide groups that are there, so a part's charge is less by this.
+_CREDIT = 6
+# The weight of the entropy, if all the parts were tiles of one group.
+_ENTROPY_WEIGHT = 1.5
 
 
-class Refinement(NamedTuple):
-    groups: Labels  # For each component, in the order of their first ones, or −1 for background.
-    model: Skewed  # It has a part for each group.
+def can_refine(points: Points) -> bool:
+    n, d = points.x.shape
+    return bool(d <= min(_MOST_COLUMNS, n / _ROWS_PER_COLUMN))
 
 
-def _with_closest_merged(fit: SkewedFit) -> Array:
-    """The shares, with the two parts as one that lose least classification likelihood by it."""
-    r, y = fit.responsibilities, fit.y
-    mass, prior = r.sum(axis=0) + 1e-9, y.shape[1] + 2
-    means = r.T @ y / mass[:, None]
-    offsets = y - means[:, None]
-    scatter = (offsets * r.T[..., None]).mT @ offsets
-    pooled = scatter.sum(axis=0) / len(y) + 1e-6 * np.eye(y.shape[1])
+class Refinement:
+    """The refined models of some points, with at ``most`` so many parts.
 
-    def cost(scatter: Array, mass: Array) -> Array:
-        matrices = (scatter + prior * pooled) / (mass + prior)[:, None, None]
-        spread = np.linalg.slogdet(matrices)[1] - np.linalg.slogdet(pooled)[1]
-        return np.asarray((mass + prior) / 2 * spread - mass * np.log(mass))
-
-    a, b = np.triu_indices(len(mass), 1)
-    alone = cost(scatter, mass)
-    gaps = (means[a] - means[b]) * np.sqrt(mass[a] * mass[b] / (mass[a] + mass[b]))[:, None]
-    both = cost(scatter[a] + scatter[b] + gaps[:, :, None] * gaps[:, None], mass[a] + mass[b])
-    best = (both - alone[a] - alone[b]).argmin()
-    shares = r.copy()
-    shares[:, a[best]] += shares[:, b[best]]
-    return np.delete(shares, b[best], axis=1)
-
-
-def _fits_of_falling_size(x: Array, shares: Array, wanted: int | None) -> list[SkewedFit]:
-    """Merge a pair and fit again, to the ``wanted`` size or until the ICL is well past its best."""
-    fit = fitted(x, shares)
-    fits = [fit]
-    while fit.k > (wanted or 1):
-        fit = fitted(x, _with_closest_merged(fit), fit.model.bends)
-        fits.append(fit)
-        best = max(fits, key=lambda fit: fit.icl)
-        has_fallen = best.icl - fit.icl > _DECISIVE_FALL_PER_ROW * len(x)
-        if not wanted and best.k - fit.k >= _PATIENCE and has_fallen:
-            break
-    return fits
-
-
-def _chosen(x: Array, fits: list[SkewedFit], n_merged: int) -> SkewedFit:
-    """The ICL's choice. It needs more support if merging found another number of groups."""
-    best = max(fits, key=lambda fit: fit.icl)
-    if best.k > n_merged:
-        return _regrouped(x, best)
-    # The ICL charges for overlap, but overlap does not unite what the merge tests kept apart.
-    between = [fit for fit in fits if best.k <= fit.k <= n_merged]
-    return max(between, key=lambda fit: fit.evidence)
-
-
-def _regrouped(x: Array, fit: SkewedFit) -> SkewedFit:
-    """The ICL, too, may split a flat or crooked group. So parts are merged as components are."""
-    n, d = x.shape
-    unit = fit.y.std(axis=0) + 1e-100
-    points = Points(fit.y / unit, fit.responsibilities, fit.log_density + np.log(unit).sum())
-    # For this many parameters, the BIC would charge what the evidence does for one part.
-    per_part = 2 * fit.penalty / fit.k / np.log(n)
-    groups = groups_of(points, lambda k: k * per_part + d * (d + 1) / 2)
-    shares = fit.responsibilities @ (groups[:, None] == np.unique(groups[groups >= 0]))
-    return fit if shares.shape[1] == fit.k else fitted(x, shares, fit.model.bends)
-
-
-def _of_components(common: Array) -> Labels:
-    """The part with which each component has most rows in ``common``. Each part gets some."""
-    parts = common.argmax(axis=1)
-    if len(set(parts)) < common.shape[1]:
-        losses = common.max(axis=1, keepdims=True) - common
-        chosen, taken = scipy.optimize.linear_sum_assignment(losses)
-        parts[chosen] = taken
-    return np.asarray(parts)
-
-
-def refined(
-    points: Points, groups: Labels, n_parameters: int, wanted: int | None
-) -> Refinement | None:
-    """The refined groups, or None if the components' ``groups``, numbered from 0, are as good.
-
-    The refined model is not charged for what all its parts share. That is little in three columns,
-    and gives it the benefit of the doubt in many, where no shape can be seen.
+    Merging has cut the ``hierarchy`` of the points' components into ``n_merged`` groups.
     """
-    is_foreground = groups >= 0
-    x, r, log_density = _thinned(points, is_foreground)
-    most_columns = min(_MOST_COLUMNS, len(x) / _ROWS_PER_COLUMN)
-    if is_foreground.sum() < 2 or not _FEWEST_COLUMNS <= x.shape[1] <= most_columns:
-        return None
-    r = r * is_foreground / (r @ is_foreground)[:, None]
-    merged = summed_by_group(r, groups)
-    merged_icl = log_density.sum() + xlogy(merged, merged).sum() - n_parameters * np.log(len(x)) / 2
 
-    fits = _fits_of_falling_size(x, r[:, is_foreground], wanted)
-    fit = fits[-1] if wanted else _chosen(x, fits, merged.shape[1])
-    if fit.icl <= merged_icl or (wanted and fit.k != wanted):
-        return None
+    def __init__(
+        self,
+        family: Elliptical,
+        points: Points,
+        hierarchy: Hierarchy,
+        n_merged: int,
+        most: int | None,
+    ) -> None:
+        self._family, self._hierarchy, self._n_merged = family, hierarchy, n_merged
+        self._most = min(n_merged + _MOST_ADDED, most or n_merged + _MOST_ADDED)
+        n, d = points.x.shape
+        stride = max(1, n // max(_ENOUGH_ROWS, _ENOUGH_IN_A_GROUP * n_merged))
+        self._points = Points(*(field[::stride].copy() for field in points))
+        # Likelihoods on the thinned rows are multiplied by this, to stand for all.
+        self._scale: float = n / len(self._points.x)
+        self._misfit = float(_MISFIT_PER_ROW * np.sqrt(d) * n)
+        penalty = family.n_parameters(hierarchy.n_components) * np.log(n) / 2
+        self._bic = self._scale * self._points.log_density.sum() - penalty
+        self._fits: dict[int, SkewedFit | None] = {}
 
-    # The parts are numbered in the order of their first components, as groups are.
-    parts = _of_components(r[:, is_foreground].T @ fit.responsibilities)
-    _, first_components = np.unique(parts, return_index=True)
-    order = parts[np.sort(first_components)]
-    refined_groups = np.full(len(groups), -1)
-    refined_groups[is_foreground] = order.argsort()[parts]
-    same_label = fit.responsibilities[:, order].argmax(axis=1) == merged.argmax(axis=1)
-    if (refined_groups == groups).all() and same_label.mean() >= _SAME:
-        return None
-    return Refinement(refined_groups, fit.model.ordered(order))
+    def best(self, wanted: int | None = None) -> Skewed | None:
+        """The model of the chosen or the ``wanted`` size, or None if merging does better."""
+        fit = self._of_size(wanted) if wanted else None
+        if fit and self._evidence(fit) + self._misfit > self._bic:
+            return fit.model
+        chosen = self._chosen()
+        if not (chosen and self._beats_merging(chosen)):
+            return None
+        # The groups are clouds, so a wanted number of them is refined too, however badly it fits.
+        fit = fit if wanted else chosen
+        return fit.model if fit else None
 
+    def _evidence(self, fit: SkewedFit) -> float:
+        return self._scale * fit.log_likelihood - fit.penalty
 
-def _thinned(points: Points, is_foreground: NDArray[np.bool_]) -> Points:
-    """Evenly spaced points, among those whose component is no background."""
-    r = points.responsibilities
-    rows = np.flatnonzero(is_foreground[r.argmax(axis=1)])
-    lightest = r[:, is_foreground].sum(axis=0).min()
-    stride = max(1, int(min(len(rows) / _ENOUGH_ROWS, lightest / _ENOUGH_IN_A_COMPONENT)))
-    rows = rows[::stride]
-    return Points(points.x[rows], r[rows], points.log_density[rows])
+    def _chosen(self) -> SkewedFit | None:
+        fewer = range(self._n_merged, 0, -1)
+        more = range(self._n_merged, self._most + 1)
+        fits = [*self._while_rising(fewer), *self._while_rising(more)]
+        return max(fits, key=self._score, default=None)
+
+    def _score(self, fit: SkewedFit) -> float:
+        return self._evidence(fit) - max(fit.k - self._n_merged, 0) * (self._misfit - _CREDIT)
+
+    def _while_rising(self, sizes: Iterable[int]) -> Iterator[SkewedFit]:
+        best, n_past = -np.inf, 0
+        for size in sizes:
+            fit = self._of_size(size)
+            n_past += 1
+            if fit and self._score(fit) > best:
+                best, n_past = self._score(fit), 0
+                yield fit
+            if n_past >= _PATIENCE:
+                return
+
+    def _beats_merging(self, fit: SkewedFit) -> bool:
+        more_entropy = entr(fit.responsibilities).sum() - entr(self._cut(self._n_merged)).sum()
+        share_added = max(1 - self._n_merged / fit.k, 0)
+        overlap = _ENTROPY_WEIGHT * share_added * self._scale * more_entropy
+        return bool(self._evidence(fit) - overlap + self._misfit > self._bic)
+
+    def _cut(self, size: int) -> Array:
+        """Each row's probabilities of the hierarchy's groups, were it no background."""
+        shares = summed_by_group(self._points.responsibilities + 1e-100, self._hierarchy.cut(size))
+        return np.asarray(shares / shares.sum(axis=1, keepdims=True))
+
+    def _starts(self, size: int) -> Iterator[Array]:
+        x, ones = self._points.x, np.ones(len(self._points.x))
+        if size <= self._hierarchy.n_components:
+            yield self._cut(size)
+        if 1 < size <= len(x):
+            rows = native.Rows(x, ones, ones, x, x, np.zeros(0, np.intp), False, False, 0)
+            yield np.eye(size)[native.k_means(self._family.kernel(size), rows, _PARTITIONS)]
+
+    def _of_size(self, size: int) -> SkewedFit | None:
+        """The better fit in which every part has rows, if there is one."""
+        if size not in self._fits:
+            fits = (fitted(self._points.x, start) for start in self._starts(size))
+            whole = [fit for fit in fits if fit.k == size and self._fills_its_parts(fit)]
+            self._fits[size] = max(whole, key=self._evidence, default=None)
+        return self._fits[size]
+
+    def _fills_its_parts(self, fit: SkewedFit) -> bool:
+        """A part may have only points that jitter has moved there, and none of the real rows."""
+        labels = fit.model.responsibilities(self._family, self._points.values, 1).argmax(axis=1)
+        return len(set(labels)) == fit.k

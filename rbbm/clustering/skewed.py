@@ -4,8 +4,8 @@ Its components are called *parts*, to tell them from those of the Gaussian mixtu
 Each column has a power, which all parts share. The power less one is called the column's *bend*, so
 a bend of 0 leaves it as it is.
 
-Each scale matrix has an inverse Wishart prior around the pooled one, with the strength that the
-evidence chooses. So the model runs smoothly from one shared matrix to a free one for each part.
+The scale matrices have an inverse Wishart prior, whose centre and strength the evidence chooses. So
+the model runs smoothly from one shared matrix to a free one for each part.
 
 References
 ----------
@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import gammaln, xlogy
+from scipy.special import gammaln
 
 from rbbm.families.base import with_learnt
 from rbbm.families.gaussian import Elliptical
@@ -48,6 +48,12 @@ _SETTLING_STEPS = 2
 _MOST_STEPS = 16
 # It stops sooner if the mean row's probabilities, and a fifth of each bend, change by under this.
 _TOL = 2e-3
+# The powers and the tails change slowly, so after those first steps only each so many renews them.
+_RENEWAL = 4
+# A row with this share of the greatest weight in a part has no say in the powers.
+_NEGLIGIBLE = 1e-4
+# Arithmetic on the least floats is slow, so no responsibility has a lower logarithm than this.
+_LEAST_LOG = -100
 # Columns may be collinear, so the pooled variances grow by this share of d/n.
 _RIDGE = 0.01
 
@@ -96,40 +102,36 @@ class Skewed(NamedTuple):
 
 class SkewedFit(NamedTuple):
     model: Skewed
-    y: Array  # The transformed rows.
     responsibilities: Array  # (n, k), each as the parts would give it without its row.
-    log_density: Array  # That of y, in the same way.
-    penalty: float  # What the parts' own parameters cost: the log-likelihood less the log evidence.
-    evidence: float  # The log evidence of x, given the pooled matrix and the powers.
+    log_likelihood: float
+    penalty: float  # The log-likelihood less the log evidence, given the common matrix.
 
     @property
     def k(self) -> int:
         return len(self.model.weights)
 
-    @property
-    def icl(self) -> float:
-        """The evidence, less the entropy of the labels."""
-        return self.evidence + float(xlogy(self.responsibilities, self.responsibilities).sum())
-
 
 class _Shrunk(NamedTuple):
-    """The parts' scale matrices, shrunk towards the pooled one."""
+    """The parts' scale matrices, shrunk towards a common one."""
 
     whitening: Array  # (k, d, d): W Wᵀ is each part's precision.
     log_volumes: Array  # (k, 1): half the log determinant of each scale matrix.
     rows: Array  # (k, 1): the posterior's degrees of freedom, which count like rows.
     penalty: float  # The log-likelihood less the log evidence.
+    better_centre: Array  # (d, d): a common matrix that has a greater evidence.
 
 
-def shrunk(scatter: Array, mass: Array) -> _Shrunk:
+def shrunk(scatter: Array, mass: Array, centre: Array | None = None) -> _Shrunk:
     """The posterior of each part's matrix, from its ``scatter`` (k, d, d) and its rows (k,).
 
-    Everything is a function of the scatter's eigenvalues in the metric of the pooled matrix.
+    Everything is a function of the scatter's eigenvalues in the metric of the prior's ``centre``,
+    which at first is the pooled matrix.
     """
     n, d = mass.sum(), scatter.shape[1]
     free = mass[:, None] - 1  # The mean takes one degree of freedom.
     pooled = scatter.sum(axis=0) / n
-    root = np.linalg.cholesky(pooled + np.diag(pooled.diagonal() * _RIDGE * d / n + 1e-12))
+    ridge = np.diag(pooled.diagonal() * _RIDGE * d / n + 1e-12)
+    root = np.linalg.cholesky((pooled if centre is None else centre) + ridge)
     inverse = np.linalg.inv(root)
     values, axes = np.linalg.eigh(inverse @ scatter @ inverse.T)
     values = values.clip(0)
@@ -143,7 +145,16 @@ def shrunk(scatter: Array, mass: Array) -> _Shrunk:
     log_likelihood = -(free * np.log(variances) + values / variances).sum() / 2
     log_volumes = np.log(root.diagonal()).sum() + np.log(variances).sum(axis=1, keepdims=True) / 2
     whitening = inverse.T @ axes / np.sqrt(variances)[:, None]
-    return _Shrunk(whitening, log_volumes, strength + free, float(log_likelihood - evidence.max()))
+
+    # The evidence is greatest for the centre at which these two matrices are equal.
+    seen, expected = (
+        (axes * (own / (strength + values))[:, None] @ axes.mT).sum(axis=0)
+        for own in (values, free)
+    )
+    sizes, directions = np.linalg.eigh(expected)
+    change = root @ directions / np.sqrt(sizes) @ directions.T
+    penalty = float(log_likelihood - evidence.max())
+    return _Shrunk(whitening, log_volumes, strength + free, penalty, change @ seen @ change.T)
 
 
 def t_log_density(squares: Array, df: Array, d: int) -> Array:
@@ -166,18 +177,21 @@ def _updated_bends(z: Array, bends: Array, y: Array, w: Array, whitening: Array)
     Each column's scale moves too, or else columns that are closely tied could not bend together.
     """
     n, d = z.shape
-    precisions = whitening @ whitening.mT
     above, _ = yeo_johnson(z, bends + _DIFFERENCE)
     below, _ = yeo_johnson(z, bends - _DIFFERENCE)
     # These are the derivatives of y in the d log scales, and then in the d bends.
     both = np.hstack([y, (above - below) / (2 * _DIFFERENCE)])
-    offsets = both - (w @ both / w.sum(axis=1)[:, None])[:, None]
-    weighted = offsets * w[..., None]
-    curvature = (np.tile(precisions, (2, 2)) * (weighted.mT @ offsets)).sum(axis=0)
-    second = (weighted[..., :d] @ precisions).sum(axis=0) * (above + below - 2 * y) / _DIFFERENCE**2
+    second_derivatives = (above + below - 2 * y) / _DIFFERENCE**2
+    curvature, second = np.zeros((2 * d, 2 * d)), np.zeros(d)
+    for weights, precision in zip(w, whitening @ whitening.mT, strict=True):
+        rows = np.flatnonzero(weights >= _NEGLIGIBLE * weights.max())
+        offsets = both[rows] - weights @ both / weights.sum()
+        weighted = offsets * weights[rows, None]
+        curvature += np.tile(precision, (2, 2)) * (weighted.T @ offsets)
+        second += (precision * (weighted[:, :d].T @ second_derivatives[rows])).sum(axis=0)
     jacobian = np.append(np.full(d, n - len(w)), (np.sign(z) * np.log1p(np.abs(z))).sum(axis=0))
     gradient = jacobian - curvature[:, :d].sum(axis=1) - np.append(np.zeros(d), bends)
-    curvature += np.diag(np.append(np.full(d, n), 1 + second.sum(axis=0).clip(0)))
+    curvature += np.diag(np.append(np.full(d, n), 1 + second.clip(0)))
     step = np.linalg.solve(curvature, gradient)[d:].clip(-_MOST_BEND_STEP, _MOST_BEND_STEP)
     return np.asarray((bends + step).clip(-_MOST_BEND, _MOST_BEND))
 
@@ -198,7 +212,7 @@ def _leave_one_out(
     return log_density, (d * np.log(rows_left) - np.log(determinant_left)) / 2
 
 
-def fitted(x: Array, shares: Array, bends: Array | None = None) -> SkewedFit:
+def fitted(x: Array, shares: Array) -> SkewedFit:
     """The model of the rows x, (n, d), by EM from each row's ``shares``, (n, k).
 
     A row is judged by the parts as they are without it, so that a part cannot keep rows by having
@@ -207,41 +221,45 @@ def fitted(x: Array, shares: Array, bends: Array | None = None) -> SkewedFit:
     n, d = x.shape
     origin, unit = np.median(x, axis=0), x.std(axis=0) + 1e-100
     z = (x - origin) / unit
-    r = shares.T + 1e-300
+    r = np.ascontiguousarray(shares.T).clip(np.exp(_LEAST_LOG))
     precisions = np.ones_like(r)  # A t is a Gaussian whose precision varies from row to row.
-    if bends is None:
-        bends = np.zeros(d)
+    bends = np.zeros(d)
+    y, log_slopes = yeo_johnson(z, bends)
+    change_of_bends, centre = np.inf, None
     for step in range(_MOST_STEPS):
         kept = r.sum(axis=1) >= min(_FEWEST_ROWS, r.sum(axis=1).max())
-        r = r[kept] / r[kept].sum(axis=0)
+        if not kept.all():
+            r, precisions = r[kept] / r[kept].sum(axis=0), precisions[kept]
 
         # The M step.
-        y, log_slopes = yeo_johnson(z, bends)
-        mass, w = r.sum(axis=1), r * precisions[kept]
+        mass, w = r.sum(axis=1), r * precisions
         means = w @ y / w.sum(axis=1, keepdims=True)
-        offsets = y - means[:, None]
-        whitening, log_volumes, rows, penalty = shrunk((offsets * w[..., None]).mT @ offsets, mass)
-        whitened = offsets @ whitening
-        squares = np.einsum("knd,knd->kn", whitened, whitened)
+        offsets = np.ascontiguousarray(y.T) - means[..., None]
+        scatter = offsets * w[:, None] @ offsets.mT
+        whitening, log_volumes, rows, penalty, centre = shrunk(scatter, mass, centre)
+        whitened = whitening.mT @ offsets
+        squares = np.einsum("kdn,kdn->kn", whitened, whitened)
         log_factors = np.log(mass / n)[:, None] - log_volumes
-        if step % 4 == 0:
+        if step % _RENEWAL == 0:
             each = log_sum_over_parts(log_factors + t_log_density(squares, _DEGREES, d))
             df = _DEGREES[each.sum(axis=1).argmax()]
-        new_bends = _updated_bends(z, bends, y, w, whitening)
 
         # The E step.
         log_joint, change_of_constant = _leave_one_out(squares, r, w, rows, df, d)
         log_joint += log_factors + change_of_constant
         log_density = log_sum_over_parts(log_joint)
-        new_r = np.exp(log_joint - log_density) + 1e-300
+        new_r = np.exp((log_joint - log_density).clip(_LEAST_LOG))
         precisions = (df + d) / (df + squares)
 
-        change = max(np.abs(new_r - r).sum() / n, np.abs(new_bends - bends).max() / 5)
-        if step + 1 == _MOST_STEPS or (step >= 4 and change < _TOL):
+        change = max(np.abs(new_r - r).sum() / n, change_of_bends / 5)
+        if step + 1 == _MOST_STEPS or (step >= _RENEWAL and change < _TOL):
             break
-        bends = new_bends
         if step >= _SETTLING_STEPS:
             r = new_r
+        if step < _SETTLING_STEPS or step % _RENEWAL == _SETTLING_STEPS:
+            new_bends = _updated_bends(z, bends, y, w, whitening)
+            bends, change_of_bends = new_bends, np.abs(new_bends - bends).max()
+            y, log_slopes = yeo_johnson(z, bends)
 
     # A mean's prior is as wide as the rows, and a weight costs what the BIC charges.
     spread = whitening.mT @ np.atleast_2d(np.cov(y.T)) @ whitening
@@ -249,7 +267,7 @@ def fitted(x: Array, shares: Array, bends: Array | None = None) -> SkewedFit:
     penalty += len(mass) * np.log(n) / 2
     log_likelihood_of_y = log_sum_over_parts(log_factors + t_log_density(squares, df, d)).sum()
     log_likelihood = log_likelihood_of_y + log_slopes.sum() - n * np.log(unit).sum()
-    evidence = log_likelihood - penalty - bends @ bends / 2
+    penalty += bends @ bends / 2
     scales = np.asarray(np.linalg.inv(whitening @ whitening.mT), float)
     model = Skewed(origin, unit, bends, mass / n, means, scales, df.item())
-    return SkewedFit(model, y, new_r.T, log_density, penalty, float(evidence))
+    return SkewedFit(model, new_r.T, float(log_likelihood), float(penalty))

@@ -1,12 +1,12 @@
 """Stray rows, which are like no others.
 
 Before a fit, a row is *isolated* if it is far from its nearest neighbours. After a fit, a row is
-*far* if its density is far below the peak of every component.
+*stray* if its density is far below the peak of every component.
 """
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import chdtri
+from scipy.special import fdtri
 
 from rbbm.families.gaussian import Elliptical
 from rbbm.kernels.checks import Array
@@ -25,8 +25,10 @@ _USUAL_QUANTILE = 0.9
 _TAIL = 4
 # Isolated rows that are under this share of all cost the mixture only one component.
 _LEAST_ISOLATED_SHARE = 0.005
-# A Gaussian's own row has only this chance to lie as far below its peak as a stray row does.
-_STRAY_CHANCE = 1e-9
+# Real groups have heavier tails than a Gaussian, so distances are judged by a t of these degrees.
+_DEGREES = 4
+# Such a group's own row has only this chance to lie as far out as a stray row does.
+_STRAY_CHANCE = 1e-3
 
 
 def has_isolated_rows(x: Array) -> bool:
@@ -77,5 +79,5 @@ def are_far(mixture: Predictor, values: Array) -> NDArray[np.bool_]:
     centres = estimate.theta[estimate.roots[: estimate.k] != 0, : family.d]
     beside = np.zeros((len(centres), values.shape[1] - family.d))
     peaks = mixture.log_density(np.hstack([centres, beside]))
-    least = peaks.min() - chdtri(family.d, _STRAY_CHANCE) / 2
+    least = peaks.min() - family.d * fdtri(family.d, _DEGREES, 1 - _STRAY_CHANCE) / 2
     return np.asarray(mixture.log_density(values) < least)

@@ -1,7 +1,8 @@
-"""Whether the rows thin out between two components or groups, which is called a *valley*.
+"""Whether the rows thin out between two components, which is called a *valley*.
 
-The rows are projected on the pair's linear discriminant, and counted in a window on each mean and
-in windows between them. The counts are compared as Poisson rates.
+The rows are projected on the pair's linear discriminant. A window between the two means is a valley
+if its rows are sparser than those on its left, and also than those on its right. No density with a
+single mode has such a window, however flat or skewed it is.
 
 References
 ----------
@@ -16,16 +17,14 @@ from scipy.special import xlogy
 
 from rbbm.kernels.checks import Array
 
-# Pieces of a uniform density lie √12 standard deviations apart, so pairs beyond this do not touch.
-NEAR = 6
 # The best discriminant changes slowly with the blend t of the two covariances, so a grid will do.
 _BLENDS = np.linspace(0.1, 0.9, 5)[:, None, None]
-# The window on a peak has this half width in standard deviations, over which the density is even.
-_PEAK_HALF_WIDTH = 0.8
-# A valley may be narrow or wide, so its windows have each of these half widths.
-_HALF_WIDTHS = np.array([0.25, 0.45, 0.8])
-# It may lie anywhere between the peaks, so each window is tried at these shares of its range.
-_PLACES = np.linspace(-1, 1, 9)[:, None]
+# A window may begin or end at this many places on the inner side of each mean.
+_PLACES = 10
+# Those places lie within this many standard deviations, beyond which a component has no rows.
+_REACH = 4
+# The rows are counted as far as this many standard deviations on the outer side of each mean.
+_OUTER = 1
 
 
 class Moments(NamedTuple):
@@ -42,9 +41,10 @@ class Moments(NamedTuple):
     def of_pair(self, a: int, b: int) -> "Moments":
         return Moments(*(field[[a, b]] for field in self))
 
-    def distance(self, axis: Array) -> float:
-        """The distance of a pair's means along an axis, over their mean standard deviation."""
-        return float((self.means[1] - self.means[0]) @ axis / self.widths(axis).mean())
+    @property
+    def log_peaks(self) -> Array:
+        """Up to a constant, the logarithm of each part's density at its mean, times its rows."""
+        return np.asarray(np.log(self.mass) - np.linalg.slogdet(self.covariances)[1] / 2)
 
     def _discriminants(self, a: Any, b: Any) -> tuple[Array, Array]:
         """For each blend of each pair, its axis and the distance along that."""
@@ -68,11 +68,6 @@ class Moments(NamedTuple):
         return found
 
 
-class Valley(NamedTuple):
-    depth: float  # Below the lower peak, in standard errors. A slope or a bump has a negative one.
-    peak_ratio: float  # The density at the higher peak, over that at the lower.
-
-
 def moments_of(x: Array, shares: Array) -> Moments:
     """Each covariance counts a further row of the pooled variances, so that few rows give one."""
     mass = shares.sum(axis=0) + 1e-9
@@ -82,32 +77,24 @@ def moments_of(x: Array, shares: Array) -> Moments:
     return Moments(mass, means, (scatter + pooled) / (mass[:, None, None] + 1))
 
 
-def valley_between(x: Array, weights: Array, pair: Moments) -> Valley:
-    """Count the rows in windows along the discriminant: one on each mean, and many between."""
-    axis = pair.discriminant()
-    centres, widths, distance = pair.means @ axis, pair.widths(axis), pair.distance(axis)
-    along = x @ axis
+def valley_depth(along: Array, weights: Array, centres: Array, widths: Array) -> float:
+    """By how many standard errors the deepest window lies below the lower of its two sides.
+
+    ``along`` has the places of a pair's rows on an axis, and the two rising ``centres`` and the
+    ``widths`` are their means and standard deviations there. On a slope the depth is negative.
+    """
     order = along.argsort()
-    along, total = along[order], np.append(0, weights[order].cumsum())
+    to_meeting = (centres[1] - centres[0]) / widths.sum()
+    steps = np.append(-_OUTER, np.linspace(0, min(to_meeting, _REACH), _PLACES))
+    places = np.append(centres[0] + widths[0] * steps, centres[1] - widths[1] * steps[::-1])
+    before = np.append(0, weights[order].cumsum())[along[order].searchsorted(places)]
 
-    def count(low: Array, high: Array) -> Array:
-        return np.asarray(total[along.searchsorted(high)] - total[along.searchsorted(low)])
-
-    def place(u: Array) -> Array:
-        """u is in standard deviations of the nearer part, from where the two meet."""
-        return np.asarray(centres[0] + widths[0] * distance / 2 + u * np.where(u < 0, *widths))
-
-    at_peaks = count(centres - _PEAK_HALF_WIDTH * widths, centres + _PEAK_HALF_WIDTH * widths)
-    # The windows lie within this reach of the meeting place, and a last one spans all of it.
-    reach = max(distance / 2 - _PEAK_HALF_WIDTH, _HALF_WIDTHS[0])
-    middles = _PLACES * np.maximum(reach - _HALF_WIDTHS, 0)
-    halves = np.minimum(_HALF_WIDTHS, reach)
-    low = place(np.append(middles - halves, -reach))[:, None]
-    high = place(np.append(middles + halves, reach))[:, None]
-    peak_widths = 2 * _PEAK_HALF_WIDTH * widths
-    depths = shortfall(count(low, high), high - low + 1e-100, at_peaks, peak_widths)
-    densities = (at_peaks + 0.5) / widths
-    return Valley(float(depths.min(axis=1).max()), float(densities.max() / densities.min()))
+    starts, ends = 1 + np.array(np.triu_indices(2 * _PLACES, 1))
+    count = before[ends] - before[starts]
+    width = np.maximum(places[ends] - places[starts], 1e-12 * widths[0])
+    below_left = shortfall(count, width, before[starts] - before[0], places[starts] - places[0])
+    below_right = shortfall(count, width, before[-1] - before[ends], places[-1] - places[ends])
+    return float(np.minimum(below_left, below_right).max())
 
 
 def shortfall(count: Array, width: Array, other: Array, other_width: Array) -> Array:

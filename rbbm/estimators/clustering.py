@@ -12,7 +12,7 @@ from sklearn.base import ClusterMixin
 from rbbm._estimator import all_or_nothing, require_fit
 from rbbm._progress import progress_bar
 from rbbm._random import RandomState, generator
-from rbbm.clustering.fitting import Clustering, fit_groups, group
+from rbbm.clustering.fitting import Clustering, fit_groups, group_mixture
 from rbbm.clustering.groups import Groups
 from rbbm.clustering.hierarchy import Labels
 from rbbm.clustering.stability import stability
@@ -141,14 +141,10 @@ class MixtureClustering(ClusterMixin, Estimator):  # type: ignore[misc]
         """The groups of a fitted mixture's components, as the rows X show them."""
         fit, predictor, settings = mixture._fit, mixture._predictor, mixture._settings
         dataset = predictor.prepare(X, known, Weights.given(sample_weight, survey_weight))
-        rows = dataset.sample()
-        groups, labels = group(
-            fit, dataset, rows, predictor.values(rows.table), settings, n_clusters
-        )
         arguments = mixture.get_params(deep=False)
-        del arguments["init"]
+        del arguments["init"], arguments["membership"]
         model = cls(n_clusters, **arguments)
-        model._hold(Clustering(groups, labels, fit, settings, fit.diagnostics))
+        model._hold(group_mixture(fit, dataset, settings, n_clusters))
         model.mixture_ = mixture
         return model
 

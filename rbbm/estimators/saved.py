@@ -133,6 +133,8 @@ def clustering_state(
         "n_clusters": groups.size,
         "labels": found.labels,
         "median_log_density": groups.median_log_density,
+        "minor": list(groups.minor),
+        "shares": groups.shares,
         "refinement": groups.skewed and groups.skewed._asdict(),
         "diagnostics": _diagnostics_state(found.diagnostics),
     }
@@ -150,6 +152,8 @@ def clustering_from(state: Mapping[str, Any]) -> Clustering:
         Skewed(**fields) if (fields := state.get("refinement")) else None,
         optional.has_noise(settings_in(state["settings"]).model_family),
         state["median_log_density"],
+        tuple(state.get("minor", ())),
+        state.get("shares"),
     )
     settings = settings_in(state["mixture"]["settings"])
     return Clustering(groups, state["labels"], fit, settings, _diagnostics_from(state))

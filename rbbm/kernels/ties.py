@@ -1,23 +1,39 @@
-"""Rows that repeat far more often than rounding explains."""
+"""Rows that repeat more often than rounding explains, which are called *copies*.
+
+Rounding puts several rows in one cell of a grid only where the cells next to it are occupied too.
+Copying repeats the lone rows as well.
+"""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rbbm.kernels.checks import Array
 
-_COPIES, _ENOUGH_ROWS = 1.3, 30  # the repeats per distinct row, among enough, that bend a choice
+# With fewer distinct rows than this, a common factor or a share of repeats could be chance.
+_ENOUGH_ROWS = 30
+# Rounding repeats under a tenth of the lone rows, so this share of them shows copying.
+_REPEATED_SHARE = 0.25
 
 
-def copied_rows(rows: Array, n: float) -> str | None:
-    """A warning if these distinct rows count as n only because they were copied.
+def _are_lone(rows: Array) -> NDArray[np.bool_]:
+    """Whether no other row differs from each in just one column, and there by the next value."""
+    # A row's key is a random sum of its ranks, so a step in a column adds that column's factor.
+    factors = np.random.default_rng(0).integers(2**62, size=rows.shape[1])
+    ranks = np.column_stack([np.unique(column, return_inverse=True)[1] for column in rows.T])
+    keys = ranks @ factors
+    return np.asarray(~np.isin(keys[:, None] + np.append(factors, -factors), keys).any(axis=1))
 
-    Rounding repeats the values of each column far more often than it repeats whole rows.
-    """
-    m, d = rows.shape
-    if n <= _COPIES * m or m < _ENOUGH_ROWS or d == 1:
-        return None
-    if max(m - len(np.unique(column)) for column in rows.T[:2]) >= min(m, n - m) / 10:
-        return None
-    return (
-        f"{m:,} distinct rows count as {n:,.0f}, which rounding does not explain and which "
-        "favours many components. If the repeats are copies, drop them"
-    )
+
+def without_copies(rows: Array, repeats: Array) -> Array:
+    """The whole ``repeats`` of these distinct rows, as they would be if none had been copied."""
+    if len(rows) < _ENOUGH_ROWS or (repeats > 1).mean() < _REPEATED_SHARE:
+        return repeats
+    repeats = repeats / int(np.gcd.reduce(repeats.astype(np.int64)))
+    of_lone_rows = repeats[_are_lone(rows)]
+    if len(of_lone_rows) >= _ENOUGH_ROWS and (of_lone_rows > 1).mean() >= _REPEATED_SHARE:
+        return np.ones(len(rows))
+    return repeats
+
+
+def describe_copies(n_distinct: int, n: float) -> str:
+    return f"{n_distinct:,} distinct rows count as {n:,.0f}, which rounding does not explain"

@@ -168,10 +168,15 @@ class Search:
 
     @cached_property
     def _positions_mislead(self) -> bool:
-        """A missing cell or a row of noise puts a point where no group is, and so spoils seeds."""
+        """A missing cell or a row of noise puts a point where no group is, and so spoils seeds.
+
+        Seeds also know nothing of the classes that some rows are known to have.
+        """
         likelihood = self.likelihood
         if likelihood.is_bounded:
             return False
+        if likelihood.smallest.k > 1:
+            return True
         return (
             likelihood.has_noise or not likelihood.family.observed(likelihood.sample.values).all()
         )

@@ -116,13 +116,18 @@ def _lines(draws: list[Draw]) -> list[list[Draw]]:
 
 def _legend(figure: Figure, view: View, across: int) -> None:
     weights = dict(enumerate(view.weights))
-    if view.is_prior or not 1 < view.probabilities.shape[1] <= style.MOST_IN_LEGEND:
+    has_stray_rows = bool((view.labels < 0).any())
+    n_labels = view.probabilities.shape[1]
+    if view.is_prior or n_labels > style.MOST_IN_LEGEND or (n_labels == 1 and not has_stray_rows):
         return
     names = [f"{view.unit} {label} ({weight:.0%})" for label, weight in weights.items()]
     if view.probabilities.shape[1] > len(weights):
         weights[-1] = view.fit.noise_weight
         name = "always 0" if isinstance(view.family, Counted) else "noise"
         names.append(f"{name} ({weights[-1]:.0%})")
+    elif has_stray_rows:
+        weights[-1] = 0
+        names.append("stray")
     figure.legend(
         list(map(style.key, weights)),
         names,

@@ -26,6 +26,10 @@ _LONGEST_TICK = 28
 _NAMED_MODELS = ("-", "o", "black"), ("--", "s", style.GREY), ("-.", "^", style.GREY)
 # A criterion is shown this far below its best, or further if the chosen size's neighbours need it.
 _VISIBLE_RANGE = 60
+# A column's range reaches this many standard deviations to each side of its mean.
+_HALF_RANGE = 3
+# A column that is more than this many times as wide as its neighbour has another unit.
+_MOST_WIDENING = 5
 # These criteria are not shown by their own names.
 _CRITERION_NAMES = {
     "nic": "log-likelihood − NIC",
@@ -46,13 +50,35 @@ def profile_sets(view: View) -> list[list[Trait]]:
     return list(sets.values())
 
 
-def profile_values(view: View, trait: Trait) -> Array:
-    """A trait's mean in each label. A measurement is standardised, since each has its own unit."""
+def _pooled_moments(view: View, trait: Trait) -> tuple[float, float]:
+    """A measurement's mean and standard deviation over all components."""
+    assert trait.spread
+    weights = view.fit.weights + 1e-300
+    mean = np.average(trait.values, weights=weights)
+    variance = np.average((trait.values - mean) ** 2 + trait.spread[1] ** 2, weights=weights)
+    return float(mean), float(np.sqrt(variance))
+
+
+def are_standardised(view: View, traits: list[Trait]) -> bool:
+    """Whether the traits are measurements that seem to differ in unit.
+
+    Repeats of one measurement change gradually, so each column's range is like that of the next.
+    """
+    spread = traits[0].spread
+    if spread is None or spread[0] == "dispersion":
+        return False
+    means, deviations = np.transpose([_pooled_moments(view, trait) for trait in traits])
+    narrower, wider = np.sort([deviations[:-1], deviations[1:]], axis=0)
+    overlap = np.abs(np.diff(means)) <= _HALF_RANGE * (narrower + wider)
+    return not (overlap & (wider <= _MOST_WIDENING * narrower)).all()
+
+
+def profile_values(view: View, trait: Trait, is_standardised: bool = False) -> Array:
+    """A trait's mean in each label."""
     values, weights = trait.values, view.fit.weights + 1e-300
-    if trait.spread and trait.spread[0] != "dispersion":
-        values = values - np.average(values, weights=weights)
-        deviation = np.average(values**2 + trait.spread[1] ** 2, weights=weights) ** 0.5
-        values = values / (deviation or 1)
+    if is_standardised:
+        mean, deviation = _pooled_moments(view, trait)
+        values = (values - mean) / (deviation or 1)
     members = (view.of_components == np.arange(len(view.weights))[:, None]) * weights
     return np.asarray(members @ values / members.sum(axis=1))
 
@@ -76,7 +102,8 @@ def profiles(ax: Axes, view: View, traits: list[Trait]) -> None:
     if len(set(columns)) < len(columns):
         places[1:] += np.cumsum([a != b for a, b in pairwise(columns)])
     lines = np.full((places[-1] + 1, len(view.weights)), np.nan)
-    lines[places] = [profile_values(view, trait) for trait in traits]
+    scaled = are_standardised(view, traits)
+    lines[places] = [profile_values(view, trait, scaled) for trait in traits]
     for label, line in enumerate(lines.T):
         aside = 0.3 * ((label + 0.5) / len(view.weights) - 0.5)  # Equal values then all show.
         ax.plot(
@@ -97,7 +124,6 @@ def profiles(ax: Axes, view: View, traits: list[Trait]) -> None:
         for tick in ax.get_xticklabels():
             tick.set_verticalalignment("center")
     first = traits[0]
-    scaled = first.spread is not None and first.spread[0] != "dispersion"
     ylabel = f"standardised {first.parameter}" if scaled else first.parameter
     ax.set(ylabel=ylabel, xlim=(-0.7, len(lines) - 0.3))
     ax.set_title(f"Profiles of the {view.unit}s")

@@ -95,6 +95,8 @@ class View:
 
     @cached_property
     def labels(self) -> NDArray[np.intp]:
+        if self.groups:
+            return self.groups.labels(self.values)
         labels = self.probabilities.argmax(axis=1)
         return np.where(labels < len(self.weights), labels, -1)
 

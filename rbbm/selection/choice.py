@@ -18,7 +18,7 @@ import numpy as np
 from rbbm._progress import Report
 from rbbm.diagnostics import Diagnostic, InputError, Kind, Message, error
 from rbbm.families import optional
-from rbbm.kernels.ties import copied_rows
+from rbbm.kernels.ties import describe_copies, without_copies
 from rbbm.kernels.weights import Meaning
 from rbbm.mixture.candidates import Candidate, Choice, Comparison
 from rbbm.mixture.likelihood import Likelihood
@@ -96,11 +96,11 @@ def doubts_of_chosen_size(
         found.append(Diagnostic(Kind.STOPPED_BY_CAP, message))
     elif k < most and why_no_more:
         found.append(may_be_more(k, why_no_more))
-    copies_matter = sample.meaning is not Meaning.DESIGN and not optional.is_bounded(sample.family)
-    if k > 1 and copies_matter:
-        text = copied_rows(sample.values, sample.n)
-        if text:
-            found.append(Diagnostic(Kind.COPIED_ROWS, text))
+    copies_matter = sample.meaning is Meaning.REPEATS and not optional.is_bounded(sample.family)
+    if k > 1 and copies_matter and without_copies(sample.values, sample.repeats).sum() < sample.n:
+        text = describe_copies(len(sample.repeats), sample.n)
+        text += " and which favours many components. If the repeats are copies, drop them"
+        found.append(Diagnostic(Kind.COPIED_ROWS, text))
     return found
 
 

@@ -18,7 +18,6 @@ from rbbm.clustering.groups import Groups
 from rbbm.clustering.stability import adjusted_rand_index
 from rbbm.data.dataset import Dataset
 from rbbm.families import optional
-from rbbm.families.gaussian import Elliptical
 from rbbm.families.product import parts_of
 from rbbm.families.regression import Regression
 from rbbm.kernels.checks import Array
@@ -117,11 +116,10 @@ class Labelling:
 
     @cached_property
     def stray(self) -> NDArray[np.bool_]:
-        """Which rows are like no group of measurements: background, or far from all components."""
-        groups = self.groups
-        if not groups or groups.labels_noise or not isinstance(self.fit.family, Elliptical):
+        """Which rows are like no group. Noise that the family names is not counted among them."""
+        if not self.groups or self.groups.labels_noise:
             return np.zeros(len(self.labels), bool)
-        return groups.are_stray(self.values) & (self.repeats > 0)
+        return (self.labels < 0) & (self.repeats > 0)
 
     @property
     def has_posterior(self) -> bool:

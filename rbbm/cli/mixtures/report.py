@@ -93,14 +93,16 @@ def _noise(result: Labelling) -> str:
 
 
 def _moments(result: Labelling) -> Iterator[Trait]:
-    """Of the rows but the stray ones. Each counts in a group by its probability."""
-    repeats = result.repeats * ~result.stray
+    """Each column's mean and standard deviation in the rows of each label."""
+    members = (result.labels[:, None] == np.arange(result.size)) * result.repeats[:, None]
     for name, column in result.rows.frame.items():
         seen = column.notna().to_numpy()
-        x = column.to_numpy(float)[seen, None]
-        shares = result.probabilities[seen, : result.size] * repeats[seen, None] + 1e-300
-        mean = np.average(x + 0 * shares, 0, shares)
-        yield Trait(name, "mean", mean, ("sd", np.average((x - mean) ** 2, 0, shares) ** 0.5))
+        x, repeats = column.to_numpy(float)[seen, None], members[seen]
+        # A group in which the column is always missing has no mean.
+        total = np.where(repeats.any(axis=0), repeats.sum(axis=0), np.nan)
+        mean = (x * repeats).sum(axis=0) / total
+        variance = ((x - mean) ** 2 * repeats).sum(axis=0) / total
+        yield Trait(name, "mean", mean, ("sd", np.sqrt(variance)))
 
 
 def _prior(result: Labelling, profile: Sequence[Trait], most_lines: float) -> str:
@@ -139,15 +141,15 @@ def answer(result: Labelling, whole: bool, is_chosen: bool) -> str:
     profile = optional.profile(fit.family, fit.estimate.theta)
     if result.fit.is_any_size:
         return _prior(result, profile, first)
+    moments = list(_moments(result)) if groups and isinstance(fit.family, Elliptical) else []
     if not groups or (groups.size == fit.k and not is_refined):
         each = " each" * (result.size > 1)
         head = f"{counted(result.size, 'group')} of one component{each}" if groups else size
         weights = (groups or fit).weights
-        table = described(_table(result.unit, result, weights, []), profile, first)
+        table = described(_table(result.unit, result, weights, []), moments or profile, first)
         return joined(paragraph(head + form), table + _noise(result), certainty(result))
     members = [np.flatnonzero(groups.of_components == group) for group in range(result.size)]
     listed = ["components", *(",".join(map(str, own)) for own in members)]
-    moments = list(_moments(result)) if isinstance(fit.family, Elliptical) else []
     made = "refined from" if is_refined else "made of"
     parts = replace(result, groups=None)
     belongs = ["group", *(str(g) if g >= 0 else "none" for g in groups.of_components)]
@@ -182,7 +184,7 @@ def _stray(result: Labelling) -> str:
     )
     return paragraph(
         f"Stray: {counted(result.repeats[result.stray].sum(), 'row')} unlike any group (data "
-        f"row {listed}). Each has the nearest group's label. A fit with --noise labels them -1."
+        f"row {listed}). They have the label -1, and the groups' table leaves them out."
     )
 
 

@@ -52,13 +52,14 @@ def either_way(columns: list[list[str]]) -> str:
 def trait_cells(trait: Trait) -> list[str]:
     """With one number of decimals, which the spread decides: an offset then hides no digit."""
     name, spread = trait.spread or ("", None)
-    largest = float(np.abs(trait.values).max())
+    known = trait.values[~np.isnan(trait.values)]
+    largest = float(np.abs(known).max(initial=0))
     if trait.category is not None:
         return [f"{value:.3f}" for value in trait.values]
-    if spread is not None and name != "dispersion" and spread.max() > 0:
+    if spread is not None and name != "dispersion" and (spread > 0).any():
         step = float(np.median(spread[spread > 0])) / 30
     else:
-        step = min(largest / 300, float(np.ptp(trait.values)) / 30 or math.inf) or 1
+        step = min(largest / 300, float(np.ptp(known) if largest else 0) / 30 or math.inf) or 1
         step = max(step, largest * 1e-7)
     decimals = -math.floor(math.log10(step))
     plain = -_MOST_DECIMALS <= decimals <= _MOST_DECIMALS

@@ -1,0 +1,186 @@
+"""From the components of a fitted mixture to its groups.
+
+1. Measure how far the components are separated, and merge those that are not (``merging.py``).
+2. Leave out as background any scatter between the groups, and any group of a few stray rows.
+3. Replace the merged components by one skewed density for each group, if that describes the rows as
+   well (``refinement.py``).
+
+Only ellipsoids are merged or refined. In any other family, each component is a group.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import scipy
+
+from rbbm.clustering.groups import Groups
+from rbbm.clustering.hierarchy import Labels
+from rbbm.clustering.merging import Separations, separations_of
+from rbbm.clustering.overlaps import separations_by_overlap
+from rbbm.clustering.points import Points, points_of
+from rbbm.clustering.refinement import Refinement, can_refine
+from rbbm.clustering.skewed import Skewed
+from rbbm.clustering.valleys import Moments
+from rbbm.data.dataset import Dataset, WeightedRows
+from rbbm.data.table import Flags
+from rbbm.diagnostics import InputError
+from rbbm.families import optional
+from rbbm.families.factors import FactorAnalysers
+from rbbm.families.gaussian import Elliptical, Gaussian
+from rbbm.fitting import Settings
+from rbbm.kernels.checks import Array
+from rbbm.mixture.result import MixtureFit
+from rbbm.mixture.sample import collapsed
+
+# In more columns, components are not merged, since each pair costs their cube.
+_MOST_COLUMNS = 400
+# A group is rare if it has under this share of all rows.
+_RARE = 0.05
+# Where all groups are small, none is minor for that. So it must be under this share of a usual one.
+_SMALL = 0.4
+# No shape can be judged from fewer rows than this, nor from no more rows than there are columns.
+_FEWEST_ROWS = 5
+# A sample of many rows may have fewer points than this of a component, which then shows no valley.
+_FEW_POINTS = 20
+# The pieces of one group lie about √12 standard deviations apart, and never as far as this.
+_APART = 6
+# Two labellings that agree on this share of the rows are as good as one.
+_SAME = 0.99
+
+
+def _is_left_to_choose(settings: Settings) -> bool:
+    """Whether the user has named no model, which a refined one would replace."""
+    asked = settings.model_family
+    if not isinstance(asked, Elliptical) or asked.covariance or asked.noise:
+        return False
+    has_factors = isinstance(asked, Gaussian | FactorAnalysers) and asked.factors is not None
+    return not has_factors and not settings.n_components
+
+
+class Grouping:
+    """The groups are judged on ``rows``, which are the data set or a sample, as ``values``."""
+
+    def __init__(
+        self,
+        fit: MixtureFit,
+        dataset: Dataset,
+        rows: WeightedRows,
+        values: Array,
+        settings: Settings,
+    ) -> None:
+        self.values = values
+        self._fit, self._settings = fit, settings
+        self._sample = collapsed(fit.family, values, rows)
+        if not self._sample.n:
+            raise InputError("no row has any data")
+        # This is how many rows of the data set each component has.
+        self._rows = fit.weights * self._sample.n * dataset.n_rows / len(values)
+        self._ellipsoids: Elliptical | None = None
+        if isinstance(fit.family, Elliptical) and fit.family.d <= _MOST_COLUMNS:
+            if fit.k > 1:
+                dataset.meaning.require_n("the joining of components")
+            self._ellipsoids = fit.family
+
+    @cached_property
+    def _points(self) -> Points:
+        assert self._ellipsoids
+        return points_of(self._ellipsoids, self._fit.estimate, self._sample)
+
+    @cached_property
+    def _separations(self) -> Separations:
+        if self._ellipsoids and len(self._points.x):
+            return separations_of(self._points)
+        responsibilities = self._fit.predictor.responsibilities(self._sample.values)
+        return separations_by_overlap(responsibilities[:, : self._fit.k], self._sample)
+
+    @cached_property
+    def _unsampled(self) -> Flags:
+        """The components that are apart from all others and have many rows, but few points."""
+        family, theta = self._ellipsoids, self._fit.estimate.theta
+        assert family
+        has_many_rows = self._rows >= max(_FEW_POINTS, 2 * family.d)
+        unsampled = has_many_rows & (self._separations.mass < _FEW_POINTS)
+        if unsampled.any():
+            own = Moments(self._rows, theta[:, : family.d], family.matrices(theta))
+            unsampled &= own.distances().min(axis=1) > _APART
+        return np.asarray(unsampled)
+
+    def _sizes(self, groups: Labels) -> tuple[Flags, Flags]:
+        """For each component, whether its group is small and rare, and small and shapeless."""
+        of_group = np.bincount(groups + 1, self._rows)[groups + 1]
+        usual = np.quantile(of_group, 0.5, method="inverted_cdf", weights=self._rows)
+        is_small = of_group < _SMALL * usual
+        fewest = max(_FEWEST_ROWS, len(self._fit.family.columns) + 1)
+        return is_small & (of_group < _RARE * self._rows.sum()), is_small & (of_group < fewest)
+
+    def _are_strays(self, groups: Labels) -> Flags:
+        is_rare, is_shapeless = self._sizes(groups)
+        return is_rare & is_shapeless
+
+    @cached_property
+    def _merged(self) -> Labels:
+        """The group of each component, or −1 for background."""
+        k = self._fit.k
+        if not (self._ellipsoids and len(self._points.x)):
+            return np.arange(k)
+        merged = self._separations.joined(self._separations.scatter())
+        merged[self._unsampled] = k + np.flatnonzero(self._unsampled)
+        return np.where(self._are_strays(merged), -1, merged)
+
+    def refined(self, n_clusters: int | None, most: int | None) -> Skewed | None:
+        """A refined model of at ``most`` so many groups, unless the merged ones are better."""
+        if not (self._ellipsoids and _is_left_to_choose(self._settings)):
+            return None
+        if not can_refine(self._points) or self._unsampled.any():
+            return None
+        hierarchy, n_merged = self._separations.tree(self._merged), len(set(self._merged) - {-1})
+        return Refinement(self._ellipsoids, self._points, hierarchy, n_merged, most).best(
+            n_clusters
+        )
+
+    def groups(self, skewed: Skewed | None, n_clusters: int | None) -> Groups:
+        """Those of any refined model whose labels differ, or else the merged ones."""
+        groups = self._of_merging(n_clusters)
+        if skewed:
+            refined = self._of_refinement(skewed)
+            values, repeats = self._sample.values, self._sample.repeats
+            agreement = np.average(refined.labels(values) == groups.labels(values), weights=repeats)
+            if refined.size != groups.size or agreement < _SAME:
+                groups = refined
+        is_rare, is_shapeless = self._sizes(groups.of_components)
+        groups = replace(groups, minor=tuple(np.flatnonzero(is_rare | is_shapeless).tolist()))
+        log_density = -groups.outlier_scores(self._sample.values)
+        median = np.quantile(log_density, 0.5, method="inverted_cdf", weights=self._sample.repeats)
+        return replace(groups, median_log_density=float(median))
+
+    def _cut(self, of_components: Labels, size: int, skewed: Skewed | None = None) -> Groups:
+        hierarchy = self._separations.tree(of_components)
+        labels_noise = optional.has_noise(self._settings.model_family)
+        return Groups(self._fit.predictor, hierarchy, size, skewed, labels_noise)
+
+    def _of_merging(self, n_clusters: int | None) -> Groups:
+        """A group that no row is labelled with becomes background, and the tree is cut again."""
+        merged = self._merged
+        while True:
+            groups = self._cut(merged, n_clusters or len(set(merged) - {-1}))
+            is_empty = ~np.isin(groups.of_components, groups.labels(self._sample.values))
+            fewer = np.where(is_empty, -1, merged)
+            if (fewer == merged).all() or (fewer < 0).all():
+                return groups
+            merged = fewer
+
+    def _of_refinement(self, skewed: Skewed) -> Groups:
+        """Each component goes to the part with most of its rows, and each part gets some."""
+        assert self._ellipsoids
+        points, size = self._points, len(skewed.weights)
+        shares = skewed.responsibilities(self._ellipsoids, points.values, None)
+        common = points.responsibilities.T @ shares
+        parts = common.argmax(axis=1)
+        losses = common.max(axis=1, keepdims=True) - common
+        chosen, taken = scipy.optimize.linear_sum_assignment(losses - 1e-9 * common)
+        parts[self._are_strays(self._separations.joined(np.zeros(len(parts), bool)))] = -1
+        parts[chosen] = taken
+        # The parts are numbered in the order of their first components, as groups are.
+        order = np.array(list(dict.fromkeys(parts[parts >= 0])))
+        return self._cut(parts, size, skewed.ordered(order))
