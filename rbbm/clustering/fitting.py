@@ -76,11 +76,18 @@ def _with_enough_components(
     return fit, rows, settings
 
 
+def _encoded(dataset: Dataset, settings: Settings, screening: Screening) -> Encoded:
+    encoded = encode_for(dataset, settings, screening.columns)
+    if screening.has_flat_groups and isinstance(encoded.family, Gaussian):
+        return encoded.for_gaussian(encoded.family.allowing_for_ties())
+    return encoded
+
+
 def _without_noise(encoded: Encoded, settings: Settings, screening: Screening) -> Encoded:
     """The uniform component has only added a last column to the values."""
     sample = encoded.rows
     if not (isinstance(sample, Sample) and isinstance(sample.family, Gaussian)):
-        return encode_for(encoded.dataset, settings, screening.columns)
+        return _encoded(encoded.dataset, settings, screening)
     family = replace(sample.family, noise=False)
     sample = replace(sample, family=family, values=sample.values[:, :-1].copy())
     values = None if encoded.values is None else encoded.values[:, :-1].copy()
@@ -92,10 +99,10 @@ def _screened_mixture(
 ) -> tuple[MixtureFit, Encoded, Settings]:
     """Isolated rows get a uniform component, which stays if it holds some rows and only a few."""
     if not screening.has_isolated_rows:
-        encoded = encode_for(dataset, settings, screening.columns)
+        encoded = _encoded(dataset, settings, screening)
         return _with_enough_components(encoded, settings, least, report)
     noisy = settings._replace(family=Gaussian(noise=True))
-    encoded = encode_for(dataset, noisy, screening.columns)
+    encoded = _encoded(dataset, noisy, screening)
     fit, encoded, used = _with_enough_components(encoded, noisy, least, report)
     if 0.5 / dataset.n_rows <= fit.noise_weight <= _MOST_NOISE:
         return fit, encoded, used

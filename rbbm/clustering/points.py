@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rbbm._native.columns import spikes
+from rbbm.clustering.skewed import student_mixture
 from rbbm.families.gaussian import Elliptical
 from rbbm.kernels.checks import Array
 from rbbm.mixture.estimate import Estimate
@@ -20,6 +21,8 @@ from rbbm.mixture.subsample import systematic_sample
 
 # With more points, a valley that is too shallow to matter would be significant.
 _MOST_POINTS = 20_000
+# A t of this many degrees of freedom stands for a Gaussian.
+_GAUSSIAN_DEGREES = 1e6
 
 
 class Points(NamedTuple):
@@ -101,11 +104,16 @@ def points_of(family: Elliptical, estimate: Estimate, sample: Sample) -> Points:
     r = per_row("responsibilities", family, values, estimate, 1)[:, :k]
     own = r.sum(axis=1) > 0.5
     given, r = values[own], r[own]
-    values = given.copy()
-    x = values[:, :d]  # This is a view, so the values change with it.
+    x = given[:, :d].copy()
     for column, step in zip(x.T, np.sqrt(12 * family.units.floor), strict=True):
         column[:] = jittered(column, step, rng)
-    _complete(x, r, estimate.theta[:, :d], family.matrices(estimate.theta), rng)
-    logs = per_row("log_density", family, values, estimate, 1) - family.log_base(values)
+    # The jitter has widened every component.
+    squares = np.nan_to_num(x - given[:, :d]) ** 2
+    matrices = family.matrices(estimate.theta) + np.diag(squares.sum(axis=0) / max(len(x), 1))
+    means, weights = estimate.theta[:, :d], estimate.weights[:k]
+    _complete(x, r, means, matrices, rng)
+    df = np.exp(estimate.theta[0, -1]) if family.degrees else _GAUSSIAN_DEGREES
+    student, widened = student_mixture(family, weights, means, matrices, df)
+    logs = per_row("log_density", student, x, widened, 1) - student.log_base(x)
     deviations = np.sqrt(family.units.variance)
     return Points(x / deviations, r, logs + np.log(deviations).sum(), given)

@@ -42,10 +42,10 @@ _PARTITIONS = 3
 _PATIENCE = 2
 # Along a curve every further part gains much, so at most this many are added to the merged groups.
 _MOST_ADDED = 8
-# Real rows miss the nearest smooth shape by this much log-likelihood each, times √d.
-_MISFIT_PER_ROW = 0.04
+# Real rows miss the nearest smooth shape by this much log-likelihood for each cell.
+_MISFIT_PER_CELL = 0.022
 # On few rows the vague priors hide groups that are there, so a part's charge is less by this.
-_CREDIT = 6
+_CREDIT = 10
 # The weight of the entropy, if all the parts were tiles of one group.
 _ENTROPY_WEIGHT = 1.5
 
@@ -76,7 +76,7 @@ class Refinement:
         self._points = Points(*(field[::stride].copy() for field in points))
         # Likelihoods on the thinned rows are multiplied by this, to stand for all.
         self._scale: float = n / len(self._points.x)
-        self._misfit = float(_MISFIT_PER_ROW * np.sqrt(d) * n)
+        self._misfit = float(_MISFIT_PER_CELL * n * d)
         penalty = family.n_parameters(hierarchy.n_components) * np.log(n) / 2
         self._bic = self._scale * self._points.log_density.sum() - penalty
         self._fits: dict[int, SkewedFit | None] = {}

@@ -69,6 +69,15 @@ def yeo_johnson(z: Array, bends: Array) -> tuple[Array, Array]:
     return sign * np.expm1(powers * logs) / powers, (powers - 1) * logs
 
 
+def student_mixture(
+    like: Elliptical, weights: Array, means: Array, scales: Array, df: float
+) -> tuple[Elliptical, Estimate]:
+    """A mixture of t's with these parameters, on the columns of another family."""
+    k = len(weights)
+    theta = np.column_stack([means, scales.reshape(k, -1), np.full(k, np.log(df))])
+    return with_learnt(StudentT("VVV", df=df), like.learnt), Estimate(weights**0.5, theta)
+
+
 class Skewed(NamedTuple):
     """A fitted model of the columns ``yeo_johnson((x − origin) / unit, bends)``."""
 
@@ -90,14 +99,9 @@ class Skewed(NamedTuple):
         return yeo_johnson(z.clip(-_FARTHEST, _FARTHEST), self.bends)[0]
 
     def responsibilities(self, family: Elliptical, values: Array, n_threads: int | None) -> Array:
-        y, k = self.transformed(family, values), len(self.weights)
-        theta = np.column_stack(
-            [self.means, self.scales.reshape(k, -1), np.full(k, np.log(self.df))]
-        )
-        student = with_learnt(StudentT("VVV", df=self.df), family.learnt)
-        return per_row(
-            "responsibilities", student, y, Estimate(self.weights**0.5, theta), n_threads
-        )
+        student, estimate = student_mixture(family, self.weights, self.means, self.scales, self.df)
+        y = self.transformed(family, values)
+        return per_row("responsibilities", student, y, estimate, n_threads)
 
 
 class SkewedFit(NamedTuple):

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -186,8 +186,11 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
 
     def for_choice(self) -> "Elliptical":
         """A component would collapse on a common value, and leave only models that suit it ill."""
-        tied = self.units.tied.max() >= _COMMON
-        return replace(self, learnt={**self.learnt, "ridge": "ties"}) if tied else self
+        return self.allowing_for_ties() if self.units.tied.max() >= _COMMON else self
+
+    def allowing_for_ties(self) -> Self:
+        """A fitted family with a ridge, so that many rows may lie on one value or one plane."""
+        return replace(self, learnt={**self.learnt, "ridge": "ties"})
 
     def regularised(self, on: bool = True) -> "Elliptical":
         return replace(self, learnt={**self.learnt, "ridge": on})

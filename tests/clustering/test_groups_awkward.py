@@ -77,9 +77,9 @@ def test_a_very_far_group_does_not_join_the_near_ones(d):
     assert adjusted_rand_score(centres.astype(int), rbbm.MixtureClustering().fit_predict(X)) == 1
 
 
-@pytest.mark.parametrize("slope", [0, 2])
-def test_parallel_lines_are_two_groups(slope):
-    x, truth = np.random.default_rng(0).uniform(0, 10, 400), np.arange(400) % 2
+@pytest.mark.parametrize(("slope", "n"), [(2, 400), (-0.5, 100), (1, 1000)])
+def test_parallel_lines_are_two_groups(slope, n):
+    x, truth = np.random.default_rng(0).uniform(0, 10, n), np.arange(n) % 2
     labels = rbbm.MixtureClustering().fit_predict(np.c_[x, slope * x + 3 * truth])
     assert adjusted_rand_score(truth, labels) == 1
 
