@@ -19,8 +19,8 @@ from rbbm.kernels.checks import Array
 
 # To keep a column does little harm, so noise may pass each of the tests with this chance.
 _LEVEL = 0.02
-# A column with one mode has a valley of this many standard errors with about that chance.
-_DEEP_VALLEY = 2.8
+# A uniform column has a valley of this many standard errors with about that chance.
+_DEEP_VALLEY = 3.7
 # A valley is sought around each of these quantiles.
 _CUTS = np.array([0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97])
 # Pearson's χ² needs about this many rows in each cell of its grid.

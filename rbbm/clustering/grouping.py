@@ -12,7 +12,8 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-import scipy
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
 from rbbm.clustering.groups import Groups
 from rbbm.clustering.hierarchy import Labels
@@ -41,10 +42,6 @@ _RARE = 0.05
 _SMALL = 0.4
 # No shape can be judged from fewer rows than this, nor from no more rows than there are columns.
 _FEWEST_ROWS = 5
-# A sample of many rows may have fewer points than this of a component, which then shows no valley.
-_FEW_POINTS = 20
-# The pieces of one group lie about √12 standard deviations apart, and never as far as this.
-_APART = 6
 # Two labellings that agree on this share of the rows are as good as one.
 _SAME = 0.99
 
@@ -90,21 +87,11 @@ class Grouping:
     @cached_property
     def _separations(self) -> Separations:
         if self._ellipsoids and len(self._points.x):
-            return separations_of(self._points)
+            family, theta = self._ellipsoids, self._fit.estimate.theta
+            components = Moments(self._rows, theta[:, : family.d], family.matrices(theta))
+            return separations_of(self._points, components)
         responsibilities = self._fit.predictor.responsibilities(self._sample.values)
         return separations_by_overlap(responsibilities[:, : self._fit.k], self._sample)
-
-    @cached_property
-    def _unsampled(self) -> Flags:
-        """The components that are apart from all others and have many rows, but few points."""
-        family, theta = self._ellipsoids, self._fit.estimate.theta
-        assert family
-        has_many_rows = self._rows >= max(_FEW_POINTS, 2 * family.d)
-        unsampled = has_many_rows & (self._separations.mass < _FEW_POINTS)
-        if unsampled.any():
-            own = Moments(self._rows, theta[:, : family.d], family.matrices(theta))
-            unsampled &= own.distances().min(axis=1) > _APART
-        return np.asarray(unsampled)
 
     def _sizes(self, groups: Labels) -> tuple[Flags, Flags]:
         """For each component, whether its group is small and rare, and small and shapeless."""
@@ -125,14 +112,13 @@ class Grouping:
         if not (self._ellipsoids and len(self._points.x)):
             return np.arange(k)
         merged = self._separations.joined(self._separations.scatter())
-        merged[self._unsampled] = k + np.flatnonzero(self._unsampled)
         return np.where(self._are_strays(merged), -1, merged)
 
     def refined(self, n_clusters: int | None, most: int | None) -> Skewed | None:
         """A refined model of at ``most`` so many groups, unless the merged ones are better."""
         if not (self._ellipsoids and _is_left_to_choose(self._settings)):
             return None
-        if not can_refine(self._points) or self._unsampled.any():
+        if not can_refine(self._points):
             return None
         hierarchy, n_merged = self._separations.tree(self._merged), len(set(self._merged) - {-1})
         return Refinement(self._ellipsoids, self._points, hierarchy, n_merged, most).best(
@@ -178,7 +164,8 @@ class Grouping:
         common = points.responsibilities.T @ shares
         parts = common.argmax(axis=1)
         losses = common.max(axis=1, keepdims=True) - common
-        chosen, taken = scipy.optimize.linear_sum_assignment(losses - 1e-9 * common)
+        # A cost of 0 would be no edge, so each gains 1. Ties go to the heavier component.
+        chosen, taken = min_weight_full_bipartite_matching(csr_array(1 + losses - 1e-9 * common))
         parts[self._are_strays(self._separations.joined(np.zeros(len(parts), bool)))] = -1
         parts[chosen] = taken
         # The parts are numbered in the order of their first components, as groups are.

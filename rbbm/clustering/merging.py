@@ -25,7 +25,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from rbbm.clustering.hierarchy import UNEVENNESS, Hierarchy, Labels, hierarchy_of
 from rbbm.clustering.necks import Links
 from rbbm.clustering.points import Points
-from rbbm.clustering.valleys import moments_of, valley_depth
+from rbbm.clustering.valleys import Moments, moments_of, valley_depth
 from rbbm.data.table import Flags
 from rbbm.kernels.checks import Array
 
@@ -35,6 +35,10 @@ _CHANCE_SEPARATION = 1.85
 _NEIGHBOURS = 5
 # A row with a smaller responsibility than this cannot change the depth of a valley.
 _NEGLIGIBLE = 1e-3
+# The pieces of one flat group lie this many standard deviations apart.
+_USUAL_DISTANCE = 12**0.5
+# Only the distance can separate two components of fewer rows than this, so it counts twice.
+_FEW_ROWS = 20
 
 
 class Separations(NamedTuple):
@@ -70,7 +74,7 @@ class Separations(NamedTuple):
         return np.array([len(set(groups[own])) > 1 for own in slopes_up])
 
 
-def separations_of(points: Points) -> Separations:
+def separations_of(points: Points, components: Moments) -> Separations:
     """Those of measurements. Only neighbours are measured, and any other pair ranks after them."""
     if points.responsibilities.shape[1] == 1:
         return Separations(np.zeros((1, 1)), np.zeros(1), np.array([len(points.x)], float))
@@ -91,4 +95,8 @@ def separations_of(points: Points) -> Separations:
         depth = valley_depth(x[rows] @ axis, weights[rows], pair.means @ axis, pair.widths(axis))
         of_pairs[a, b] = of_pairs[b, a] = depth + links.neck(a, b, axis)
     of_pairs = np.where(are_near, of_pairs, of_pairs.max() + distances)
+    # A few rows show no significant valley, however far apart they lie, so the distance counts too.
+    further = components.distances() - _USUAL_DISTANCE
+    have_few_rows = np.maximum.outer(moments.mass, moments.mass) < _FEW_ROWS
+    of_pairs = np.maximum(of_pairs, np.where(have_few_rows, 2 * further, further))
     return Separations(of_pairs, moments.log_peaks, moments.mass)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 from rbbm._native.columns import spikes
 from rbbm.clustering.skewed import student_mixture
@@ -65,9 +66,11 @@ def jittered(column: Array, step: float, rng: np.random.Generator) -> Array:
     if len(levels) > 1:
         # The family caps its step by the column's spread, which is too little for a 0/1 column.
         step = max(step, np.diff(levels).min())
-    moved = column + step * _even_offsets(column, rng)
+    offsets = _even_offsets(column, rng)
     if len(levels) <= 2:
-        return moved
+        # Two steps would make a flat slab. Two bells that overlap so far make one rounded peak.
+        return np.asarray(column + step / 2 * ndtri(offsets + 0.5))
+    moved = column + step * offsets
     is_spike = spikes(counts.astype(float))
     for end, outwards in (0, -1), (-1, 1):
         if is_spike[end]:

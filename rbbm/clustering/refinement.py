@@ -103,7 +103,8 @@ class Refinement:
         return max(fits, key=self._score, default=None)
 
     def _score(self, fit: SkewedFit) -> float:
-        return self._evidence(fit) - max(fit.k - self._n_merged, 0) * (self._misfit - _CREDIT)
+        charge = max(self._misfit - _CREDIT, 0)
+        return self._evidence(fit) - max(fit.k - self._n_merged, 0) * charge
 
     def _while_rising(self, sizes: Iterable[int]) -> Iterator[SkewedFit]:
         best, n_past = -np.inf, 0

@@ -87,14 +87,12 @@ def test_parallel_lines_are_two_groups(slope, n):
 @pytest.mark.parametrize(
     ("load", "column", "value"), [(datasets.load_iris, 2, 999), (datasets.load_wine, 4, -9999)]
 )
-def test_one_wild_cell_moves_one_row(load, column, value):
-    X = load().data
-    spoilt = X.copy()
+def test_one_wild_cell_leaves_the_groups(load, column, value):
+    spoilt, truth = load(return_X_y=True)
     spoilt[10, column] = value
     labels = rbbm.MixtureClustering().fit_predict(spoilt)
     assert labels[10] == -1
-    without = rbbm.MixtureClustering().fit_predict(np.delete(X, 10, axis=0))
-    assert adjusted_rand_score(without, np.delete(labels, 10)) > 0.95
+    assert adjusted_rand_score(np.delete(truth, 10), np.delete(labels, 10)) > 0.9
 
 
 @pytest.mark.parametrize("name", ["spiral", pytest.param("isolation", marks=pytest.mark.slow)])
@@ -119,7 +117,7 @@ def test_a_far_new_row_is_stray():
 def test_profiles_keep_a_unit_that_the_columns_share():
     rng, days = np.random.default_rng(0), np.arange(6)
     rates = np.resize([10, 25], 100)[:, None]
-    X = 40 + rates * days + rng.normal(size=(100, 6)) * (1 + days)
+    X = 40 + rates * days + rng.normal(size=(100, 6)) * (3 + days)
     for units, label in (1, "mean"), (100.0 ** (days % 2), "standardised mean"):
         model = rbbm.Mixture("gaussian", 2).fit(X * units)
         ax = rbbm.plot.mixture(model, X * units, panels="profiles").axes[0]

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy as scipy_hierarchy
+from scipy.spatial.distance import squareform
 from scipy.stats import multivariate_normal
 from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.cluster import contingency_matrix
@@ -53,7 +54,7 @@ def test_units_and_the_order_of_rows_do_not_matter():
     assert_allclose(other.hierarchy_.heights, groups.hierarchy_.heights, rtol=1e-3)
 
 
-@pytest.mark.filterwarnings("ignore:a cap decided", "ignore:.*If the repeats are copies")
+@pytest.mark.filterwarnings("ignore:a cap decided", "ignore:.*without copies")
 def test_weights_count_repeats():
     repeats = np.random.default_rng(2).integers(0, 3, len(X))
     weighted = rbbm.MixtureClustering(max_components=5).fit(X, sample_weight=repeats)
@@ -67,7 +68,8 @@ def test_missing_cells():
     found = rbbm.MixtureClustering(family="gaussian").fit(holed)
     empty = np.isnan(holed).all(axis=1)
     assert_array_equal(found.labels_[~empty], TRUTH[~empty])
-    assert_allclose(found.predict_proba(holed)[empty][0], found.weights_)
+    of_components = np.bincount(found.component_labels_, found.mixture_.weights_)
+    assert_allclose(found.predict_proba(holed)[empty][0], of_components)
     far, near = found.outlier_score([[np.nan, -30], [np.nan, -8]])
     assert far > 20 > 2 > near
 
@@ -84,8 +86,7 @@ def test_the_outlier_score_of_a_gaussian_is_half_the_squared_distance_beyond_the
 def test_a_hierarchy_is_cut_as_scipy_cuts_it(seed):
     rng, k = np.random.default_rng(seed), 7
     wanted = rng.integers(0, 3, k)
-    r = rng.dirichlet(np.full(k, 0.3), 50)
-    tree = hierarchy_of(r, r, np.ones(50), wanted)
+    tree = hierarchy_of(squareform(rng.random(21)), rng.normal(size=k), np.ones(k), wanted)
     linkage = tree.to_linkage()
     assert scipy_hierarchy.is_valid_linkage(linkage)
     assert scipy_hierarchy.is_monotonic(linkage)
@@ -96,8 +97,8 @@ def test_a_hierarchy_is_cut_as_scipy_cuts_it(seed):
 
 
 def test_background_supplies_groups_only_when_nothing_else_can():
-    r = np.random.default_rng(0).dirichlet([1, 5, 5, 3, 5], 200)
-    tree = hierarchy_of(r, r, np.ones(200), np.array([-1, 7, 2, -1, 7]))
+    mass, wanted = np.array([1, 5, 5, 3, 5]), np.array([-1, 7, 2, -1, 7])
+    tree = hierarchy_of(np.ones((5, 5)), np.zeros(5), mass, wanted)
     assert scipy_hierarchy.is_valid_linkage(tree.to_linkage())
     cuts = [-1, 0, 0, -1, 0], [-1, 0, 1, -1, 0], [-1, 0, 1, -1, 2], [-1, 0, 1, 2, 3], range(5)
     assert_array_equal([tree.cut(n) for n in range(1, 6)], cuts)
@@ -113,9 +114,17 @@ def test_groups_with_no_rows_between_them_join_by_their_distance(seed):
     assert_allclose(model.hierarchy_.heights, gaps, rtol=0.1)
 
 
-def test_a_height_is_the_distance_between_equal_gaussians():
-    rows = np.random.default_rng(5).normal(size=4000) + np.arange(4000) % 2 * 4
-    assert rbbm.MixtureClustering().fit(rows).hierarchy_.heights == pytest.approx([4], abs=0.15)
+def test_components_of_equal_density_are_joined_by_single_linkage():
+    separations = np.random.default_rng(5).random(28)
+    tree = hierarchy_of(squareform(separations), np.zeros(8), np.ones(8), np.zeros(8, int))
+    assert_allclose(tree.to_linkage(), scipy_hierarchy.linkage(separations, "single"))
+
+
+def test_a_sparse_component_is_no_bridge_between_dense_ones():
+    separations, log_peaks = squareform([1.0, 50, 2]), np.array([5.0, 0, 5])
+    tree = hierarchy_of(separations, log_peaks, np.ones(3), np.zeros(3, int))
+    assert_array_equal(tree.cut(2), [0, 0, 1])
+    assert tree.heights[1] > 40
 
 
 def test_any_number_of_groups(groups):
