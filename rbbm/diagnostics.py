@@ -5,10 +5,10 @@ warnings or text. Messages name settings by fields such as ``{max_components}``,
 the command line can each fill in their own words.
 """
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
-from typing import Any
+from typing import Any, NamedTuple
 
 from rbbm._estimator import warn_caller
 
@@ -168,3 +168,24 @@ class CellError(InputError):
     def __reduce__(self) -> tuple[Any, ...]:
         """This lets it come back from one of Dask's workers."""
         return CellError, (self.place, self.reason, self.column, self.row)
+
+
+class Answer(NamedTuple):
+    """One way to read a table: what it means, and how Python and a command would ask for it."""
+
+    meaning: str
+    python: str
+    options: Sequence[tuple[str, Any]]  # Each is the name of a setting, with its value.
+
+
+class Question(InputError):
+    """A table has several plausible readings, which may give different groups."""
+
+    def __init__(self, cause: str, answers: Sequence[Answer]) -> None:
+        lines = [f"  {answer.meaning}: {answer.python}" for answer in answers]
+        super().__init__("\n".join([f"{cause}. Choose one:", *lines]))
+        self.cause, self.answers = cause, answers
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """This lets it come back from another process."""
+        return Question, (self.cause, self.answers)

@@ -62,8 +62,13 @@ class Settings(NamedTuple):
     membership: str | None = None
 
     @property
+    def is_automatic(self) -> bool:
+        """Whether the family is still to be chosen from the columns (``data/roles.py``)."""
+        return isinstance(self.family, str) and self.family == "auto"
+
+    @property
     def model_family(self) -> Family:
-        return family_of("gaussian" if self.family is None else self.family)
+        return family_of("gaussian" if self.family is None or self.is_automatic else self.family)
 
     @property
     def logit(self) -> Logit | None:
@@ -105,6 +110,8 @@ def encode_for(
     membership: Membership | None = None,
 ) -> Encoded:
     """The rows as numbers for the family's kernel: held in memory if they fit, or else streamed."""
+    if settings.is_automatic:
+        raise error("this estimator does not choose its family: name one in the place of 'auto'")
     # Some settings cannot do with sums over blocks of rows. An error names the one that cannot.
     family, needs_all_rows = settings.model_family, None
     if settings.checked().n_components == "any":

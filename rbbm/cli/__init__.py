@@ -11,7 +11,7 @@ import typer
 
 from rbbm import __version__
 from rbbm._text import visible
-from rbbm.cli import files, output, terms
+from rbbm.cli import files, options, output, terms
 from rbbm.cli.anneal import anneal
 from rbbm.cli.fit import fit
 from rbbm.cli.info import info
@@ -20,6 +20,7 @@ from rbbm.cli.reproduce import reproduce
 from rbbm.cli.rlct import RlctCommand, rlct
 from rbbm.cli.select import select
 from rbbm.cli.verify import verify
+from rbbm.diagnostics import Question
 
 # Typer exports only this subclass of the error for a bad command line.
 _UsageError: Any = typer.BadParameter.__base__
@@ -30,7 +31,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 # The names after the first in `--columns x y` arrive as extra arguments.
-_of_a_table = partial(app.command, context_settings={"allow_extra_args": True})
+_of_a_table = partial(
+    app.command, cls=options.SectionedCommand, context_settings={"allow_extra_args": True}
+)
 _of_a_table(short_help="Find the groups in a table, and label its rows.")(fit)
 _of_a_table(short_help="Label the rows of a table with a saved model.")(predict)
 _of_a_table(short_help="Print the table of sizes of a mixture, and choose one.")(select)
@@ -99,6 +102,8 @@ def main() -> None:
             sys.exit(130)
         except _UsageError as error:
             message = f"{error.format_message().rstrip('.')}; see --help"
+        except Question as question:
+            sys.exit("\n".join(map(visible, terms.lines_of(question, sys.argv[1:]))))
         except (ValueError, OSError, MemoryError) as error:
             message = terms.text_of(error) or "out of memory"
     sys.exit("error: " + visible(message.strip().replace("\n", " ")))

@@ -26,17 +26,19 @@ def anneal(
     file: options.FileArgument,
     columns: options.Columns = None,
     standardize: Annotated[
-        bool, typer.Option("--standardize", help="Give each column mean 0 and variance 1.")
+        bool, options.for_columns("--standardize", help="Give each column mean 0 and variance 1.")
     ] = False,
     components: Annotated[
         int | None,
-        typer.Option(metavar="H", min=1, help="H kernels of weight 1/H each. Default: any."),
+        options.for_size(
+            metavar="H", min=1, help="Fit H kernels, each of weight 1/H. By default, any number."
+        ),
     ] = None,
     free_weights: Annotated[
-        bool, typer.Option("--free-weights", help="Fit the weights of the H kernels.")
+        bool, options.for_size("--free-weights", help="Fit the weights of the H kernels.")
     ] = False,
     plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw the tree of means and the NIC.")
+        Path | None, options.for_output(metavar="FILE", help="Draw the tree of means and the NIC.")
     ] = None,
     labels: options.Labels = None,
     as_json: options.AsJson = False,

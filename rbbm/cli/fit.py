@@ -26,21 +26,42 @@ def fit(
     columns: options.Fitted = None,
     ignore: options.Ignore = None,
     known: options.Known = None,
+    missing: options.Missing = None,
+    keep_codes: options.KeepCodes = False,
     groups: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Their number. Default: chosen.")
+        int | None,
+        options.for_size(
+            metavar="N",
+            min=1,
+            help="Find this many groups. A group is made of one component or of several. By "
+            "default, the number is chosen.",
+        ),
     ] = None,
     components: Annotated[
-        str | None, typer.Option(metavar="K", help="Their number, or any. Default: chosen.")
+        str | None,
+        options.for_size(
+            metavar="K",
+            help="Fit this many components, and label the rows by them. The value any estimates "
+            "the whole mixing distribution, for empirical Bayes.",
+        ),
     ] = None,
     by: Annotated[
         options.Unit | None,
-        typer.Option(help="What the labels are. Default: groups, unless --components is given."),
+        options.for_size(
+            help="Label the rows by their groups or by their components. The default is groups, "
+            "unless --components is given."
+        ),
     ] = None,
     max_components: Annotated[
-        int | None, typer.Option(metavar="K", min=1, help="The most to try.")
+        int | None, options.for_size(metavar="K", min=1, help="Try at most this many components.")
     ] = None,
     criterion: Annotated[
-        str, typer.Option(metavar="NAME", help="bic, icl, nic, bootstrap, sbic, evidence or wbic.")
+        str,
+        options.for_size(
+            metavar="NAME",
+            help="Choose the number of components by bic, icl, nic, bootstrap, sbic, evidence or "
+            "wbic. auto is the BIC for measurements, and a bootstrap test for counts and answers.",
+        ),
     ] = "auto",
     family: options.Family = None,
     covariance: options.Covariance = None,
@@ -69,12 +90,25 @@ def fit(
     plot: options.Plot = None,
     panels: options.Panels = None,
     summary: Annotated[
-        bool, typer.Option("--summary", help="Add standard errors and 95% intervals.")
+        bool,
+        options.for_output(
+            "--summary", help="Print the standard error and the 95% interval of each parameter."
+        ),
     ] = False,
     stability: Annotated[
-        bool, typer.Option("--stability", help="Add how well each group recurs in 20 more fits.")
+        bool,
+        options.for_output(
+            "--stability", help="Fit 20 resamples, and print how well each group comes back."
+        ),
     ] = False,
-    seed: Annotated[int, typer.Option(metavar="N", min=0, help="For what these resample.")] = 0,
+    seed: Annotated[
+        int,
+        options.for_output(
+            metavar="N",
+            min=0,
+            help="Seed the resampling of --summary and --stability. The fit does not depend on it.",
+        ),
+    ] = 0,
     whole: options.Whole = False,
     as_json: options.AsJson = False,
     progress: options.Progress = None,
@@ -131,6 +165,8 @@ def fit(
         subject,
         sample,
         pool,
+        missing or [],
+        keep_codes,
     )
     about = covariates.Covariates(formula, common, random, zero_inflated, membership, distal or [])
     request = about.request(request, sheet)
@@ -194,7 +230,7 @@ def fit(
             *(covariates.distal_table(*pair) for pair in outcomes.items()),
             report.stability(recurrence),
             report.intervals(errors, whole),
-            report.data(result, sheet.summary(used, reasons=plan.left_out), plan.notes),
+            report.data(result, plan.sheet.summary(used, reasons=plan.left_out), plan.notes),
             report.agreement(agreements, result.unit),
             report.candidates(fitted, whole),
         )

@@ -1,157 +1,296 @@
-"""The arguments and options that several commands take."""
+"""The arguments and options that several commands take, in the sections of ``--help``."""
 
 import csv
 import sys
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
+
+_SECTIONS = (
+    "Which columns to use",
+    "How many groups or components",
+    "The family, which is the kind of distribution in a component",
+    "Columns that go with the fitted ones",
+    "Covariates and outcomes",
+    "Output",
+    "Reading a text file",
+)
+# Each of these makes an option in its section.
+for_columns, for_size, for_family, for_companions, for_covariates, for_output, for_text = (
+    partial(typer.Option, rich_help_panel=title) for title in _SECTIONS
+)
+
+
+class SectionedCommand(TyperCommand):
+    """Typer itself has sections only in its boxed form of help, which cuts long names short."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[Any]] = {title: [] for title in ("Arguments", *_SECTIONS)}
+        for parameter in self.get_params(ctx):
+            is_argument = parameter.param_type_name == "argument"
+            title = "Arguments" if is_argument else getattr(parameter, "rich_help_panel", None)
+            sections.setdefault(title or "Other options", []).append(parameter.get_help_record(ctx))
+        for title, records in sections.items():
+            if records:
+                with formatter.section(title):
+                    formatter.write_dl(records, col_max=26)
+
 
 FileArgument = Annotated[
-    Path, typer.Argument(metavar="FILE", help="Text, Excel, Parquet or .npy; - is standard input.")
+    Path,
+    typer.Argument(
+        metavar="FILE",
+        help="The table: CSV or other text, Excel, SPSS, Stata, SAS, ARFF, Parquet, Feather or "
+        ".npy. Write - for standard input.",
+    ),
 ]
+
 Columns = Annotated[
     list[str] | None,
-    typer.Option(metavar="NAMES", help="Names or positions, as x,y. Default: all numeric."),
+    for_columns(
+        metavar="NAMES",
+        help="Use exactly these columns, given by name or by position, as in x,y or 2,3. By "
+        "default, every numeric column that is not an identifier is used.",
+    ),
 ]
 Fitted = Annotated[
     list[str] | None,
-    typer.Option(metavar="NAMES", help="Those to fit, as x,y. Default: the measurements."),
+    for_columns(
+        metavar="NAMES",
+        help="Fit exactly these columns, given by name or by position, as in x,y or 2,3. By "
+        "default, the measurements are fitted, or the answers if there are no measurements.",
+    ),
 ]
-Ignore = Annotated[list[str] | None, typer.Option(metavar="NAMES", help="Columns to leave out.")]
+Ignore = Annotated[list[str] | None, for_columns(metavar="NAMES", help="Leave these columns out.")]
+Known = Annotated[
+    str | None,
+    for_columns(
+        metavar="COLUMN",
+        help="This column holds the true groups. It is not fitted, but compared with the result.",
+    ),
+]
+Missing = Annotated[
+    list[str] | None,
+    for_columns(
+        metavar="[NAMES=]CODE",
+        help="Read this code as a missing value, as in -99, or in age,income=999 for some columns "
+        "only. Repeat the option for more codes.",
+    ),
+]
+KeepCodes = Annotated[
+    bool,
+    for_columns(
+        "--keep-codes", help="Fit a value such as -99 as it is, and do not ask if it is missing."
+    ),
+]
+DropIncomplete = Annotated[
+    bool, for_columns("--drop-incomplete", help="Leave out every row that has a missing cell.")
+]
+
 Family = Annotated[
     list[str] | None,
-    typer.Option(
-        metavar="[COLUMNS=]NAME",
-        help="gaussian, student-t, poisson, negative-binomial, binomial, beta-binomial, "
-        "multinomial, categorical or ordinal. Repeat it for a mixed table. Default: by the cells.",
+    for_family(
+        metavar="[NAMES=]FAMILY",
+        help="Use this family: gaussian, student-t, poisson, negative-binomial, binomial, "
+        "beta-binomial, multinomial, categorical, ordinal or tick-box. Write visits=poisson to "
+        "set it for some columns only. By default, it is chosen from the cells.",
     ),
 ]
 Covariance = Annotated[
     str | None,
-    typer.Option(
-        metavar="MODEL", help="full, tied, diag, spherical or a code, as VEV. Default: chosen."
+    for_family(
+        metavar="MODEL",
+        help="Give the Gaussians this form of covariance: full, tied, diag, spherical, or one of "
+        "mclust's codes, such as VEV. By default, it is chosen.",
     ),
 ]
 Factors = Annotated[
     str | None,
-    typer.Option(metavar="Q", help="Fit each covariance by Q factors, or auto. For many columns."),
+    for_family(
+        metavar="Q",
+        help="Describe each covariance by Q factors, which suits many columns. auto chooses Q.",
+    ),
 ]
 Levels = Annotated[
     str | None,
-    typer.Option(metavar="ANSWERS", help="Ordinal answers in their order, as never,seldom,often."),
+    for_family(
+        metavar="ANSWERS",
+        help="Fit ordered answers, listed from the lowest to the highest: never,seldom,often.",
+    ),
 ]
 Noise = Annotated[
-    bool, typer.Option("--noise", help="Add a uniform component for stray rows, labelled -1.")
+    bool,
+    for_family(
+        "--noise", help="Add a uniform component, and give its rows, the outliers, the label -1."
+    ),
+]
+
+Trials = Annotated[
+    str | None,
+    for_companions(
+        metavar="NAMES",
+        help="The fitted columns count successes out of the trials in these columns. A number "
+        "gives the trials of every row.",
+    ),
 ]
 Failures = Annotated[
-    str | None, typer.Option(metavar="NAMES", help="The columns of failures, for --trials.")
+    str | None,
+    for_companions(
+        metavar="NAMES", help="The fitted columns count successes, and these count the failures."
+    ),
+]
+Exposure = Annotated[
+    str | None,
+    for_companions(
+        metavar="NAMES",
+        help="The fitted columns count events in the time, area or population in these columns.",
+    ),
+]
+Stderr = Annotated[
+    str | None,
+    for_companions(
+        metavar="NAMES", help="The fitted columns are estimates, with these standard errors."
+    ),
 ]
 Weights = Annotated[
     str | None,
-    typer.Option(metavar="COLUMN", help="How often each row occurs, as in a histogram."),
+    for_companions(
+        metavar="COLUMN", help="This column says how often each row occurs, as in a histogram."
+    ),
 ]
 SurveyWeights = Annotated[
-    str | None, typer.Option(metavar="COLUMN", help="A survey's design weights, on any scale.")
-]
-Save = Annotated[
-    Path | None, typer.Option(metavar="MODEL", help="Write the model, for rbbm predict.")
-]
-Whole = Annotated[bool, typer.Option("--all", help="Print every column and every candidate.")]
-Separator = Annotated[
-    str | None, typer.Option(metavar="CHARACTER", help="Between cells, or tab. Default: guessed.")
-]
-Decimal = Annotated[
     str | None,
-    typer.Option(metavar="MARK", help=". or , as the decimal mark; the other groups thousands."),
-]
-Header = Annotated[
-    bool | None,
-    typer.Option("--header/--no-header", help="Whether the columns have names. Default: guessed."),
-]
-Encoding = Annotated[str, typer.Option(metavar="NAME", help="The text encoding, as cp1252.")]
-DropIncomplete = Annotated[
-    bool, typer.Option("--drop-incomplete", help="Leave out rows with an empty or NA cell.")
+    for_companions(
+        metavar="COLUMN", help="This column holds a survey's design weights, on any scale."
+    ),
 ]
 Subject = Annotated[
     str | None,
-    typer.Option(metavar="COLUMN", help="In a long table, or with --formula, what a row is about."),
+    for_companions(
+        metavar="COLUMN",
+        help="This column says which subject a row is about. All of a subject's rows get one "
+        "label. It goes with --sample, or with a formula.",
+    ),
 ]
 Sample = Annotated[
-    str | None, typer.Option(metavar="COLUMN", help="In a long table, where it was measured.")
+    str | None,
+    for_companions(
+        metavar="COLUMN", help="This column says when or where the subject was measured."
+    ),
 ]
-Pool = Annotated[bool, typer.Option("--pool", help="Take a long table's rows as unrelated.")]
+Pool = Annotated[
+    bool,
+    for_companions("--pool", help="Take the rows as unrelated, though a subject has several."),
+]
+
 Formula = Annotated[
-    str | None, typer.Option(metavar="TEXT", help="Fit regressions, such as 'y ~ dose + sex'.")
+    str | None,
+    for_covariates(metavar="TEXT", help="Fit a mixture of regressions, as in 'y ~ dose + sex'."),
 ]
 Common = Annotated[
-    str | None, typer.Option(metavar="TERMS", help="Terms with one coefficient for all components.")
+    str | None,
+    for_covariates(
+        metavar="TERMS", help="Add these terms, with the same coefficients in every component."
+    ),
 ]
 Random = Annotated[
-    str | None, typer.Option(metavar="TERMS", help="Terms with random effects for each --subject.")
+    str | None,
+    for_covariates(metavar="TERMS", help="Give these terms a random effect for each --subject."),
 ]
 ZeroInflated = Annotated[
-    bool, typer.Option("--zero-inflated", help="Add a point mass at 0, labelled -1.")
+    bool,
+    for_covariates(
+        "--zero-inflated", help="Add a component whose response is always 0. Its label is -1."
+    ),
 ]
 Membership = Annotated[
     str | None,
-    typer.Option(metavar="TERMS", help="What the weights depend on, such as 'age + sex'."),
+    for_covariates(
+        metavar="TERMS",
+        help="Let the chance of each component depend on covariates, as in 'age + sex'.",
+    ),
 ]
 Distal = Annotated[
     list[str] | None,
-    typer.Option(metavar="COLUMN", help="An outcome to compare between the components."),
+    for_covariates(
+        metavar="COLUMN", help="Compare this outcome between the components, without fitting it."
+    ),
 ]
+
 Labels = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Write the label of each row, as CSV.")
+    Path | None, for_output(metavar="FILE", help="Write the label of each row, as CSV.")
 ]
 Probabilities = Annotated[
     Path | None,
-    typer.Option(metavar="FILE", help="Write each row's label and probabilities, as CSV."),
+    for_output(metavar="FILE", help="Write the label and the probabilities of each row, as CSV."),
 ]
+Save = Annotated[Path | None, for_output(metavar="MODEL", help="Save the model for rbbm predict.")]
 Plot = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Draw the result, as .png, .pdf or .svg.")
+    Path | None, for_output(metavar="FILE", help="Draw the result, as .png, .pdf or .svg.")
 ]
 Panels = Annotated[
     str | None,
-    typer.Option(
+    for_output(
         metavar="NAMES",
-        help="Those of --plot: rows, histogram, profiles, answers, prior, shrinkage, curves, "
-        "membership, uncertainty, criterion or hierarchy. Default: by the family.",
+        help="Draw these panels in --plot: rows, histogram, profiles, answers, prior, shrinkage, "
+        "curves, membership, uncertainty, criterion or hierarchy. The default suits the family.",
     ),
 ]
 Threshold = Annotated[
     float | None,
-    typer.Option(
-        metavar="VALUE", help="Add to --labels the probability that a row's own value is greater."
+    for_output(
+        metavar="VALUE",
+        help="For counts and estimates, add to --labels the probability that each row's true rate "
+        "or mean is above this value.",
     ),
 ]
 Level = Annotated[
     float | None,
-    typer.Option(
-        metavar="P", help="The probability of the intervals of the rows' own values. Default: 0.95."
+    for_output(
+        metavar="P",
+        help="For counts and estimates, add to --labels an interval that holds each row's true "
+        "rate or mean with this probability. The default is 0.95.",
     ),
 ]
-Trials = Annotated[
-    str | None, typer.Option(metavar="NAMES", help="The columns of trials, or their number.")
+Whole = Annotated[
+    bool, for_output("--all", help="Print every column, and every model that was tried.")
 ]
-Exposure = Annotated[
-    str | None, typer.Option(metavar="NAMES", help="The columns of time or size behind counts.")
-]
-Stderr = Annotated[
-    str | None, typer.Option(metavar="NAMES", help="The columns of known standard errors.")
-]
-Known = Annotated[
-    str | None,
-    typer.Option(metavar="COLUMN", help="Known labels: not fitted, but compared with the result."),
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON for a program.")]
+AsJson = Annotated[bool, for_output("--json", help="Print JSON for a program, and no text.")]
 Progress = Annotated[
-    bool | None, typer.Option(help="Show progress on standard error. Default: in a terminal.")
+    bool | None, for_output(help="Show a progress bar. By default, it is shown in a terminal.")
 ]
 Explain = Annotated[bool, typer.Option("--explain", help="Print the derivation too.")]
 Latex = Annotated[
     bool, typer.Option("--latex", help="Print only the derivation, as a LaTeX document.")
+]
+
+Separator = Annotated[
+    str | None,
+    for_text(
+        metavar="CHARACTER",
+        help="This character, or tab or space, separates the cells. By default, it is guessed.",
+    ),
+]
+Decimal = Annotated[
+    str | None,
+    for_text(
+        metavar="MARK",
+        help="The decimal mark is a point or a comma. The other one then groups thousands.",
+    ),
+]
+Header = Annotated[
+    bool | None,
+    for_text(
+        "--header/--no-header",
+        help="Say whether the first row holds the columns' names. By default, it is guessed.",
+    ),
+]
+Encoding = Annotated[
+    str, for_text(metavar="NAME", help="Decode the text in this encoding, such as cp1252.")
 ]
 
 

@@ -118,7 +118,10 @@ def _known(sheet: "Sheet", roles: dict[str, str]) -> tuple[dict[str, Any], list[
 def predict(
     context: typer.Context,
     model: Annotated[
-        Path, typer.Argument(metavar="MODEL", help="From rbbm fit --save, or save() in Python.")
+        Path,
+        typer.Argument(
+            metavar="MODEL", help="The file from rbbm fit --save, or from save() in Python."
+        ),
     ],
     file: options.FileArgument,
     labels: options.Probabilities = None,
@@ -127,13 +130,20 @@ def predict(
     plot: options.Plot = None,
     panels: options.Panels = None,
     by: Annotated[
-        options.Unit | None, typer.Option(help="What the labels are. Default: as in the fit.")
+        options.Unit | None,
+        options.for_output(
+            help="Label the rows by groups or by components. The default is that of the fit."
+        ),
     ] = None,
     columns: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAMES", help="In the model's order. Default: matched by name."),
+        options.for_columns(
+            metavar="NAMES",
+            help="Use these columns, in the model's order. By default, names are matched.",
+        ),
     ] = None,
     known: options.Known = None,
+    missing: options.Missing = None,
     trials: options.Trials = None,
     exposure: options.Exposure = None,
     stderr: options.Stderr = None,
@@ -158,7 +168,13 @@ def predict(
     from rbbm.cli.mixtures import document, report
     from rbbm.cli.mixtures.labelling import Labelling
     from rbbm.cli.mixtures.typeset import joined, paragraph
-    from rbbm.cli.tables.plan import known_labels, names_of, one_column
+    from rbbm.cli.tables.plan import (
+        known_labels,
+        missing_codes,
+        names_of,
+        one_column,
+        without_codes,
+    )
     from rbbm.cli.tables.sheet import read_sheet
 
     fit, groups, reading = document.opened(model)
@@ -183,6 +199,12 @@ def predict(
     renamed = _renamed(mixture, sheet, orders, wanted, used)
     if not saved:
         reading = replace(reading, columns=list(dict.fromkeys([*renamed, *reading.columns])))
+    read = [renamed.get(name, name) for name in reading.values]
+    others = [name for name in sheet.frame.columns if name.lower() not in map(str.lower, read)]
+    codes = missing_codes(sheet, missing or [], spared=others)
+    for name, own in reading.missing.items():  # Those of the fit hold for new rows too.
+        codes.setdefault(renamed.get(name, name), []).extend(own)
+    sheet = without_codes(sheet, codes)
     rows = reading.rows(sheet, _categories(mixture, reading), renamed)
     spelt = {str(name): name for name in mixture.names}
     rows.frame.columns = [spelt.get(name, name) for name in rows.frame.columns]

@@ -55,21 +55,28 @@ def select(
     columns: options.Fitted = None,
     ignore: options.Ignore = None,
     known: options.Known = None,
+    missing: options.Missing = None,
+    keep_codes: options.KeepCodes = False,
     max_components: Annotated[
-        int, typer.Option(metavar="K", min=1, help="The largest mixture to try.")
+        int, options.for_size(metavar="K", min=1, help="Try at most this many components.")
     ] = 8,
     criteria: Annotated[
         str | None,
-        typer.Option(
+        options.for_size(
             "--criteria",
             "--criterion",
             metavar="NAMES",
-            help="Some of auto,bootstrap,bic,icl,nic,sbic,wbic,evidence; the first chooses. The "
-            "last three add a second table.",
+            help="Compute some of auto,bootstrap,bic,icl,nic,sbic,wbic,evidence. The first that "
+            "you list chooses the size. sbic, wbic and evidence add a second table.",
         ),
     ] = None,
     resamples: Annotated[
-        int, typer.Option(metavar="N", min=0, help="The most replicates for each p-value, or 0.")
+        int,
+        options.for_size(
+            metavar="N",
+            min=0,
+            help="Draw at most this many bootstrap samples for each p-value. 0 leaves them out.",
+        ),
     ] = 99,
     family: options.Family = None,
     covariance: options.Covariance = None,
@@ -79,11 +86,16 @@ def select(
     membership: options.Membership = None,
     beta: Annotated[
         float | None,
-        typer.Option(metavar="B", help="Fit spherical Gaussians of the known variance 1/(2B)."),
+        options.for_family(
+            metavar="B", help="Fit spherical Gaussians of the known variance 1/(2B)."
+        ),
     ] = None,
     successes: Annotated[
         str | None,
-        typer.Option(metavar="NAMES", help="The columns of counts. Default: one named successes."),
+        options.for_columns(
+            metavar="NAMES",
+            help="Fit these counts out of --trials. By default, it is the column named successes.",
+        ),
     ] = None,
     trials: options.Trials = None,
     failures: options.Failures = None,
@@ -96,11 +108,18 @@ def select(
     pool: options.Pool = False,
     particles: Annotated[
         int | None,
-        typer.Option(metavar="N", min=512, help="n_particles of the sampler. Default: up to 2048."),
+        options.for_size(
+            metavar="N",
+            min=512,
+            help="Sample WBIC and the evidence with this many particles. By default, up to 2,048.",
+        ),
     ] = None,
-    seed: Annotated[int, typer.Option(metavar="N", min=0, help="For WBIC and the evidence.")] = 0,
+    seed: Annotated[
+        int,
+        options.for_size(metavar="N", min=0, help="Seed the sampling of WBIC and the evidence."),
+    ] = 0,
     plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw the criteria, and the fit.")
+        Path | None, options.for_output(metavar="FILE", help="Draw the criteria, and the fit.")
     ] = None,
     labels: options.Labels = None,
     save: options.Save = None,
@@ -146,7 +165,18 @@ def select(
     sheet, weighted_by = read_sheet(file, form), options.one_weight(weights, survey_weights)
     families = ["gaussian"] if beta is not None else family or []
     request = Request(
-        wanted, ignore or [], families, roles, of_family, weighted_by, known, subject, sample, pool
+        wanted,
+        ignore or [],
+        families,
+        roles,
+        of_family,
+        weighted_by,
+        known,
+        subject,
+        sample,
+        pool,
+        missing or [],
+        keep_codes,
     )
     request = covariates.Covariates(membership=membership).request(request, sheet)
     plan = plan_of(sheet, _with_counts(request, sheet, successes))

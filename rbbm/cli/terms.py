@@ -1,10 +1,12 @@
 """The library's diagnostics and errors, in the words of the command line."""
 
+import shlex
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
-from rbbm.diagnostics import Diagnostic, InputError, Terms, worded
+from rbbm.diagnostics import Diagnostic, InputError, Question, Terms, worded
 
 TERMS: Terms = {
     "X": "the table",
@@ -45,6 +47,28 @@ TERMS: Terms = {
 
 def text_of(error: Exception) -> str:
     return worded(error.message, TERMS) if isinstance(error, InputError) else str(error)
+
+
+def _words(setting: str, value: Any) -> list[str]:
+    """A setting as options. A list is of columns, and a pair has columns and their code."""
+    option = f"--{setting.replace('_', '-')}"
+    if value is None:
+        return [option]
+    if not isinstance(value, list | tuple):
+        return [option, str(value)]
+    names, suffix = (value[0], f"={value[1]}") if isinstance(value, tuple) else (value, "")
+    # A name that has a comma needs an option of its own.
+    lists = names if any("," in name for name in names) else [",".join(names)]
+    return [word for own in lists for word in (option, own + suffix)]
+
+
+def lines_of(question: Question, arguments: Sequence[str]) -> list[str]:
+    """With the whole command for each answer, made from the user's own ``arguments``."""
+    lines = [f"error: {question.cause}."]
+    for answer in question.answers:
+        options = (word for option in answer.options for word in _words(*option))
+        lines += [f"{answer.meaning}:", "  " + shlex.join(["rbbm", *arguments, *options])]
+    return lines
 
 
 def warn_of(diagnostics: Iterable[Diagnostic]) -> None:

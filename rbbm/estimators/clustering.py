@@ -18,6 +18,7 @@ from rbbm.clustering.hierarchy import Labels
 from rbbm.clustering.stability import stability
 from rbbm.diagnostics import warn_of
 from rbbm.estimators import saved, storage
+from rbbm.estimators.automatic import resolved
 from rbbm.estimators.base import Beside, Estimator
 from rbbm.estimators.mixture import Mixture
 from rbbm.families.names import FamilyLike
@@ -122,9 +123,10 @@ class MixtureClustering(ClusterMixin, Estimator):  # type: ignore[misc]
         known = {"trials": trials, "exposure": exposure, "stderr": stderr}
         weights = Weights.given(sample_weight, survey_weight)
         dataset = self._training_data(X, y, weights, known)
+        dataset, settings, left_out = resolved(dataset, self._settings)
         with progress_bar(self.progress, "Fitting") as report:
-            self._hold(fit_groups(dataset, self._settings, self.n_clusters, report)[0])
-        warn_of(self.diagnostics_)
+            self._hold(fit_groups(dataset, settings, self.n_clusters, report)[0])
+        warn_of([*left_out, *self.diagnostics_])
         return self
 
     @classmethod
@@ -223,10 +225,11 @@ class MixtureClustering(ClusterMixin, Estimator):  # type: ignore[misc]
         groups, count = self._groups(), check_count(n_resamples, "n_resamples")
         dataset = groups.mixture.prepare(X, known, Weights.given(sample_weight, survey_weight))
         labels = np.asarray(groups.each_row(Groups.labels, dataset, dtype=np.intp))
+        dataset, settings, _ = resolved(dataset, self._settings)
         rng = generator(self.random_state if random_state is None else random_state)
         with progress_bar(self.progress, "Resampling", count) as report:
             return stability(
-                dataset, labels, groups.size, self._settings, self.n_clusters, count, rng, report
+                dataset, labels, groups.size, settings, self.n_clusters, count, rng, report
             )
 
     def save(self, path: str | PathLike[str]) -> None:

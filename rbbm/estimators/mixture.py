@@ -1,6 +1,7 @@
 """``rbbm.Mixture``: a mixture of any family, as a scikit-learn estimator."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -14,6 +15,7 @@ from rbbm._random import RandomState, generator
 from rbbm.data.output import as_given, filled
 from rbbm.diagnostics import warn_of
 from rbbm.estimators import saved, storage
+from rbbm.estimators.automatic import resolved
 from rbbm.estimators.base import WITH_DESIGN, Beside
 from rbbm.estimators.fitted import FittedMixture
 from rbbm.families.names import FamilyLike
@@ -51,7 +53,9 @@ class Mixture(DensityMixin, FittedMixture):  # type: ignore[misc]
     ----------
     family : str, Family or dict
         One of ``rbbm.families`` or its name. For a mixed table, a dict from a column, or a tuple
-        of columns, to its family.
+        of columns, to its family. "auto" chooses the columns of a frame and their families by the
+        rules of ``rbbm fit``. It warns of the columns that it leaves out. If the frame can be read
+        in several ways, it raises an error that gives the call for each.
     n_components : int, None or "any"
         None chooses the number. "any" gives the nonparametric maximum, the most likely mixture of
         any size, for Poisson, binomial or multinomial counts and for Gaussians with ``stderr``.
@@ -177,15 +181,18 @@ class Mixture(DensityMixin, FittedMixture):  # type: ignore[misc]
         **known: Beside,
     ) -> MixtureFit:
         """The result of a fit, which neither changes the estimator nor warns."""
-        weights, settings = Weights.given(sample_weight, survey_weight), self._settings
-        encoded = encode_for(self._training_data(X, y, weights, known), settings)
+        dataset = self._training_data(X, y, Weights.given(sample_weight, survey_weight), known)
+        dataset, settings, left_out = resolved(dataset, self._settings)
+        encoded = encode_for(dataset, settings)
         if self.init is None:
-            return fit_with_strays(encoded, settings, report)[0]
-        if isinstance(self.init, Mixture):
-            start = initialised.from_mixture(encoded, self.init._predictor)
+            fit = fit_with_strays(encoded, settings, report)[0]
+        elif isinstance(self.init, Mixture):
+            fit = fit_from(
+                encoded, settings, initialised.from_mixture(encoded, self.init._predictor)
+            )
         else:
-            start = initialised.from_labels(encoded, self.init)
-        return fit_from(encoded, settings, start)
+            fit = fit_from(encoded, settings, initialised.from_labels(encoded, self.init))
+        return replace(fit, diagnostics=left_out + fit.diagnostics) if left_out else fit
 
     def __sklearn_clone__(self) -> Self:
         """scikit-learn would clone a mixture in ``init`` too, and so lose its fit."""

@@ -12,6 +12,7 @@ from rbbm.data.dataset import prepare
 from rbbm.data.output import as_given
 from rbbm.data.table import Table
 from rbbm.diagnostics import InputError, warn_of
+from rbbm.estimators.automatic import resolved
 from rbbm.estimators.binomial import BinomialMixture, common_trials, counts_dataset
 from rbbm.estimators.mixture import Mixture
 from rbbm.estimators.saved import Options
@@ -146,6 +147,9 @@ def select_components(
         estimator = partial(_as_binomial, Layout.of(dataset), common_trials(dataset), is_flat)
     else:
         dataset, default = prepare(X, weights, known, n_threads), ["auto"]
+        dataset, settings, left_out = resolved(dataset, Settings(family, membership=membership))
+        family = settings.family
+        warn_of(left_out)
         options = Options(random_state, n_threads, progress)
         estimator = partial(
             _as_mixture, Layout.of(dataset), Settings(family, membership=membership), options

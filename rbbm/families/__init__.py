@@ -12,6 +12,7 @@ from rbbm.families.negative_binomial import NegativeBinomial
 from rbbm.families.ordinal import Ordinal
 from rbbm.families.poisson import Poisson
 from rbbm.families.student import StudentT
+from rbbm.families.tick_boxes import TickBox
 
 __all__ = [
     "BetaBinomial",
@@ -25,4 +26,5 @@ __all__ = [
     "Ordinal",
     "Poisson",
     "StudentT",
+    "TickBox",
 ]

@@ -19,7 +19,7 @@ def as_answers(sheet: Sheet, categories: Mapping[str, Sequence[Any] | None]) -> 
     frame = sheet.frame.copy(deep=False)
     for name, known in categories.items():
         (i,) = sheet.positions([name])
-        if known is None and frame.dtypes.iloc[i] == np.float64:
+        if known is None and (sheet.is_typed or frame.dtypes.iloc[i] == np.float64):
             continue
         text = frame.iloc[:, i] if known is None else sheet.written(i)
         codes, distinct = text.factorize()
@@ -39,7 +39,7 @@ def answer_in(cell: str) -> str | float:
 
 def _category(cell: str, known: Sequence[Any]) -> Any:
     """The one that is written so, or else has this value. Any other cell is left to be refused."""
-    numbers = [cells.number(cell, mark) for mark in ".,"]
+    numbers = [cells.number(cells.without_sign(cell)[0], mark) for mark in ".,"]
     truths = [cell.lower() == "true"] * (cell.lower() in ("true", "false"))
     for value in (cell, *(n for n in numbers if isinstance(n, float)), *truths):
         if value in known:

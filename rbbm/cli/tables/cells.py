@@ -17,9 +17,33 @@ _GROUPED = {
 }
 
 
+_SIGN = r"[$€£¥₹%]"
+_AMOUNT = re.compile(rf"([-+−]?)({_SIGN}?)\s?([-+−]?[\d.,\s'’]*\d)\s?({_SIGN}?)").fullmatch
+
+
+def without_sign(cell: str) -> tuple[str, str]:
+    """The number in a sum of money or a percentage, and its sign, such as $. Other text has none.
+
+    Accountants write a negative sum in brackets.
+    """
+    is_debt = cell.startswith("(") and cell.endswith(")")
+    found = _AMOUNT(cell[1:-1] if is_debt else cell)
+    if not found or bool(found[2]) == bool(found[4]):
+        return cell, ""
+    return ("-" if is_debt else found[1]) + found[3], found[2] or found[4]
+
+
+def without_common_sign(column: list[str]) -> tuple[list[str], str]:
+    """The cells without their sign, if all the numbers among them have the same. A 0 needs none."""
+    pairs = list(map(without_sign, column))
+    signs = {sign for cell, sign in pairs if sign or (like_number(cell) and cell != "0")}
+    return ([cell for cell, _ in pairs], signs.pop()) if len(signs) == 1 else (column, "")
+
+
 def is_numeric(column: Iterable[str]) -> bool:
     """Whether at least half of the cells that are filled in are numbers."""
-    numbers = [bool(like_number(cell)) for cell in column if cell.lower() not in MISSING]
+    filled = (cell for cell in column if cell.lower() not in MISSING)
+    numbers = [bool(like_number(cell) or without_sign(cell)[1]) for cell in filled]
     return 2 * sum(numbers) >= max(1, len(numbers))
 
 

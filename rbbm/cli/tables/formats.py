@@ -1,13 +1,19 @@
-"""What a file holds, whatever its name says: text, or a frame whose cells have types."""
+"""What a file holds: text, a worksheet, or a table whose columns have types.
+
+A format is known by the signature in its first bytes, and is read by one call to its library.
+"""
 
 import bz2
 import csv
 import gzip
 import lzma
+import re
 import tarfile
 import warnings
 import zipfile
+from collections.abc import Callable, Mapping
 from io import BytesIO, StringIO
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,14 +25,7 @@ from python_calamine import SheetVisibleEnum, load_workbook
 MOST_BYTES = 2**29  # that an archive may expand to: five million rows of five full-length floats
 _MOST_LAYERS = 4  # of archives within archives: a workbook in a .tar.gz has three
 _CELL_BYTES = 32  # that a workbook's cell takes in memory, even if it is empty
-_STREAMS: dict[bytes, Any] = {
-    b"\x1f\x8b\x08": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7z": lzma.open,
-}
-# Zstandard begins with a frame, or with one of sixteen kinds of frame that a reader skips.
-_ZSTANDARD = b"\x28\xb5\x2f\xfd", *(bytes([0x50 + i]) + b"\x2a\x4d\x18" for i in range(16))
-_DICTIONARY_ENCODINGS = {"PLAIN", "RLE", "BIT_PACKED", "PLAIN_DICTIONARY", "RLE_DICTIONARY"}
+_BATCH_ROWS = 1024  # Arrow spells out this many rows at a time, so that it can be stopped.
 
 
 class Worksheet(NamedTuple):
@@ -36,31 +35,12 @@ class Worksheet(NamedTuple):
     numbers: NDArray[np.float64]  # The cells that are typed as numbers, and NaN for the others.
 
 
-def unpack(content: bytes, depth: int = 0) -> bytes | Worksheet | pd.DataFrame:
-    file = BytesIO(content)
-    if opener := _STREAMS.get(content[:3]):
-        inner = opener(file)
-    elif content.startswith(_ZSTANDARD):
-        inner = pyarrow.input_stream(file, "zstd")
-    elif content.startswith(b"PK\x03\x04"):
-        archive = zipfile.ZipFile(file)
-        _limit(sum(member.file_size for member in archive.infolist()))
-        if {"[Content_Types].xml", "content.xml"} & set(archive.namelist()):
-            return _largest_sheet(file)
-        inner = archive.open(_only([name for name in archive.namelist() if name[-1] != "/"]))
-    elif content.startswith(b"ustar", 257) and b"\0" in content:
-        tar = tarfile.TarFile(fileobj=file)
-        inner = tar.extractfile(_only([member.name for member in tar if member.isfile()]))
-    elif content.startswith(b"\xd0\xcf\x11\xe0"):  # .xls
-        return _largest_sheet(file)
-    elif content.startswith(b"PAR1") and b"\0" in content:
-        return _parquet(file)
-    else:
-        return _array(file) if content.startswith(np.lib.format.MAGIC_PREFIX) else content
-    if depth == _MOST_LAYERS:
-        raise ValueError(f"it is packed more than {depth} times over: extract the table")
-    _limit(len(content := inner.read(MOST_BYTES + 1)))
-    return unpack(content, depth + 1)
+class Typed(NamedTuple):
+    frame: pd.DataFrame
+    labels: Mapping[str, Mapping[Any, str]] = {}  # By the column, the meaning of each code.
+
+
+Content = bytes | Worksheet | Typed
 
 
 def _limit(size: int) -> None:
@@ -68,11 +48,30 @@ def _limit(size: int) -> None:
         raise ValueError(f"it expands past the limit of {MOST_BYTES >> 20} MiB: use plain text")
 
 
+def _extracted(file: Any) -> bytes:
+    content: bytes = file.read(MOST_BYTES + 1)
+    _limit(len(content))
+    return content
+
+
 def _only(names: list[str]) -> str:
     names = [name for name in names if not name.rpartition("/")[2].startswith(".")]  # as macOS adds
     if len(names) != 1:
         raise ValueError(f"the archive holds {len(names)} files: extract the table")
     return names[0]
+
+
+def _zip(file: BytesIO) -> Content:
+    archive = zipfile.ZipFile(file)
+    _limit(sum(member.file_size for member in archive.infolist()))
+    if {"[Content_Types].xml", "content.xml"} & set(archive.namelist()):
+        return _largest_sheet(file)
+    return _extracted(archive.open(_only([name for name in archive.namelist() if name[-1] != "/"])))
+
+
+def _tar(file: BytesIO) -> bytes:
+    tar = tarfile.TarFile(fileobj=file)
+    return _extracted(tar.extractfile(_only([member.name for member in tar if member.isfile()])))
 
 
 def _largest_sheet(file: BytesIO) -> Worksheet:
@@ -94,35 +93,97 @@ def _written(cell: object) -> str:
     return str(cell).removesuffix(".0") if isinstance(cell, float) else " ".join(str(cell).split())
 
 
-def _parquet(file: BytesIO) -> pd.DataFrame:
-    from pyarrow import compute, parquet
-
-    about = parquet.read_metadata(file)
-    _limit(8 * about.num_rows * about.num_columns)
-    groups = [about.row_group(i) for i in range(about.num_row_groups)]
-    _limit(sum(group.total_byte_size for group in groups))
-    # A text that repeats is stored once, so its size is counted before it is spelt out.
-    # Arrow can read only some encodings in that way, and no column within a list or a structure.
-    unspelt = [
-        j
-        for j in range(about.num_columns)
-        if about.schema.column(j).path == about.schema.column(j).name
-        and all(set(group.column(j).encodings) <= _DICTIONARY_ENCODINGS for group in groups)
-    ]
-    table = parquet.ParquetFile(file, read_dictionary=unspelt).read()
-    _limit(table.nbytes)
-    texts = (c for column in table for c in column.chunks if pyarrow.types.is_dictionary(c.type))
-    lengths = (compute.binary_length(c.dictionary).take(c.indices) for c in texts)
-    _limit(sum(own.sum().as_py() or 0 for own in lengths))
-    frame: pd.DataFrame = table.cast(parquet.ParquetFile(file).schema_arrow).to_pandas()
-    for name in frame.columns[[dtype.kind in "OSU" for dtype in frame.dtypes]]:  # Lists too.
-        text = frame[name].astype(object).map(str, na_action="ignore")
-        frame[name] = text.astype("string[pyarrow]")
-    return frame
+def _scanned(source: Any, schema: Any) -> Typed:
+    """All the rows of one of Arrow's files or folders."""
+    _limit(8 * source.count_rows() * len(schema))
+    batches, size = [], 0
+    for batch in source.to_batches(batch_size=_BATCH_ROWS, batch_readahead=1):
+        batches.append(batch)
+        _limit(size := size + batch.nbytes)
+    return Typed(pyarrow.Table.from_batches(batches, schema).to_pandas())
 
 
-def _array(file: BytesIO) -> pd.DataFrame:
+def _arrow(file_format: str) -> Callable[[BytesIO], Typed]:
+    def read(file: BytesIO) -> Typed:
+        from pyarrow import dataset
+
+        whole = getattr(dataset, file_format)().make_fragment(pyarrow.py_buffer(file.getvalue()))
+        return _scanned(whole, whole.physical_schema)
+
+    return read
+
+
+def parquet_folder(path: Path) -> Typed:
+    """A name such as ``year=2024`` among its subfolders becomes a column."""
+    from pyarrow import dataset
+
+    parts = dataset.dataset(path, format="parquet", partitioning="hive")
+    return _scanned(parts, parts.schema)
+
+
+def _statistical(reader: str) -> Callable[[BytesIO], Typed]:
+    """ReadStat makes the codes that a file declares as missing into missing cells."""
+
+    def read(file: BytesIO) -> Typed:
+        import pyreadstat
+
+        about = getattr(pyreadstat, reader)(file, metadataonly=True)[1]
+        _limit(8 * (about.number_rows or 0) * about.number_columns)
+        file.seek(0)
+        frame, about = getattr(pyreadstat, reader)(file, output_format="pandas")
+        return Typed(frame, about.variable_value_labels)
+
+    return read
+
+
+def _arff(file: BytesIO) -> Typed:
+    from scipy.io.arff import loadarff
+
+    rows, about = loadarff(StringIO(file.getvalue().decode(), newline=None))
+    frame = pd.DataFrame(rows)
+    for name in (name for name in about.names() if about[name][0] == "nominal"):
+        answers = frame[name].str.decode("ascii")
+        frame[name] = answers.mask(answers == "?").astype(pd.CategoricalDtype(about[name][1]))
+    return Typed(frame)
+
+
+def _array(file: BytesIO) -> Typed:
     X = np.load(file, allow_pickle=False)
     if X.ndim not in (1, 2) or X.dtype.kind not in "biuf" or not X.size:
         raise ValueError(f"a table of real numbers is needed, not {X.shape} of {X.dtype}")
-    return pd.DataFrame(X.astype(float)).rename(columns=lambda position: position + 1)
+    return Typed(pd.DataFrame(X.astype(float)).rename(columns=lambda position: position + 1))
+
+
+_READERS: dict[bytes, Callable[[BytesIO], Content]] = {
+    rb"\x1f\x8b\x08": lambda file: _extracted(gzip.GzipFile(fileobj=file)),
+    rb"BZh": lambda file: _extracted(bz2.BZ2File(file)),
+    rb"\xfd7z": lambda file: _extracted(lzma.LZMAFile(file)),
+    # Zstandard begins with a frame, or with one of sixteen kinds of frame that a reader skips.
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": lambda file: _extracted(
+        pyarrow.input_stream(file, "zstd")
+    ),
+    rb"PK\x03\x04": _zip,
+    rb"(?s:.){257}ustar(\0|  \0)": _tar,
+    rb"\xd0\xcf\x11\xe0": _largest_sheet,  # .xls
+    rb"PAR1[\x00\x15]": _arrow("ParquetFileFormat"),
+    rb"ARROW1\0": _arrow("IpcFileFormat"),  # Feather
+    rb"\$FL[23]": _statistical("read_sav"),
+    rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01": _statistical("read_dta"),
+    rb"\0{12}\xc2\xea\x81\x60": _statistical("read_sas7bdat"),
+    rb"HEADER RECORD\*{7}LIB": _statistical("read_xport"),
+    rb"(?i)(?:\s|%.*\n)*+@relation\s": _arff,
+    rb"\x93NUMPY": _array,
+}
+
+
+def unpack(content: bytes, depth: int = 0) -> Content:
+    """What the file holds, within any archives. Bytes with no signature are text."""
+    for signature, read in _READERS.items():
+        if re.match(signature, content):
+            found = read(BytesIO(content))
+            if not isinstance(found, bytes):
+                return found
+            if depth == _MOST_LAYERS:
+                raise ValueError(f"it is packed more than {depth} times over: extract the table")
+            return unpack(found, depth + 1)
+    return content

@@ -5,10 +5,12 @@ import re
 import warnings
 from typing import NamedTuple
 
-from rbbm.cli.tables.cells import FAILED_NUMBER, MISSING, is_numeric, like_number
+from rbbm.cli.tables.cells import FAILED_NUMBER, MISSING, is_numeric, like_number, without_sign
 
 GLANCE = 500  # the lines from which a layout, and the kind of a column, are judged
 NO_SEPARATOR = "\x1f"  # a character that no table uses
+_ROWS_FOR_EACH = 4  # A column of answers has at least this many rows for each of them.
+_FEWEST_SUBHEADINGS = 3  # Fewer unique answers in the first row could be chance.
 # What people write in place of a measurement: about 5, <LOD, n.d.
 _READING = re.compile(r"(.*\W)?\d.*|[<>].*|n\.?[ad]\.?|b?lo[dq]|bdl|missing", re.I).fullmatch
 _DECIMAL = re.compile(r"[-+−]?\d+[.,]\d").match
@@ -89,6 +91,15 @@ def find_header(
     rows: list[Row], comments: list[Row], header: bool | None
 ) -> tuple[Row | None, list[str], list[Row]]:
     """The row of names if there is one, the units below it, and the rows that are data."""
+    names, units, data = _header_and_data(rows, comments, header)
+    if names and data and _is_second_header(data[0], data[1:]):
+        return _with_subheadings(names, data[0]), units, data[1:]
+    return names, units, data
+
+
+def _header_and_data(
+    rows: list[Row], comments: list[Row], header: bool | None
+) -> tuple[Row | None, list[str], list[Row]]:
     if len(rows) > 2 and rows[2].at(0).startswith('{"ImportId"'):  # Qualtrics has three headers
         return rows[0], [], rows[3:]
     last = rows[-GLANCE // 2 :]
@@ -107,7 +118,7 @@ def find_header(
     if commented := _names_in_comment(comments, above[-1] if above else None, first):
         above = [commented]
     names = above[-1] if above and not _is_padded_title(above[-1]) else None
-    mixed = not all(like_number(first.at(i)) or first.at(i).lower() in MISSING for i in numeric)
+    mixed = not all(_is_amount(first.at(i)) or first.at(i).lower() in MISSING for i in numeric)
     if header and (not names or (mixed and names.width < first.width)):
         return first, [], data[1:]
     if names:
@@ -121,11 +132,36 @@ def find_header(
     return names, units, data
 
 
+def _is_amount(cell: str) -> bool:
+    return bool(like_number(cell) or without_sign(cell)[1])
+
+
+def _is_second_header(row: Row, below: list[Row]) -> bool:
+    """Whether, in every column of answers that it fills, it has words that nobody gave."""
+    n_unique = 0
+    for i, cell in enumerate(row.cells):
+        answers = [other.at(i) for other in below]
+        if cell.lower() in MISSING or _ROWS_FOR_EACH * len(set(answers)) > len(answers):
+            continue
+        if cell in answers or _is_amount(cell):
+            return False
+        n_unique += 1
+    return n_unique >= _FEWEST_SUBHEADINGS
+
+
+def _with_subheadings(names: Row, second: Row) -> Row:
+    """Where one name spans several columns, each of them is named by the row below it."""
+    width = max(len(names.cells), len(second.cells))
+    is_spanned = [not names.at(i) or (i + 1 < width and not names.at(i + 1)) for i in range(width)]
+    cells = [(is_spanned[i] and second.at(i)) or names.at(i) for i in range(width)]
+    return names._replace(cells=cells, width=max(names.width, second.width))
+
+
 def _first_data_row(
     rows: list[Row], comments: list[Row], numeric: list[int], header: bool | None
 ) -> int:
     """The first row with every number in place, or a row just before it that is like data."""
-    counts = [sum(bool(like_number(row.at(i))) for i in numeric) for row in rows]
+    counts = [sum(_is_amount(row.at(i)) for i in numeric) for row in rows]
 
     def is_data(i: int) -> bool:
         row, cells = rows[i], [rows[i].at(j) for j in numeric]

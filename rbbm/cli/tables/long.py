@@ -1,18 +1,14 @@
 """Long tables, with a row for each subject and sample, as PyClone's are."""
 
-import re
 import warnings
-from collections.abc import Collection
-from itertools import product
+from collections.abc import Collection, Hashable
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from rbbm.cli.tables.sheet import Sheet
-
-_SAMPLE = re.compile(r"sample|biopsy|time.?point", re.IGNORECASE)
-_MOST_CELLS = 50  # of the wide table for each row of the long one; more means a wrong column
+from rbbm.data.doubts import MOST_CELLS, long_keys
 
 
 def crossed(sheet: Sheet, subject: str, sample: str) -> tuple[pd.DataFrame, NDArray[np.intp]]:
@@ -31,7 +27,7 @@ def crossed(sheet: Sheet, subject: str, sample: str) -> tuple[pd.DataFrame, NDAr
         unit = keys.index.name
         raise sheet.error(f"{unit} {keys.index[row]} repeats {pair}, of {unit} {first}")
     (owners, subjects), (codes, samples) = (keys[name].factorize() for name in keys)
-    if len(subjects) * len(samples) > _MOST_CELLS * len(keys):
+    if len(subjects) * len(samples) > MOST_CELLS * len(keys):
         raise sheet.error(f"hardly any two subjects share a sample: is {sample} the right column?")
     rows = np.full((len(subjects), len(samples)), -1)
     rows[owners, codes] = np.arange(len(keys))
@@ -39,20 +35,17 @@ def crossed(sheet: Sheet, subject: str, sample: str) -> tuple[pd.DataFrame, NDAr
     return pd.DataFrame(rows, lines, list(map(key_text, samples))), owners
 
 
-def check_long(sheet: Sheet, used: Collection[str], refuse: bool = False) -> None:
-    """Measurements are often pooled on purpose, and reads from several samples hardly ever."""
-    frame = sheet.frame.loc[:, ~(sheet.frame.columns.isin(used) | sheet.frame.columns.duplicated())]
-    subjects = [n for n in frame.columns if n in sheet.identifiers or frame[n].dtype != float]
-    for subject, sample in product(subjects, filter(_SAMPLE.search, frame.columns)):
-        n, m = frame[subject].nunique(), frame[sample].nunique()
-        is_crossed = max(n, m) < len(frame) and n * m <= _MOST_CELLS * len(frame)
-        if is_crossed and not frame.duplicated([subject, sample]).any():
-            found = f"there is a row for each {subject} and {sample}"
-            if refuse:
-                options = f"--subject {subject} --sample {sample}, or --pool"
-                raise sheet.error(f"{found}: pass {options} to take the rows as unrelated")
-            warnings.warn(f"{found}, but the rows are taken as unrelated", stacklevel=1)
-            return
+def unused_keys(sheet: Sheet, used: Collection[str]) -> tuple[Hashable, Hashable] | None:
+    """The subject and the sample among the other columns, if a name says that it has samples."""
+    names = sheet.frame.columns
+    others = sheet.frame.loc[:, ~(names.isin(used) | names.duplicated())]
+    return long_keys(others, sheet.identifiers, by_name=True)
+
+
+def warn_if_long(sheet: Sheet, used: Collection[str]) -> None:
+    if keys := unused_keys(sheet, used):
+        found = "there is a row for each {} and {}".format(*keys)
+        warnings.warn(f"{found}, but the rows are taken as unrelated", stacklevel=1)
 
 
 def key_text(key: object) -> str:

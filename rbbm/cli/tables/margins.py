@@ -1,8 +1,7 @@
-"""What stands beside the data, and is none: columns of identifiers, and rows of totals."""
+"""Rows of totals and means, which stand below the data and are none."""
 
 import re
 import warnings
-from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
@@ -10,38 +9,14 @@ import pandas as pd
 from rbbm.cli.tables.cells import like_number
 from rbbm.cli.tables.layout import GLANCE
 
-_FEWEST_ROWS = 5  # below this, a count from 1 or a sum can be chance
+_FEWEST_ROWS = 5  # below this, a sum can be chance
 _LAST_ROWS = 5  # among which a summary is refused
-_MOST_NAMES = 50_000  # that are compared: a column with so many distinct is no answer
 _NEAR_MEAN = 0.02  # deviations: a row of data is so near in two columns once in 4,000 times
-_ID = re.compile(r"(?i:(.*[\W_])?id([\W_].*)?|unnamed: 0)|.*[a-z]I[Dd]").fullmatch
-_KEY = re.compile(
-    r"(?i)(.*[\W_])?(index|idx|row|obs|no|nr|key|serial|case|subject|patient|participant|sample)\.?"
-    r"|(row|case|subject|patient|sample|serial|record)[\W_]?(name|number|num)s?"
-).fullmatch
 _SUMMARY = re.compile(
     r"((grand |sub)?total[es]?|sum(me|ma|a)?|mean|average|avg|median|std|all|overall|somme|somma"
     r"|soma|totaal|totalt|(ins)?gesamt(ergebnis|summe)?|mittelwert|durchschnitt|moyenne|promedio"
     r"|итого|всего|合计|总计|合計)( ?\(.*\))? ?:?"
 ).fullmatch
-
-
-def identifiers(frame: pd.DataFrame, row_names: Collection[str]) -> list[str]:
-    """Row names, row counters, and columns of distinct names or of numbers that are named so."""
-    long, head = len(frame) >= _FEWEST_ROWS, frame.head(GLANCE).select_dtypes(float)
-    fractions = head.columns[(head > np.floor(head)).any()]
-
-    def is_identifier(name: str, column: pd.Series) -> bool:
-        if column.dtype != float:
-            return bool(_ID(name)) or (long and column.head(_MOST_NAMES).is_unique)
-        if frame.shape[1] == 1 or name in fractions:
-            return False
-        # The values of a histogram count up from 0 as well.
-        first = column.iloc[0] == 1 or (column.iloc[0] == 0 and len(fractions) > 0)
-        counts = first and (column.to_numpy()[:-1] + 1 == column.to_numpy()[1:]).all()
-        return bool(_ID(name) or (long and (counts or (_KEY(name) and column.is_unique))))
-
-    return [str(n) for n, own in frame.items() if n in row_names or is_identifier(str(n), own)]
 
 
 def check_summaries(cells: pd.DataFrame, values: pd.DataFrame) -> None:

@@ -1,35 +1,30 @@
-"""Which columns ``rbbm fit`` models, and with which family, where the user has not said."""
+"""What ``rbbm fit`` models: the columns and families of the options, and the rest by the rules.
+
+The rules are those of ``rbbm/data/roles.py``.
+"""
 
 import re
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from rbbm.cli.tables import doubts
+from rbbm.cli.tables import long
 from rbbm.cli.tables.answers import as_answers
-from rbbm.cli.tables.doubts import is_whole
-from rbbm.cli.tables.long import check_long
 from rbbm.cli.tables.reading import FileRows, Reading, Role
 from rbbm.cli.tables.sheet import Sheet
+from rbbm.data import columns, doubts
+from rbbm.data.roles import FAMILY_OF_ROLE, OF_ANSWERS, Given, Roles, roles_of
 from rbbm.families.base import Family
 from rbbm.families.names import family_of
 
-_LABEL = re.compile(
-    r"(.*[\W_])?(label|class|cluster)(e?s)?|target|group|species|(ground.?)?truth", re.IGNORECASE
-)
-_MOST_CODES = 7  # whole numbers in a column of answers: the longest usual scale of agreement
-_MOST_ANSWERS = 50  # in a column of text: more are names, dates or remarks
-_ROWS_FOR_EACH = 4  # distinct value, below which ties say nothing of a column's kind
-_FEWEST_ITEMS = 3  # latent classes cannot be identified from fewer
-_OF_ANSWERS = "categorical", "ordinal"
-_FAMILY_OF_ROLE = {
-    "trials": "binomial",
-    "failures": "binomial",
-    "exposure": "poisson",
-    "stderr": "gaussian",
+_GUESSES = {
+    "categorical": "Columns of a few whole numbers are taken for categories",
+    "ordinal": "Columns on one scale within 0 to 10 are taken for ordered ratings",
+    "poisson": "The numbers are taken for counts",
+    "tick-box": "An empty cell is taken for a box that was not ticked",
 }
 
 
@@ -47,6 +42,8 @@ class Request:
     subject: str | None
     sample: str | None
     pool: bool
+    missing: Sequence[str]  # each CODE, or COLUMNS=CODE
+    keep_codes: bool
     covariates: Sequence[str] = ()  # These are read and not fitted,
     outcomes: Sequence[str] = ()  # and these are only compared afterwards.
 
@@ -67,7 +64,7 @@ class Plan:
         return set(self.families.values()) == {"gaussian"} and not self.reading.roles
 
     def rows(self) -> FileRows:
-        answers = [name for name, family in self.families.items() if family in _OF_ANSWERS]
+        answers = [name for name, family in self.families.items() if family in OF_ANSWERS]
         return self.reading.rows(self.sheet, dict.fromkeys(answers))
 
     def family(self, options: Mapping[str, Any]) -> Family:
@@ -75,13 +72,13 @@ class Plan:
         parts: dict[Any, Family] = {}
         unused = set(options) | set(self.reading.roles)
         for name in dict.fromkeys(self.families.values()):
-            columns = [column for column, own in self.families.items() if own == name]
+            fitted = [column for column, own in self.families.items() if own == name]
             family = family_of(name)
             takes = {f.name for f in fields(family)}
-            given = {**options, **self.reading.sources(columns, takes)}
+            given = {**options, **self.reading.sources(fitted, takes)}
             unused -= takes | ({"failures"} if "trials" in takes else set())
             given = {key: value for key, value in given.items() if key in takes}
-            parts[tuple(self.reading.widened(columns))] = replace(family, **given)
+            parts[tuple(self.reading.widened(fitted))] = replace(family, **given)
         for option in sorted(unused):
             names = " or ".join(dict.fromkeys(self.families.values()))
             raise ValueError(f"--{option} does not go with the {names} family")
@@ -112,43 +109,44 @@ def role_of(sheet: Sheet, option: str, text: str) -> Role:
     return float(found[0].removeprefix("n="))
 
 
-def _is_tied(column: pd.Series, most: float = np.inf) -> bool:
-    """Whether it has at most this many values, which repeat."""
-    return bool(column.nunique() <= min(most, column.count() / _ROWS_FOR_EACH))
-
-
-def _is_answer(column: pd.Series) -> bool:
-    if column.dtype != float:
-        return bool(column.nunique() <= _MOST_ANSWERS)
-    return is_whole(column) and _is_tied(column, _MOST_CODES)
-
-
-def _is_label(name: str, column: pd.Series) -> bool:
-    coded = column.dtype != float or is_whole(column)
-    return bool(_LABEL.fullmatch(name) and coded and column.nunique() <= len(column) / 2)
-
-
 def known_labels(sheet: Sheet, used: Sequence[str]) -> list[str]:
     """The other columns that could say which group a row is in, those named so first."""
     frame = sheet.frame.loc[:, ~sheet.frame.columns.duplicated(keep=False)]
     rest = [name for name in frame.columns if name not in (*used, *sheet.identifiers)]
-    named = [name for name in rest if _is_label(name, frame[name])]
-    text = [name for name in rest if frame[name].dtype != float and _is_answer(frame[name])]
-    return [name for name in dict.fromkeys(named + text) if frame[name].nunique() > 1]
+    named = [str(name) for name in columns.known_labels(frame) if name in rest]
+    text = [name for name in rest if frame[name].dtype != float and name not in named]
+    few = [name for name in text if frame[name].nunique() <= columns.MOST_ANSWERS]
+    return [name for name in named + few if frame[name].nunique() > 1]
 
 
-def _are_counts(numbers: pd.DataFrame, weighted: bool) -> bool:
-    """Whole numbers from 0 up, so tied that each value would draw a Gaussian of its own."""
-    columns = [column for _, column in numbers.items()]
-    counted = all(is_whole(c) and c.min() == 0 and (weighted or _is_tied(c)) for c in columns)
-    items = len(columns) >= _FEWEST_ITEMS and all(c.nunique() <= _MOST_CODES for c in columns)
-    return counted and not items and any(column.max() > 1 for column in columns)
+def missing_codes(
+    sheet: Sheet, entries: Sequence[str], spared: Iterable[Hashable] = ()
+) -> dict[str, list[str]]:
+    """By the column. A code without columns is for all but the ``spared`` ones."""
+    every = sheet.frame.columns.difference(list(spared), sort=False)
+    found: dict[str, list[str]] = {}
+    for entry in entries:
+        wanted, _, code = entry.rpartition("=")
+        if not code.strip():
+            raise ValueError(f"--missing takes CODE or COLUMNS=CODE, and not {entry!r}")
+        for name in names_of(sheet, [wanted]) if wanted else every:
+            found.setdefault(name, []).append(code.strip())
+    return found
+
+
+def without_codes(sheet: Sheet, codes: Mapping[str, Sequence[str]]) -> Sheet:
+    """Names are matched in any letter case, as those of a saved model are."""
+    folded: dict[str, list[str]] = {}
+    for name, own in codes.items():
+        folded.setdefault(name.casefold(), []).extend(own)
+    names = [name.casefold() for name in sheet.frame.columns]
+    by_position = {i: folded[name] for i, name in enumerate(names) if name in folded}
+    return sheet.with_missing(by_position) if by_position else sheet
 
 
 class _Planner:
     def __init__(self, sheet: Sheet, request: Request) -> None:
         self.sheet, self.request = sheet, request
-        self.left_out: dict[str, list[str]] = {}
         self.notes: list[str] = []
         options = "weights", "known", "subject", "sample"
         self.single = {key: one_column(sheet, key, getattr(request, key)) for key in options}
@@ -161,14 +159,20 @@ class _Planner:
         self.general: str | None = None
         self.own: dict[str, str] = {}
         for entry in request.families:
-            columns, _, name = entry.rpartition("=")
+            wanted, _, name = entry.rpartition("=")
             name = family_of(name.strip()).name
-            if not columns and self.general not in (None, name):
+            if not wanted and self.general not in (None, name):
                 raise ValueError("only one --family can be for all columns: write COLUMNS=NAME")
-            self.general = self.general if columns else name
-            for column in names_of(sheet, [columns] if columns else []):
+            self.general = self.general if wanted else name
+            for column in names_of(sheet, [wanted] if wanted else []):
                 if self.own.setdefault(column, name) != name:
                     raise ValueError(f"column {column!r} is given two families")
+        # A code such as 0 is a true value among known labels, weights and keys.
+        spared = [*sheet.identifiers, *filter(None, self.single.values())]
+        spared += map(str, columns.known_labels(sheet.frame) if request.missing else [])
+        chosen = [*self.named, *self.own]
+        self.codes = missing_codes(sheet, request.missing, set(spared) - set(chosen))
+        self.sheet = without_codes(sheet, self.codes)
 
     def _free_columns(self) -> pd.DataFrame:
         """Those that have neither a job nor a family yet."""
@@ -182,137 +186,158 @@ class _Planner:
         for name in (name for name in (*self.named, *self.own) if name in jobs):
             job = "a covariate" if name in self._covariates else f"given to --{jobs[name]}"
             raise ValueError(f"column {name!r} cannot be both fitted and {job}")
-        names = self.named or [n for n in sheet.frame.columns if n not in sheet.identifiers]
-        names = [name for name in names if name not in jobs and name not in self.own]
-        if self.single["weights"] and not (names or self.own):  # a histogram's values count up
-            names = [n for n in sheet.frame.select_dtypes(float).columns if n not in jobs][-1:]
-        for name in (name for name in names if names.count(name) > 1):
+        names = [
+            n for n in self.named or sheet.frame.columns if n not in jobs and n not in self.own
+        ]
+        data = [name for name in names if name not in sheet.identifiers]
+        for name in (name for name in data if names.count(name) > 1):
             raise sheet.error(f"several columns are named {name!r}: rename them")
-        free = sheet.frame[names]
-        if self.named:
-            return free
-        free = self._without(free, "empty", [n for n in names if not free[n].count()])
-        labels = [name for name in free.columns if _is_label(name, free[name])]
-        return self._without(free, "known labels", labels * (len(labels) < free.shape[1]))
+        return sheet.frame.loc[:, ~sheet.frame.columns.duplicated()][list(dict.fromkeys(names))]
 
-    def _without(self, frame: pd.DataFrame, reason: str, names: list[str]) -> pd.DataFrame:
-        if names:
-            self.left_out.setdefault(reason, []).extend(names)
-        return frame.drop(columns=names)
+    def _general_family(self) -> str | None:
+        """That of the columns which have none of their own, if the options imply one."""
+        spare = [key for key in self.roles if not any(_takes(n, [key]) for n in self.own.values())]
+        general = self.general or next((FAMILY_OF_ROLE[key] for key in spare), None)
+        if "levels" in self.request.options and "ordinal" not in self.own.values():
+            return general or "ordinal"
+        return general
 
-    def _roles_by_name(self, free: pd.DataFrame) -> pd.DataFrame:
-        """A column that is named as an option is, beside the one column that it could go with."""
-        numbers = list(free.select_dtypes(float).columns)
-        takes = family_of(self.general).roles if self.general else _FAMILY_OF_ROLE
-        for role in (name for name in numbers if name in takes):
-            paired = len(numbers) == 2 or (role == "trials" and "successes" in numbers)
-            if paired and not self.roles:
-                self.roles[role] = [role]
-                self.notes.append(f"The column {role} is taken for --{role}.")
-                return free.drop(columns=role)
-        return free
-
-    def _of_family(self, free: pd.DataFrame, name: str) -> dict[str, str]:
-        """A role's columns go with as many numeric ones, unless the user names more."""
-        if self.named or name == "categorical":
-            return dict.fromkeys(free.columns, name)
-        if name == "ordinal" and (levels := self.request.options.get("levels")):
-            answers = as_answers(self.sheet, dict.fromkeys(free.columns, levels)).frame
-            others = [column for column in free.columns if not answers[column].isin(levels).any()]
-            return dict.fromkeys(self._without(free, "none of --levels", others).columns, name)
-        free = self._without(free, "text", list(free.select_dtypes(exclude=float).columns))
-        for key, role in self.roles.items():
-            if isinstance(role, list) and free.shape[1] > len(role) and _takes(name, self.roles):
-                if len(role) == 1 and "successes" in free:
-                    return {"successes": name}
-                raise self.sheet.error(
-                    f"--{key} {','.join(role)} could go with any of {', '.join(free.columns)}: "
-                    "name the columns to fit with --columns"
-                )
-        return dict.fromkeys(free.columns, name)
-
-    def _guessed(self, free: pd.DataFrame) -> dict[str, str]:
-        numbers = free.select_dtypes(float)
-        if not self.request.options and _are_counts(numbers, bool(self.request.weights)):
-            self.notes.append("The numbers are taken for counts: --family says otherwise.")
-            text = [name for name in free.columns if name not in numbers] * bool(self.named)
-            counts = self._of_family(free.drop(columns=text), "poisson")
-            return counts | dict.fromkeys(text, "categorical")
-        answers = [name for name in free.columns if _is_answer(free[name])]
-        measured = [name for name in numbers.columns if name not in answers]
-        if self.request.options and (self.named or not measured):
-            measured = list(numbers.columns)
-        survey = not measured or len(answers) > 2 * len(measured)
-        if not self.named:
-            spare = [n for n in free.columns if n not in measured and not (survey and n in answers)]
-            free = self._without(free, "text", [name for name in spare if name not in numbers])
-            free = self._without(free, "codes", [name for name in spare if name in numbers])
-        found = {name: "gaussian" if name in measured else "categorical" for name in free.columns}
-        if any(found.get(name) == "categorical" for name in numbers.columns):
-            self.notes.append(
-                f"Columns of at most {_MOST_CODES} whole numbers are taken for categories: "
-                "--family says otherwise."
-            )
+    def _by_the_rules(self, free: pd.DataFrame, general: str | None) -> Roles:
+        request, identifiers = self.request, self.sheet.identifiers
+        if self.single["weights"] and not self.own and set(free) <= set(identifiers):
+            # The values of a histogram count up, as an identifier does.
+            values = list(free.select_dtypes(float))[-1:]
+            identifiers = [name for name in identifiers if name not in values]
+        open_roles = family_of(general).roles if general else FAMILY_OF_ROLE
+        if general and "trials" in open_roles:
+            open_roles = (*open_roles, "failures")
+        has_levels = general == "ordinal" and "levels" in request.options
+        given = Given(
+            are_chosen=bool(self.named),
+            family="categorical" if has_levels else general,
+            is_gaussian=bool(set(request.options) - {"levels"}),
+            open_roles=() if self.roles or self.own else open_roles,
+            is_weighted=bool(self.single["weights"]),
+            is_pooled=request.pool or bool(self.single["subject"]),
+            keeps_codes=request.keep_codes,
+        )
+        found = roles_of(free, identifiers, given)
+        if has_levels:
+            levels, names = request.options["levels"], list(map(str, found.families))
+            answers = as_answers(self.sheet, dict.fromkeys(names, levels)).frame
+            others = [n for n in names if not (self.named or answers[n].isin(levels).any())]
+            kept = found.leave_out(answers[names], "none of --levels", others)
+            found.families = dict.fromkeys(kept, "ordinal")
         return found
 
+    def _without_traits_of_subjects(self, free: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+        """In a long table, a column that never changes would be fitted once for each sample."""
+        if self.named or not self.single["subject"]:
+            return free, []
+        changes = free.groupby(self.sheet.frame[self.single["subject"]]).nunique().max() > 1
+        traits = [name for name in free.columns if not changes[name]] if changes.any() else []
+        return free.drop(columns=traits), traits
+
+    def _paired(self, families: dict[str, str]) -> dict[str, str]:
+        """A role's columns go with as many of the ``families``' columns, and never with more."""
+        for key, role in self.roles.items():
+            takers = [name for name in families if _takes(families[name], [key])]
+            if isinstance(role, list) and len(takers) > len(role):
+                if len(role) == 1 and "successes" in families:
+                    return {"successes": families["successes"]}
+                raise self.sheet.error(
+                    f"--{key} {','.join(role)} could go with any of {', '.join(takers)}: "
+                    "name the columns to fit with --columns"
+                )
+        return families
+
+    def _in_order(self, families: dict[str, str]) -> dict[str, str]:
+        """That of the options, by which the roles are paired, and then that of the file."""
+        typed = iter(self.own)
+        rest = [next(typed) if n in self.own else n for n in dict.fromkeys(self.sheet.frame)]
+        place = {name: i for i, name in enumerate(dict.fromkeys([*self.named, *rest]))}
+        return dict(sorted(families.items(), key=lambda item: place[item[0]]))
+
+    def _check_chosen(self, reading: Reading, families: Mapping[str, str]) -> None:
+        """The rules have looked at the columns that they chose. These are the user's own."""
+        request, frame = self.request, self.sheet.frame
+        frame = frame.loc[:, ~frame.columns.duplicated()]
+        if not (reading.subject or request.pool):
+            # Measurements are often pooled on purpose, and reads from several samples hardly ever.
+            if reading.roles and (keys := long.unused_keys(self.sheet, reading.used)):
+                raise doubts.long_question(*keys, {**families})  # type: ignore[dict-item]
+            long.warn_if_long(self.sheet, reading.used)
+        if not request.keep_codes:
+            chosen: dict[Hashable, str] = {
+                name: families[name]
+                for name in (*self.named, *self.own)
+                if self.own.get(name, self.general) not in ("categorical", "tick-box")
+            }
+            beside = [*reading.covariates, *request.outcomes]
+            beside = [name for name in beside if name not in self.sheet.identifiers]
+            doubts.check_codes(frame, chosen | dict.fromkeys(beside, "gaussian"))
+        for name in doubts.named_as_weights(frame.drop(columns=reading.used))[:1]:
+            if self.named and not request.weights:
+                message = f"each row counts once: if the file is a histogram, pass --weights {name}"
+                warnings.warn(message, stacklevel=1)
+
     def plan(self) -> Plan:
-        free = self._free_columns()
-        if not self.named and not self.own:
-            free = self._roles_by_name(free)
-        spare = [key for key in self.roles if not any(_takes(n, [key]) for n in self.own.values())]
-        general = self.general or next((_FAMILY_OF_ROLE[key] for key in spare), None)
-        if "levels" in self.request.options and "ordinal" not in self.own.values():
-            general = general or "ordinal"
-        families = (self._of_family(free, general) if general else self._guessed(free)) | self.own
+        general = self._general_family()
+        free, traits = self._without_traits_of_subjects(self._free_columns())
+        found = self._by_the_rules(free, general)
+        left_out = {why: list(map(str, names)) for why, names in found.left_out.items()}
+        left_out |= {"the same throughout a subject": traits} if traits else {}
+        guessed = {str(name): family for name, family in found.families.items()}
+        families = self._in_order((guessed if self.named else self._paired(guessed)) | self.own)
         if not families:
-            reasons = self.left_out | {"identifiers": self.sheet.identifiers}
-            why = "; ".join(f"{', '.join(own)}: {reason}" for reason, own in reasons.items() if own)
+            if free.columns.size and free.columns.size == len(left_out.get("constant", ())):
+                raise self.sheet.error(f"every row has the same {', '.join(free.columns)}")
+            why = "; ".join(f"{', '.join(own)}: {reason}" for reason, own in left_out.items())
             raise self.sheet.error(f"no column is left to fit: name some with --columns. {why}")
+        for role, name in found.beside.items():
+            self.roles[role] = [str(name)]
+            self.notes.append(f"The column {name} is taken for --{role}.")
+        if not (general or found.beside):
+            unclear = [n for n in guessed if guessed[n] == "tick-box" or free[n].dtype == float]
+            for family in (own for own in _GUESSES if own in {guessed[n] for n in unclear}):
+                self.notes.append(f"{_GUESSES[family]}: --family says otherwise.")
+
         said = [name for name in families if self.own.get(name, self.general) == "categorical"]
         if "levels" in self.request.options:
             said += [name for name, family in families.items() if family == "ordinal"]
         self.sheet = self.sheet.as_text(self.sheet.positions(said))
-        if not self.roles and (self.sheet.frame[list(families)].nunique() == 1).all():
+        is_constant = self.sheet.frame[list(families)].nunique() == 1
+        if is_constant.all() and not self.roles and "tick-box" not in families.values():
             raise self.sheet.error(f"every row has the same {', '.join(families)}")
-        typed = iter(self.own)  # these keep their order, by which the roles are paired
-        rest = [next(typed) if n in self.own else n for n in dict.fromkeys(self.sheet.frame)]
-        order = [*self.named, *rest]
-        families = dict(sorted(families.items(), key=lambda item: order.index(item[0])))
         roles = {key: self._by_column(key, families) for key in self.roles}
-        for key, role in roles.items():
-            if len(set(role.values())) > 1:
-                pairs = ", ".join(f"{other} for {name}" for name, other in role.items())
+        for key, role_of_column in roles.items():
+            if len(set(role_of_column.values())) > 1:
+                pairs = ", ".join(f"{other} for {own}" for own, other in role_of_column.items())
                 self.notes.append(f"--{key} is {pairs}.")
         reading = Reading(list(families), roles, self.single["subject"], self.single["sample"])
         reading = replace(reading, covariates=self._covariates)
+        codes = {name: own for name, own in self.codes.items() if name in reading.values}
+        reading = replace(reading, missing=codes)
         weights, known = self.single["weights"], self.single["known"]
         if reading.subject and weights:
             raise ValueError("weights do not go with --subject and --sample")
-        if not (reading.subject or self.request.pool):
-            check_long(self.sheet, reading.used, refuse=bool(roles))
-        if not weights:
-            doubts.warn_if_histogram(self.sheet, reading.columns, bool(self.named))
-        if not (weights or self.named or self.roles):
-            doubts.warn_if_counter(self.sheet, [name for name in families if name not in self.own])
-        if not (self.request.families or reading.roles):
-            doubts.warn_if_trials(self.sheet, reading.columns)
-        compared = (
-            [known] if known else known_labels(self.sheet, [*reading.used, *self.request.outcomes])
-        )
+        self._check_chosen(reading, families)
+        used = [*reading.used, *self.request.outcomes]
+        compared = [known] if known else known_labels(self.sheet, used)
         if known:
-            self.left_out.setdefault("known labels", []).append(known)
+            left_out.setdefault("known labels", []).append(known)
         reading = reading.with_samples(self.sheet)
-        return Plan(self.sheet, reading, families, weights, compared, self.left_out, self.notes)
+        return Plan(self.sheet, reading, families, weights, compared, left_out, self.notes)
 
     def _by_column(self, key: str, families: Mapping[str, str]) -> dict[str, str | float]:
-        columns = [column for column, name in families.items() if _takes(name, [key])]
+        takers = [column for column, name in families.items() if _takes(name, [key])]
         role = self.roles[key]
         each: list[str | float] = [*role] if isinstance(role, list) else [role]
-        if columns and len(each) not in (1, len(columns)):
+        if takers and len(each) not in (1, len(takers)):
             raise ValueError(
-                f"--{key} names {len(each)} columns for the {len(columns)} of {', '.join(columns)}"
+                f"--{key} names {len(each)} columns for the {len(takers)} of {', '.join(takers)}"
             )
-        return dict(zip(columns, each * len(columns), strict=False))
+        return dict(zip(takers, each * len(takers), strict=False))
 
 
 def _takes(family: str, roles: Sequence[str] | Mapping[str, object]) -> bool:

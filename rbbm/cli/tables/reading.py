@@ -85,6 +85,7 @@ class Reading:
     sample: str | None = None
     samples: list[str] = field(default_factory=list)
     covariates: list[str] = field(default_factory=list)  # With them is a regression's subject.
+    missing: dict[str, list[str]] = field(default_factory=dict)  # The codes, by the column.
 
     def __post_init__(self) -> None:
         if (self.subject is None) != (self.sample is None):
@@ -134,6 +135,10 @@ class Reading:
             )
         failures = self.roles.get("failures", {})
         counts = [name for pair in failures.items() for name in pair if isinstance(name, str)]
+        # Value labels, and digits that a file types as text, give way where numbers are needed.
+        numeric = [own[n] for n in self.values if n not in (*categories, *self.covariates)]
+        typed = [i for i in sheet.positions(numeric) if sheet.frame.dtypes.iloc[i] != np.float64]
+        sheet = sheet.as_numbers([i for i in typed if sheet.holds_numbers(i)])
         sheet = sheet.as_numbers(sheet.positions([own[name] for name in dict.fromkeys(counts)]))
         sheet = as_answers(sheet, {own[name]: known for name, known in categories.items()})
         frame = sheet.take([own[name] for name in self.values]).set_axis(self.values, axis=1)

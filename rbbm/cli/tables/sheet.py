@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +11,15 @@ import pandas as pd
 
 from rbbm._text import spreadsheet_text
 from rbbm.cli.files import read_bytes, replacing
-from rbbm.cli.tables import cells, formats, margins, text
+from rbbm.cli.tables import cells, formats, margins, text, typed
 from rbbm.cli.tables.layout import GLANCE
 from rbbm.cli.tables.table import TextFormat
+from rbbm.data.columns import MOST_CODES, identifiers
 
 _MOST_GRADES = 10  # of a scale of answers such as "5 years"
 _MOST_LISTED = 50  # columns that the summary names one by one
 _WHOLE_BY_CHANCE = 0.002  # twice the share of numbers with three decimals that end in .000
-_WITH_UNIT = re.compile(r"-?[$€£][\d.,]+|-?[\d.,]+ ?[^\d\s]{1,6}").fullmatch
+_WITH_UNIT = re.compile(r"-?[\d.,]+ ?[^\d\s]{1,6}").fullmatch
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -32,6 +33,8 @@ class Sheet(text.Parsed):
     source: str
     faults: Mapping[int, str]
     identifiers: list[str]
+    is_mark_given: bool = False  # Whether the user named the decimal mark.
+    codes: Mapping[int, Sequence[str]] = field(default_factory=dict)  # Those that mean "missing".
 
     def positions(self, wanted: Sequence[str]) -> list[int]:
         """Of columns given as x,y or one by one: by name, in any letter case, or counted from 1."""
@@ -68,13 +71,56 @@ class Sheet(text.Parsed):
 
     def written(self, column: int) -> pd.Series:
         """The cells of a column as text, before any is taken for a number or for missing."""
-        return self.as_written().iloc[:, column].astype("string[pyarrow]").str.strip()
+        cell = self.as_written().iloc[:, column].astype("string[pyarrow]").str.strip()
+        if codes := self.codes.get(column):
+            values = _values_of(codes)
+            spelt = [own for own in cell.dropna().unique() if set(_values_of([own])) & set(values)]
+            is_code = cell.isin([*codes, *spelt]).to_numpy()
+            if self.numbers is not None:
+                is_code = is_code | np.isin(self.numbers[:, column], values)
+            cell = cell.mask(is_code)
+        return cell
+
+    def with_missing(self, codes: Mapping[int, Sequence[str]]) -> "Sheet":
+        """With no value in the cells that hold these codes, which are given by the column."""
+        sheet = replace(self, frame=self.frame.copy(deep=False), codes=codes)
+        reread = []
+        for i, own in codes.items():
+            column, values = self.frame.iloc[:, i], _values_of(own)
+            if column.dtype == float and (self.is_typed or not self.faults.get(i)):
+                sheet.frame.isetitem(i, column.mask(column.isin(values)).to_numpy())
+            elif self.is_typed:
+                sheet.frame.isetitem(i, column.mask(sheet.written(i).isna()).array)
+            else:
+                sheet.frame.isetitem(i, sheet.written(i).array)
+                reread.append(i)
+        if self.numbers is not None:
+            numbers = self.numbers.copy()
+            for i, own in codes.items():
+                numbers[np.isin(numbers[:, i], _values_of(own)), i] = np.nan
+            sheet = replace(sheet, numbers=numbers)
+        # Without its codes, such as "n.d.", a column of text may be one of numbers.
+        sheet = sheet.as_text(reread)
+        return sheet.as_numbers([i for i in reread if sheet.holds_numbers(i)])
+
+    def holds_numbers(self, column: int) -> bool:
+        """Whether a column that is not numeric could be made so."""
+        cell = self.frame.iloc[:, column]
+        if (
+            self.is_typed
+            and self.numbers is not None
+            and np.isfinite(self.numbers[:, column]).any()
+        ):
+            return True
+        return cells.is_numeric(_spread(cell.astype("string[pyarrow]")))
 
     def as_text(self, columns: Sequence[int]) -> "Sheet":
         """With these columns as text, whatever most of their cells hold."""
         frame = self.frame.copy(deep=False)
         for i in columns:
             cell = self.frame.iloc[:, i]
+            if self.is_typed:  # Its numbers and its order of categories need no second reading.
+                continue
             # Among grades such as + and ++, a - is a grade, and not missing.
             grades = {"-"} if cell.isin(["+", "++", "+++"]).any() else set()
             is_intact = pd.api.types.is_string_dtype(cell) and not grades
@@ -83,20 +129,25 @@ class Sheet(text.Parsed):
             frame.isetitem(i, (cell.mask(gaps) if gaps.any() else cell).array)
         return replace(self, frame=frame)
 
-    def as_numbers(self, columns: Sequence[int], grouping: bool = False) -> "Sheet":
+    def as_numbers(self, columns: Sequence[int]) -> "Sheet":
         """With these columns numeric, whatever most of their cells hold."""
-        frame, faults = self.frame.copy(deep=False), dict(self.faults)
+        frame, faults, units = self.frame.copy(deep=False), dict(self.faults), dict(self.units)
         for i in (i for i in columns if frame.dtypes.iloc[i] != np.float64):
             typed = np.full(len(frame), np.nan) if self.numbers is None else self.numbers[:, i]
-            codes, distinct = frame.iloc[:, i].fillna("").where(np.isnan(typed), "").factorize()
-            own: list[str] = np.asarray(distinct).tolist()
-            mark = self.decimal if grouping else cells.shown_mark(own) or self.decimal
-            mark = mark or cells.likely_mark(own, self.separator)
+            cell = frame.iloc[:, i].astype("string[pyarrow]").fillna("")
+            codes, distinct = cell.where(np.isnan(typed), "").factorize()
+            own, sign = cells.without_common_sign(np.asarray(distinct).tolist())
+            units |= {frame.columns[i]: sign} if sign else {}
+            shown = None if self.is_mark_given else cells.shown_mark(own)
+            # A cell such as 2,913.21 shows which mark groups thousands, as does $519.12.
+            has_both_marks = any("." in cell and "," in cell for cell in own)
+            grouping = self.is_mark_given or bool(shown and (sign or has_both_marks))
+            mark = shown or self.decimal or cells.likely_mark(own, self.separator)
             read = [cells.number(cell, mark, grouping) for cell in own]
             values = np.array([np.inf if isinstance(v, str) else v for v in read])[codes]
             frame.isetitem(i, np.where(np.isnan(typed), values, typed))
             faults[i] = next((value for value in read if isinstance(value, str)), "")
-        return replace(self, frame=frame, faults=faults)
+        return replace(self, frame=frame, faults=faults, units=units)
 
     def place(self, row: int, column: str) -> str:
         """Where a cell of the ``row``-th row came from, for an error message."""
@@ -137,14 +188,18 @@ class Sheet(text.Parsed):
         }
 
     def write_beside(self, path: Path, table: pd.DataFrame) -> None:
-        """A CSV file with a row for each of the sheet's, and for each gap in its only column."""
-        if self.frame.shape[1] == 1:
+        """A CSV file with a line for each row of the sheet, the empty ones too."""
+        if self.empty:
             table = table.set_axis(self.frame.index).reindex(self.frame.index.union([*self.empty]))
-        elif self.empty:
-            warnings.warn(f"{path} has no line for a row of empty cells", stacklevel=1)
         table = table.rename(columns=spreadsheet_text)
         with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
             table.to_csv(file, index=False, na_rep="NA", float_format="%.10g", lineterminator="\n")
+
+
+def _values_of(codes: Sequence[str]) -> list[float]:
+    """The codes that are numbers, under either decimal mark."""
+    read = (cells.number(code, "," if "," in code else ".") for code in codes)
+    return [value for value in read if isinstance(value, float) and not np.isnan(value)]
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -154,35 +209,59 @@ def _listed(names: Sequence[str]) -> str:
 
 
 def read_sheet(path: Path, form: TextFormat) -> Sheet:
-    """Read a file of any format, or standard input for ``-``."""
-    source, content = "standard input" if str(path) == "-" else str(path), read_bytes(path)
+    """Read a file of any format, a folder of Parquet files, or standard input for ``-``."""
+    source = "standard input" if str(path) == "-" else str(path)
+    content = path if path.is_dir() else read_bytes(path)
     try:
         raw = Sheet(**vars(_parse(content, form)), source=source, faults={}, identifiers=[])
-        sheet = _typed(raw, grouping=form.decimal is not None)
-        names = margins.identifiers(sheet.frame, raw.row_names)
+        raw = replace(raw, is_mark_given=form.decimal is not None)
+        sheet = _with_infinities_as_faults(raw) if raw.is_typed else _typed(raw)
+        names = _identifiers(sheet)
         margins.check_summaries(raw.frame, sheet.frame.drop(columns=names).select_dtypes(float))
     except ValueError as error:
         raise ValueError(f"{source}: {error}") from None
     return replace(sheet, identifiers=names)
 
 
-def _parse(content: bytes, form: TextFormat) -> text.Parsed:
+def _identifiers(sheet: Sheet) -> list[str]:
+    """Those that the cells show, and those that only the way they are written shows."""
+    found = {*sheet.row_names, *identifiers(sheet.frame)}
+    if sheet.frame.shape[1] > 1:
+        padded = (pair for pair in sheet.frame.items() if pair[0] in sheet.padded)
+        found |= {name for name, column in padded if column.nunique() > MOST_CODES}
+    return [name for name in sheet.frame.columns if name in found]
+
+
+def _with_infinities_as_faults(raw: Sheet) -> Sheet:
+    frame, faults = raw.frame.copy(deep=False), {}
+    for i, (_, column) in enumerate(raw.frame.items()):
+        if column.dtype == float and np.isinf(column).any():
+            faults[i] = "the number is infinite"
+            frame.isetitem(i, np.where(np.isinf(column), np.inf, column))
+    return replace(raw, frame=frame, faults=faults)
+
+
+def _parse(content: bytes | Path, form: TextFormat) -> text.Parsed:
+    is_folder = isinstance(content, Path)
     try:
-        found = formats.unpack(content)
-    except (ValueError, MemoryError):
+        found = (
+            formats.parquet_folder(content)
+            if isinstance(content, Path)
+            else formats.unpack(content)
+        )
+    except MemoryError:
         raise
     except Exception as error:  # each format's library has errors of its own
+        if type(error) is ValueError:
+            raise
+        if is_folder:
+            raise ValueError(f"it is a folder, but not one of Parquet files: {error}") from None
         raise ValueError(f"the file is damaged, or is no table: {error}") from None
     if isinstance(found, formats.Worksheet):
         return _with_typed_numbers(text.parse(found.text, replace(form, separator="\t")), found)
     if isinstance(found, bytes):
         return text.parse(text.decoded(found, form.encoding), form)
-    if found.empty:
-        raise ValueError("the file is empty")
-    frame = found.reset_index(drop=not any(found.index.names), allow_duplicates=True)
-    frame = frame.rename(columns=str).set_axis(pd.RangeIndex(1, len(found) + 1, name="row"))
-    index = frame.iloc[:, : frame.shape[1] - found.shape[1]].select_dtypes("number")
-    return text.Parsed(frame, lambda: frame, row_names=list(index.columns))
+    return typed.parsed(found)
 
 
 def _with_typed_numbers(parsed: text.Parsed, worksheet: formats.Worksheet) -> text.Parsed:
@@ -205,7 +284,7 @@ def _is_typed_as_text(sheet: Sheet, column: int) -> bool:
     return bool(sheet.written(column).str.contains(",").any())
 
 
-def _typed(raw: Sheet, grouping: bool) -> Sheet:
+def _typed(raw: Sheet) -> Sheet:
     """Numbers that pandas read beyond doubt are kept. Other columns are judged by their text."""
 
     def is_sure(column: pd.Series) -> bool:
@@ -222,14 +301,14 @@ def _typed(raw: Sheet, grouping: bool) -> Sheet:
     for i, (name, column) in enumerate(sheet.frame.items()):
         if i not in unsure:
             sheet.frame.isetitem(i, column.to_numpy(float))
-        elif not grouping and _is_typed_as_text(raw, i):
+        elif not raw.is_mark_given and _is_typed_as_text(raw, i):
             continue
         elif cells.is_numeric(some := _spread(column)):
             numeric.append(i)
         elif all(map(_WITH_UNIT, some)) and len(set(some)) > _MOST_GRADES:
             message = f"{name} is read as text: for numbers, remove the unit from {some[0]!r}"
             warnings.warn(message, stacklevel=1)
-    return sheet.as_numbers(numeric, grouping)
+    return sheet.as_numbers(numeric)
 
 
 def _spread(column: pd.Series) -> list[str]:

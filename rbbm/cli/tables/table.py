@@ -58,14 +58,11 @@ class NumericTable:
 def read_table(
     path: Path, wanted: Sequence[str], form: TextFormat, drop_incomplete: bool = False
 ) -> NumericTable:
-    from rbbm.cli.tables.doubts import warn_if_counter
-    from rbbm.cli.tables.long import check_long
+    from rbbm.cli.tables.long import warn_if_long
     from rbbm.cli.tables.sheet import read_sheet
 
     table = numeric_table(read_sheet(path, form), wanted, drop_incomplete)
-    check_long(table.sheet, table.names)
-    if not wanted:
-        warn_if_counter(table.sheet, table.names)
+    warn_if_long(table.sheet, table.names)
     return table
 
 

@@ -24,6 +24,7 @@ if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):  # else a last digit
 # Up to ten last lines that start with no number, as "Source: a census".
 _NOTE = re.compile(r'(?!\s*\Z)((?! *[-+−.]?\d)[^"\n]*\n){1,10}').fullmatch
 _MARKUP = re.compile(r'\s*(\[\s*[\[{]|\{\s*"[^"]*"\s*:|<(table|html|\?xml|!doctype))', re.I).match
+_SHORTEST_CODE = 3  # Hours and months have two digits, with a leading zero.
 _REMARK = re.compile(r"^([-+.,;\d\teE ]*\d)[\t ]+# *[^\W\d][^\t;,|\n]*$", re.M)  # after numbers
 
 
@@ -39,7 +40,10 @@ class Parsed:
     n_comments: int = 0
     units: Mapping[str, str] = field(default_factory=dict)  # by the column
     row_names: Sequence[str] = ()  # the columns that were the index of a frame
-    numbers: NDArray[np.float64] | None = None  # A workbook's typed cells, and NaN for the others.
+    padded: Sequence[str] = ()  # the columns of codes with leading zeros, such as 00420
+    # A workbook's typed cells, or the codes behind value labels. The other cells are NaN.
+    numbers: NDArray[np.float64] | None = None
+    is_typed: bool = False  # whether the file says which columns are numbers
 
 
 def decoded(content: bytes, encoding: str) -> str:
@@ -96,7 +100,13 @@ def parse(text: str, form: TextFormat) -> Parsed:
     n_unnamed = min(len(list(takewhile(not_, names))), len(names) - 1) if top else 0
     names[0] = "the unnamed first column" if n_unnamed else names[0]
     frame.columns = pd.Index(names := [name or str(i) for i, name in enumerate(names, 1)])
-    inner = (i for i in blank if i < frame.index[-1] and i not in comments)
+    # A row of empty cells has separators. In a file of one column, it lies among the data.
+    if len(names) > 1:
+        empty = [*range(top.line + 1 if top else start, start), *blank]
+        lines = lines or text.split("\n", start)
+        empty = [i for i in empty if _has_only_separators(lines[i - 1], separator)]
+    else:
+        empty = [i for i in blank if i < frame.index[-1] and i not in comments]
     n_above = sum(line < data[0].line for line in comments)
     return Parsed(
         frame,
@@ -104,7 +114,7 @@ def parse(text: str, form: TextFormat) -> Parsed:
         decimal,
         separator,
         has_points=not decimal and bool(re.search(r"\.\d{3}", text)),
-        empty=[i for i in inner if len(names) == 1 or separator in lines[i - 1].strip(" ")],
+        empty=empty,
         n_titles=len(rows) - len(data) + n_above - bool(top),
         n_comments=len(comments) - n_above + len(_head(note)),
         units={
@@ -113,7 +123,19 @@ def parse(text: str, form: TextFormat) -> Parsed:
             if unit.lower() not in cells.MISSING
         },
         row_names=names[:n_unnamed],
+        padded=[name for i, name in enumerate(names) if _is_padded([row.at(i) for row in data])],
     )
+
+
+def _has_only_separators(line: str, separator: str) -> bool:
+    return separator in line.strip(" ") and not line.strip(f'{separator}" \t')
+
+
+def _is_padded(column: list[str]) -> bool:
+    """Whether it has whole numbers of one length, some of which begin with a zero."""
+    filled = [cell for cell in column if cell.lower() not in cells.MISSING]
+    has_one_length = len(set(map(len, filled))) == 1 and len(filled[0]) >= _SHORTEST_CODE
+    return has_one_length and "".join(filled).isdecimal() and min(filled).startswith("0")
 
 
 def _warn_if_short(text: str, numbers: pd.Index, separator: str, width: int) -> None:
