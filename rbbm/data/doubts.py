@@ -18,12 +18,14 @@ Families = Mapping[Hashable, str]
 _LIKE_WEIGHTS = re.compile(r"(?i)(count|freq|frequency|frequencies|repeat)s?").fullmatch
 _LIKE_TRIALS = re.compile(r"(?i)n|(.*[\W_])?(total|trials|depth|coverage|size)").fullmatch
 _LIKE_STDERR = re.compile(r"(?i)s\.?e\.?|sei|(std|standard)[\W_]*err(or)?\.?").fullmatch
+_LIKE_CODES = re.compile(r"(?i)id(no|num|nr)|.*(id|code|num|zip|fips)|(.*[\W_])?n[or]").fullmatch
 _LIKE_SAMPLE = re.compile(r"(?i)sample|biopsy|time.?point").search
 _LIKE_TIME = re.compile(r"(?i)time|date|day|week|month|year|visit|wave|^age|period").search
 
 MOST_CELLS = 50  # A wide table has at most this many cells for each row of a long one.
 _MOST_CELLS_UNNAMED = 3  # The same, where no name says that a column holds the samples.
 _MOST_KEYS = 50  # The subject and the sample are sought among this many columns.
+_FEWEST_ORDERED = 20  # Fewer rows are often listed by the size of a measurement.
 # Unrelated columns would repeat at least this many pairs, so that none repeats once in e⁸ tables.
 _FEWEST_COLLISIONS = 8
 
@@ -36,6 +38,7 @@ _USUAL_CODES = [
 ]
 _VERY_FAR = 5  # Any other value is in doubt if it lies this many ranges from the rest.
 _LEAST_GAP = 2  # The next step of a scale is never in doubt.
+_FEWEST_ANSWERS = 20  # A mean of fewer is not compared.
 _CLEAR = 4  # A difference of this many standard errors is no chance.
 
 
@@ -144,6 +147,7 @@ def check_histogram(frame: pd.DataFrame, families: Families) -> None:
 def check_companions(frame: pd.DataFrame, families: Families) -> None:
     """A column may hold the trials or the standard errors of its neighbour."""
     names = [name for name in frame if is_numeric(frame[name])]
+    measured = [name for name in families if families[name] in ("gaussian", "poisson")]
     trials: dict[Hashable, Hashable] = {}
     errors: dict[Hashable, Hashable] = {}
     for i, name in enumerate(names):
@@ -158,7 +162,8 @@ def check_companions(frame: pd.DataFrame, families: Families) -> None:
         ("trials", "trials", "Binomial", trials),
         ("stderr", "standard errors", "Gaussian", errors),
     ):
-        if pairs:
+        # Among many other measurements, such a pair is only two more of them.
+        if pairs and len(measured) <= 2 * len(pairs) + 2:
             own, beside = list(pairs), list(pairs.values())
             python = f"fit X[{own + beside!r}] with rbbm.families.{family}({role}={beside!r})"
             raise Question(
@@ -168,6 +173,27 @@ def check_companions(frame: pd.DataFrame, families: Families) -> None:
                     only("If not", families),
                 ],
             )
+
+
+def check_numbering(frame: pd.DataFrame, families: Families) -> None:
+    """Whole numbers may be the codes of schools or the like, by their name or by their order."""
+
+    def may_be_codes(name: Hashable, column: pd.Series) -> bool:
+        if not is_whole(column) or column.nunique() <= columns.MOST_CODES:
+            return False
+        n_blocks = 1 + np.count_nonzero(np.diff(column))
+        is_in_blocks = n_blocks == column.nunique() <= len(column) / 2
+        is_ordered = len(column) >= _FEWEST_ORDERED and column.is_monotonic_increasing
+        return bool(_LIKE_CODES(str(name)) or is_in_blocks or is_ordered)
+
+    measured = [name for name in families if families[name] in ("gaussian", "poisson")]
+    codes = [name for name in measured if may_be_codes(name, frame[name])]
+    if 0 < len(codes) < len(families):
+        rest = {name: families[name] for name in families if name not in codes}
+        raise Question(
+            f"{listed(codes)} may number the rows or their sources, and not measure anything",
+            [only("If so", rest), only("If not", families)],
+        )
 
 
 def _far_values(column: pd.Series) -> list[float]:
@@ -180,7 +206,9 @@ def _far_values(column: pd.Series) -> list[float]:
         is_far = (gaps >= max(rest[-1] - rest[0], _LEAST_GAP)) & is_usual
         # By itself, a 7 or an 8 is more often a value than a code.
         if not np.isin(values[is_far], (7, 8)).all():
-            found = values[is_far].tolist()
+            # Codes come in runs, as 97, 98 and 99 do, of which the first may lie nearer.
+            is_next = np.isin(values + 1, values[is_far]) | np.isin(values + 2, values[is_far])
+            found = values[is_far | (is_next & is_usual & (gaps >= _LEAST_GAP))].tolist()
     rest = values[~np.isin(values, found)]
     if len(rest) > columns.MOST_CODES:
         if rest[1] - rest[0] > _VERY_FAR * (rest[-1] - rest[1]):
@@ -197,11 +225,17 @@ def _far_values(column: pd.Series) -> list[float]:
     return sorted(set(map(float, found)))
 
 
-def _zero_is_out_of_order(items: pd.DataFrame) -> bool:
-    """On a scale from 0, those who answer 0 should give lower other answers than those who say 1.
+def _with_zero_out_of_order(items: pd.DataFrame) -> list[Hashable]:
+    """The items with the commonest highest answer, if 0 is no step of their scale.
 
-    If their other answers are clearly higher, then 0 is no step of the scale.
+    Those who answer 0 should give lower other answers than those who answer 1, and not higher.
     """
+    if items.empty:
+        return []
+    highest = items.max()
+    items = items.loc[:, highest == highest.mode().max()]
+    if items.shape[1] < max(columns.FEWEST_ITEMS, len(highest) / 2):
+        return []
     x = items.to_numpy()
     given = x > 0
     others = np.where(given, x, 0).sum(axis=1, keepdims=True) - np.where(given, x, 0)
@@ -210,11 +244,11 @@ def _zero_is_out_of_order(items: pd.DataFrame) -> bool:
     zero, one, higher = (means[own & (n_others > 0)] for own in (x == 0, x == 1, x > 2))
 
     def exceeds(a: Any, b: Any) -> bool:
-        if min(len(a), len(b)) < 4 * columns.FEWEST_ROWS:
+        if min(len(a), len(b)) < _FEWEST_ANSWERS:
             return False
         return bool(a.mean() - b.mean() > _CLEAR * np.sqrt(a.var() / len(a) + b.var() / len(b)))
 
-    return exceeds(higher, one) and exceeds(zero, one)
+    return list(items) if exceeds(higher, one) and exceeds(zero, one) else []
 
 
 def check_codes(frame: pd.DataFrame, families: Families) -> None:
@@ -234,10 +268,12 @@ def check_codes(frame: pd.DataFrame, families: Families) -> None:
         for value, names in places.items()
     ]
     items = numbers[[name for name in numbers if families[name] in ("categorical", "ordinal")]]
-    for names in columns.scales(items) if not places else []:
-        if len(names) >= columns.FEWEST_ITEMS and _zero_is_out_of_order(items[names]):
-            places.setdefault(0, []).extend(names)
-            causes.append(f"in {listed(names)}, the answer 0 goes with higher answers than 1 does")
+    if not places and (names := _with_zero_out_of_order(items)):
+        places[0] = names
+        causes.append(
+            f"in {listed(names)}, 0 seems to be no step of the scale, since those who answer 0 "
+            "give higher other answers than those who answer 1"
+        )
     if not places:
         return
 

@@ -190,4 +190,6 @@ def roles_of(frame: pd.DataFrame, identifiers: Sequence[Hashable], given: Given)
         doubts.check_codes(frame, roles.families)
     if question:
         raise question
+    if not given.is_weighted:
+        doubts.check_numbering(frame, roles.families)
     return roles

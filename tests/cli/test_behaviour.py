@@ -46,7 +46,7 @@ def test_version(command):
         ("anneal", "Missing argument"),
         ("anneal x.csv --jsno", "No such option"),
         ("anneal nowhere.csv", "No such file"),
-        ("anneal .", "Is a directory"),
+        ("anneal .", "not one of Parquet files"),
         ("select x.csv --max-components many", "Invalid value for '--max-components'"),
         ("verify nowhere.json", "No such file"),
         ("rlct x^2+*y", "at character 5: x^2+▶*y"),

@@ -66,7 +66,8 @@ def test_the_cells_and_the_names_suggest_a_family(run, rng):
     assert family(x=x, a=items["a"]) == family(x=np.rint(50 + 10 * x)) == "gaussian"
     assert family(n=counts) == family(n=counts, exposure=np.exp(x)) == "poisson"
     assert family(**items) == family(a=rng.choice(["yes", "None"], 100)) == "categorical"
-    assert family(age=x, **items) == "gaussian × categorical"
+    both = run({"age": x, **items}, "--columns", "age,a,b,c", "--components", 1)
+    assert both["family"] == "gaussian × categorical"
     assert family(successes=counts, trials=counts + 3, other=x) == "binomial"
     assert family(effect=x, stderr=np.exp(x)) == "gaussian with known errors"
 
@@ -84,7 +85,7 @@ def test_each_column_of_a_mixed_table_gets_its_family(run, rng):
 
 
 def test_a_long_table_is_fitted_and_predicted_by_subject(run, reads):
-    assert "pass --subject variant --sample biopsy" in run(reads, "--failures", "ref")
+    assert "--subject variant --sample biopsy" in run(reads, "--failures", "ref")
     fit = run(reads, "--failures", "ref", *LONG, "--save", "m.json", "--labels", "l.csv")
     labels = pd.read_csv("l.csv").iloc[:, 0]
     assert fit["columns"] == ["alt[T]", "alt[R]"]
@@ -155,12 +156,12 @@ def test_two_spellings_of_an_answer_are_pointed_out(run):
     assert "has 'male' and 'Male.'" in fit["warnings"][0]
 
 
-def test_a_histogram_and_trials_are_pointed_out(run):
+def test_a_histogram_and_trials_are_asked_about(run):
     bars = {"notices": range(7), "days": [16, 26, 27, 18, 11, 6, 2]}
-    assert run(bars, "--components", 1)["warnings"][0].endswith("--weights days")
+    assert "--weights days\n" in run(bars, "--components", 1)
     assert not run(bars, "--components", 1, "--weights", "days")["warnings"]
     pairs = {"deaths": [3, 14, 11, 12, 27], "total": [39, 116, 93, 152, 365]}
-    assert run(pairs, "--components", 1)["warnings"][0].endswith("--columns deaths --trials total")
+    assert "--columns deaths --trials total\n" in run(pairs, "--components", 1)
 
 
 def test_rows_that_are_all_alike_are_refused(run):

@@ -107,12 +107,12 @@ def test_a_bad_row_is_named(select, row):
 @pytest.mark.filterwarnings("default")
 def test_a_histogram_without_weights_draws_a_warning(select):
     assert "pass --weights count" in select(HISTOGRAM, *QUICK)[2]
-    assert "pass --weights count" in select("x,count\n1,2\n4,5\n", "--beta", 0.5, *QUICK)[2]
+    assert "--weights count" in select("x,count\n1,2\n4,5\n", "--beta", 0.5, *QUICK)[0]
 
 
 @pytest.mark.filterwarnings("default")
 def test_counts_under_other_names_are_pointed_out(select):
-    assert "--columns dead --trials size" in select("dead,size\n1,4\n2,5\n", *QUICK)[2]
+    assert "--columns dead --trials size" in select("dead,size\n1,4\n2,5\n", *QUICK)[0]
 
 
 @pytest.mark.filterwarnings("default")

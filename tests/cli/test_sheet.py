@@ -72,6 +72,7 @@ PACKED = {
     "two levels of row names": gzip.compress(
         CLEAN.set_index([CLEAN.index // 3, CLEAN.index % 3]).to_csv().encode()
     ),
+    "feather": saved(CLEAN.to_feather),
     "parquet": saved(CLEAN.to_parquet),
     "parquet with an index": saved(CLEAN.rename_axis("k").rename(index="p{}".format).to_parquet),
 }
@@ -136,7 +137,7 @@ def test_parquet_may_hold_any_type(read):
     }
     sheet = read(saved(CLEAN.assign(**others).to_parquet))
     assert_array_equal(sheet.frame.select_dtypes(float), CLEAN)
-    assert sheet.frame["kind"].fillna("gap").tolist()[:2] == ["a", "gap"]
+    assert sheet.frame["kind"].astype(object).fillna("gap").tolist()[:2] == ["a", "gap"]
 
 
 def test_workbooks(read):
@@ -287,7 +288,7 @@ def test_row_names_that_could_be_data_need_a_word(read):
         (zipped(zipped(zipped(zipped(zipped(TEXT))))), "packed more than 4 times"),
         (CLEAN.to_json(orient="records", lines=True), "is JSON"),
         (CLEAN.to_html(), "HTML"),
-        (saved(CLEAN.to_feather), "save it as CSV"),
+        (saved(CLEAN.to_pickle), "save it as CSV"),
     ],
     ids=range(12),
 )
@@ -305,9 +306,8 @@ def test_a_fault_is_named(read, content, message):
         (f"k,x,y\n{ROWS}Keskiarvo,2.42,31\n", "line 8 has the means"),
         (f"k,x,y\n{ROWS}g,2.", "line 8 has 2 cells, not 3"),
         ("x y z\n1.5 2 3\n2.5 4\n3.5 4 5\n", "line 3 has 2 cells, not 3"),
-        ("k,x\n" + "".join(f"{1001 + i},{i % 3}.5\n" for i in range(12)), "k rises by 1"),
     ],
-    ids=range(7),
+    ids=range(6),
 )
 def test_what_may_be_no_data_draws_a_warning(tmp_path, text, message):
     (tmp_path / "data").write_text(text)
@@ -328,7 +328,7 @@ def test_a_long_table_is_widened(read):
 
 def test_select_does_not_pool_a_long_table(command):
     words = "select", FILES / "long_format.tsv", "--successes", "alt_counts", "--failures", 3
-    assert "pass --subject mutation_id --sample sample_id" in command(*words)[0]
+    assert "--subject mutation_id --sample sample_id" in command(*words)[0]
     assert json.loads(command(*words, "--pool", *QUICK)[1])["n_samples"] == 60
     with pytest.warns(UserWarning, match="a row for each mutation_id and sample_id"):
         read_table(FILES / "long_format.tsv", [], TextFormat())

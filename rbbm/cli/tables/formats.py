@@ -12,6 +12,7 @@ import tarfile
 import warnings
 import zipfile
 from collections.abc import Callable, Mapping
+from functools import partial
 from io import BytesIO, StringIO
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -52,6 +53,10 @@ def _extracted(file: Any) -> bytes:
     content: bytes = file.read(MOST_BYTES + 1)
     _limit(len(content))
     return content
+
+
+def _compressed(opener: Callable[[BytesIO], Any]) -> Callable[[BytesIO], bytes]:
+    return lambda file: _extracted(opener(file))
 
 
 def _only(names: list[str]) -> str:
@@ -155,12 +160,12 @@ def _array(file: BytesIO) -> Typed:
 
 
 _READERS: dict[bytes, Callable[[BytesIO], Content]] = {
-    rb"\x1f\x8b\x08": lambda file: _extracted(gzip.GzipFile(fileobj=file)),
-    rb"BZh": lambda file: _extracted(bz2.BZ2File(file)),
-    rb"\xfd7z": lambda file: _extracted(lzma.LZMAFile(file)),
+    rb"\x1f\x8b\x08": _compressed(gzip.open),
+    rb"BZh": _compressed(bz2.open),
+    rb"\xfd7z": _compressed(lzma.open),
     # Zstandard begins with a frame, or with one of sixteen kinds of frame that a reader skips.
-    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": lambda file: _extracted(
-        pyarrow.input_stream(file, "zstd")
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": _compressed(
+        partial(pyarrow.input_stream, compression="zstd")
     ),
     rb"PK\x03\x04": _zip,
     rb"(?s:.){257}ustar(\0|  \0)": _tar,

@@ -51,12 +51,12 @@ def guess_separator(lines: dict[int, str], decimal: str | None) -> str:
     middle = set(list(lines)[len(lines) // 3 : len(lines) - len(lines) // 4])  # no title or note
 
     def digits(separator: str) -> int:
-        data = [row for row in rows[separator] if any(map(like_number, row))] or rows[separator]
+        data = [row for row in rows[separator] if any(map(_is_amount, row))] or rows[separator]
         divides = 2 * sum(len(row) > 1 for row in data) >= len(data)
         if separator != NO_SEPARATOR and not (divides and max(map(len, rows[separator][-3:])) > 1):
             return -1
         inner = (cell for row in split_by[separator] if row.line in middle for cell in row.cells)
-        return sum(map(str.isdigit, "".join(filter(like_number, inner))))
+        return sum(map(str.isdigit, "".join(filter(_is_amount, inner))))
 
     scores = {separator: digits(separator) for separator in rows}
     with_comma = (line for line in lines.values() if "," in line)
@@ -92,7 +92,7 @@ def find_header(
 ) -> tuple[Row | None, list[str], list[Row]]:
     """The row of names if there is one, the units below it, and the rows that are data."""
     names, units, data = _header_and_data(rows, comments, header)
-    if names and data and _is_second_header(data[0], data[1:]):
+    if names and len(data) > 1 and _is_second_header(data[0], data[1:]):
         return _with_subheadings(names, data[0]), units, data[1:]
     return names, units, data
 
