@@ -18,6 +18,7 @@ FEWEST_ITEMS = 3  # Latent classes cannot be identified from fewer questions.
 FEWEST_ROWS = 5  # In a shorter table, a column may count up or be distinct by chance.
 _FEWEST_STEPS = 10  # A shorter run from another number, as of years, may be a list of values.
 _ROWS_FOR_EACH = 4  # With fewer rows for each value, ties say nothing about a column.
+_NEARLY_ALL = 0.9
 _FIRST_ROWS = 1000  # A look at these settles most questions, and saves a pass over a long column.
 
 _ID = re.compile(
@@ -186,7 +187,13 @@ def _tick_boxes(frame: pd.DataFrame, constant: Collection[Hashable]) -> list[Has
     """Columns of one value and empty cells. They count if they are empty in different rows."""
     boxes = [name for name in constant if 0 < frame[name].count() < len(frame)]
     patterns = {frame[name].isna().to_numpy().tobytes() for name in boxes}
-    return boxes if len(patterns) >= FEWEST_ITEMS else []
+    if len(patterns) < FEWEST_ITEMS:
+        return []
+    # Beside them, a column of text with gaps and a few other spellings is a box too.
+    for name, column in frame.items():
+        if name not in constant and not is_numeric(column) and column.hasnans:
+            boxes += [name] if column.value_counts(normalize=True).max() >= _NEARLY_ALL else []
+    return boxes
 
 
 def _by_itself(column: pd.Series) -> Content:

@@ -139,9 +139,10 @@ def check_histogram(frame: pd.DataFrame, families: Families) -> None:
             [("weights", name)],
         )
         rest = {own: families[own] for own in families if own not in counters} or families
-        raise Question(
-            "the table may be one of frequencies", [weighted, only("If each row counts once", rest)]
-        )
+        plain = only("If each row counts once", rest)
+        if name not in families:
+            plain = Answer(plain.meaning, "drop that column", [("ignore", name)])
+        raise Question("the table may be one of frequencies", [weighted, plain])
 
 
 def check_companions(frame: pd.DataFrame, families: Families) -> None:

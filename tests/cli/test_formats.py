@@ -129,6 +129,13 @@ def test_money_and_percentages():
             read(text).take()
 
 
+def test_thousands_that_a_workbook_holds_as_text():
+    pd.DataFrame({"x": [1.5, 2.5], "mass": ["3,750", "950"]}).to_excel("t.xlsx", index=False)
+    with pytest.raises(ValueError, match=r"column mass: .* pass --decimal"):
+        read(path="t.xlsx").take()
+    assert read(path="t.xlsx", decimal=".").take().mass.tolist() == [3750, 950]
+
+
 def test_a_second_row_of_names():
     frame = read(path=FILES / "two_header_rows.csv").frame
     assert (len(frame), list(frame)[:3]) == (200, ["RespondentID", "Bus", "Train"])

@@ -123,6 +123,14 @@ def test_codes_may_be_text(run, rng):
     assert found["categories"] == {"a": ["no", "yes"]}
 
 
+def test_a_bad_cell_is_named_and_changes_no_role(run, rng):
+    table = pd.DataFrame(items(rng) | {"id": range(N)}).astype(object)
+    table.loc[3, "id"] = "#REF!"
+    assert run("fit", table, *ONE)["columns"] == [*"abcd"]
+    table.loc[5, "b"] = "about 2"
+    assert "line 7, column b: 'about 2' is not a number" in run("fit", table)
+
+
 def test_ordinary_values_raise_no_question(run, rng):
     for table in [
         {"cylinders": rng.choice([4, 6, 8], N), "sign": rng.integers(-1, 2, N)},

@@ -210,9 +210,12 @@ def test_identifiers(read, name, column, is_identifier):
     assert sheet.identifiers == [name] * is_identifier
 
 
-def test_numbers_with_units_draw_a_warning(read):
-    with pytest.warns(UserWarning, match="remove the unit from '44.9 mm'"):
-        read(CLEAN.assign(width=CLEAN.width.map("{} mm".format)).to_csv(index=False))
+def test_numbers_with_one_unit_are_numbers(read):
+    text = CLEAN.assign(width=CLEAN.width.map("{} mm".format)).to_csv(index=False)
+    assert_array_equal(read(text).frame, CLEAN)
+    assert read(text).units == {"width": "mm"}
+    with pytest.warns(UserWarning, match="width is read as text, since .* different units"):
+        read(text.replace("mm", "cm", 1))
 
 
 def test_the_values_of_a_histogram_are_no_row_counter(read):

@@ -19,6 +19,7 @@ _GROUPED = {
 
 _SIGN = r"[$€£¥₹%]"
 _AMOUNT = re.compile(rf"([-+−]?)({_SIGN}?)\s?([-+−]?[\d.,\s'’]*\d)\s?({_SIGN}?)").fullmatch
+with_unit = re.compile(r"([-+−]?[\d.,]*\d)\s?([^\W\d_][^\d\s]{0,5}|°.?)").fullmatch
 
 
 def without_sign(cell: str) -> tuple[str, str]:
@@ -33,9 +34,14 @@ def without_sign(cell: str) -> tuple[str, str]:
     return ("-" if is_debt else found[1]) + found[3], found[2] or found[4]
 
 
+def _without_unit(cell: str) -> tuple[str, str]:
+    found = with_unit(cell)
+    return (found[1], found[2]) if found else without_sign(cell)
+
+
 def without_common_sign(column: list[str]) -> tuple[list[str], str]:
-    """The cells without their sign, if all the numbers among them have the same. A 0 needs none."""
-    pairs = list(map(without_sign, column))
+    """The cells without their sign or unit, if all the numbers have the same. A 0 needs none."""
+    pairs = list(map(_without_unit, column))
     signs = {sign for cell, sign in pairs if sign or (like_number(cell) and cell != "0")}
     return ([cell for cell, _ in pairs], signs.pop()) if len(signs) == 1 else (column, "")
 

@@ -192,7 +192,8 @@ class _Planner:
         data = [name for name in names if name not in sheet.identifiers]
         for name in (name for name in data if names.count(name) > 1):
             raise sheet.error(f"several columns are named {name!r}: rename them")
-        return sheet.frame.loc[:, ~sheet.frame.columns.duplicated()][list(dict.fromkeys(names))]
+        frame = sheet.without_bad_cells()
+        return frame.loc[:, ~frame.columns.duplicated()][list(dict.fromkeys(names))]
 
     def _general_family(self) -> str | None:
         """That of the columns which have none of their own, if the options imply one."""

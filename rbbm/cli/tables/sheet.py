@@ -1,6 +1,5 @@
 """A user's file as a frame, and which of its rows and columns are the data."""
 
-import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -19,7 +18,6 @@ from rbbm.data.columns import MOST_CODES, identifiers
 _MOST_GRADES = 10  # of a scale of answers such as "5 years"
 _MOST_LISTED = 50  # columns that the summary names one by one
 _WHOLE_BY_CHANCE = 0.002  # twice the share of numbers with three decimals that end in .000
-_WITH_UNIT = re.compile(r"-?[\d.,]+ ?[^\d\s]{1,6}").fullmatch
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -69,6 +67,15 @@ class Sheet(text.Parsed):
             raise ValueError(f"{self.place(row, self.frame.columns[i])}: {self.faults[i]}")
         return frame
 
+    def without_bad_cells(self) -> pd.DataFrame:
+        """The frame by which columns are judged. A few bad cells do not change a column's kind."""
+        frame = self.frame.copy(deep=False)
+        for i in (i for i in self.faults if self.faults[i] and frame.dtypes.iloc[i] == np.float64):
+            is_bad = np.isinf(column := frame.iloc[:, i])
+            if 2 * is_bad.sum() < column.count():
+                frame.isetitem(i, column.mask(is_bad).to_numpy())
+        return frame
+
     def written(self, column: int) -> pd.Series:
         """The cells of a column as text, before any is taken for a number or for missing."""
         cell = self.as_written().iloc[:, column].astype("string[pyarrow]").str.strip()
@@ -101,7 +108,9 @@ class Sheet(text.Parsed):
             sheet = replace(sheet, numbers=numbers)
         # Without its codes, such as "n.d.", a column of text may be one of numbers.
         sheet = sheet.as_text(reread)
-        return sheet.as_numbers([i for i in reread if sheet.holds_numbers(i)])
+        return sheet.as_numbers(
+            [i for i in reread if cells.is_numeric(_spread(sheet.frame.iloc[:, i]))]
+        )
 
     def holds_numbers(self, column: int) -> bool:
         """Whether a column that is not numeric could be made so."""
@@ -112,7 +121,8 @@ class Sheet(text.Parsed):
             and np.isfinite(self.numbers[:, column]).any()
         ):
             return True
-        return cells.is_numeric(_spread(cell.astype("string[pyarrow]")))
+        some = _spread(cell.astype("string[pyarrow]"))
+        return cells.is_numeric(cells.without_common_sign(some)[0])
 
     def as_text(self, columns: Sequence[int]) -> "Sheet":
         """With these columns as text, whatever most of their cells hold."""
@@ -225,7 +235,7 @@ def read_sheet(path: Path, form: TextFormat) -> Sheet:
 
 def _identifiers(sheet: Sheet) -> list[str]:
     """Those that the cells show, and those that only the way they are written shows."""
-    found = {*sheet.row_names, *identifiers(sheet.frame)}
+    found = {*sheet.row_names, *identifiers(sheet.without_bad_cells())}
     if sheet.frame.shape[1] > 1:
         padded = (pair for pair in sheet.frame.items() if pair[0] in sheet.padded)
         found |= {name for name, column in padded if column.nunique() > MOST_CODES}
@@ -281,7 +291,8 @@ def _is_typed_as_text(sheet: Sheet, column: int) -> bool:
     has_numbers = np.asarray(~np.isnan(sheet.numbers).all(axis=0))
     if has_numbers[column] or not has_numbers.any():
         return False
-    return bool(sheet.written(column).str.contains(",").any())
+    # Three digits after each comma may be thousands, and that needs a decision.
+    return bool(sheet.written(column).str.contains(r",(?:\d{0,2}(?:\D|$)|\d{4})").any())
 
 
 def _typed(raw: Sheet) -> Sheet:
@@ -305,9 +316,12 @@ def _typed(raw: Sheet) -> Sheet:
             continue
         elif cells.is_numeric(some := _spread(column)):
             numeric.append(i)
-        elif all(map(_WITH_UNIT, some)) and len(set(some)) > _MOST_GRADES:
-            message = f"{name} is read as text: for numbers, remove the unit from {some[0]!r}"
-            warnings.warn(message, stacklevel=1)
+        elif all(map(cells.with_unit, some)) and len(set(some)) > _MOST_GRADES:
+            if cells.without_common_sign(some)[1]:
+                numeric.append(i)
+            else:
+                message = f"{name} is read as text, since its numbers have different units"
+                warnings.warn(message, stacklevel=1)
     return sheet.as_numbers(numeric)
 
 
