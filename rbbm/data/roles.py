@@ -87,11 +87,10 @@ def _families_by_content(frame: pd.DataFrame, given: Given, roles: Roles) -> dic
         for name in frame
         if contents[name] is not Content.CONSTANT
     }
-    # A constant column that the user has chosen goes with the others.
-    of_numbers = [families[name] for name in families if is_numeric(frame[name])]
-    for name in frame.columns.difference(list(families), sort=False):
-        is_number = is_numeric(frame[name]) and "poisson" not in of_numbers
-        is_measured = is_number and (not families or "gaussian" in of_numbers)
+    # A constant column is here only if the user chose it. Among measurements, it is one of them.
+    has_measurements = not families or "gaussian" in families.values()
+    for name in [name for name in frame if name not in families]:
+        is_measured = has_measurements and is_numeric(frame[name])
         families[name] = "gaussian" if is_measured else "categorical"
     if given.is_gaussian:
         numbers = [name for name in frame if is_numeric(frame[name])]
