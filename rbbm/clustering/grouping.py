@@ -22,6 +22,7 @@ from rbbm.clustering.overlaps import separations_by_overlap
 from rbbm.clustering.points import Points, points_of
 from rbbm.clustering.refinement import Refinement, can_refine
 from rbbm.clustering.skewed import Skewed
+from rbbm.clustering.strays import stray_level
 from rbbm.clustering.valleys import Moments
 from rbbm.data.dataset import Dataset, WeightedRows
 from rbbm.data.table import Flags
@@ -143,7 +144,8 @@ class Grouping:
     def _cut(self, of_components: Labels, size: int, skewed: Skewed | None = None) -> Groups:
         hierarchy = self._separations.tree(of_components)
         labels_noise = optional.has_noise(self._settings.model_family)
-        return Groups(self._fit.predictor, hierarchy, size, skewed, labels_noise)
+        groups = Groups(self._fit.predictor, hierarchy, size, skewed, labels_noise)
+        return replace(groups, stray_level=stray_level(groups.foreground))
 
     def _of_merging(self, n_clusters: int | None) -> Groups:
         """A group that no row is labelled with becomes background, and the tree is cut again."""

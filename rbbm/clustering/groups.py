@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from rbbm.clustering.hierarchy import Hierarchy, Labels, summed_by_group
 from rbbm.clustering.skewed import Skewed
-from rbbm.clustering.strays import are_far, completed
+from rbbm.clustering.strays import completed
 from rbbm.data.dataset import Dataset
 from rbbm.families import optional
 from rbbm.families.gaussian import Elliptical
@@ -38,6 +38,7 @@ class Groups:
     median_log_density: float = 0  # That of the fit's rows, from which outlier scores are counted.
     minor: tuple[int, ...] = ()  # The components of groups so small that their rows are outliers.
     shares: Array | None = None  # Those of the fit's rows, by their labels.
+    stray_level: float | None = None  # A row is stray if its log density in the foreground is less.
 
     @cached_property
     def of_components(self) -> Labels:
@@ -78,7 +79,7 @@ class Groups:
         return replace(self.mixture, estimate=estimate._replace(roots=roots))
 
     @cached_property
-    def _foreground(self) -> Predictor:
+    def foreground(self) -> Predictor:
         return self._without(self._background)
 
     @property
@@ -87,16 +88,16 @@ class Groups:
         return self.size + 1 if self.labels_noise else self.size
 
     def _are_stray(self, values: Array) -> NDArray[np.bool_]:
-        if not isinstance(self.mixture.family, Elliptical):
+        if self.stray_level is None:
             return np.zeros(len(values), bool)
-        return are_far(self._foreground, completed(self.mixture, values))
+        return self.foreground.log_density(completed(self.mixture, values)) < self.stray_level
 
     def _given_a_group(self, values: Array) -> Array:
         """Each row's probability of each label, were it no background."""
         family = self.mixture.family
         if self.skewed and isinstance(family, Elliptical):
             return self.skewed.responsibilities(family, values, self.mixture.n_threads)
-        responsibilities = self._foreground.responsibilities(values)
+        responsibilities = self.foreground.responsibilities(values)
         return summed_by_group(responsibilities, self.of_components)[:, : self.n_labels]
 
     def probabilities(self, values: Array) -> Array:

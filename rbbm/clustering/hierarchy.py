@@ -31,8 +31,9 @@ class Hierarchy:
 
     Step i joins the two nodes ``merges[i]`` into node k + i. Its height is their separation, or
     the height of the step before if that is greater. For measurements, that is roughly by how many
-    standard errors the rows thin out between them. For other families it is √(−8 log B), where B
-    is Bhattacharyya's overlap on the rows.
+    standard errors the rows thin out between them, and far apart it is about their distance in
+    standard deviations. For other families it is √(−8 log B), where B is
+    Bhattacharyya's overlap on the rows.
 
     Attributes
     ----------

@@ -3,7 +3,8 @@
 A flat, bent or skewed group takes several components, and its rows pass from one to the next
 without thinning out. So the *separation* of two neighbours measures how far they do thin out. It is
 the depth of the valley between them (``valleys.py``) plus the narrowness of their neck
-(``necks.py``). Within one group, both are near 0.
+(``necks.py``). Within one group, both are near 0. Components that lie far apart are
+separated by their distance, even if they have too few rows to show a valley.
 
 The separations order the components in a tree (``hierarchy.py``). A group of k components has about
 k joints, any of which may look like a valley by chance. The largest of k normal errors of size σ is

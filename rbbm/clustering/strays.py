@@ -5,7 +5,6 @@ Before a fit, a row is *isolated* if it is far from its nearest neighbours. Afte
 """
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import fdtri
 
 from rbbm.families.gaussian import Elliptical
@@ -72,12 +71,12 @@ def completed(mixture: Predictor, values: Array) -> Array:
     return family.completed(values, mixture.estimate.theta, mixture.responsibilities(values))
 
 
-def are_far(mixture: Predictor, values: Array) -> NDArray[np.bool_]:
-    """Whether each complete row is far from every one of a mixture's ellipsoids."""
+def stray_level(mixture: Predictor) -> float | None:
+    """The log density below which a row is far from every ellipsoid. Other families have none."""
     family, estimate = mixture.family, mixture.estimate
-    assert isinstance(family, Elliptical)
+    if not isinstance(family, Elliptical):
+        return None
     centres = estimate.theta[estimate.roots[: estimate.k] != 0, : family.d]
-    beside = np.zeros((len(centres), values.shape[1] - family.d))
+    beside = np.zeros((len(centres), int(family.noise)))
     peaks = mixture.log_density(np.hstack([centres, beside]))
-    least = peaks.min() - family.d * fdtri(family.d, _DEGREES, 1 - _STRAY_CHANCE) / 2
-    return np.asarray(mixture.log_density(values) < least)
+    return float(peaks.min() - family.d * fdtri(family.d, _DEGREES, 1 - _STRAY_CHANCE) / 2)

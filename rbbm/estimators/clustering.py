@@ -29,10 +29,10 @@ from rbbm.kernels.weights import Weights
 class MixtureClustering(ClusterMixin, Estimator):  # type: ignore[misc]
     """The groups in a table, each made of one or more components of a mixture.
 
-    A skewed, flat or curved group takes several Gaussian or t components, which are joined. In
-    three or more columns the groups are then refined, if one skewed, heavy-tailed density for each
-    suits the rows better. In any other family each component is a group. The answer may be one
-    group. It does not depend on the columns' units or on the order of the rows.
+    A skewed, flat or curved group takes several Gaussian or t components. They are joined unless
+    the rows thin out between them. The groups are then refined, if one skewed, heavy-tailed density
+    for each suits the rows as well. In any other family each component is a group. The answer may
+    be one group. It does not depend on the columns' units or on the order of the rows.
 
     X, the weights, ``trials``, ``exposure`` and ``stderr`` are as for ``Mixture``.
 
@@ -52,10 +52,12 @@ class MixtureClustering(ClusterMixin, Estimator):  # type: ignore[misc]
     Attributes
     ----------
     labels_ : array of shape (n_rows,)
-        The most probable group of each row. A family with ``noise=True`` labels noise −1.
+        The most probable group of each row, or −1 for a stray row, which is far from every group.
+        A family with ``noise=True`` labels all of its noise −1.
     n_clusters_ : int
     weights_ : array of shape (n_clusters_,)
-        The groups' shares of all rows but the background's.
+        The groups' shares of the rows that are not stray. For measurements these are counted from
+        ``labels_``, and in other families they are the components' weights.
     refined_ : bool
         Whether each group has a density of its own, which gives the labels and probabilities.
         Otherwise those are its components'. It never has if ``n_components``, a covariance model
@@ -64,8 +66,9 @@ class MixtureClustering(ClusterMixin, Estimator):  # type: ignore[misc]
         It takes the same X. It models the columns ``mixture_.family_.columns``.
     component_labels_ : array of shape (mixture_.n_components_,)
         The group of each component, or −1 for background: one that holds stray rows or the tails
-        of several groups. Its rows get the nearest group's label, and about the same probability
-        for every group. After refinement, some of a component's rows may be in other groups.
+        of several groups. Its rows get about the same probability for every group, and the nearest
+        one's label unless they are stray. After refinement, some of a component's rows may be in
+        other groups.
     hierarchy_ : Hierarchy
         A tree of the components, with ``cut(n_clusters)`` and ``to_linkage()``.
     diagnostics_ : tuple of Diagnostic
@@ -178,7 +181,7 @@ class MixtureClustering(ClusterMixin, Estimator):  # type: ignore[misc]
         return groups.each_row(Groups.probabilities, dataset, (groups.n_labels,))
 
     def predict(self, X: ArrayLike, *, n_clusters: int | None = None, **known: Beside) -> Labels:
-        """The most probable group of each row, shape (n_rows,). Noise that is named is −1."""
+        """The most probable group of each row, shape (n_rows,). A stray row has −1."""
         groups = self._groups(n_clusters)
         return groups.each_row(Groups.labels, groups.mixture.prepare(X, known), dtype=np.intp)
 
@@ -197,7 +200,8 @@ class MixtureClustering(ClusterMixin, Estimator):  # type: ignore[misc]
     def outlier_score(self, X: ArrayLike, **known: Beside) -> Array:
         """log p(median row of the fit) − log p(x), shape (n_rows,). Greater is more unusual.
 
-        p is the mixture without its background. Missing measurements are imputed first.
+        p is the mixture without its background and its rare groups, so that outliers which lie
+        together score high too. Missing measurements are imputed first.
         """
         groups = self._groups()
         return groups.each_row(Groups.outlier_scores, groups.mixture.prepare(X, known))

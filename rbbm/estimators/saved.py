@@ -135,6 +135,7 @@ def clustering_state(
         "median_log_density": groups.median_log_density,
         "minor": list(groups.minor),
         "shares": groups.shares,
+        "stray_level": groups.stray_level,
         "refinement": groups.skewed and groups.skewed._asdict(),
         "diagnostics": _diagnostics_state(found.diagnostics),
     }
@@ -154,6 +155,7 @@ def clustering_from(state: Mapping[str, Any]) -> Clustering:
         state["median_log_density"],
         tuple(state.get("minor", ())),
         state.get("shares"),
+        state.get("stray_level"),
     )
     settings = settings_in(state["mixture"]["settings"])
     return Clustering(groups, state["labels"], fit, settings, _diagnostics_from(state))

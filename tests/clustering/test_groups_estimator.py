@@ -190,6 +190,8 @@ def test_a_saved_fit_predicts_the_same_bits(tmp_path):
     groups.save(path := tmp_path / "groups.json")
     loaded = rbbm.load(path)
     assert_array_equal(loaded.labels_, groups.labels_)
+    assert_array_equal(loaded.weights_, groups.weights_)
+    assert loaded.predict([[1e3, 1e3]]) == -1
     assert_array_equal(loaded.predict_proba(X, n_clusters=3), groups.predict_proba(X, n_clusters=3))
     assert_array_equal(loaded.outlier_score(X), groups.outlier_score(X))
     document = json.loads(path.read_text())

@@ -13,7 +13,7 @@ from rbbm.families import missing
 from rbbm.families.chart import Sums
 from rbbm.families.covariance import CODES
 from rbbm.mixture.estimate import Estimate
-from rbbm.mixture.information import _places
+from rbbm.families.chart import coordinate_places
 from tests.mixture.cases import case
 from tests.mixture.test_properties import early_point
 
@@ -100,7 +100,7 @@ def test_the_closed_curvature_agrees_with_differences(name, monkeypatch):
     chart = likelihood.family.chart(point.theta)
     point = Estimate(point.roots, chart.theta)
     r = likelihood.per_row("responsibilities", point)
-    places = _places(2, 2, likelihood.family.shared)
+    places = coordinate_places(2, likelihood.family.shared)
     moments, _ = likelihood.score_sums(point, chart.directions, places)
 
     def no_pass(other):

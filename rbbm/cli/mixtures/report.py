@@ -184,7 +184,7 @@ def _stray(result: Labelling) -> str:
     )
     return paragraph(
         f"Stray: {counted(result.repeats[result.stray].sum(), 'row')} unlike any group (data "
-        f"row {listed}). They have the label -1, and the groups' table leaves them out."
+        f"row {listed}). The label of such a row is -1, and the table of the groups leaves it out."
     )
 
 
