@@ -25,8 +25,10 @@ def _are_lone(rows: Array) -> NDArray[np.bool_]:
 
 
 def without_copies(rows: Array, repeats: Array) -> Array:
-    """The whole ``repeats`` of these distinct rows, as they would be if none had been copied."""
+    """The ``repeats`` of these distinct rows, as they would be if none had been copied."""
     if len(rows) < _ENOUGH_ROWS or (repeats > 1).mean() < _REPEATED_SHARE:
+        return repeats
+    if (repeats % 1).any():  # These are the weights of a sample, and count no copies.
         return repeats
     repeats = repeats / int(np.gcd.reduce(repeats.astype(np.int64)))
     of_lone_rows = repeats[_are_lone(rows)]

@@ -179,6 +179,14 @@ def case(name, missing=False, n=300, seed=0):
             {},
             lambda p: cells(special.xlogy(1, p["probability"][places])),
         )
+    if kind == "tick-box":
+        ticked = rng.random((n, 5)) < np.where(z, 0.75, 0.25)
+        return Case(
+            families.TickBox(),
+            np.where(ticked, 1, np.nan),
+            {},
+            lambda p: np.log(p["probability"][np.arange(5), ticked.astype(int)]).sum(axis=1),
+        )
     if kind == "rayleigh":
         X = holed(rng.rayleigh(np.where(z, [1, 9], [6, 2])))
         return Case(Rayleigh(), X, {}, lambda p: cells(stats.rayleigh.logpdf(X, scale=p["scale"])))

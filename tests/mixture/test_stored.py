@@ -30,7 +30,7 @@ def test_a_stored_model_still_gives_its_likelihood(path):
     assert logs.sum() == pytest.approx(model.log_likelihood_, abs=1e-7)
     assert model.selection_.to_frame().n_components[0] == 2
     # The answers lie on or near a boundary, so their summaries need the rows.
-    if not path.stem.startswith(("categorical", "ordinal")):
+    if not path.stem.startswith(("categorical", "ordinal", "tick-box")):
         assert (model.summary().stderr > 0).all()
 
 
