@@ -20,7 +20,7 @@ from rbbm.algebra.sparse import ONE, ZERO, Sparse
 from rbbm.algebra.syntax import Call, Node, Power, Product, Sum
 
 INVERSE, ROOT, TAIL = "inverse", "root", "tail"
-_ODD, _EVEN = ("atan", "sin", "sinh", "tan", "tanh"), ("cos", "cosh")
+_ODD, _EVEN = ("atan", "erf", "sin", "sinh", "tan", "tanh"), ("cos", "cosh")
 _SMALL_POWER = 1_000
 
 
@@ -185,6 +185,9 @@ class Atoms:
                 return (y * y).scaled(-1)
             case "root":
                 return (y * self._inverse(x)).scaled(fmpq(1, degree))
+            case "erf":  # The factor 2/√π is 1/√atan(1).
+                factor = self.power(self.call("atan", ONE), Fraction(-1, 2))
+                return factor * self.call("exp", (x * x).scaled(-1))
         partner = {"sin": "cos", "cos": "sin", "sinh": "cosh", "cosh": "sinh"}[function]
         return self.call(partner, x).scaled(-1 if function == "cos" else 1)
 

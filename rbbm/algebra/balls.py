@@ -62,6 +62,9 @@ def _slope(arithmetic: Arithmetic, function: str, x: Any, y: Any) -> Any:
             return 1 + y * y if function == "tan" else 1 - y * y
         case "abs":  # on a kink, the ball holds the slope of either side
             return sign_of_ball(x) or arb(0, 1)
+        case "erf":  # The factor 2/√π is 1/√atan(1).
+            quarter_turn = arithmetic.call("atan", arithmetic.number(fmpq(1)))
+            return arithmetic.call("exp", -x * x) / arithmetic.root(quarter_turn, 2)
         case "cos":
             return -arithmetic.call("sin", x)
     return arithmetic.call({"sin": "cos", "sinh": "cosh", "cosh": "sinh"}[function], x)

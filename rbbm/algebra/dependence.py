@@ -59,6 +59,11 @@ def has_rank_at_most(polynomials: Sequence[Polynomial], most: int) -> bool:
         return True  # they are functions of so many independent monomials
     basis = echelon(polynomials, lowest_first=False)
     rows = [{i: p.derivative(i) for i, e in enumerate(p.degrees()) if e > 0} for p in basis]
+    return eliminates_to(rows, most)
+
+
+def eliminates_to(rows: list[dict[int, Polynomial]], most: int) -> bool:
+    """Whether a sparse matrix of polynomials has at most this rank. The rows are used up."""
     rank = products = 0
     while rank <= most:
         rows, columns = [row for row in rows if row], Counter[int]()

@@ -136,6 +136,8 @@ class Expander:
             return Ratio(top.scaled(1 if value > 0 else -1), bottom)
         if function == "abs":
             raise NoSeriesError("abs is not analytic at 0")
+        if function == "erf":
+            raise NoSeriesError("the series of erf is not rational")
         if function == "log" and value <= 0:
             raise ValueError(f"{function} is not analytic at {value}")
         if value != (1 if function == "log" else 0):

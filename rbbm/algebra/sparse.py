@@ -1,6 +1,6 @@
 """Polynomials in any number of symbols, of which each uses few. FLINT's have a fixed ring."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 
 from flint import fmpq
@@ -99,6 +99,18 @@ class Sparse:
 
         return Sparse.total(Sparse(rest) * product(moved) for moved, rest in groups.items())
 
+    def given(self, values: Mapping[int, fmpq]) -> "Sparse":
+        """With a number in the place of each symbol that has one."""
+        if values.keys().isdisjoint(self.symbols):
+            return self
+        terms: dict[Monomial, fmpq] = {}
+        for monomial, c in self.terms.items():
+            rest: Monomial = ()
+            for s in monomial:
+                c, rest = (c * values[s], rest) if s in values else (c, (*rest, s))
+            terms[rest] = terms[rest] + c if rest in terms else c
+        return Sparse({monomial: c for monomial, c in terms.items() if c})
+
     def by_power(self, symbol: int) -> list["Sparse"]:
         """The coefficients of the symbol's powers, from the 0th."""
         parts: list[dict[Monomial, fmpq]] = [{}]
@@ -107,6 +119,15 @@ class Sparse:
             parts += ({} for _ in range(k + 1 - len(parts)))
             parts[k][tuple(s for s in monomial if s != symbol)] = c
         return list(map(Sparse, parts))
+
+
+def derivatives(p: Sparse) -> dict[int, Sparse]:
+    """The partial derivative in each symbol."""
+    found: dict[int, dict[Monomial, fmpq]] = {}
+    for monomial, c in p.terms.items():
+        for i, s in enumerate(monomial):
+            found.setdefault(s, {})[monomial[:i] + monomial[i + 1 :]] = c * monomial.count(s)
+    return {s: Sparse(terms) for s, terms in found.items()}
 
 
 ZERO, ONE = Sparse.number(0), Sparse.number(1)

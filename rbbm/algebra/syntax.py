@@ -21,7 +21,8 @@ from rbbm.algebra.limits import (
 FUNCTIONS = ("abs", "atan", "cos", "cosh", "exp", "log", "sin", "sinh", "sqrt", "tan", "tanh")
 # These are written in the others. Unless a bracket follows, each is an ordinary name.
 SHORTHANDS = ("max", "min", "relu", "sigmoid", "softplus")
-_KNOWN = ", ".join(sorted(FUNCTIONS + SHORTHANDS))
+_CALLABLE = (*FUNCTIONS, *SHORTHANDS, "erf")  # The last is an ordinary name in the same way.
+_KNOWN = ", ".join(sorted(_CALLABLE))
 CHANGE = "change"  # a function minus its value at the point, which no formula can spell
 
 
@@ -276,7 +277,7 @@ class _Parser:
             return name.text.strip("`")
         if not opening:
             self._unexpected()
-        if name and name.text not in (*FUNCTIONS, *SHORTHANDS):
+        if name and name.text not in _CALLABLE:
             self._fail(
                 f"* is missing, or {name.text} is none of {_KNOWN}",
                 name,

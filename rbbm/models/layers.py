@@ -11,6 +11,7 @@ Formulas = NDArray[Any]  # of text: each a name or a bracketed number
 
 ADD, SUBTRACT, MULTIPLY, DIVIDE = "{} + {}", "{} - {}", "{}*{}", "{}/{}"
 NEGATE, IDENTITY = "-{}", "{0}"
+MASKED = "`masked`"  # a score of −∞, which only a sum or a softmax may take
 
 
 @dataclass(eq=False)

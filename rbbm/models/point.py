@@ -34,7 +34,7 @@ def exact_weights(
     def move(names: Formulas, values: Rationals) -> None:
         point.update(zip(names.flat, values.flat, strict=True))
 
-    seen = set()
+    seen, trainable = set(), set(parameters)
     for layer in layers:
         weights = units = layer.weights
         if len(layer.bias) == len(weights):
@@ -49,6 +49,8 @@ def exact_weights(
         if units is not weights:
             move(units, ranks.with_numerical_rank(*factor(units)))
         move(weights, ranks.with_numerical_rank(*factor(weights)))
+        if tolerance and trainable.issuperset(weights.flat):
+            move(weights, ranks.without_small_singular_values(*factor(weights), tolerance))
         if earlier := [factor(before.weights) for before in _before(layer)]:
             move(weights, ranks.with_numerical_ranks_of_products(factor(weights), earlier))
     return point
@@ -79,10 +81,14 @@ def exact_inputs(inputs: Rounded) -> Rationals:
     return current.reshape(shape)
 
 
-def tied(weights: Sequence[float], tolerance: float) -> list[float]:
-    """Sizes within ``tolerance`` of 0 become 0, and those that close to each other become equal."""
+def check_tolerance(tolerance: float) -> None:
     if not 0 <= tolerance < math.inf:
         raise ValueError(f"tolerance must be a number of at least 0, not {tolerance!r}")
+
+
+def tied(weights: Sequence[float], tolerance: float) -> list[float]:
+    """Sizes within ``tolerance`` of 0 become 0, and those that close to each other become equal."""
+    check_tolerance(tolerance)
 
     def groups(sizes: Array) -> Iterator[Array]:
         if len(sizes) and sizes[-1] - sizes[0] > tolerance:

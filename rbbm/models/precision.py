@@ -39,12 +39,12 @@ class Rounded(NamedTuple):
         return type(self)(*(np.ldexp(part, -exponent) for part in self))
 
 
-def finite_array(values: ArrayLike, what: str) -> NDArray[Any]:
+def finite_array(values: ArrayLike, what: str, limit: int = MAX_NODES) -> NDArray[Any]:
     """The values in their own dtype."""
     if np.ma.is_masked(values):
         raise ValueError(f"{what} has masked entries")
     array = np.asarray(values)
-    require(array.size, MAX_NODES, f"the number of entries in {what}")
+    require(array.size, limit, f"the number of entries in {what}")
     if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
         raise ValueError(f"{what} must hold finite real numbers")
     return array

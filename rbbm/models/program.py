@@ -1,7 +1,7 @@
 """A network as a list of formulas, and from that a model at given weights and inputs."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
 from functools import partial
 from typing import Any
@@ -11,12 +11,13 @@ from flint import fmpq
 from numpy.typing import ArrayLike
 
 from rbbm.algebra.design import Design
-from rbbm.algebra.limits import MAX_NODES, MAX_VARIABLES, require
+from rbbm.algebra.limits import MAX_CIRCUIT, require
 from rbbm.algebra.syntax import number_text, quoted
-from rbbm.models import point
-from rbbm.models.layers import IDENTITY, Formulas, Layer, Layers
-from rbbm.models.precision import finite_array, with_errors
+from rbbm.models import linear, point
+from rbbm.models.layers import ADD, IDENTITY, MASKED, MULTIPLY, SUBTRACT, Formulas, Layer, Layers
+from rbbm.models.precision import Array, finite_array, with_errors
 from rbbm.models.ranks import Rationals, rationals
+from rbbm.singular.layout import Layout
 from rbbm.singular.model import Model
 from rbbm.singular.result import Move
 
@@ -30,9 +31,15 @@ ACTIVATIONS = {
     **{name: name + "({0})" for name in ("abs", "cos", "exp", "sin", "tanh")},
 }
 LOSSES = "mse", "cross_entropy", "binary_cross_entropy"
-MAX_OPERATIONS = MAX_NODES // 100  # for one input
+MAX_OPERATIONS = 200_000  # for one input
+MAX_PARAMETERS = 50_000
 
 _QUOTED_NAME = re.compile("`[^`]*`")
+
+
+def check_loss(loss: str) -> None:
+    if loss not in LOSSES:
+        raise ValueError(f"loss must be one of {', '.join(LOSSES)}, not {loss!r}")
 
 
 def number(value: ArrayLike) -> Formulas:
@@ -60,7 +67,9 @@ class Program:
         if rows.ndim == 0 or rows.size == 0:
             raise ValueError("inputs must have a row for each input")
         rows = rows[:, None] if rows.ndim == 1 else rows
-        rows, self._row_numbers = np.unique(rows, axis=0, return_index=True)
+        rows, self._row_numbers, self.distinct = np.unique(
+            rows, axis=0, return_index=True, return_inverse=True
+        )
         self._inputs = with_errors(rows, precision)
         self.rows = self._inputs.values
         self._size = 0
@@ -74,16 +83,20 @@ class Program:
         self._varying = set(names)
         self.layers = Layers(self._entries, self._varying)
         self._definitions: list[list[str]] = []
+        self._shapes: list[tuple[int, ...]] = []
+        self._logits: dict[str, str] = {}  # of the units that are sigmoids
+        self.has_tokens = False
 
     def afford(self, more: int) -> None:
         """Refuse so many further operations, before any is written out, if they pass a limit."""
         size = self._size + more
         require(size, MAX_OPERATIONS, "the number of operations in the network")
-        require(len(self.rows) * size, MAX_NODES, "the number of operations over all the inputs")
+        require(len(self.rows) * size, MAX_CIRCUIT, "the number of operations over all the inputs")
 
     def parameter(self, name: str, values: ArrayLike, precision: int | None = None) -> Formulas:
         count = len(self.weights) + np.size(values)
-        require(count, MAX_VARIABLES, "the number of parameters")
+        require(count, MAX_PARAMETERS, "the number of parameters")
+        self._shapes.append(np.shape(values))
         return self._store(name, values, precision, self.weights)
 
     def constant(self, name: str, values: ArrayLike, precision: int | None = None) -> Formulas:
@@ -106,6 +119,8 @@ class Program:
         return names
 
     def _define(self, formula: str) -> str:
+        if MASKED in formula:
+            raise ValueError("a score of −∞ may only be added to, and then go into a softmax")
         self._size += 1 + formula.count("*")
         self.afford(0)
         name = f"`unit {len(self._definitions)}`"
@@ -117,7 +132,14 @@ class Program:
     def apply(self, template: str, *arrays: Formulas) -> Formulas:
         """Entry by entry, with broadcasting."""
         self.afford(np.broadcast(*arrays).size)
-        result = _each(lambda *xs: self._define(template.format(*xs)), *arrays)
+
+        def define(*xs: str) -> str:
+            is_masked = template == ADD and MASKED in xs
+            return MASKED if is_masked else self._define(template.format(*xs))
+
+        result = _each(define, *arrays)
+        if template == ACTIVATIONS["sigmoid"]:
+            self._logits.update(zip(result.flat, arrays[0].flat, strict=True))
         self.layers.note_entrywise(template, arrays, result)
         return result
 
@@ -144,6 +166,22 @@ class Program:
             self.layers.note_bias(bias, result)
         return result
 
+    def indicators(self, indices: Formulas, count: int) -> Formulas:
+        """A further axis, which is 1 at the value of each of these inputs and 0 elsewhere."""
+        columns = [np.flatnonzero(self.input == name) for name in indices.flat]
+        if not all(map(len, columns)):
+            raise ValueError("an embedding's indices must be entries of the input, or constants")
+        values = self.rows.reshape(len(self.rows), -1)[:, np.concatenate(columns)]
+        if not np.isin(values, range(count)).all():
+            raise ValueError(f"an embedding's indices must be whole numbers from 0 to {count - 1}")
+        self.has_tokens = True
+        levels = np.array([f"({k})" for k in range(count - 1)], dtype=object)
+        others = self.apply("relu(1 - abs({} - {}))", indices[..., None], levels)
+        # Writing the last in the others shows that they sum to 1, whatever the input is.
+        padded = np.concatenate([others, np.full((*indices.shape, 1), "(0)", object)], axis=-1)
+        last = self.apply("1 - {}", self.total(padded, -1, keepdims=True))
+        return np.concatenate([others, last], axis=-1)
+
     def design_as_given(self, outputs: Iterable[str]) -> Design:
         """With the constants and the inputs as the floats that they are."""
         constants = {name: fmpq(*x.as_integer_ratio()) for name, x in self.constants.items()}
@@ -162,29 +200,76 @@ class Program:
             outputs=[_QUOTED_NAME.sub(value, text) for text in outputs],
         )
 
-    def model(self, output: Formulas, loss: str, tolerance: float, remark: str = "") -> Model:
-        """For the cross-entropy, the last axis of ``output`` holds the classes."""
+    def model(
+        self,
+        output: Formulas,
+        loss: str,
+        tolerance: float,
+        remark: str = "",
+        *,
+        targets: Array | None = None,
+        chain: Sequence[linear.Affine] = (),
+    ) -> Model:
+        """For the cross-entropy, the last axis of ``output`` holds the classes.
+
+        ``targets`` has a row for each given input, with an entry for each output. ``chain`` has
+        the layers of a network that is linear.
+        """
         if not self.weights:
             raise ValueError("the network has no parameters")
         outputs = self._generators(output, loss)
         self.afford(len(outputs))
         values = point.exact_weights(self._entries, [*self.weights], self._all_layers(), tolerance)
-        rows = point.exact_inputs(self._inputs)
+        rows = rationals(self.rows) if self.has_tokens else point.exact_inputs(self._inputs)
         at = {name: str(values[name]) for name in self.weights}
         constants = {name: values[name] for name in self.constants}
+        design: Callable[[], Design] = partial(self._design, outputs, constants, rows)
+        inputs = f"for inputs drawn from the {len(rows)} given"
+        if targets is not None:
+            design = partial(self._with_loss, self._loss(output, loss), targets, constants, rows)
+            inputs = f"with its loss on {len(targets)} rows"
+        is_linear = linear.has_normal_form(chain) and targets is None
+        n_classes = output.shape[-1] if loss == "cross_entropy" else 0
         return Model(
-            f"network of {len(at)} parameters, for inputs drawn from the {len(rows)} given{remark}",
-            partial(self._design, outputs, constants, rows),
+            f"network of {len(at)} parameters, {inputs}{remark}",
+            design,
             tuple(at),
             None,
             at=at,
             moved=self._moves(values, rows),
+            _layout=Layout(tuple(self._shapes), n_classes, self.has_tokens),
+            _chain=linear.chain_at(chain, at, rows, loss) if is_linear else None,
+            _has_targets=targets is not None,
         )
+
+    def _loss(self, output: Formulas, loss: str) -> list[str]:
+        """The functions that one row's loss feels, and then that loss, in inputs for its targets."""
+        targets = np.array([f"`target {j}`" for j in range(output.size)], dtype=object)
+        targets = targets.reshape(output.shape)
+        if loss == "mse":
+            terms = self.apply("({} - {})^2", output, targets)
+        elif loss == "binary_cross_entropy":
+            output = _each(lambda name: self._logits.get(name, name), output)
+            terms = self.apply("softplus({0}) - {1}*{0}", output, targets)
+        else:
+            output = self.apply(SUBTRACT, output[..., :-1], output[..., -1:])
+            normaliser = self.apply("log(1 + {})", self.total(self.apply("exp({})", output), -1))
+            fit = self.total(self.apply(MULTIPLY, output, targets[..., :-1]), -1)
+            terms = self.apply(SUBTRACT, normaliser, fit)
+        return [*output.flat, " + ".join(terms.flat)]
+
+    def _with_loss(
+        self, outputs: list[str], targets: Array, constants: Mapping[str, fmpq], rows: Rationals
+    ) -> Design:
+        """A repeated input counts each time, since its targets may differ."""
+        inputs = rows.reshape(len(rows), -1)[self.distinct.ravel()]
+        design = self._design(outputs, constants, np.hstack([inputs, rationals(targets)]))
+        design["inputs"] += (f"`target {j}`" for j in range(targets.shape[1]))
+        return design
 
     def _generators(self, output: Formulas, loss: str) -> list[str]:
         """The functions whose changes the loss feels."""
-        if loss not in LOSSES:
-            raise ValueError(f"loss must be one of {', '.join(LOSSES)}, not {loss!r}")
+        check_loss(loss)
         if loss != "cross_entropy":
             return list(output.flat)
         if output.ndim < 2 or output.shape[-1] < 2:

@@ -3,16 +3,16 @@
 import copy
 import math
 import numbers
-from collections.abc import Mapping
-from fractions import Fraction
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from rbbm.algebra.limits import MAX_NODES, LimitError, require
+from rbbm.models import linear
 from rbbm.models.layers import Formulas
-from rbbm.models.precision import Array
-from rbbm.models.program import Program
+from rbbm.models.precision import Array, finite_array
+from rbbm.models.program import Program, check_loss
 from rbbm.singular import worker
 from rbbm.singular.model import Model
 
@@ -25,6 +25,7 @@ def from_torch(
     inputs: Any,
     loss: str = "mse",
     *,
+    targets: Any = None,
     tolerance: float = 0,
     class_axis: int | None = None,
 ) -> Model:
@@ -47,10 +48,15 @@ def from_torch(
     loss : {"mse", "cross_entropy", "binary_cross_entropy"}, default "mse"
         With "cross_entropy" the outputs are logits. Each token has a softmax of its own, and only
         the changes in the differences of its logits count. With the others every change counts.
+    targets : array_like, optional
+        A row for each input: of the shape of the output, or for "cross_entropy" the classes. The
+        weights are then no truth. The pair is that of the loss on these rows, less its minimum, at
+        the local minimum near the weights. For "binary_cross_entropy" the outputs are logits,
+        unless they come from a sigmoid.
     tolerance : float, default 0
-        A weight this close to 0 becomes 0, and sizes this close become equal. These moves are
-        listed too. Weights that are only nearly degenerate give the generic λ, which shows only at
-        a huge n.
+        A weight this close to 0 becomes 0, sizes this close become equal, and a layer loses its
+        singular values up to this size. These moves are listed too. Weights that are only nearly
+        degenerate give the generic λ, which shows only at a huge n.
     class_axis : int, optional
         For "cross_entropy", the axis of the output that holds the classes. By default it is the
         second of two. Of more axes it is the second or the last, whichever holds the outputs of the
@@ -81,27 +87,56 @@ def from_torch(
     from rbbm.models import operations, tracing
 
     _check(module, inputs)
+    check_loss(loss)
     if class_axis is not None and loss != "cross_entropy":
         raise ValueError(f'class_axis is for the loss "cross_entropy", not for {loss!r}')
-    program = Program(*operations.floats_of(inputs)) if torch.is_tensor(inputs) else Program(inputs)
+    given = operations.floats_of(inputs) if torch.is_tensor(inputs) else (np.asanyarray(inputs),)
     twin = _copied(module)
+    graph = tracing.graph_of(twin)
+    is_last = class_axis in (None, -1) and targets is None
+    chain = operations.chain_of(twin, graph) if is_last else []
+    if linear.is_large(chain):
+        return linear.large_model(chain, linear.Tensor("inputs", *given), loss, tolerance)
+    program = Program(*given)
     interpreter = operations.Interpreter(twin, program)
-    output = interpreter.run()
+    output = interpreter.run(graph)
 
-    expected = tracing.outputs_of(twin, program.rows)
+    expected = tracing.outputs_of(twin, program.rows, program.has_tokens)
     if not np.isfinite(expected).all():
         raise ValueError("an output of the module is undefined, or beyond the range of float64")
-    _compare(program, output, program.weights, expected)
     # A weight of 0 can hide a difference, so the two are compared away from 0 as well.
-    nudged = _nudge(interpreter.parameters)
-    _compare(program, output, nudged, tracing.outputs_of(twin, program.rows))
+    nudged = _nudge(interpreter.parameters, interpreter.modules.padding)
+    away = tracing.outputs_of(twin, program.rows, program.has_tokens)
+    _compare(program, output, [program.weights, nudged], np.array([expected, away]))
 
-    if loss != "cross_entropy":
-        return program.model(output, loss, tolerance)
-    logits = _as_in_the_batch(output, expected.shape)
-    axis = _class_axis(program, logits, class_axis, expected.shape)
-    remark = f", with the classes along axis {axis}" if logits.ndim > 2 else ""
-    return program.model(np.moveaxis(logits, axis, -1), loss, tolerance, remark)
+    axis, remark = None, ""
+    if loss == "cross_entropy":
+        logits = _as_in_the_batch(output, expected.shape)
+        axis = _class_axis(program, logits, class_axis, expected.shape)
+        remark = f", with the classes along axis {axis}" if logits.ndim > 2 else ""
+        output = np.moveaxis(logits, axis, -1)
+    if targets is not None:
+        targets = operations.floats_of(targets)[0] if torch.is_tensor(targets) else targets
+        count = len(program.distinct)
+        shape = count * expected.shape[0] // len(program.rows), *expected.shape[1:]
+        targets = _targets(finite_array(targets, "targets"), shape, loss, axis).reshape(count, -1)
+    return program.model(output, loss, tolerance, remark, targets=targets, chain=chain)
+
+
+def _targets(given: Any, shape: tuple[int, ...], loss: str, axis: int | None) -> Array:
+    """An entry for each output, with the classes last. A class becomes its row of the identity."""
+    wanted = shape if axis is None or given.shape == shape else shape[:axis] + shape[axis + 1 :]
+    if [n for n in given.shape if n != 1] != [n for n in wanted if n != 1]:
+        raise ValueError(f"targets must have the shape {wanted}, not {given.shape}")
+    if axis is not None and wanted != shape:
+        if not np.isin(given, range(shape[axis])).all():
+            raise ValueError(f"targets must be classes from 0 to {shape[axis] - 1}")
+        return np.asarray(np.eye(shape[axis])[given.astype(int)])
+    values = given.astype(float) if axis is None else np.moveaxis(given.astype(float), axis, -1)
+    are_shares = axis is None or np.allclose(values.sum(axis=-1), 1)
+    if loss != "mse" and not (are_shares and values.min() >= 0 and values.max() <= 1):
+        raise ValueError(f"the targets of {loss} must be probabilities")
+    return np.asarray(values)
 
 
 def _check(module: Any, inputs: Any) -> None:
@@ -116,7 +151,7 @@ def _check(module: Any, inputs: Any) -> None:
             raise ValueError(f"{name or 'the module'} has a forward hook, which cannot be traced")
         tensors += filter(torch.is_tensor, vars(part).values())
     held = sum(tensor.numel() for tensor in tensors)
-    require(held, MAX_NODES, "the number of the module's parameters and constants")
+    require(held, linear.MAX_ENTRIES, "the number of the module's parameters and constants")
     if torch.is_tensor(inputs):
         require(inputs.numel(), MAX_NODES, "the number of entries in inputs")
         tensors.append(inputs)
@@ -131,7 +166,7 @@ def _copied(module: Any) -> Any:
         raise ValueError(f"the module cannot be copied for tracing: {error}") from None
 
 
-def _nudge(parameters: Mapping[Any, Formulas]) -> dict[str, float]:
+def _nudge(parameters: Mapping[Any, Formulas], padding: Mapping[Any, int]) -> dict[str, float]:
     """Move each of these tensors away from 0, and return their entries by name."""
     import torch
 
@@ -140,24 +175,26 @@ def _nudge(parameters: Mapping[Any, Formulas]) -> dict[str, float]:
     with torch.no_grad():
         for tensor, names in parameters.items():
             steps = torch.as_tensor(_NUDGE * rng.uniform(0.5, 1, names.shape)).to(tensor)
+            if tensor in padding:
+                steps[padding[tensor]] = 0
             tensor.add_(torch.where(tensor < 0, -steps, steps))
             weights.update(zip(names.flat, tensor.flatten().tolist(), strict=True))
     return weights
 
 
 def _compare(
-    program: Program, output: Formulas, weights: Mapping[str, float], expected: Array
+    program: Program, output: Formulas, weights: Sequence[Mapping[str, float]], expected: Array
 ) -> None:
     """The trace is of one row, so it misses whatever mixes rows or changes a tensor in place."""
-    place = {name.strip("`"): Fraction(x) for name, x in weights.items()}
-    job = program.design_as_given(output.flat), place
-    found, stopped = worker.run("rbbm.singular.values", "outputs_of", job, _CHECK_SECONDS)
+    points = [[point[name] for name in program.weights] for point in weights]
+    job = program.design_as_given(output.flat), list(program.weights), points
+    found, stopped = worker.run("rbbm.singular.search.passes", "outputs_at", job, _CHECK_SECONDS)
     if stopped:
         raise LimitError(f"the trace was not compared with the module: {stopped}")
     # A nudge can leave the domain of a root, and nothing can be compared there.
     defined = np.isfinite(expected).ravel()
-    same = expected.size == len(found) and np.allclose(
-        np.array(found)[defined], expected.ravel()[defined], rtol=1e-6, atol=1e-8
+    same = expected.size == found.size and np.allclose(
+        found.ravel()[defined], expected.ravel()[defined], rtol=1e-6, atol=1e-8
     )
     if not same:
         raise ValueError(

@@ -15,12 +15,14 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
-from flint import fmpq, fmpq_mat
+from flint import fmpq, fmpq_mat, nmod_mat
 from numpy.typing import NDArray
 
 from rbbm.models.precision import Array, Rounded
 
 Rationals = NDArray[Any]  # of fmpq
+
+_PRIME = 2**61 - 1
 
 
 class Factor(NamedTuple):
@@ -91,6 +93,17 @@ def with_numerical_rank(given: Rounded, current: Rationals) -> Rationals:
     return _skeleton(current, pivots)
 
 
+def without_small_singular_values(
+    given: Rounded, current: Rationals, tolerance: float
+) -> Rationals:
+    """The matrix, with no more rank than the given one has singular values above the tolerance."""
+    rank = int(np.sum(np.linalg.svd(given.values, compute_uv=False) > tolerance))
+    if rank >= _rank(current):
+        return current
+    rows, columns = _significant_pivots([given._replace(values=current.astype(np.float64))])
+    return _skeleton(current, Pivots(rows[:rank], columns[:rank]))
+
+
 def with_numerical_ranks_of_products(last: Factor, earlier: Sequence[Factor]) -> Rationals:
     """The last matrix W, moved so that no product W Q has more rank than its numerical rank.
 
@@ -124,7 +137,10 @@ def _is_far_from_singular(matrix: Rounded) -> bool:
 
 
 def _rank(matrix: Rationals) -> int:
-    return int(fmpq_mat(matrix.tolist()).rank())
+    """A full rank shows modulo a prime, which is far quicker."""
+    whole = fmpq_mat(matrix.tolist()).numer_denom()[0]
+    is_full = nmod_mat(whole, _PRIME).rank() == min(matrix.shape)
+    return min(matrix.shape) if is_full else int(whole.rank())
 
 
 def _inverse(matrix: Rationals) -> Rationals:

@@ -11,7 +11,8 @@ from torch.overrides import TorchFunctionMode
 
 from rbbm.algebra.limits import require
 from rbbm.models.precision import Array
-from rbbm.models.program import MAX_OPERATIONS
+
+_MAX_CALLS = 20_000
 
 # torch.fx replaces methods of torch.nn.Module while it traces. Two traces at once would each put
 # back what the other had replaced.
@@ -63,7 +64,7 @@ class _Tracer(torch.fx.Tracer):  # type: ignore[misc]
 
     def create_node(self, *args: Any, **kwargs: Any) -> Any:
         self._n_nodes += 1
-        require(self._n_nodes, MAX_OPERATIONS, "the number of operations in the network")
+        require(self._n_nodes, _MAX_CALLS, "the number of operations in the network")
         return super().create_node(*args, **kwargs)
 
     def call_module(self, module: Any, forward: Callable[..., Any], args: Any, kwargs: Any) -> Any:
@@ -86,11 +87,12 @@ def graph_of(module: Any) -> Any:
         raise ValueError(f"torch.fx cannot trace the module: {error}") from None
 
 
-def outputs_of(module: Any, rows: Array) -> Array:
+def outputs_of(module: Any, rows: Array, has_tokens: bool) -> Array:
     """What the module itself gives for the whole batch."""
+    batch = torch.tensor(rows)
     try:
         with torch.no_grad(), DoublePrecision():
-            outputs: Array = module(torch.tensor(rows)).numpy()
-    except (RuntimeError, IndexError) as error:
+            outputs: Array = module(batch.long() if has_tokens else batch).numpy()
+    except (AssertionError, RuntimeError, IndexError) as error:
         raise ValueError(f"the module fails on the {len(rows)} distinct inputs: {error}") from None
     return outputs

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rbbm.models.program import ACTIVATIONS, Program
+from rbbm.models import linear
+from rbbm.models.linear import Affine, Tensor
+from rbbm.models.program import ACTIVATIONS, Program, check_loss
 from rbbm.singular.model import Model
 
 
@@ -51,16 +53,25 @@ def from_weights(
     """
     if activation not in ACTIVATIONS:
         raise ValueError(f"activation must be one of {', '.join(ACTIVATIONS)}, not {activation!r}")
+    check_loss(loss)
+    chain = [_layer(k, layer) for k, layer in enumerate(layers, 1)]
+    is_linear = activation == "identity" or len(chain) == 1
+    if is_linear and linear.is_large(chain):
+        return linear.large_model(chain, Tensor("inputs", np.asanyarray(inputs)), loss, tolerance)
     program = Program(inputs)
     x = program.input.reshape(1, -1)
-    for k, layer in enumerate(layers, 1):
-        matrix, bias = layer if isinstance(layer, tuple) else (layer, None)
-        if np.ndim(matrix) != 2 or (bias is not None and np.shape(bias) != np.shape(matrix)[:1]):
-            raise ValueError(
-                f"layer {k} must be a matrix with a row for each output, or a tuple of that and a "
-                "bias for each output"
-            )
-        x = program.apply(ACTIVATIONS[activation], x) if k > 1 else x
-        weight = program.parameter(f"w{k}", matrix)
-        x = program.product(x, weight.T, None if bias is None else program.parameter(f"b{k}", bias))
-    return program.model(x, loss, tolerance)
+    for k, (weight, bias) in enumerate(chain):
+        x = program.apply(ACTIVATIONS[activation], x) if k else x
+        x = program.product(x, program.parameter(*weight).T, bias and program.parameter(*bias))
+    return program.model(x, loss, tolerance, chain=chain if is_linear else ())
+
+
+def _layer(k: int, layer: Any) -> Affine:
+    matrix, bias = layer if isinstance(layer, tuple) else (layer, None)
+    if np.ndim(matrix) != 2 or (bias is not None and np.shape(bias) != np.shape(matrix)[:1]):
+        raise ValueError(
+            f"layer {k} must be a matrix with a row for each output, or a tuple of that and a "
+            "bias for each output"
+        )
+    weight = Tensor(f"w{k}", np.asanyarray(matrix))
+    return Affine(weight, None if bias is None else Tensor(f"b{k}", np.asanyarray(bias)))

@@ -15,13 +15,18 @@ from rbbm.singular.certificate import (
     CLOSED_FORM,
     ENVELOPE,
     LOWER_BOUND,
+    MINIMUM,
+    NORMAL_FORM,
     RESOLUTION,
+    SYMMETRY,
     CertificateError,
 )
 from rbbm.singular.families import ClosedForm
 from rbbm.singular.pairs import Pair
+from rbbm.singular.proof import chain, routes
 from rbbm.singular.proof.case import ProofError, demand
 from rbbm.singular.proof.codec import exactly, typed
+from rbbm.singular.proof.network import Network
 from rbbm.singular.proof.numbers import Number
 from rbbm.singular.proof.replay import (
     Witness,
@@ -35,6 +40,8 @@ from rbbm.singular.proof.replay import (
 from rbbm.singular.proof.statement import Statement
 from rbbm.singular.result import LearningCoefficient, exact_result
 
+_LOWER_ENVELOPE = "format", "format_version", "route", "lower", "problem"
+
 
 @contextmanager
 def rejecting() -> Iterator[None]:
@@ -47,14 +54,73 @@ def rejecting() -> Iterator[None]:
 def check(certificate: Mapping[str, Any], _report: Callable[..., None]) -> LearningCoefficient:
     with rejecting():
         route = certificate.get("route")
+        if certificate["format_version"] > 3 and (result := _without_steps(certificate)):
+            return result
         if route == LOWER_BOUND and certificate["format_version"] > 1:
-            keys = "format", "format_version", "route", "lower", "problem", "below"
-            return by_lower_bound(statement_of(certificate), exactly(certificate, *keys))
+            whole = exactly(certificate, *_LOWER_ENVELOPE, "below")
+            return by_lower_bound(statement_of(certificate), whole)
         demand(route in (RESOLUTION, CLOSED_FORM), f"there is no route {route!r:.40}")
         if route == CLOSED_FORM:
             return _by_formula(exactly(certificate, *ENVELOPE))
         whole = exactly(certificate, *ENVELOPE, "above", "below")
         return by_resolution(statement_of(whole), whole)
+
+
+def _without_steps(certificate: Mapping[str, Any]) -> LearningCoefficient | None:
+    """The routes that version 4 adds, or ``None`` for any other."""
+    route = certificate.get("route")
+    if route == SYMMETRY:
+        whole = exactly(certificate, *ENVELOPE, "minor", "symmetries")
+        return by_symmetry(routes.network_of(whole["problem"]), whole)
+    if route == MINIMUM:
+        return by_minimum(exactly(certificate, *ENVELOPE, "near", "radius", "symmetries"))
+    if route == LOWER_BOUND and "minor" in certificate:
+        whole = exactly(certificate, *_LOWER_ENVELOPE, "minor")
+        return by_minor(routes.network_of(whole["problem"]), whole)
+    if route == NORMAL_FORM or (route == LOWER_BOUND and "below" not in certificate):
+        whole = exactly(certificate, *(ENVELOPE if route == NORMAL_FORM else _LOWER_ENVELOPE))
+        return by_normal_form(chain.bounds_of(whole["problem"]), whole)
+    return None
+
+
+def _demand_claim(certificate: Mapping[str, Any], pair: Pair) -> None:
+    demand(pair == claim_of(certificate), f"it gives {pair}, not {claim_of(certificate)}")
+
+
+def by_symmetry(network: Network, certificate: dict[str, Any]) -> LearningCoefficient:
+    _demand_claim(certificate, pair := routes.pair_by_symmetry(network, certificate))
+    point = dict(zip(network.names, network.point, strict=True))
+    told = narration.by_symmetry(network, certificate)
+    return exact_result(pair, network.names, point, certificate, (), told)
+
+
+def by_minimum(certificate: dict[str, Any]) -> LearningCoefficient:
+    pair, network = routes.pair_at_minimum(certificate)
+    _demand_claim(certificate, pair)
+    numbers = map(float, network.point) if certificate["near"] else network.point
+    point = dict(zip(network.names, numbers, strict=True))
+    told = narration.by_minimum(network, certificate)
+    return exact_result(pair, network.names, point, certificate, (), told)
+
+
+def by_minor(network: Network, certificate: dict[str, Any]) -> LearningCoefficient:
+    lower = routes.lower_by_minor(network, certificate["minor"])
+    demand(lower == typed(certificate["lower"], Fraction), f"the minor gives {lower}")
+    return _lower_result(
+        network.names, certificate, (), narration.by_symmetry(network, certificate)
+    )
+
+
+def by_normal_form(bounds: chain.Bounds, certificate: dict[str, Any]) -> LearningCoefficient:
+    trusted = bounds.form.result(()).trusted if bounds.form else ()
+    told = narration.by_normal_form(bounds, certificate["problem"])
+    if certificate["route"] == LOWER_BOUND:
+        lower = bounds.lower.value
+        demand(lower == typed(certificate["lower"], Fraction), f"the ranks give {lower}")
+        return _lower_result((), certificate, trusted, told)
+    demand(bounds.is_exact, "the ranks give only bounds")
+    _demand_claim(certificate, bounds.lower)
+    return exact_result(bounds.lower, (), None, certificate, trusted, told)
 
 
 def _by_formula(certificate: Mapping[str, Any]) -> LearningCoefficient:
@@ -92,16 +158,22 @@ def by_lower_bound(statement: Statement, certificate: dict[str, Any]) -> Learnin
     lower = typed(certificate["lower"], Fraction)
     # No multiplicity is claimed. None can exceed the number of variables of a case.
     trusted = _trusted(statement, certificate, Pair(lower, sys.maxsize))
+    return _lower_result(statement.names, certificate, trusted, [narration.setting(statement)])
+
+
+def _lower_result(
+    names: Sequence[str], certificate: dict[str, Any], trusted: Sequence[str], told: Sequence[str]
+) -> LearningCoefficient:
     return LearningCoefficient(
         None,
         None,
-        lower,
+        Fraction(certificate["lower"]),
         math.inf,
-        statement.names,
+        names,
         "the certificate proves only a lower bound",
         trusted=tuple(trusted),
         lower_certificate=certificate,
-        _derivation=(narration.setting(statement),),
+        _derivation=tuple(told),
     )
 
 

@@ -3,7 +3,7 @@
 import math
 import time
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any, Literal, get_args
@@ -14,9 +14,9 @@ from rbbm.algebra.rounding import warn_if_rounded
 from rbbm.algebra.syntax import quoted
 from rbbm.algebra.text import by_name, is_single, listed, parts_of
 from rbbm.singular import worker
-from rbbm.singular.certificate import FORMAT, VERSIONS, CertificateError
+from rbbm.singular.certificate import FORMAT, VERSIONS, CertificateError, is_plain
 from rbbm.singular.model import Model, problem_of
-from rbbm.singular.result import UNPROVEN_PRIOR, LearningCoefficient
+from rbbm.singular.result import UNPROVEN_PRIOR, LearningCoefficient, with_bounds_of
 
 Route = Literal["auto", "resolution", "closed form"]
 
@@ -28,6 +28,7 @@ def learning_coefficient(
     *,
     variables: str | Iterable[Any] | None = None,
     at: Mapping[Any, Any] | Iterable[Any] | None = None,
+    near: Mapping[Any, Any] | Iterable[Any] | None = None,
     nonnegative: str | Iterable[Any] = (),
     bounds: Mapping[Any, Any] | None = None,
     constraints: str | Iterable[Any] = (),
@@ -50,6 +51,9 @@ def learning_coefficient(
     at : mapping or sequence, optional
         The point, by name or in the order of ``variables``. By default the origin. A coordinate may
         be a constant such as ``"sqrt(2)"``.
+    near : mapping or sequence, optional
+        A point near a local minimum of f, given as for ``at``. The pair is then that of f less
+        that minimum, which is found and proven. It cannot be combined with a region or a prior.
     bounds : mapping, optional
         The (low, high) of each variable. ``None`` is an open end.
     nonnegative : str or sequence, optional
@@ -61,7 +65,8 @@ def learning_coefficient(
     timeout : float or None, default 60
         Seconds, after which the best bounds so far are returned.
     route : {"auto", "resolution", "closed form"}, default "auto"
-        For a model, which way to insist on.
+        For a model, which way to insist on. "resolution" uses neither a network's symmetries nor
+        its normal form.
 
     Returns
     -------
@@ -70,7 +75,8 @@ def learning_coefficient(
     Raises
     ------
     ValueError
-        If no parameter is true, the prior has no integral, or the input is past a limit.
+        If no parameter is true, the prior has no integral, the input is past a limit, or ``near``
+        leads to a saddle.
 
     Examples
     --------
@@ -78,6 +84,8 @@ def learning_coefficient(
     LearningCoefficient(value=2/3, multiplicity=1)
     >>> learning_coefficient("(x^2 - 2)^2", bounds={"x": (0, 2)}).point
     {'x': sqrt(2)}
+    >>> learning_coefficient("(x^2 + y^2)^2 - 2*(x^2 + y^2)", near={"x": 0.9})
+    LearningCoefficient(value=1/2, multiplicity=1)
     """
     if route not in get_args(Route):
         raise ValueError(f"route must be one of {', '.join(get_args(Route))}, not {route!r}")
@@ -87,6 +95,7 @@ def learning_coefficient(
     constraints = listed(constraints)
     warn_if_rounded(None if isinstance(f, Model) else f, at, bounds, constraints, prior)
     unchanged = all(x is None for x in given.values()) and not constraints and not nonnegative
+    unchanged &= near is None
     form = (
         f._own_closed_form()
         if isinstance(f, Model) and unchanged and route != "resolution"
@@ -98,22 +107,51 @@ def learning_coefficient(
         return form.result(f.variables)
 
     start = time.monotonic()
+    known = None
+    if isinstance(f, Model) and f._chain and unchanged and route == "auto" and f._is_as_built():
+        known = _by_normal_form(f, timeout)
+        if known.exact or not f._layout:
+            return known
+
+    is_loss = near is not None or (isinstance(f, Model) and f._has_targets)
+    if near is not None and (at is not None or isinstance(f, Model | Design)):
+        raise ValueError("near takes a formula and no at. For a network, give from_torch targets")
+    given["at"] = at if near is None else near
     problem = problem_of(f, **given, nonnegative=nonnegative, constraints=constraints)
-    result: LearningCoefficient | None
+    layout = f._layout if isinstance(f, Model) else None
     ranged = list(map(quoted, by_name(bounds or {}, {}, "bounds")))
+    if is_loss:
+        if not is_plain(problem):
+            raise ValueError("a minimum is found only with no bounds, constraints or prior")
+        job: tuple[str, object] = "minima", (problem, layout)
+    elif layout and is_plain(problem) and variables is None and route == "auto":
+        job = "networks", (problem, layout)
+    else:
+        job = "resolution", (problem, ranged)
     spent = time.monotonic() - start
-    result, stopped = worker.run(
-        "rbbm.singular.resolution", "resolve", (problem, ranged), timeout, spent
-    )
-    if result is None:
-        result = LearningCoefficient(None, None, Fraction(0), math.inf, ())
+    result, stopped = worker.run(f"rbbm.singular.{job[0]}", "resolve", job[1], timeout, spent)
+    result = result or _nothing(())
     if form and not result.exact:
         return form.result(f.variables)
     if stopped:
         result = replace(result, reason=stopped)
     if isinstance(f, Model):
-        result = replace(result, moved=dict(f.moved))
+        result = replace(with_bounds_of(result, known) if known else result, moved=dict(f.moved))
     return _warned(result)
+
+
+def _nothing(variables: Sequence[str], reason: str | None = None) -> LearningCoefficient:
+    return LearningCoefficient(None, None, Fraction(0), math.inf, variables, reason)
+
+
+def _by_normal_form(model: Model, timeout: float | None) -> LearningCoefficient:
+    found, stopped = worker.run("rbbm.singular.chains", "resolve", model._chain, timeout)
+    if not isinstance(found, LearningCoefficient):
+        found = _nothing((), stopped or found)
+    names = tuple(name.strip("`") for name in model.at) if model.at else model.variables
+    point = model.at and dict(zip(names, map(Fraction, model.at.values()), strict=True))
+    upper = min(found.upper, Fraction(len(names), 2))
+    return replace(found, variables=names, point=point, upper=upper, moved=dict(model.moved))
 
 
 def _warned(result: LearningCoefficient) -> LearningCoefficient:
@@ -156,7 +194,7 @@ def verify(certificate: Mapping[str, Any], *, timeout: float | None = 600) -> Le
     if not isinstance(certificate, Mapping) or certificate.get("format") != FORMAT:
         raise CertificateError(f'this is no certificate: it lacks "format": "{FORMAT}"')
     if type(version := certificate.get("format_version")) is not int or version not in VERSIONS:
-        raise CertificateError(f"this rbbm reads certificates of versions 1 to 3, not {version!r}")
+        raise CertificateError(f"this rbbm reads certificates of versions 1 to 4, not {version!r}")
     outcome = worker.run("rbbm.singular.prior", "of_certificate", dict(certificate), timeout)
     if outcome.stopped:
         raise CertificateError(f"the certificate is not confirmed: {outcome.stopped}")

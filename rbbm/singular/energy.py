@@ -142,6 +142,8 @@ def free_energy(
     sizes, n_particles = _check_sizes(n), tempering.check_particles(n_particles)
     n_threads = check_threads(n_threads)
     given = {"variables": variables, "at": at, "bounds": bounds, "prior": prior}
+    if isinstance(f, Model) and f._has_targets:
+        raise ValueError("free_energy takes a network whose weights are the truth, with no targets")
     problem = problem_of(f, **given, nonnegative=nonnegative, constraints=constraints)
     integrand = Integrand(problem, f._reach if isinstance(f, Model) else None)
     if integrand.may_have_pole():

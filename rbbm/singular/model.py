@@ -10,8 +10,10 @@ from rbbm.algebra.limits import MAX_VARIABLES, require
 from rbbm.algebra.syntax import quoted
 from rbbm.algebra.text import by_name, listed
 from rbbm.singular.arguments import problem_text
+from rbbm.singular.chains import Chain
 from rbbm.singular.domain import Domain, confined
 from rbbm.singular.families import ClosedForm
+from rbbm.singular.layout import Layout
 from rbbm.singular.result import Move
 
 
@@ -62,6 +64,10 @@ class Model:
     _closed_form: ClosedForm | None = field(default=None, kw_only=True)
     # The ranges outside which it is no model, or f is not of the size of its Kullback information.
     _domain: Domain = field(default_factory=dict, kw_only=True)
+    # For a network: its tensors, its matrices if it is linear, and whether it has a real loss.
+    _layout: Layout | None = field(default=None, kw_only=True)
+    _chain: Chain | None = field(default=None, kw_only=True)
+    _has_targets: bool = field(default=False, kw_only=True)
     _as_built: tuple[Any, ...] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
@@ -72,8 +78,11 @@ class Model:
         return self.constraints, dict(self.bounds or {}), self.prior, dict(self.at or {})
 
     def _own_closed_form(self) -> ClosedForm | None:
-        """``bounds`` can be edited, and ``dataclasses.replace`` copies the closed form."""
-        return self._closed_form if self._setting() == self._as_built else None
+        return self._closed_form if self._is_as_built() else None
+
+    def _is_as_built(self) -> bool:
+        """``bounds`` can be edited, and ``dataclasses.replace`` copies a closed form."""
+        return self._setting() == self._as_built
 
     def __repr__(self) -> str:
         return f"Model({self.description})"
@@ -132,7 +141,8 @@ def problem_of(f: object, **given: Any) -> dict[str, Any]:
     """
     if not isinstance(f, Model):
         return problem_text(f, **given)
-    require(len(f.variables), MAX_VARIABLES, "the number of variables")
+    if not f._layout:
+        require(len(f.variables), MAX_VARIABLES, "the number of variables")
     own = {name: getattr(f, name) for name in given if hasattr(f, name)}
     merged = given | own | {name: x for name, x in given.items() if x is not None}
     constraints = dict.fromkeys([*f._as_built[0], *f.constraints])

@@ -19,11 +19,11 @@ class Block(NamedTuple):
     def size(self) -> int:
         return self.n_rows * (self.width or 1)
 
-    def name(self, position: int) -> str:
+    def name(self, position: int, start: int) -> str:
         if self.width is None:
-            return f"{self.prefix}{position + 1}"
+            return f"{self.prefix}{position + start}"
         row, column = divmod(position, self.width)
-        return f"{self.prefix}{row + 1}_{column + 1}"
+        return f"{self.prefix}{row + start}_{column + start}"
 
     def rows(self) -> list[list[str]]:
         """All the names. This is twice as fast as asking for each."""
@@ -36,6 +36,7 @@ class Names(Sequence[str]):
     """The names of these blocks in order, as a sequence that holds none of them."""
 
     blocks: tuple[Block, ...]
+    start: int = 1  # from which rows and columns are counted
 
     def __len__(self) -> int:
         count = sum(block.size for block in self.blocks)
@@ -44,7 +45,7 @@ class Names(Sequence[str]):
 
     def __iter__(self) -> Iterator[str]:
         for block in self.blocks:
-            yield from map(block.name, range(block.size))
+            yield from (block.name(position, self.start) for position in range(block.size))
 
     @overload
     def __getitem__(self, index: int) -> str: ...
@@ -60,7 +61,7 @@ class Names(Sequence[str]):
             if position < block.size:
                 break
             position -= block.size
-        return block.name(position)
+        return block.name(position, self.start)
 
     def __repr__(self) -> str:
         return f"<{len(self):,} names, from {self[0]} to {self[-1]}>"

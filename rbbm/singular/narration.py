@@ -1,7 +1,9 @@
 """A proof in words. Formulas stand between dollar signs."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
+from typing import Any
 
 from rbbm.algebra.germ import minimal
 from rbbm.algebra.linear import Vector
@@ -9,7 +11,9 @@ from rbbm.singular.display import listing, monomial_text, polynomial_text
 from rbbm.singular.pairs import Pair
 from rbbm.singular.proof import steps
 from rbbm.singular.proof.case import Case
+from rbbm.singular.proof.chain import Bounds
 from rbbm.singular.proof.ends import Above
+from rbbm.singular.proof.network import Network
 from rbbm.singular.proof.polynomials import Named
 from rbbm.singular.proof.readings import Root
 from rbbm.singular.proof.regular import Flow, Regular, Slice
@@ -150,3 +154,57 @@ def lower_bound(sides: Sequence[Side], pair: Pair) -> str:
         f"{uses['split']} splits{chambers}. Each branch ends where {ends} alone give at "
         f"least ${pair}$, or else with no real point{solver}."
     )
+
+
+def _symmetries(certificate: Mapping[str, Any]) -> list[str]:
+    if not (count := len(certificate.get("symmetries", {}).get("held", ()))):
+        return []
+    return [
+        f"There are ${count}$ independent vector fields along which nothing changes. So the pair "
+        f"is that of a slice across them, in which ${count}$ of the parameters rest."
+    ]
+
+
+def by_symmetry(network: Network, certificate: Mapping[str, Any]) -> list[str]:
+    minor = certificate["minor"]
+    rank, n_outputs = len(minor["generators"]), len(network.rows) * len(network.circuit.outputs)
+    told = [
+        f"The network has ${len(network.names)}$ parameters. The inputs are drawn from the "
+        f"${len(network.rows)}$ given ones, and the point is the truth.",
+        f"A minor shows that the Jacobian of the outputs has a rank of at least ${rank}$.",
+        *_symmetries(certificate),
+    ]
+    if rank == n_outputs:
+        told.append("That is the number of outputs over all the inputs, so they are coordinates.")
+    if minor["hinges"]:
+        told.append("In each direction that is left, an output that is on its kink rises.")
+    return told
+
+
+def by_minimum(network: Network, certificate: Mapping[str, Any]) -> list[str]:
+    radius = float(Fraction(certificate["radius"]))
+    where = f"within {radius:.1e} of the point" if certificate["near"] else "at the point"
+    return [
+        f"The loss has ${len(network.names)}$ variables.",
+        *_symmetries(certificate),
+        f"In the variables that are free, the loss has a critical point {where}, and its Hessian "
+        "is positive definite there. By the Morse lemma, the loss less its minimum is a sum of "
+        "their squares.",
+    ]
+
+
+def by_normal_form(bounds: Bounds, problem: Mapping[str, Any]) -> list[str]:
+    told = [
+        f"The network is linear, and the product of its ${len(problem['layers'])}$ layers has the "
+        f"rank ${bounds.rank}$ on the span of the inputs."
+    ]
+    if not bounds.form:
+        return [*told, "After a change of bases, all that counts are regular coordinates."]
+    widths = listing(map(str, bounds.form.sizes["widths"]))
+    relation = "is" if bounds.is_exact else "is no more singular than"
+    return [
+        *told,
+        f"After a change of bases, and beside regular coordinates, the point {relation} the "
+        f"deepest one of a linear network of the widths ${widths}$ and the true rank "
+        f"${bounds.form.sizes['true_rank']}$, which has a closed form.",
+    ]

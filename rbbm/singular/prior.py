@@ -97,7 +97,7 @@ def _cross_normally(poles: list[Named]) -> bool:
 def of_certificate(certificate: Mapping[str, Any], report: Callable[..., None]) -> Any:
     """``checking.check``, and then the prior, of which a certificate holds no proof."""
     result = check(certificate, report)
-    if result.route == CLOSED_FORM or certificate["problem"]["prior"] is None:
+    if result.route == CLOSED_FORM or certificate["problem"].get("prior") is None:
         return result
     with rejecting():
         more = assumed(statement_of(certificate))

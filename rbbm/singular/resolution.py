@@ -6,6 +6,7 @@ replayed its certificate.
 
 import math
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
@@ -13,8 +14,9 @@ from typing import Any
 from rbbm.algebra.identities import UndecidedError
 from rbbm.algebra.limits import LimitError
 from rbbm.singular import checking, narration, prior
-from rbbm.singular.certificate import FORMAT, LOWER_BOUND, RESOLUTION, VERSIONS, envelope
+from rbbm.singular.certificate import RESOLUTION, envelope, is_plain, lower_envelope
 from rbbm.singular.pairs import Pair
+from rbbm.singular.proof.case import ProofError
 from rbbm.singular.proof.readings import Factored
 from rbbm.singular.proof.replay import Witness
 from rbbm.singular.proof.statement import Statement
@@ -77,7 +79,7 @@ class _Resolution:
         if not any(line.by_rank and line.case for c in self._chambers for line in c.lines):
             self._raise_lower(FIRST_EFFORT // 10)
         obstacles: set[str] = set()
-        for rounds in sweeps(_first_effort(self._chambers)):
+        for number, rounds in enumerate(sweeps(_first_effort(self._chambers))):
             obstacles.clear()
             for round_ in rounds:
                 for chamber in self._chambers:
@@ -85,6 +87,8 @@ class _Resolution:
                 if self._is_done():
                     return self._certified()
                 self._raise_lower(round_.effort)
+                if not number and round_ is rounds[0] and (regular := self._by_minimum()):
+                    return regular
             while "effort" not in obstacles and "series" in obstacles:
                 obstacles = set().union(*(self._work(c, rounds[0]) for c in self._chambers))
                 if self._is_done():
@@ -98,6 +102,18 @@ class _Resolution:
             while self._proves_higher_bound(rounds[0]):
                 self._raise_lower(0)
         return replace(self._known, reason=self._reason(obstacles))
+
+    def _by_minimum(self) -> LearningCoefficient | None:
+        """A formula that is no plain sum of squares may still be one across its symmetries."""
+        problem = self._statement.problem
+        if not is_plain(problem) or not isinstance(problem["f"], str):
+            return None
+        from rbbm.singular.search.critical import at_the_point  # which loads SciPy
+
+        with suppress(LimitError, ProofError):
+            if certificate := at_the_point(problem):
+                return checking.by_minimum(certificate)
+        return None
 
     def _decides_across_kinks(self) -> bool:
         """Whether one chamber attains a bound that holds in all, so that they need no listing."""
@@ -155,14 +171,8 @@ class _Resolution:
                 chamber.degenerate(effort, self._goal())
         lower = min(self._known.upper, *(chamber.lower for chamber in self._chambers))
         if self._known.lower < lower < math.inf:
-            certificate = {
-                "format": FORMAT,
-                "format_version": VERSIONS[-1],
-                "route": LOWER_BOUND,
-                "lower": str(lower),
-                "problem": self._statement.problem,
-                "below": [chamber.side() for chamber in self._chambers],
-            }
+            below = [chamber.side() for chamber in self._chambers]
+            certificate = lower_envelope(lower, problem=self._statement.problem, below=below)
             proven = checking.by_lower_bound(self._statement, certificate)
             self._known = replace(
                 self._known,

@@ -3,13 +3,13 @@
 import math
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 from rbbm._text import visible
 from rbbm.algebra.syntax import quoted
-from rbbm.singular.certificate import RESOLUTION
+from rbbm.singular.certificate import CLOSED_FORM, RESOLUTION
 from rbbm.singular.pairs import Pair
 
 UNPROVEN_PRIOR = "the prior: it is taken to be integrable, which was neither proven nor refuted"
@@ -39,7 +39,7 @@ class LearningCoefficient:
         The parameters, as the model has them. For a formula it is a tuple.
     reason : str or None
         Why the result is not exact.
-    route : {"resolution", "closed form"}
+    route : {"resolution", "closed form", "symmetry", "normal form", "minimum"}
         How it was found.
     point : dict or None
         A true parameter whose own λ is at most ``upper``.
@@ -52,6 +52,11 @@ class LearningCoefficient:
     moved : dict
         For a network, each number that is not taken as it was given, by name. Its value is the
         pair ``(given, used)``, and the result holds for the numbers that were used.
+    shows_from : float or None
+        For a network, an estimate of the n from which a sample feels every regular direction. Below
+        it, the free energy grows more slowly than λ log n. It is infinite if floats cannot tell.
+    limited_by_inputs : bool or None
+        For a network, an estimate of whether further inputs would raise the rank of the Jacobian.
 
     Examples
     --------
@@ -76,6 +81,8 @@ class LearningCoefficient:
     _derivation: tuple[str, ...] = field(default=(), compare=False)
     lower_certificate: dict[str, Any] | None = field(default=None, compare=False, kw_only=True)
     moved: dict[str, Move] = field(default_factory=dict, compare=False, kw_only=True)
+    shows_from: float | None = field(default=None, compare=False, kw_only=True)
+    limited_by_inputs: bool | None = field(default=None, compare=False, kw_only=True)
 
     @property
     def exact(self) -> bool:
@@ -83,8 +90,9 @@ class LearningCoefficient:
 
     def __repr__(self) -> str:
         moved = f", moved=<{len(self.moved)} of the given numbers>" if self.moved else ""
+        moved += ", limited_by_inputs=True" if self.limited_by_inputs else ""
         if self.exact:
-            route = f", route={self.route!r}" * (self.route != RESOLUTION)
+            route = f", route={self.route!r}" * (self.route == CLOSED_FORM)
             pair = f"value={self.value}, multiplicity={self.multiplicity}"
             return f"LearningCoefficient({pair}{route}{moved})"
         return (
@@ -112,7 +120,7 @@ class LearningCoefficient:
 
     def explain(self, *, latex: bool = False) -> str:
         """The derivation in numbered steps: as text, or as a whole LaTeX document."""
-        sentences = [*self._derivation, self._conclusion()]
+        sentences = [*self._derivation, self._conclusion(), *self._meaning()]
         if self.moved:
             sentences.insert(0, self._moves())
         if latex:
@@ -141,6 +149,15 @@ class LearningCoefficient:
             f"To remove rounding error or within the tolerance, {len(steps)} of the given numbers "
             f"are moved. The largest moves are: {shown}."
         )
+
+    def _meaning(self) -> list[str]:
+        told = []
+        if self.shows_from is not None:
+            start = f"about {self.shows_from:.0e}" if self.shows_from < math.inf else "past 1e+28"
+            told.append(f"The weakest regular direction shows only from an $n$ of {start} on.")
+        if self.limited_by_inputs:
+            told.append("The given inputs limit the value: further ones would raise the rank.")
+        return told
 
     def _conclusion(self) -> str:
         if self.value is None or self.multiplicity is None:
@@ -171,6 +188,17 @@ def exact_result(
         trusted=tuple(trusted),
         _derivation=tuple(derivation),
     )
+
+
+def with_bounds_of(result: LearningCoefficient, other: LearningCoefficient) -> LearningCoefficient:
+    """The result, with the other's bounds where they are better, and any estimates that it has."""
+    if other.lower > result.lower:
+        proof = other.lower_certificate
+        result = replace(result, lower=other.lower, lower_certificate=proof, trusted=other.trusted)
+    if other.upper < result.upper:
+        result = replace(result, upper=other.upper, point=other.point)
+    estimates = {name: getattr(other, name) for name in ("shows_from", "limited_by_inputs")}
+    return replace(result, **{name: x for name, x in estimates.items() if x is not None})
 
 
 def expansions(value: Fraction, multiplicity: int) -> tuple[str, str]:

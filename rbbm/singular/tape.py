@@ -63,6 +63,8 @@ class _Writer:
                 return self.fold(Operation.MULTIPLY, map(self.value, factors))
             case Power(base, exponent):
                 return self._power(self.value(base), exponent)
+            case Call("erf", _):
+                raise ValueError("the sampler has no erf, and so no exact GELU")
             case Call(function, argument):
                 return self.step(Operation[function.upper()], self.value(argument))
 

@@ -113,16 +113,20 @@ class Analytic:
             f"variables and ${len(chosen)}$ functions of the others, up to small terms. A minor "
             "shows that the combinations are independent."
         )
-        return self._realised(len(reading.regular), chosen, errors, max(2, *reading.orders), [note])
+        return self._realised(
+            len(reading.regular), chosen, errors, max([2, *reading.orders]), [note]
+        )
 
     def factors(self, regular: Vector, kept: Vector, orders: Vector) -> Factors:
         if (key := (regular, kept, orders)) not in self._factors:
-            demand(len(orders) == 2 and {*orders} <= {1, *TAYLOR_ORDERS}, "there is no such order")
+            are_known = len(orders) == 2 and {*orders} <= {1, *TAYLOR_ORDERS}
+            demand(are_known or not orders, "there is no such order")
             demand({*regular, *kept} <= self.local.everything, "there is no such variable")
             free = self.local.everything - {*regular}
             whole = [self.local.read(tree, free) for tree in self.trees]
-            series = self._atoms.series(whole, (orders[0], orders[1]), frozenset(kept))
-            self._factors[key] = self._factored(series)
+            if orders:
+                whole = self._atoms.series(whole, (orders[0], orders[1]), frozenset(kept))
+            self._factors[key] = self._factored(whole)
         return self._factors[key]
 
     def _factored(self, generators: Sequence[Sparse]) -> Factors:

@@ -74,7 +74,12 @@ def _decoded(kinds: dict[str, type[Any]], entry: Any, size: int, link: str) -> A
     name = typed(entry, dict).get("rule")
     demand(isinstance(name, str) and name in kinds, f"there is no rule {name!r:.40}")
     kind = kinds[name]
-    exactly(entry, "rule", *(f.name for f in fields(kind)), *[link] * issubclass(kind, steps.Step))
+    return record(kind, entry, "rule", *[link] * issubclass(kind, steps.Step), size=size)
+
+
+def record(kind: type[Any], entry: Any, *others: str, size: int = 0) -> Any:
+    """A dataclass, from an object that has its fields and the ``others`` as keys."""
+    exactly(entry, *others, *(field.name for field in fields(kind)))
     return kind(*(typed(entry[field.name], field.type, size) for field in fields(kind)))
 
 

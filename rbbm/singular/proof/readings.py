@@ -40,6 +40,7 @@ class Factored:
     """The generators are M(w)·(v, g), for the ``regular`` variables v and polynomials g.
 
     The series that give g are cut at the two ``orders``, and not taken in the ``kept`` variables.
+    With no orders, no series is taken.
     The ``rows`` of M are independent in the columns of v and of the ``chosen`` g.
     """
 

@@ -65,7 +65,7 @@ def attained(path: Path, end: Above) -> Point:
 
 def statement_of(certificate: Mapping[str, Any]) -> Statement:
     with _within("the problem"):
-        return Statement(_problem(certificate.get("problem")))
+        return Statement(checked_problem(certificate.get("problem")))
 
 
 def sides_of(certificate: Mapping[str, Any], key: str) -> list[Side]:
@@ -73,15 +73,15 @@ def sides_of(certificate: Mapping[str, Any], key: str) -> list[Side]:
     only the long ones, of which there is a list below.
     """
     version, sides = certificate["format_version"], []
-    short = version == 1 or (version == 3 and isinstance(certificate["below"], dict))
+    short = version == 1 or (version >= 3 and isinstance(certificate["below"], dict))
     for given in (
         typed(certificate[key], list) if key == "below" and not short else [certificate[key]]
     ):
-        side, listed = _apart(given, version == 3)
+        side, listed = _apart(given, version >= 3)
         exactly(side, "start", "steps", *(["order"] if short else ["signs", "reading"]))
         steps = typed(side["steps"], list)
         rules = [typed(typed(entry, dict).get("rule"), str) for entry in steps]
-        known = version == 3 or (FIRST_RULES if version == 1 else SECOND_RULES).issuperset(rules)
+        known = version >= 3 or (FIRST_RULES if version == 1 else SECOND_RULES).issuperset(rules)
         demand(known, f"a rule is no part of version {version}")
         reading = Series(typed(side["order"], int)) if short else reading_of(side["reading"])
         sides.append(
@@ -151,7 +151,7 @@ def replay_above(statement: Statement, side: Side, claim: Pair) -> Witness:
     raise ProofError("the steps above reach no point")
 
 
-def _problem(problem: Any) -> dict[str, Any]:
+def checked_problem(problem: Any) -> dict[str, Any]:
     """The problem, once each part is known to have its type."""
     texts = tuple[str, ...]
     exactly(problem, *_PARTS)

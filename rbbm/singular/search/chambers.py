@@ -86,7 +86,7 @@ class Line:
 
 def _order(reading: Reading) -> int:
     if isinstance(reading, Factored):
-        return reading.orders[0]
+        return reading.orders[0] if reading.orders else 1
     return reading.order if isinstance(reading, Series | Expansion) else 1
 
 
@@ -204,6 +204,8 @@ def _analytic(statement: Statement, signs: Vector, orders: Vector = TAYLOR_ORDER
     ]
     large = max(len(statement.names), len(statement.analytic(signs).trees)) >= _MANY_VARIABLES
     chamber = Chamber(lines if large or statement.is_design else lines[::-1])
+    if statement.is_design:
+        chamber.lines.insert(0, Line(statement, signs, jacobian.unexpanded()))
     if (rank := jacobian.rank()) and (line := chamber.offer_rank(statement, signs, rank)):
         if line.root.exact:
             chamber.lines[:] = [line]

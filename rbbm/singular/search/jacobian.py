@@ -88,13 +88,35 @@ class Jacobian:
         """A variable is regular if no relation among the columns holds it."""
         if not self.rank() and self._analytic.trees:
             return
-        regular = sorted(
-            self._local.everything - _related(self._at_point) - self._analytic.constrained
-        )
+        regular = self._regular()
         if len(self._at_point) < len(self._order):
             return
         for order in _FACTORED_ORDERS:
             yield self._factored(regular, (order, 1))
+
+    def _regular(self) -> list[int]:
+        return sorted(
+            self._local.everything - _related(self._at_point) - self._analytic.constrained
+        )
+
+    def unexpanded(self) -> Iterator[Factored]:
+        """A reading with no series, if the generators combine polynomials that are 0 at the point.
+
+        An attention head whose values are 0 is of this kind, whatever its softmax does.
+        """
+        with suppress(LimitError, ZeroDivisionError):
+            if len(self._at_point) == len(self._order):
+                regular = tuple(self._regular())
+                factors = self._analytic.factors(regular, (), ())
+                count = len(regular) + len(factors.basis)
+                vanish = not any(() in g.terms or self._local.atoms.of(g) for g in factors.basis)
+                if (
+                    vanish
+                    and count
+                    and len(pivots(table := self._table(regular, factors))) == count
+                ):
+                    rows = self._rows(table, range(count))
+                    yield Factored(regular, (), (), rows, tuple(range(len(factors.basis))))
 
     def _factored(self, regular: list[int], orders: Vector) -> Factored:
         """A low term may share a regular variable's column, as a constant unit does a bias's."""

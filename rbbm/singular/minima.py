@@ -1,0 +1,95 @@
+"""From a loss and a point near a local minimum of it to the pair there. This runs in the worker."""
+
+import math
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from flint import ctx
+
+from rbbm.algebra.balls import PRECISIONS, gradient
+from rbbm.algebra.expansion import exact
+from rbbm.algebra.germ import constant_term, ring_of
+from rbbm.algebra.limits import LimitError
+from rbbm.algebra.problem import Problem
+from rbbm.algebra.rational import Quotients
+from rbbm.algebra.syntax import functions_in, parse, quoted
+from rbbm.singular import checking, resolution
+from rbbm.singular.certificate import MINIMUM
+from rbbm.singular.layout import Layout
+from rbbm.singular.proof.case import ProofError
+from rbbm.singular.proof.polynomials import named
+from rbbm.singular.proof.routes import loss_of
+from rbbm.singular.proof.solver import Condition, solve
+from rbbm.singular.result import LearningCoefficient
+from rbbm.singular.search.critical import Slice
+
+Report = Callable[[LearningCoefficient], None]
+
+_ROUNDS = 3  # of descent. Each may change the sides of kinks, and with them the symmetries.
+_SIMPLE_DENOMINATOR = 100
+_BOXES = Fraction(1, 100), Fraction(1, 10**8)  # in which a degenerate minimum must be the lowest
+_SOLVER_SECONDS = 5
+
+
+def resolve(job: tuple[dict[str, Any], Layout | None], report: Report) -> LearningCoefficient:
+    problem, layout = job
+    problem = problem if layout else _with_rational_point(problem)
+    names = tuple(name.strip("`") for name in problem["variables"])
+    report(unknown := LearningCoefficient(None, None, Fraction(0), math.inf, names, route=MINIMUM))
+    reason = "no critical point is found: the loss may fall without end, or be least on a kink"
+    try:
+        with np.errstate(all="ignore"):
+            for _ in range(_ROUNDS):
+                loss = Slice(problem, layout and layout.shapes)
+                if (x := loss.critical()) is not None:
+                    problem = loss.problem_at(x)
+                    return checking.by_minimum(loss.certificate(x))
+                problem = loss.problem_at(loss.descended())
+    except (LimitError, ProofError) as error:
+        reason = f"no minimum is proven, since {error}"
+    return (None if layout else _degenerate(problem, report)) or replace(unknown, reason=reason)
+
+
+def _with_rational_point(problem: Mapping[str, Any]) -> dict[str, Any]:
+    """With every variable named, and each coordinate rounded to a float."""
+    read = Problem(problem["f"], problem["variables"], problem["at"], irrational=True)
+    names = list(map(quoted, read.space.names))
+    with ctx.workprec(PRECISIONS[0]):
+        values = [str(Fraction(float(gradient(x, {})[0]))) for x in read.place]
+    return {**problem, "variables": names, "at": dict(zip(names, values, strict=True))}
+
+
+def _degenerate(problem: Mapping[str, Any], report: Report) -> LearningCoefficient | None:
+    """A quotient of polynomials is resolved, if z3 finds it least at a simple point nearby."""
+    text = loss_of(problem["f"])["outputs"][-1]
+    if functions_in([tree := parse(text)]):
+        return None
+    at = {w: Fraction(x).limit_denominator(_SIMPLE_DENOMINATOR) for w, x in problem["at"].items()}
+    ring = ring_of(len(at))
+    moved = {w.strip("`"): g + exact(x) for (w, x), g in zip(at.items(), ring.gens(), strict=True)}
+    with suppress(LimitError):
+        top, bottom = Quotients(ring, moved).quotient(tree)
+        if not constant_term(bottom):
+            return None
+        least = constant_term(top) / constant_term(bottom)
+        drop = (bottom * least - top) * bottom
+        if not drop or any(constant_term(drop.derivative(i)) for i in range(len(at))):
+            return None
+        for radius in _BOXES:
+            box: list[Condition] = [(named(exact(radius) ** 2 - g * g), ">") for g in ring.gens()]
+            status = solve([(named(drop), ">"), *box], _SOLVER_SECONDS).status
+            if status == "none":
+                shifted = {"f": f"{text} - ({least})", "at": {w: str(x) for w, x in at.items()}}
+                result = resolution.resolve(({**problem, **shifted}, ()), report)
+                note = f"the minimum: z3 finds no lower value within {radius} of the point"
+                return replace(result, trusted=(*result.trusted, note))
+        if status == "some":
+            raise ValueError(
+                "the critical point near the given one is a saddle, and has no learning "
+                f"coefficient: the loss is lower within {float(radius):g} of it"
+            )
+    return None

@@ -1,0 +1,71 @@
+"""The choice of a minor of a network's Jacobian that enclosures can part from 0."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import linalg, optimize
+
+from rbbm.singular.proof.minor import Minor
+from rbbm.singular.search import modular
+from rbbm.singular.search.ledger import best_columns
+from rbbm.singular.search.kernel import Sampler
+from rbbm.singular.search.modular import Matrix
+from rbbm.singular.search.passes import FLOATS, RESIDUES
+
+_CHOICE = 3  # times as many generators as are needed, among which the best are taken
+_WEIGHT = 2**30  # The weights of hinges are whole numbers of about this size.
+
+
+def minor_of(sampler: Sampler, spanning: Matrix, rank: int, parameters: Sequence[int]) -> Minor:
+    """Of this order, in some of the parameters. The generators ``spanning`` have that rank."""
+    generators = np.union1d(spanning, sampler.smooth[: _CHOICE * rank])
+    table = sampler.jacobian(sampler.point(FLOATS), generators, FLOATS)[:, parameters]
+    is_clear = False
+    if np.isfinite(table).all():
+        columns, is_clear = list(range(rank)), True
+        if len(parameters) > rank:
+            columns, is_clear = best_columns(table, rank)
+        rows, are_clear = best_columns(_unit_columns(table[:, columns]).T, rank)
+        is_clear &= are_clear
+    if not is_clear:
+        # Neighbouring inputs give nearly equal rows, whose minor takes more bits to prove.
+        generators = sampler.rng.permutation(spanning)
+        table = sampler.jacobian(sampler.point(RESIDUES), generators)[:, parameters]
+        columns, rows = modular.pivots(table), modular.pivots(table.T)
+    chosen = (divmod(g, len(sampler.outputs)) for g in sorted(generators[rows].tolist()))
+    return Minor(tuple(chosen), tuple(parameters[j] for j in columns), ())
+
+
+def _unit_columns(table: Matrix) -> Matrix:
+    sizes = np.abs(table).max(axis=0, initial=0)
+    return np.asarray(table / np.where(sizes > 0, sizes, 1))
+
+
+def with_hinges(sampler: Sampler, minor: Minor, parameters: Sequence[int]) -> Minor | None:
+    """A minor in all these parameters, if outputs on their kinks hold what the others leave free."""
+    network, circuit = sampler.network, sampler.circuit
+    hinges, slopes = [], []
+    for index, row in enumerate(network.rows):
+        for output, n in enumerate(circuit.outputs if row.open else ()):
+            # An output is one node, which is the relu if it holds a sign.
+            below = (circuit.gates[s].argument.symbols for s in circuit.gates[n].argument.symbols)
+            for sign in set(row.open).intersection(set().union(*below)):
+                u = circuit.gates[sign].argument
+                hinges.append((index, output, sign))
+                slopes.append(
+                    [float(x * u.lead) for x in row.gradients([*u.symbols], parameters)[0]]
+                )
+    if not hinges:
+        return None
+    nodes = [(index, circuit.outputs[output]) for index, output in minor.generators]
+    smooth = np.array(network.jacobian(nodes, parameters), float).reshape(-1, len(parameters))
+    free = (np.array(slopes) @ linalg.qr(smooth.T)[0][:, len(smooth) :]).T
+    own, are_enough = best_columns(free, len(free))
+    balance = optimize.linprog(
+        np.ones(len(hinges)), A_eq=free, b_eq=0 * free[:, 0], bounds=(1, None)
+    )
+    if not (are_enough and balance.success):
+        return None
+    weights = [0 if j in own else round(_WEIGHT * y) for j, y in enumerate(balance.x)]
+    weighted = tuple((*hinge, weight) for hinge, weight in zip(hinges, weights, strict=True))
+    return Minor(minor.generators, tuple(parameters), weighted)
