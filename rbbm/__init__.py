@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     from rbbm.newton.fan import Fan as Fan
     from rbbm.newton.lattice import hilbert_basis as hilbert_basis
     from rbbm.selection.evidence import log_evidence as log_evidence
+    from rbbm.selection.factors import select_factors as select_factors
+    from rbbm.selection.reduced_rank import select_rank as select_rank
     from rbbm.selection.singular_bic import sbic as sbic
     from rbbm.singular.coefficient import learning_coefficient as learning_coefficient
     from rbbm.singular.coefficient import verify as verify
@@ -66,6 +68,8 @@ _HOMES: dict[str, str] = {
     "BinomialMixture": "estimators.binomial",
     "log_evidence": "selection.evidence",
     "select_components": "estimators.sizes",
+    "select_rank": "selection.reduced_rank",
+    "select_factors": "selection.factors",
     "sbic": "selection.singular_bic",
     "NewtonDiagram": "newton.diagram",
     "Fan": "newton.fan",

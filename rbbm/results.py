@@ -18,6 +18,7 @@ from rbbm.newton.chart import Chart
 from rbbm.newton.diagram import Face, Nondegeneracy
 from rbbm.sampling.evidence import Evidence
 from rbbm.selection.coefficients import Coefficient
+from rbbm.selection.ranks import RankSelection
 from rbbm.selection.result import Selection
 from rbbm.singular.certificate import CertificateError
 from rbbm.singular.energy import FreeEnergy
@@ -41,6 +42,7 @@ __all__ = [
     "InputError",
     "LearningCoefficient",
     "Nondegeneracy",
+    "RankSelection",
     "Selection",
     "Step",
     "SymmetryBreaking",

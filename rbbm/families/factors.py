@@ -43,7 +43,7 @@ _LEAST_UNIQUENESS = 1e-6
 _ON_FLOOR = 1e-3
 # Among thousands of columns, some q + 1 are nearly collinear by chance, unless there are this many
 # times q + 1 rows.
-_ROWS_PER_FACTOR = 5
+ROWS_PER_FACTOR = 5
 
 
 def ledermann_bound(d: int) -> int:
@@ -53,7 +53,7 @@ def ledermann_bound(d: int) -> int:
 
 def factor_ladder(d: int, n_rows: int) -> list[int]:
     """The numbers of factors that are worth trying on a table of this shape. There may be none."""
-    return [q for q in _LADDER if q <= ledermann_bound(d) and _ROWS_PER_FACTOR * (q + 1) <= n_rows]
+    return [q for q in _LADDER if q <= ledermann_bound(d) and ROWS_PER_FACTOR * (q + 1) <= n_rows]
 
 
 @dataclass(frozen=True, repr=False)
@@ -120,13 +120,18 @@ class FactorAnalysers(Elliptical, Itemised):
 
     def kernel(self, k: int) -> native.Kernel:
         # A ridge that is only for ties excuses no flat component.
-        few_rows = 0 if self.learnt.get("ridge") is True else _ROWS_PER_FACTOR * (self.q + 1)
+        few_rows = 0 if self.learnt.get("ridge") is True else ROWS_PER_FACTOR * (self.q + 1)
         return native.FactorAnalysers(k, self.q, self._floor, self.is_regularised, few_rows)
 
-    def _parts(self, theta: Array) -> tuple[Array, Array, Array]:
+    def unpacked(self, theta: Array) -> tuple[Array, Array, Array]:
         """The means (k, d), the uniquenesses (k, d) and the loadings (k, d, q) of the values."""
         means, logs, loadings = np.split(theta, [self.d, 2 * self.d], axis=1)
         return means, np.maximum(np.exp(logs), self._floor), loadings.reshape(-1, self.d, self.q)
+
+    def on_floor(self, theta: Array) -> Flags:
+        """For each column of the values, whether it is a Heywood case in some component."""
+        _, uniqueness, _ = self.unpacked(theta)
+        return np.asarray(uniqueness.min(axis=0) < (1 + _ON_FLOOR) * self._floor)
 
     @property
     def initial(self) -> Array:
@@ -145,7 +150,7 @@ class FactorAnalysers(Elliptical, Itemised):
         return np.zeros(2 * d + d * q - q * (q - 1) // 2, bool)
 
     def chart(self, theta: Array) -> Chart:
-        return self._chart_of(_Coordinates.of(*self._parts(theta), self._floor))
+        return self._chart_of(_Coordinates.of(*self.unpacked(theta), self._floor))
 
     def _chart_of(self, coordinates: "_Coordinates") -> Chart:
         def moved(steps: Array) -> Chart:
@@ -163,11 +168,11 @@ class FactorAnalysers(Elliptical, Itemised):
 
     def _scatter(self, theta: Array) -> Array:
         """The diagonals of the covariances of the values, (k, d)."""
-        _, uniqueness, loadings = self._parts(theta)
+        _, uniqueness, loadings = self.unpacked(theta)
         return np.asarray(uniqueness + (loadings**2).sum(axis=2))
 
     def matrices(self, theta: Array) -> Array:
-        _, _, loadings = self._parts(theta)
+        _, _, loadings = self.unpacked(theta)
         return _covariances(loadings, self._scatter(theta))
 
     def _loadings(self, theta: Array) -> Array:
@@ -175,14 +180,14 @@ class FactorAnalysers(Elliptical, Itemised):
 
         In each factor, the loading that is largest beside its column's √Ψ is positive.
         """
-        _, uniqueness, loadings = self._parts(theta)
+        _, uniqueness, loadings = self.unpacked(theta)
         axes, _, rotations = np.linalg.svd(loadings / np.sqrt(uniqueness)[:, :, None], False)
         largest = np.take_along_axis(axes, np.abs(axes).argmax(axis=1, keepdims=True), axis=1)
         return self.units.stretched((loadings @ rotations.mT * np.sign(largest)).mT).mT
 
     def _uniqueness(self, theta: Array) -> Array:
         """The variance that the factors leave in every column, (k, ·)."""
-        units, (_, own, _) = self.units, self._parts(theta)
+        units, (_, own, _) = self.units, self.unpacked(theta)
         uniqueness = np.empty((len(theta), len(self.columns)))
         uniqueness[:, units.kept] = own * units.scale**2
         uniqueness[:, units.left_out] = own @ units.derived.T**2
@@ -202,8 +207,7 @@ class FactorAnalysers(Elliptical, Itemised):
         for j, column in enumerate(self.columns):
             for a in range(self.q):
                 yield Entry("loadings", (j, a), REAL, column, f"factor {a + 1}")
-        _, uniqueness, _ = self._parts(theta)
-        on_floor = self.units.kept[uniqueness.min(axis=0) < (1 + _ON_FLOOR) * self._floor]
+        on_floor = self.units.kept[self.on_floor(theta)]
         for j, column in enumerate(self.columns):
             limits = (parameters["uniqueness"][:, j].min(), math.inf) if j in on_floor else POSITIVE
             yield Entry("uniqueness", (j,), limits, column, kurtosis=15)
@@ -232,7 +236,7 @@ class FactorAnalysers(Elliptical, Itemised):
     ) -> Columns:
         z = rng.normal(size=(len(labels), self.d))
         factors = rng.normal(size=(len(labels), self.q))
-        for c, (mean, uniqueness, loadings) in enumerate(zip(*self._parts(theta), strict=True)):
+        for c, (mean, uniqueness, loadings) in enumerate(zip(*self.unpacked(theta), strict=True)):
             own = labels == c
             z[own] = mean + factors[own] @ loadings.T + z[own] * np.sqrt(uniqueness)
         stray = labels == len(theta)
@@ -248,7 +252,7 @@ class FactorAnalysers(Elliptical, Itemised):
         rows = np.flatnonzero(np.isnan(z).any(axis=1))
         seen, r = ~np.isnan(z[rows]), responsibilities[rows]
         expected = r[:, len(theta) :].sum(axis=1, keepdims=True) * self.noise_mean
-        for c, (mean, uniqueness, loadings) in enumerate(zip(*self._parts(theta), strict=True)):
+        for c, (mean, uniqueness, loadings) in enumerate(zip(*self.unpacked(theta), strict=True)):
             scaled = loadings / uniqueness[:, None]
             shares = (scaled[:, :, None] * loadings[:, None]).reshape(self.d, q * q)
             precisions = np.eye(q) + (seen @ shares).reshape(-1, q, q)

@@ -28,6 +28,9 @@ from rbbm.kernels.checks import Array
 _MOST_FLOOR = 1 / 12
 # A column can be derived only if those before it leave less than this share of its variance.
 _DEPENDENT = 3e-3
+# A column is collinear, whatever its resolution, if those before it leave less than this share of
+# its length. That is a few times the rounding of float32.
+COLLINEAR = 1e-6
 # A value that was computed from a few others has about this relative error.
 _FLOAT_NOISE = 4e-15
 # Shapes are compared to this many decimals, so that a change of units cannot break a tie.

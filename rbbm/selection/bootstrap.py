@@ -132,9 +132,14 @@ def likelihood_ratio_test(
         gain = min(gain, _gain(likelihood, null, n_added, n_on_boundary))
     gain *= math.log(m) / math.log(n)
 
-    exceedances, highest = 0, 0.0
     fit = partial(_gain, null=null, n_added=n_added, n_on_boundary=n_on_boundary)
     gains = in_order(fit, _replicates(likelihood, null, m, seed), likelihood.n_threads)
+    return sequential_test(gain, gains, rule)
+
+
+def sequential_test(gain: float, gains: Iterator[float], rule: StoppingRule) -> TestResult:
+    """The data's gain against those of replicates, of which only as many are drawn as it takes."""
+    exceedances, highest = 0, 0.0
     for count, by_chance in enumerate(gains, 1):
         if by_chance >= gain - 10 * _TOL:
             exceedances += 1
