@@ -5,6 +5,7 @@ parameter space and the prior. Unless it says otherwise, the learning coefficien
 own: the least local one over all the true parameters.
 """
 
+from rbbm.models.bayesian import bayesian_network
 from rbbm.models.boltzmann import boltzmann_machine
 from rbbm.models.custom import discrete, regression
 from rbbm.models.latent import factor_analysis, naive_bayes
@@ -17,6 +18,7 @@ from rbbm.models.mixtures import (
 )
 from rbbm.models.networks import deep_linear, reduced_rank, tanh_network
 from rbbm.models.pytorch import from_torch
+from rbbm.models.topics import topic_model
 from rbbm.models.trees import binary_latent_tree, gaussian_latent_tree, hidden_markov
 from rbbm.models.variances import location_scale_mixture
 from rbbm.models.weights import from_weights
@@ -24,6 +26,7 @@ from rbbm.singular.model import Model
 
 __all__ = [
     "Model",
+    "bayesian_network",
     "binary_latent_tree",
     "binomial_mixture",
     "boltzmann_machine",
@@ -43,4 +46,5 @@ __all__ = [
     "reduced_rank",
     "regression",
     "tanh_network",
+    "topic_model",
 ]

@@ -1,10 +1,10 @@
 """Latent trees and hidden Markov models: Markov processes on a tree, of which a part is seen."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from fractions import Fraction
 from functools import partial
-from itertools import combinations, product
+from itertools import combinations
 from math import prod
 from typing import Any, NamedTuple
 
@@ -12,11 +12,11 @@ from rbbm.algebra.limits import MAX_TERMS, MAX_VARIABLES, require
 from rbbm.algebra.text import listed
 from rbbm.models import parts
 from rbbm.models.parts import Row
+from rbbm.models.processes import TERMS, Parents, Process, model_of_rows, moment_gaps
 from rbbm.singular.families import is_tree
 from rbbm.singular.model import Model
 
 _HALF = Fraction(1, 2)
-_TERMS = "the number of terms in the model's generators"
 
 
 class _Tree(NamedTuple):
@@ -103,7 +103,7 @@ def _correlation_gaps(
     require(len(correlations), MAX_VARIABLES, "the number of edges")
     to_root = map(tree.path_to_root, tree.leaves)
     paths = [sorted(a ^ b) for a, b in combinations(to_root, 2)]
-    require(sum(map(len, paths)), MAX_TERMS // 10, _TERMS)
+    require(sum(map(len, paths)), MAX_TERMS // 10, TERMS)
     gaps = [f"{s} - 1" for s in variances]
     for path in paths:
         fitted = "*".join(correlations[k - 1] for k in path)
@@ -131,82 +131,6 @@ def _edges_between_correlated_leaves(tree: _Tree, truth: Sequence[Fraction]) -> 
 
 def _for_each_edge(values: list[Any], tree: _Tree) -> list[Any]:
     return values * len(tree.parents) if len(values) == 1 else values
-
-
-class _Process(NamedTuple):
-    """Distributions as rows of formulas, or of numbers: the root's, and a table for each edge."""
-
-    root: Sequence[Any]
-    tables: Mapping[int, Sequence[Sequence[Any]]]
-
-    def mean(self, parents: Mapping[int, int], factors: Mapping[int, Sequence[Any]]) -> Any:
-        """Of the product of ``factors``, each of which is a value for each state of its node."""
-        children = defaultdict(list)
-        for child, parent in parents.items():
-            children[parent].append(child)
-
-        def given(node: int) -> list[Any] | None:
-            columns = [factors[node]] if node in factors else []
-            for child in children[node]:
-                if below := given(child):
-                    columns.append([_average(row, below) for row in self.tables[child]])
-            return [_product(row) for row in zip(*columns, strict=True)] or None
-
-        return _average(self.root, given(0) or [1] * len(self.root))
-
-
-def _product(factors: Sequence[Any]) -> Any:
-    number = prod(x for x in factors if not isinstance(x, str))
-    formulas = [x for x in factors if isinstance(x, str)]
-    return "*".join([f"({number})"] * (number != 1) + formulas) if number and formulas else number
-
-
-def _average(shares: Sequence[Any], values: Sequence[Any]) -> Any:
-    terms = [term for pair in zip(shares, values, strict=True) if (term := _product(pair))]
-    if not any(isinstance(term, str) for term in terms):
-        return sum(terms)
-    return f"({' + '.join(x if isinstance(x, str) else f'({x})' for x in terms)})"
-
-
-def _moment_gaps(
-    parents: Mapping[int, int], outcomes: Mapping[int, int], fitted: _Process, truth: _Process
-) -> list[str]:
-    """In the means of products of the seen nodes' indicators, each measured from its true mean.
-
-    These means and the cells' probabilities are linear functions of each other. No true cell is
-    empty, so the Kullback information is of the size of the squared gaps in either.
-    """
-    widths = (len(fitted.tables[k][0]) for k in parents if k not in outcomes)
-    terms = prod(outcomes.values()) * prod(widths) * sum(map(bool, fitted.root))
-    require(terms, MAX_TERMS // 10, _TERMS)
-
-    def indicators(node: int) -> Iterator[dict[int, list[Fraction]]]:
-        yield {}
-        for outcome in range(outcomes[node] - 1):
-            plain = [Fraction(x == outcome) for x in range(outcomes[node])]
-            centre = truth.mean(parents, {node: plain})
-            yield {node: [x - centre for x in plain]}
-
-    choices = product(*map(indicators, outcomes))
-    products = ({node: x for part in choice for node, x in part.items()} for choice in choices)
-    return [
-        fitted.mean(parents, factors) + parts.minus(truth.mean(parents, factors))
-        for factors in products
-        if factors
-    ]
-
-
-def _model(name: str, rows: list[parts.Weights], *arguments: Any) -> Model:
-    variables = parts.flat(row.variables for row in rows)
-    return Model(
-        name,
-        partial(_moment_gaps, *arguments),
-        variables,
-        dict.fromkeys(variables, (0, 1)),
-        parts.flat(row.constraints for row in rows),
-        "*".join(row.prior for row in rows if row.prior) or None,
-        _domain={w: ends for row in rows for w, ends in row.domain.items()},
-    )
 
 
 def binary_latent_tree(
@@ -248,13 +172,13 @@ def binary_latent_tree(
         raise ValueError("true_probabilities and true_root must lie strictly between 0 and 1")
     start = parts.dirichlet(2, Fraction(1))
     rows = {k: [parts.simplex([f"b{k}_{j}"], Fraction(1)) for j in (1, 2)] for k in tree.parents}
-    return _model(
+    parents: Parents = {0: ()} | {k: (parent,) for k, parent in tree.parents.items()}
+    fitted = {0: [start.formulas]} | {k: [row.formulas for row in rows[k]] for k in rows}
+    truth = {0: [(root, 1 - root)]} | {k: [(p, 1 - p) for p in table[k - 1]] for k in rows}
+    return model_of_rows(
         f"binary latent tree of {len(tree.leaves)} leaves",
         [start, *(row for pair in rows.values() for row in pair)],
-        tree.parents,
-        dict.fromkeys(tree.leaves, 2),
-        _Process(start.formulas, {k: [row.formulas for row in rows[k]] for k in rows}),
-        _Process((root, 1 - root), {k: [(p, 1 - p) for p in table[k - 1]] for k in rows}),
+        partial(moment_gaps, tree.leaves, Process(parents, fitted), Process(parents, truth)),
     )
 
 
@@ -319,15 +243,17 @@ def hidden_markov(
     c = [parts.simplex(parts.flat(parts.names("c", k - 1)), Fraction(1))] * (true_start is not None)
     start = parts.distribution(true_start if c else first[:r], r, "true_start")
     hidden, seen = range(1, length), range(length, 2 * length)
+    parents: Parents = {0: ()} | {t: (t - 1,) for t in hidden} | {t: (t - length,) for t in seen}
 
-    def process(root: Sequence[Any], moving: Any, emitting: Any) -> _Process:
-        return _Process(root, dict.fromkeys(hidden, moving) | dict.fromkeys(seen, emitting))
+    def process(root: Sequence[Any], moving: Any, emitting: Any) -> Process:
+        tables = {0: [root]} | dict.fromkeys(hidden, moving) | dict.fromkeys(seen, emitting)
+        return Process(parents, tables)
 
-    return _model(
+    fitted = process(
+        c[0].formulas if c else first, [x.formulas for x in a], [x.formulas for x in b]
+    )
+    return model_of_rows(
         f"hidden Markov model of {k} states, for sequences of {length} symbols",
         [*a, *b, *c],
-        {t: t - 1 for t in hidden} | {t: t - length for t in seen},
-        dict.fromkeys(seen, m),
-        process(c[0].formulas if c else first, [x.formulas for x in a], [x.formulas for x in b]),
-        process(start, true_moves, emissions),
+        partial(moment_gaps, seen, fitted, process(start, true_moves, emissions)),
     )
