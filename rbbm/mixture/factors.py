@@ -40,6 +40,8 @@ _N_HEYWOOD_STARTS, _N_RANDOM_STARTS = 6, 6
 _OWN_FACTOR = 0.05
 # Each start gets this many steps of EM, at this tolerance, and the best few are then finished.
 _FIRST_STEPS, _FIRST_TOL, _N_FINISHED = 60, 1e-2, 2
+# Where EM alone finishes them, it has this many steps and this tolerance.
+_EM_STEPS, _EM_TOL = 3000, 1e-5
 # EM never leaves loadings of 0, so a factor starts with at least this share of its axis's variance.
 _LEAST_SIGNAL = 0.01
 
@@ -141,7 +143,12 @@ class FactorSearch:
         model = self._model(q)
         likelihood = Likelihood(model, self._condensed, self.n_threads)
         begun = likelihood.em(starts, _FIRST_STEPS, _FIRST_TOL)
-        maxima = climb(likelihood, ranked(begun, _FIRST_TOL)[:_N_FINISHED], self.tol)
+        leading = ranked(begun, _FIRST_TOL)[:_N_FINISHED]
+        if self._seen.all():
+            maxima = climb(likelihood, leading, self.tol)
+        else:  # With missing cells, a step of Newton's method takes two passes for each parameter.
+            tol = max(self.tol, _EM_TOL)
+            maxima = ranked(likelihood.em(leading, _EM_STEPS, tol), tol)
         if not maxima:
             return None
         best = maxima[0]
@@ -211,7 +218,7 @@ class FactorSearch:
             rows = self.sample.values[self._seen[:, suspects].all(axis=1)][:, suspects]
             if not 1 < len(suspects) < len(rows) - 1:
                 continue
-            triangle = np.linalg.qr(rows - rows.mean(axis=0), "r")
+            triangle = np.asarray(np.linalg.qr(rows - rows.mean(axis=0), "r"))
             lengths = np.linalg.norm(triangle, axis=0)
             is_collinear = np.abs(triangle.diagonal()) < COLLINEAR * lengths
             # A column that is constant in these rows alone is no sign of anything.

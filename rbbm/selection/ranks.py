@@ -156,7 +156,7 @@ def with_labels(
         return values
     import pandas as pd
 
-    index = None if rows is None else pd.Index(rows)
+    index = None if rows is None else pd.Index(list(rows))
     if values.ndim == 1:
         return pd.Series(values, index)
-    return pd.DataFrame(values, index, None if columns is None else pd.Index(columns))
+    return pd.DataFrame(values, index, None if columns is None else pd.Index(list(columns)))

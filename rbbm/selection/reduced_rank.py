@@ -30,7 +30,7 @@ from rbbm.diagnostics import Diagnostic, InputError, Kind, warn_of
 from rbbm.families.units import COLLINEAR, measurements, varying_columns
 from rbbm.kernels.blas import serial_blas
 from rbbm.kernels.checks import Array, check_finite, check_numbers
-from rbbm.kernels.frames import as_pandas
+from rbbm.kernels.frames import as_pandas, is_pandas
 from rbbm.kernels.labelled import Labels, column_labels
 from rbbm.selection import largest_root
 from rbbm.selection.coefficients import Coefficient
@@ -105,9 +105,11 @@ def select_rank(
     if len(inputs) != len(outputs):
         raise InputError(f"X has {len(inputs)} rows, and Y has {len(outputs)}")
     if len(outputs.names) > _MOST_OUTPUTS:
-        raise InputError(f"Y has {len(outputs.names):,} columns, and the limit is {_MOST_OUTPUTS:,}")
+        raise InputError(
+            f"Y has {len(outputs.names):,} columns, and the limit is {_MOST_OUTPUTS:,}"
+        )
     inputs.check_order(Y, "Y")
-    noise = None if noise_covariance is None else _known_noise(noise_covariance, len(outputs.names))
+    noise = None if noise_covariance is None else _known_noise(noise_covariance, outputs.names)
     regression = _regress(
         inputs, outputs, bool(intercept), noise, column_labels(X), column_labels(Y)
     )
@@ -116,8 +118,11 @@ def select_rank(
     return result
 
 
-def _known_noise(given: ArrayLike, n_outputs: int) -> Array:
-    """The covariance as a checked matrix."""
+def _known_noise(given: Any, names: tuple[Hashable, ...]) -> Array:
+    """The covariance as a checked matrix. Labels that are those of Y are matched by name."""
+    n_outputs = len(names)
+    if is_pandas(given) and all(axis.is_unique and {*axis} == {*names} for axis in given.axes):
+        given = given.loc[(list(names),) * given.ndim]
     noise = check_numbers(given, "noise_covariance").astype(float)
     check_finite(noise, "noise_covariance")
     if noise.shape in ((), (n_outputs,)):
@@ -205,7 +210,7 @@ class _Regression:
 
     def log_likelihoods(self) -> Array:
         gains = self.n * np.log1p(self.roots) if self.known_noise is None else self.roots
-        return self.log_likelihood_at_zero + np.r_[0, gains.cumsum()] / 2
+        return np.asarray(self.log_likelihood_at_zero + np.r_[0, gains.cumsum()] / 2)
 
     def p_values(self) -> Array:
         """The k-th root is at most the largest of a problem that has k − 1 fewer of each column."""
@@ -270,7 +275,7 @@ def _regress(
 
     # Σ, or n times its estimate at the full rank, is the square of this triangle.
     if noise is None:
-        triangle = np.linalg.qr(residuals[:, kept], "r")
+        triangle = np.asarray(np.linalg.qr(residuals[:, kept], "r"))
         is_exact = np.abs(triangle.diagonal()) <= COLLINEAR * np.linalg.norm(y[:, kept], axis=0)
         if is_exact.any():
             _refuse_noiseless(outputs.names[kept[is_exact.argmax()]])

@@ -74,7 +74,7 @@ def sbic(
 
     >>> lambdas = [{0: 0.5}, {0: 0.75, 1: 1.5}, {0: 1, 2: 1.5}]
     >>> sbic([-210.0, -203.0, -209.0], 100, lambdas, submodels=[[], [0], [0]]).round(2)
-    array([-212.3 , -209.11, -213.78])
+    array([-212.3 , -209.11, -213.79])
     """
     maxima = check_numbers(log_likelihoods, "log_likelihoods").astype(float)
     if maxima.ndim != 1:

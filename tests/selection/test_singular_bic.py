@@ -54,3 +54,39 @@ def test_against_the_quadratic_formula_in_a_thousand_digits(seed):
 def test_mistakes(arguments, message):
     with pytest.raises(ValueError, match=message):
         rbbm.sbic(*arguments)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_partial_order_against_the_fixed_point(seed):
+    """The models are the subsets of three things, shuffled, and name only their largest subsets."""
+    rng = np.random.default_rng(seed)
+    sets = rng.permutation(8).tolist()
+    covered = [[j for j, b in enumerate(sets) if a ^ b in (1, 2, 4) and b < a] for a in sets]
+    contains = np.array([[a & b == b for b in sets] for a in sets])
+    heights, lambdas = rng.normal(size=8), rng.random((8, 8))
+    orders = rng.integers(1, 4, size=(8, 8))
+    L = contains * np.exp(heights)[:, None] * 50.0**-lambdas * np.log(50) ** (orders - 1)
+    z = np.ones(8)
+    for _ in range(2000):
+        z = np.sqrt(z * (L @ z) / (contains @ z))
+    mappings = [{j: lambdas[i, j] for j in np.flatnonzero(contains[i])} for i in range(8)]
+    for given in np.where(contains, lambdas, np.nan), mappings:
+        assert_allclose(rbbm.sbic(heights, 50, given, orders, submodels=covered), np.log(z))
+
+
+@pytest.mark.parametrize(
+    ("submodels", "message"),
+    [
+        ([[1], [0]], r"a cycle: the models \[0, 1\]"),
+        ([[]], "a list for each of the 2 models"),
+        ([[], [2]], "positions from 0 to 1"),
+        ([[], [-1]], "positions from 0 to 1"),
+        ([0, 1], "a list for each"),
+        (np.tri(2, dtype=bool), "distinct positions"),
+        (np.tri(2, dtype=int), "distinct positions"),
+        ([[1], []], r"no number at \[0\]\[1\]"),
+    ],
+)
+def test_mistakes_in_a_partial_order(submodels, message):
+    with pytest.raises(ValueError, match=message):
+        rbbm.sbic([-2, -1], 9, [[1], [1, 2]], submodels=submodels)
