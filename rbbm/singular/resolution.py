@@ -22,7 +22,9 @@ from rbbm.singular.proof.replay import Witness
 from rbbm.singular.proof.statement import Statement
 from rbbm.singular.result import LearningCoefficient
 from rbbm.singular.search.chambers import Chamber, across_kinks, chambers_of
+from rbbm.singular.search.moves import Style
 from rbbm.singular.search.resolver import Resolver, Round, cost
+from rbbm.singular.search.seeds import deep_point
 from rbbm.singular.search.sweeps import FIRST_EFFORT, LAST_EFFORT, entries_above, sweeps
 
 _IDLE_ORDERS = 6  # longer series that improve no bound, after which another style has its turn
@@ -53,6 +55,7 @@ class _Resolution:
         )
         self._above: dict[str, Any] = {}
         self._chambers: list[Chamber] = []
+        self._inside: Pair | None = None  # at a point that is strictly inside the region
 
     def _take(self, witness: Witness) -> None:
         line = self._line
@@ -89,6 +92,8 @@ class _Resolution:
                 self._raise_lower(round_.effort)
                 if not number and round_ is rounds[0] and (regular := self._by_minimum()):
                     return regular
+                if round_ is rounds[0] and self._decides_from_inside(round_, is_first=not number):
+                    return self._certified()
             while "effort" not in obstacles and "series" in obstacles:
                 obstacles = set().union(*(self._work(c, rounds[0]) for c in self._chambers))
                 if self._is_done():
@@ -114,6 +119,20 @@ class _Resolution:
             if certificate := at_the_point(problem):
                 return checking.by_minimum(certificate)
         return None
+
+    def _decides_from_inside(self, round_: Round, *, is_first: bool) -> bool:
+        """Whether a point inside the region is as deep as any, even with the constraints left out."""
+        if not self._statement.is_global or len(self._chambers) > 1:
+            return False
+        (chamber,) = self._chambers
+        for line in chamber.lines[:1] if is_first else ():
+            if line.case and (point := deep_point(line.case)):
+                self._line, before = line, self._goal()
+                self._resolver.try_point(line.case, point, Round(round_.style, round_.effort))
+                self._inside = self._goal() if self._goal() != before else None
+        if self._inside and self._inside == self._goal():
+            self._work(chamber, Round(Style(unconstrained=True), round_.effort))
+        return self._is_done()
 
     def _decides_across_kinks(self) -> bool:
         """Whether one chamber attains a bound that holds in all, so that they need no listing."""

@@ -42,6 +42,8 @@ _RULES |= {
 }
 SECOND_RULES = frozenset(_RULES)
 _RULES |= {"flow": Flow, "relax": steps.Relax}
+THIRD_RULES = frozenset(_RULES)
+_RULES |= {"square": steps.Square}
 _READINGS: dict[str, type[Any]] = {
     "series": readings.Series,
     "expansion": readings.Expansion,

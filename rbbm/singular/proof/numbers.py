@@ -48,6 +48,12 @@ def solution(a: Number, b: Number, value: Number) -> Number:
     return from_solver(_simplified((_term(value) - _term(b)) / _term(a)))
 
 
+def square_root(number: Number) -> Number:
+    import z3
+
+    return from_solver(_simplified(z3.Sqrt(_term(number))))
+
+
 def value_at(polynomial: Polynomial, point: Point, opaque: Collection[int] = ()) -> Number:
     """The value, which must not depend on the ``opaque`` variables."""
     rational: dict[int | str, Any] = {

@@ -16,7 +16,7 @@ from rbbm.algebra.design import PARTS
 from rbbm.algebra.linear import Vector
 from rbbm.singular.pairs import Pair
 from rbbm.singular.proof.case import Case, ProofError, demand
-from rbbm.singular.proof.codec import FIRST_RULES, SECOND_RULES, decoded, exactly, reading_of, typed
+from rbbm.singular.proof.codec import FIRST_RULES, SECOND_RULES, THIRD_RULES, decoded, exactly, reading_of, typed
 from rbbm.singular.proof.degeneration import Degenerate
 from rbbm.singular.proof.ends import Above, Below, Empty, Unsolvable
 from rbbm.singular.proof.inferences import Drawn, simplify
@@ -28,6 +28,7 @@ from rbbm.singular.proof.steps import Step
 
 Path = Sequence[tuple[Case, Step, int]]  # each case, the step taken in it, and the branch
 
+_RULES_OF_VERSION = {1: FIRST_RULES, 2: SECOND_RULES, 3: THIRD_RULES}
 _PARTS = "f", "variables", "at", "nonnegative", "bounds", "constraints", "prior"
 
 
@@ -81,7 +82,7 @@ def sides_of(certificate: Mapping[str, Any], key: str) -> list[Side]:
         exactly(side, "start", "steps", *(["order"] if short else ["signs", "reading"]))
         steps = typed(side["steps"], list)
         rules = [typed(typed(entry, dict).get("rule"), str) for entry in steps]
-        known = version >= 3 or (FIRST_RULES if version == 1 else SECOND_RULES).issuperset(rules)
+        known = version not in _RULES_OF_VERSION or _RULES_OF_VERSION[version].issuperset(rules)
         demand(known, f"a rule is no part of version {version}")
         reading = Series(typed(side["order"], int)) if short else reading_of(side["reading"])
         sides.append(

@@ -10,7 +10,7 @@ from rbbm.algebra.limits import MAX_DEGREE, require
 from rbbm.algebra.linear import Vector, dot
 from rbbm.singular.proof.case import Case, at_zero, demand
 from rbbm.singular.proof.inferences import Drawn, simplify
-from rbbm.singular.proof.numbers import Point, solution, value_at
+from rbbm.singular.proof.numbers import Point, solution, square_root, value_at
 from rbbm.singular.proof.polynomials import Named, determinant, named, substituted
 
 
@@ -188,6 +188,31 @@ class Lift(Step):
 
     def pulled_back(self, case: Case, point: Point) -> Point:
         return point[:-1]
+
+
+@dataclass(frozen=True)
+class Square(Step):
+    """The square of a coordinate takes its place. It is nowhere 0 on S, and the case is even in it."""
+
+    variable: int
+
+    def _apply(self, case: Case, branch: int) -> Case:
+        i = self.variable
+        demand(0 <= i < case.size and not case.hidden, "no such coordinate")
+        w = named(case.ring.gen(i))
+        demand(w in case.units and i not in case.zero, "the coordinate may be 0")
+
+        def move(p: Named, _: bool) -> Named:
+            demand(not any(v[i] % 2 for v in p.points), "a polynomial is not even in it")
+            halved = ((*v[:i], v[i] // 2, *v[i + 1 :]) for v in p.points)
+            return named(case.ring.from_dict(dict(zip(halved, p.polynomial.coeffs(), strict=True))))
+
+        moved = replace(case, units=tuple(u for u in case.units if u != w)).mapped(move)
+        return replace(moved, positives=(*moved.positives, w))
+
+    def pulled_back(self, case: Case, point: Point) -> Point:
+        i = self.variable
+        return [*point[:i], square_root(point[i]), *point[i + 1 :]]
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,8 @@ from rbbm.singular.search.terms import (
 )
 from rbbm.singular.search.tidy import (
     recentring,
+    shearing,
+    squaring,
     straightening,
     tidier_coordinates,
     tidier_generators,
@@ -56,10 +58,11 @@ class Style:
     wide: bool = False  # blow up every variable of the least terms, and not as few as will do
     eager: bool = False  # straighten a higher generator, where the lowest ones need a blow-up
     lift: bool = False  # lift, where a substitution would lengthen the other generators
-    prepare: bool = False  # over a region, start from a Gröbner basis and from straightened factors
+    prepare: bool = False  # over a region, start from a Gröbner basis, straight factors and squares
     patient: bool = False  # expand a relation term by term, however long that takes
     factored: bool = False  # do not mix generators while one holds a power of a polynomial
     relax: bool = False  # leave out the constraints that seldom matter
+    unconstrained: bool = False  # leave out every constraint, and then undo linear changes
     seed: int = 0  # breaks ties between centres, unless it is 0
 
 
@@ -75,7 +78,11 @@ class Moves:
     def __init__(self, case: Case, style: Style, path: Path) -> None:
         self._case, self._style, steps = case, style, [step for _, step, _ in reversed(path)]
         self._revisited = any(case == old for old, step, _ in path if isinstance(step, Substitute))
-        self._affine = all(map(_is_affine, steps))  # so linear symmetries are still plain
+        # Whether linear symmetries are still plain. Shearing brings them out, whatever its degree.
+        self._affine = all(
+            _is_affine(step) or (style.unconstrained and isinstance(step, Substitute))
+            for step in steps
+        )
         self._combined = len(list(takewhile(lambda step: isinstance(step, Combine), steps)))
         self._nonmonomial = sorted(
             set(case.generators).difference(case.monomials),
@@ -91,8 +98,10 @@ class Moves:
         powers = (k > 1 and f.variable is None for g in self._nonmonomial for f, k in g.factors)
         return (
             (straightening(case) if self._style.prepare else None)
+            or (shearing(case) if self._style.unconstrained else None)
             or recentring(case)
             or shrinking(case)
+            or (squaring(case) if self._style.prepare else None)
             or (normal_form(case) if self._affine else None)
             or (None if self._style.factored and any(powers) else tidier_generators(case))
             or regular_step(case)

@@ -1,10 +1,11 @@
 """Branch and bound over the cases, in rounds of growing effort."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
+from rbbm.algebra.expansion import exact
 from rbbm.algebra.limits import LimitError
 from rbbm.singular.pairs import Pair
 from rbbm.singular.proof.case import Case
@@ -18,6 +19,7 @@ from rbbm.singular.proof.solver import conditions_of
 from rbbm.singular.proof.steps import (
     BlowUp,
     Lift,
+    Relax,
     Rename,
     Shrink,
     Split,
@@ -100,6 +102,14 @@ class Resolver:
             self.attempt(case, round_)
             self._path.clear()
 
+    def try_point(self, case: Case | None, point: Sequence[Fraction], round_: Round) -> None:
+        """Look for an upper bound at this point of a region."""
+        for i, x in enumerate(point):
+            if case and x:
+                self._path.append((case, step := Substitute(i, named(case.ring.gen(i) - exact(x))), 0))
+                case = step.child(case, 0)
+        self.try_origin(case, round_)
+
     @property
     def _enough(self) -> Pair | None:
         if (aim := self._round.aim) is None or (self._goal and self._goal.value < aim):
@@ -139,6 +149,8 @@ class Resolver:
 
     def _advance(self, case: Case, leaf: Proof) -> Proof:
         style = self._round.style
+        if not self._path and style.unconstrained and case.constraints:
+            return self._branch(case, Relax(tuple(range(len(case.constraints)))))
         if not self._path and style.relax and (relax := relaxing(case)):
             return self._branch(case, relax)
         if self._round.aim and (pruned := self._degenerated(case)):

@@ -1,12 +1,13 @@
 """Steps that only shorten the generators. They undo a change of coordinates, or a mixing."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice, permutations
 
 from rbbm.algebra.germ import by_power, constant_term
 from rbbm.singular.proof.case import Case
 from rbbm.singular.proof.polynomials import Named, named, substituted
-from rbbm.singular.proof.steps import Combine, Echelon, Step, Substitute, is_known_to_first_order
+from rbbm.singular.proof.steps import Combine, Echelon, Split, Square, Step, Substitute, is_known_to_first_order
 from rbbm.singular.search.terms import least_terms, small
 
 _FEWEST_SHIFTED = 7  # variables. With fewer, splitting along every constraint is quick enough.
@@ -73,6 +74,58 @@ def straightening(case: Case) -> Substitute | None:
         for i in sorted(f.used - taken):
             if len(parts := by_power(f.polynomial, i)) == 2 and parts[1].is_constant():
                 return Substitute(i, f)
+    return None
+
+
+def squaring(case: Case) -> Step | None:
+    """A step towards w² as a coordinate, if w has only even powers once a·w is one too.
+
+    An odd activation gives such generators, as in Σ a·w^(2k + 1).
+    """
+    if case.hidden:
+        return None
+    terms = [v for g in case.generators for v in g.points]
+    bound = [*case.boundaries, *case.equations, *case.positives, *case.relaxed]
+    bound += (u for u in case.units if u.variable is None)
+    free = sorted(set(range(case.size)).difference(case.zero, *(p.used for p in bound)))
+    degrees = {i: max((v[i] for v in terms), default=0) for i in free}
+    for i in (i for i in free if degrees[i] > 1):
+        is_even = not any(v[i] % 2 for v in terms)
+        partners = [j for j in free if degrees[j] == 1 and all(v[i] % 2 == v[j] for v in terms)]
+        w = case.ring.gen(i)
+        if (is_even or partners) and named(w) not in case.units:
+            return Split(named(w))
+        if is_even:
+            return Square(i)
+        if partners:
+            return Substitute(partners[0], named(case.ring.gen(partners[0]) * w))
+    return None
+
+
+def shearing(case: Case) -> Substitute | None:
+    """With no constraint left: w + c·w′ as a coordinate, if that shortens the generators. Or else a
+    generator as one, in the place of a variable that only adds to it.
+
+    Shares that sum to 1 hide a product of matrices in this way.
+    """
+    if case.hidden or case.conditions() or case.constraints or _length(case) > _MAX_TERMS:
+        return None
+    free = set(range(case.size)).difference(case.zero, *(d.used for d, _ in case.densities))
+    cofactors = defaultdict(list)
+    for g in case.generators:
+        for v, c in zip(g.points, g.polynomial.coeffs(), strict=True):
+            for i in (i for i in sorted(free) if v[i] == 1):
+                cofactors[g, (*v[:i], 0, *v[i + 1 :])].append((i, c))
+    pairs = (pair for group in cofactors.values() for pair in permutations(group, 2))
+    votes = Counter((i, j, d / c) for (i, c), (j, d) in pairs)
+    for (i, j, ratio), _ in votes.most_common(_MAX_TRIALS):
+        step = Substitute(i, named(case.ring.gen(i) + ratio * case.ring.gen(j)))
+        if _length(step.child(case, 0)) < _length(case):
+            return step
+    for g in (g for g in case.generators if len(g.polynomial) > 1):
+        for i in sorted(g.used & free):
+            if g.polynomial.derivative(i).is_constant():
+                return Substitute(i, g)
     return None
 
 
