@@ -36,9 +36,14 @@ class Gate(NamedTuple):
 
 
 class Circuit:
-    """``partials[n]`` has the derivative of node n in each active node that it is made of."""
+    """``partials[n]`` has the derivative of node n in each active node that it is made of.
 
-    def __init__(self, design: Design, parameters: Sequence[str]) -> None:
+    A parameter that is ``fixed`` keeps its node, but the formulas have its value instead.
+    """
+
+    def __init__(
+        self, design: Design, parameters: Sequence[str], fixed: Known | None = None
+    ) -> None:
         inputs = read_names(design["inputs"], {})
         self.n_parameters, self.n_leaves = len(parameters), len(parameters) + len(inputs)
         self.gates = [Gate(LEAF, ZERO, 0, 0, True, False)] * len(parameters)
@@ -49,7 +54,7 @@ class Circuit:
         self._calls: dict[object, Sparse] = {}
         self._named: dict[str, Sparse] = {}
         for n, name in enumerate([*parameters, *inputs]):
-            self._define(name, Sparse.symbol(n))
+            self._define(name, Sparse.number(fixed[n]) if fixed and n in fixed else Sparse.symbol(n))
         for word, text in design["definitions"]:
             (name,) = read_names([word], {})
             self._define(name, self._node(self._read(parse(text))))

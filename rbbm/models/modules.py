@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from rbbm.models.blocks import Blocks
-from rbbm.models.layers import ADD, MASKED, Formulas
+from rbbm.models.layers import ADD, MASKED, SUBTRACT, Formulas
 from rbbm.models.program import Program, number
 
 # For each kind of layer, its function, and the attributes that are that function's arguments.
@@ -99,7 +99,12 @@ class Modules:
             table[padding_idx] = [number(x).item() for x in weight[padding_idx].tolist()]
         if torch.is_tensor(indices):
             return np.asarray(table[indices.numpy()])
-        return self._program.product(self._program.indicators(indices, len(table)), table)
+        # The rows are measured from the last, so that a shift of all is plainly one of the result.
+        indicators = self._program.indicators(indices, len(table))[..., :-1]
+        if len(table) == 1:
+            return np.broadcast_to(table[0], (*indices.shape, table.shape[1]))
+        gaps = self._program.apply(SUBTRACT, table[:-1], table[-1])
+        return self._program.apply(ADD, self._program.product(indicators, gaps), table[-1])
 
     def additive(self, mask: Any, hides: bool) -> Formulas | None:
         """What a mask adds to the scores. A boolean one hides the entries that are ``hides``."""

@@ -175,12 +175,8 @@ class Program:
         if not np.isin(values, range(count)).all():
             raise ValueError(f"an embedding's indices must be whole numbers from 0 to {count - 1}")
         self.has_tokens = True
-        levels = np.array([f"({k})" for k in range(count - 1)], dtype=object)
-        others = self.apply("relu(1 - abs({} - {}))", indices[..., None], levels)
-        # Writing the last in the others shows that they sum to 1, whatever the input is.
-        padded = np.concatenate([others, np.full((*indices.shape, 1), "(0)", object)], axis=-1)
-        last = self.apply("1 - {}", self.total(padded, -1, keepdims=True))
-        return np.concatenate([others, last], axis=-1)
+        levels = np.array([f"({k})" for k in range(count)], dtype=object)
+        return self.apply("relu(1 - abs({} - {}))", indices[..., None], levels)
 
     def design_as_given(self, outputs: Iterable[str]) -> Design:
         """With the constants and the inputs as the floats that they are."""

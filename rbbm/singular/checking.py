@@ -70,7 +70,7 @@ def _without_steps(certificate: Mapping[str, Any]) -> LearningCoefficient | None
     """The routes that version 4 adds, or ``None`` for any other."""
     route = certificate.get("route")
     if route == SYMMETRY:
-        whole = exactly(certificate, *ENVELOPE, "minor", "symmetries")
+        whole = exactly(certificate, *ENVELOPE, "minor", "fixed", "symmetries")
         return by_symmetry(routes.network_of(whole["problem"]), whole)
     if route == MINIMUM:
         return by_minimum(exactly(certificate, *ENVELOPE, "near", "radius", "symmetries"))

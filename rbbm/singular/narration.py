@@ -157,8 +157,15 @@ def lower_bound(sides: Sequence[Side], pair: Pair) -> str:
 
 
 def _symmetries(certificate: Mapping[str, Any]) -> list[str]:
-    if not (count := len(certificate.get("symmetries", {}).get("held", ()))):
+    fixed = certificate.get("fixed", ())
+    if not (count := len({*certificate.get("symmetries", {}).get("held", ())} - {*fixed})):
         return []
+    if fixed:
+        return [
+            f"While ${len(fixed)}$ of the parameters keep their values, there are ${count}$ "
+            "independent vector fields along which nothing changes. Their flows sweep out a "
+            "manifold of true parameters."
+        ]
     return [
         f"There are ${count}$ independent vector fields along which nothing changes. So the pair "
         f"is that of a slice across them, in which ${count}$ of the parameters rest."

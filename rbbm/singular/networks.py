@@ -5,18 +5,21 @@ do not meet, the point is singular or a symmetry was missed, and a small network
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
+from rbbm.algebra.identities import UndecidedError
 from rbbm.algebra.limits import MAX_VARIABLES, LimitError
 from rbbm.singular import checking, resolution
 from rbbm.singular.certificate import SYMMETRY, envelope, lower_envelope
 from rbbm.singular.layout import Layout
 from rbbm.singular.pairs import Pair
 from rbbm.singular.proof.case import ProofError
+from rbbm.singular.proof.minor import Minor
 from rbbm.singular.proof.network import Network
 from rbbm.singular.proof.routes import network_of
 from rbbm.singular.proof.symmetry import Symmetries
@@ -25,7 +28,8 @@ from rbbm.singular.search import meaning, modular
 from rbbm.singular.search.entries import entry_of
 from rbbm.singular.search.invariance import Search
 from rbbm.singular.search.kernel import Kernel, Sampler
-from rbbm.singular.search.minors import minor_of, with_hinges
+from rbbm.singular.search.minors import clear_minor, minor_of, with_hinges
+from rbbm.singular.search.modular import Matrix
 from rbbm.singular.search.passes import RESIDUES
 
 Report = Callable[[LearningCoefficient], None]
@@ -74,7 +78,41 @@ class _ByRank:
     def run(self) -> None:
         network = network_of(self._problem)
         sampler = Sampler(network, network.circuit.outputs)
-        point, size = sampler.point(RESIDUES), sampler.size
+        size = sampler.size
+        # The outputs are Lipschitz in the parameters, so no network is above a regular one.
+        place = dict(zip(network.names, network.point, strict=True))
+        self.update(upper=Fraction(size, 2), point=place)
+        spanning, rank, kernel = self._rank(sampler)
+        self.update(shows_from=meaning.shows_from(sampler, spanning, rank, self._layout))
+
+        # This bound is quick, and stands if the time runs out later.
+        minor = clear_minor(sampler, spanning, rank, range(size))
+        self._prove_lower(network, minor)
+
+        symmetries, fixed = Symmetries((), (), ()), tuple[int, ...]()
+        if kernel and rank < min(size, sampler.count):
+            with suppress(LimitError):
+                symmetries, fixed = self._symmetries(sampler, kernel, minor)
+        free = sorted(set(range(size)).difference(symmetries.held).union(fixed))
+        is_decided = rank in (len(free), sampler.count)
+        columns = free if is_decided else range(size)
+        if len(minor.parameters) < rank or not {*minor.parameters} <= {*columns}:
+            minor = minor_of(sampler, spanning, rank, columns)
+        if whole := (minor if is_decided else with_hinges(sampler, minor, free)):
+            with suppress(ProofError, UndecidedError):
+                return self._take(self._certified(network, whole, symmetries, fixed))
+        with suppress(ProofError, UndecidedError):
+            symmetries.check(network_of(self._problem, fixed) if fixed else network)
+            self.update(upper=Fraction(len(free), 2))
+        self._prove_lower(network, minor)
+        self.update(
+            reason=f"the Jacobian and the symmetries leave {2 * (self.known.upper - self.known.lower)} "
+            "of the directions open, so the point may be singular",
+        )
+
+    def _rank(self, sampler: Sampler) -> tuple[Matrix, int, Kernel | None]:
+        """Generators that span the Jacobian's rows, its likely rank, and its kernel if that fits."""
+        point, size, kernel, rank = sampler.point(RESIDUES), sampler.size, None, 0
         if size <= MOST_FOR_SYMMETRIES and len(sampler.smooth):
             kernel = Kernel(sampler, point, sampler.smooth)
             spanning, rank = kernel.generators, kernel.rank
@@ -82,37 +120,41 @@ class _ByRank:
         elif len(spanning := sampler.smooth[: _LARGEST_JACOBIAN // size]):
             rank = len(modular.pivots(sampler.jacobian(point, spanning)))
             self.update(limited_by_inputs=True if rank == sampler.count else None)
-        else:
-            rank = 0
         if not rank:
             raise LimitError("the Jacobian is 0 at the point, or kinks hide it")
-        self.update(shows_from=meaning.shows_from(sampler, spanning, rank, self._layout))
+        return spanning, rank, kernel
 
-        symmetries = Symmetries((), (), ())
-        if rank < min(size, sampler.count) and size <= MOST_FOR_SYMMETRIES:
-            with suppress(LimitError):
-                symmetries = Search(sampler, self._layout.shapes).symmetries()
-        free = sorted(set(range(size)).difference(symmetries.held))
-        is_decided = rank in (len(free), sampler.count)
-        minor = minor_of(sampler, spanning, rank, free if is_decided else range(size))
-        whole = minor if is_decided else with_hinges(sampler, minor, free)
-        if whole:
-            with suppress(ProofError):
-                return self._take(self._certified(network, entry_of(whole), symmetries))
-        lower = Fraction(len(minor.parameters), 2)
-        certificate = lower_envelope(lower, problem=self._problem, minor=entry_of(minor))
-        self._take(checking.by_minor(network, certificate))
-        symmetries.check(network)
-        self.update(
-            upper=Fraction(len(free), 2),
-            point=dict(zip(network.names, network.point, strict=True)),
-            reason=f"the Jacobian and the symmetries leave {len(free) - rank} of the directions "
-            "open, so the point may be singular",
-        )
+    def _symmetries(
+        self, sampler: Sampler, kernel: Kernel, minor: Minor
+    ) -> tuple[Symmetries, tuple[int, ...]]:
+        """The symmetries, and the parameters that must keep their values for them to hold.
+
+        Equal weights can give further symmetries: a layer norm whose gains are all 1, as they are
+        at the start of training, commutes with rotations.
+        """
+        search, fixed = Search(sampler, self._layout.shapes), tuple[int, ...]()
+        network = sampler.network
+        if kernel.rank < search.generic_rank and not any(row.open for row in network.rows):
+            copies, is_moved = Counter(network.point), kernel.basis.any(axis=0)
+            tied = tuple(i for i, x in enumerate(network.point) if copies[x] > 1 and not is_moved[i])
+            if tied:
+                smaller = network_of(self._problem, tied)
+                other = Search(Sampler(smaller, smaller.circuit.outputs), self._layout.shapes)
+                if other.generic_rank + len(tied) == kernel.rank:
+                    search, fixed = other, tied
+        others = set(range(sampler.size)).difference(minor.parameters)
+        return search.symmetries(sorted(others.union(fixed))), fixed
+
+    def _prove_lower(self, network: Network, minor: Minor) -> None:
+        if (lower := Fraction(len(minor.parameters), 2)) > self.known.lower:
+            certificate = lower_envelope(lower, problem=self._problem, minor=entry_of(minor))
+            with suppress(ProofError, UndecidedError):
+                self._take(replace(checking.by_minor(network, certificate), route=SYMMETRY))
 
     def _certified(
-        self, network: Network, minor: dict[str, Any], symmetries: Symmetries
+        self, network: Network, minor: Minor, symmetries: Symmetries, fixed: tuple[int, ...]
     ) -> LearningCoefficient:
-        pair = Pair(Fraction(len(minor["parameters"]), 2), 1)
-        body = {"problem": self._problem, "minor": minor, "symmetries": entry_of(symmetries)}
-        return checking.by_symmetry(network, envelope(SYMMETRY, pair, **body))
+        pair = Pair(Fraction(len(minor.parameters), 2), 1)
+        parts = {"minor": minor, "fixed": fixed, "symmetries": symmetries}
+        body = {name: entry_of(part) for name, part in parts.items()}
+        return checking.by_symmetry(network, envelope(SYMMETRY, pair, problem=self._problem, **body))

@@ -25,6 +25,12 @@ class Minor:
     hinges: tuple[Vector, ...]
 
     def check(self, network: Network) -> None:
+        """Once for each network, since the lower bound is proven before the pair."""
+        if self not in network.checked:
+            self._check(network)
+            network.checked[self] = None
+
+    def _check(self, network: Network) -> None:
         outputs = network.circuit.outputs
         demand(all(len(g) == 2 for g in self.generators), "a generator needs two numbers")
         demand(all(len(h) == 4 and h[3] >= 0 for h in self.hinges), "a hinge needs four numbers")

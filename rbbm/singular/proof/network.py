@@ -22,7 +22,10 @@ Table = Sequence[Sequence[Any]]  # of balls
 
 
 class Network:
-    """The circuit on each row of inputs. The ``loose`` parameters range within ``radius``."""
+    """The circuit on each row of inputs.
+
+    The ``loose`` parameters range within ``radius``, and the ``fixed`` ones are constants.
+    """
 
     def __init__(
         self,
@@ -30,17 +33,19 @@ class Network:
         point: Mapping[str, str],
         loose: Collection[int] = (),
         radius: Fraction = Fraction(0),
+        fixed: Collection[int] = (),
     ) -> None:
         self.names = tuple(read_names(list(point), {}))
         self.point = list(map(read_number, point.values(), self.names))
-        self.circuit = Circuit(design, self.names)
+        self.demand_parameters(fixed)
+        self.circuit = Circuit(design, self.names, {i: exact(self.point[i]) for i in fixed})
         size = sum(len(gate.argument.terms) for gate in self.circuit.gates) * len(design["rows"])
         require(size, MAX_CIRCUIT, "the number of operations over all the inputs")
         self.inputs = [[exact(read_number(x, "an input")) for x in row] for row in design["rows"]]
         widths = {len(row) for row in self.inputs}
         demand(widths == {len(design["inputs"])}, "a row needs one value for each input")
         self._radii = [exact(radius) if i in loose else fmpq() for i in range(len(self.point))]
-        self.checked: dict[Any, Any] = {}  # the steps that hold, with their conditions
+        self.checked: dict[Any, Any] = {}  # the steps and minors that hold, with any conditions
         self._balls: dict[int, list[Any]] = {}
         self._rows: dict[tuple[int, int], Row] = {}
         # Each row shows that the network is defined there, whether or not a proof uses it.

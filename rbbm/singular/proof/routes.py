@@ -1,6 +1,6 @@
 """The checks of the routes on which no formula is expanded: by symmetry, and at a minimum."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from fractions import Fraction
 from typing import Any
 
@@ -29,9 +29,9 @@ def _point(problem: Any) -> dict[str, str]:
     return {name: problem["at"][name] for name in problem["variables"]}
 
 
-def network_of(problem: Any) -> Network:
+def network_of(problem: Any, fixed: Collection[int] = ()) -> Network:
     point = _point(problem)
-    return Network(Design(typed(problem["f"], dict)), point)
+    return Network(Design(typed(problem["f"], dict)), point, fixed=fixed)
 
 
 def loss_of(f: Any) -> Design:
@@ -62,14 +62,18 @@ def lower_by_minor(network: Network, entry: Any) -> Fraction:
 
 
 def pair_by_symmetry(network: Network, certificate: Mapping[str, Any]) -> Pair:
+    """The symmetries need only be those of the network in which the ``fixed`` are constants."""
     minor: Minor = record(Minor, certificate["minor"])
     symmetries = _symmetries(certificate["symmetries"])
+    fixed = typed(certificate["fixed"], tuple[int, ...])
+    demand(not (fixed and minor.hinges), "hinges need symmetries that fix no parameter")
+    held = set(symmetries.held).difference(fixed)
     is_onto = len(minor.generators) == len(network.rows) * len(network.circuit.outputs)
-    is_slice = sorted([*minor.parameters, *symmetries.held]) == list(range(len(network.names)))
+    is_slice = sorted([*minor.parameters, *held]) == list(range(len(network.names)))
     demand(is_slice or (is_onto and not minor.hinges), "some directions are not accounted for")
     demand(minor.parameters, "the function is zero everywhere")
     minor.check(network)
-    symmetries.check(network)
+    symmetries.check(network_of(certificate["problem"], fixed) if fixed else network)
     return Pair(Fraction(len(minor.parameters), 2), 1)
 
 

@@ -137,7 +137,10 @@ class Candidates:
                 # Among many short slices, some sum fits by chance.
                 if len(slices) <= max(len(normals), _FEW_SLICES):
                     fits = modular.null_space(misses.T).any(axis=0)
-                yield from ((i, k) for k in np.flatnonzero(fits).tolist() if k != i)
+                # A tall matrix may stack several maps, as it does the heads of an attention layer.
+                # Each mixes only its own slices, which are no more than the entries of one.
+                reach = len(own) if len(slices) > _FEW_SLICES else len(slices)
+                yield from ((i, k) for k in np.flatnonzero(fits).tolist() if 0 < abs(k - i) < reach)
 
 
 def _axes(tensor: Matrix) -> list[Matrix]:

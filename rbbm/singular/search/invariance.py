@@ -29,7 +29,7 @@ class Search:
         self._in_kernel = self._ledger.kernel.basis.any(axis=0)
         self._is_felt = self._ledger.kernel.jacobian.any(axis=0)
 
-    def symmetries(self, *, are_simple: bool = False) -> Symmetries:
+    def symmetries(self, preferred: Sequence[int] = (), *, are_simple: bool = False) -> Symmetries:
         """Simple ones have no conditions, and so hold where the Jacobian loses rank too."""
         stages = [self._try_unfelt, self._try_affine]
         if not are_simple:
@@ -37,7 +37,11 @@ class Search:
         for stage in stages:
             if not self._ledger.is_done():
                 stage()
-        return self._ledger.symmetries()
+        return self._ledger.symmetries(preferred)
+
+    @property
+    def generic_rank(self) -> int:
+        return self._ledger.kernel.rank
 
     def _try_unfelt(self) -> None:
         fields = list(map(shift, np.flatnonzero(~self._is_felt)))
@@ -110,7 +114,8 @@ class Search:
         units: dict[Vector, list[int]] = {}
         for n, partials in enumerate(self._sampler.circuit.partials):
             unit = sorted(s for s in partials if s < self._sampler.size and self._in_kernel[s])
-            if len(unit) > 1:
+            is_plain_sum = all(slope.rational is not None for slope in partials.values())
+            if len(unit) > 1 and not is_plain_sum:
                 units.setdefault(tuple(unit), []).append(n)
         return units
 

@@ -1,5 +1,6 @@
 """From a group of fields to a step that the checker accepts, and from the steps to their minor."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -28,6 +29,7 @@ LARGEST_GROUP = 150  # of fields whose effect is written out as polynomials
 _LARGEST_BY_ROW = 40  # and of those for which that is done on each row
 _MOST_CONDITIONS = 150  # beyond those that are independent
 _DEEPEST = 12  # heights below a group, down to which its features are written out
+_SECONDS_IN_VAIN = 15  # of CPU time in groups that give no step, after which the search ends
 _NEGLIGIBLE = 1e-13  # a pivot in floats, as a share of the largest
 
 
@@ -44,6 +46,7 @@ class Ledger:
         self._at_random = sampler.run(self.point, np.arange(1))
         self._at_point = sampler.run(sampler.point(RESIDUES), np.arange(1))
         self._steps: list[Step] = []
+        self._seconds_in_vain = 0.0
 
     @cached_property
     def run(self) -> Pass:
@@ -51,7 +54,8 @@ class Ledger:
         return self._sampler.run(self.point, np.arange(self._sampler.n_rows + 1))
 
     def is_done(self) -> bool:
-        return len(self.settled) == len(self.kernel.basis)
+        is_complete = len(self.settled) == len(self.kernel.basis)
+        return is_complete or self._seconds_in_vain > _SECONDS_IN_VAIN
 
     def relations(self, fields: Sequence[Field]) -> Matrix:
         """A basis of the combinations that keep the outputs."""
@@ -75,12 +79,13 @@ class Ledger:
         if not (self.settled.remainder(directions).any() or even_if_settled):
             return True
         direction = modular.product(self._sampler.random(1, len(basis)), directions)[0]
-        rank = len(fields) - len(basis)
+        rank, start = len(fields) - len(basis), time.process_time()
         with suppress(LimitError, ProofError):
             for step in self._proposals(tuple(fields), direction, rank):
                 with suppress(ProofError):
                     self._take(step, directions)
                     return True
+        self._seconds_in_vain += time.process_time() - start
         return False
 
     def try_exchange(self, fields: Sequence[Field], pushes: Sequence[Field]) -> None:
@@ -147,8 +152,11 @@ class Ledger:
         chosen = modular.pivots(_table(rows, n_fields, self._at_point).T)
         return tuple(chosen) if len(chosen) == rank else ()
 
-    def symmetries(self) -> Symmetries:
-        """The parameters to hold and the minor's columns, both as well conditioned as can be."""
+    def symmetries(self, preferred: Sequence[int]) -> Symmetries:
+        """The parameters to hold and the minor's columns, both as well conditioned as can be.
+
+        The ``preferred`` parameters are held if the symmetries move them all independently.
+        """
         steps, size = tuple(self._steps), self._sampler.size
         if not steps:
             return Symmetries((), (), ())
@@ -156,7 +164,9 @@ class Ledger:
             table = midpoints(system(self._network, steps, range(size)))
         conditions, rates = _scaled_rows(table[:-size]), table[-size:]
         allowed = linalg.qr(conditions.T)[0][:, len(conditions) :]
-        held = best_columns((rates @ allowed).T, len(self.settled))[0]
+        moves, held = (rates @ allowed).T, list(preferred)
+        if len(held) != len(self.settled) or not best_columns(moves[:, held], len(held))[1]:
+            held = best_columns(moves, len(self.settled))[0]
         minor = np.vstack([conditions, _scaled_rows(rates[held])])
         columns = sorted(linalg.qr(minor, mode="r", pivoting=True)[1][: len(minor)].tolist())
         return Symmetries(steps, tuple(columns), tuple(held))

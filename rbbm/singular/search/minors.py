@@ -16,24 +16,38 @@ _CHOICE = 3  # times as many generators as are needed, among which the best are 
 _WEIGHT = 2**30  # The weights of hinges are whole numbers of about this size.
 
 
-def minor_of(sampler: Sampler, spanning: Matrix, rank: int, parameters: Sequence[int]) -> Minor:
-    """Of this order, in some of the parameters. The generators ``spanning`` have that rank."""
+def clear_minor(sampler: Sampler, spanning: Matrix, rank: int, parameters: Sequence[int]) -> Minor:
+    """The largest minor in some of the parameters, up to the rank, that floats show not to be 0."""
     generators = np.union1d(spanning, sampler.smooth[: _CHOICE * rank])
     table = sampler.jacobian(sampler.point(FLOATS), generators, FLOATS)[:, parameters]
-    is_clear = False
-    if np.isfinite(table).all():
-        columns, is_clear = list(range(rank)), True
-        if len(parameters) > rank:
-            columns, is_clear = best_columns(table, rank)
-        rows, are_clear = best_columns(_unit_columns(table[:, columns]).T, rank)
-        is_clear &= are_clear
-    if not is_clear:
-        # Neighbouring inputs give nearly equal rows, whose minor takes more bits to prove.
-        generators = sampler.rng.permutation(spanning)
-        table = sampler.jacobian(sampler.point(RESIDUES), generators)[:, parameters]
-        columns, rows = modular.pivots(table), modular.pivots(table.T)
-    chosen = (divmod(g, len(sampler.outputs)) for g in sorted(generators[rows].tolist()))
-    return Minor(tuple(chosen), tuple(parameters[j] for j in columns), ())
+    if not np.isfinite(table).all():
+        return Minor((), (), ())
+    columns = list(range(len(parameters)))
+    if len(parameters) > rank:
+        columns = best_columns(table, rank)[0]
+    rows = best_columns(_unit_columns(table[:, columns]).T, len(columns))[0]
+    if len(rows) < len(columns):
+        columns = best_columns(table[rows], len(rows))[0]
+        rows = [rows[i] for i in best_columns(table[rows][:, columns].T, len(columns))[0]]
+    if len(rows) < len(columns):
+        return Minor((), (), ())
+    return _minor(sampler, generators[rows], [parameters[j] for j in columns])
+
+
+def minor_of(sampler: Sampler, spanning: Matrix, rank: int, parameters: Sequence[int]) -> Minor:
+    """Of this order, in some of the parameters. The generators ``spanning`` have that rank."""
+    if len((clear := clear_minor(sampler, spanning, rank, parameters)).parameters) == rank:
+        return clear
+    # Neighbouring inputs give nearly equal rows, whose minor takes more bits to prove.
+    generators = sampler.rng.permutation(spanning)
+    table = sampler.jacobian(sampler.point(RESIDUES), generators)[:, parameters]
+    columns, rows = modular.pivots(table), modular.pivots(table.T)
+    return _minor(sampler, generators[rows], [parameters[j] for j in columns])
+
+
+def _minor(sampler: Sampler, generators: Matrix, parameters: Sequence[int]) -> Minor:
+    chosen = (divmod(g, len(sampler.outputs)) for g in sorted(generators.tolist()))
+    return Minor(tuple(chosen), tuple(parameters), ())
 
 
 def _unit_columns(table: Matrix) -> Matrix:

@@ -5,25 +5,23 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
-from flint import nmod_mat
 from numpy.typing import NDArray
 
 # It is far from any power of 2, or else the residue of a float could pass for a simple fraction.
 PRIME = 2_038_074_743
 Matrix = NDArray[Any]
 
-_HALF = 2**16
+_FEW = 16  # rows or columns, for which plain elimination is quickest
 _LARGEST_TERM = 1_000  # of a fraction. A random residue is such a fraction once in 1,700 times.
 
 
 def product(a: Matrix, b: Matrix) -> Matrix:
     """Each residue is split in two halves, whose products are summed exactly in floats."""
-    total = np.zeros((a.shape[0], b.shape[1]), np.int64)
-    for x in a // _HALF, a % _HALF:
-        high, low = (x.astype(float) @ y.astype(float) for y in (b // _HALF, b % _HALF))
-        part = high.astype(np.int64) % PRIME * _HALF + low.astype(np.int64)
-        total = (total * _HALF + part) % PRIME
-    return total
+    (a1, a0), (b1, b0) = ([(x >> 16).astype(float), (x & 0xFFFF).astype(float)] for x in (a, b))
+    high, low = a1 @ b1, a0 @ b0
+    middle = (a1 + a0) @ (b1 + b0) - high - low  # as in Karatsuba's method
+    total = ((high.astype(np.int64) % PRIME << 16) + middle.astype(np.int64)) % PRIME
+    return np.asarray(((total << 16) + low.astype(np.int64)) % PRIME)
 
 
 def reciprocal(x: Matrix) -> Matrix:
@@ -35,32 +33,49 @@ def reciprocal(x: Matrix) -> Matrix:
     return power
 
 
-def _reduced(matrix: Matrix) -> tuple[Any, list[int]]:
-    """The reduced row echelon form, and the columns of its pivots."""
-    if not matrix.size:
-        return None, []
-    reduced, rank = nmod_mat(matrix.tolist(), PRIME).rref()
-    found, column = [], 0
-    for row in range(rank):
-        while not reduced[row, column]:
-            column += 1
-        found.append(column)
-    return reduced, found
+def _reduced(matrix: Matrix) -> tuple[Matrix, Matrix]:
+    """The rows of the reduced row echelon form in any order, and the column of each one's pivot.
+
+    Each half of the rows is reduced by the other, so nearly all the work is in matrix products.
+    """
+    if min(matrix.shape) <= _FEW:
+        return _eliminated(matrix)
+    top, bound = _reduced(matrix[: len(matrix) // 2])
+    rest, free = matrix[len(matrix) // 2 :], np.setdiff1d(np.arange(matrix.shape[1]), bound)
+    lower, more = _reduced((rest[:, free] - product(rest[:, bound], top[:, free])) % PRIME)
+    rows = np.zeros((len(top) + len(lower), matrix.shape[1]), np.int64)
+    rows[np.arange(len(top)), bound] = 1
+    rows[:, free] = np.vstack([(top[:, free] - product(top[:, free[more]], lower)) % PRIME, lower])
+    return rows, np.concatenate([bound, free[more]])
+
+
+def _eliminated(matrix: Matrix) -> tuple[Matrix, Matrix]:
+    """The same, by Gauss–Jordan elimination."""
+    rows, kept, bound = matrix % PRIME, [], []
+    start = 0  # The rows before this one have a pivot, or are 0.
+    while rows[start:].any():
+        i, j = divmod(int((rows[start:] != 0).argmax()), rows.shape[1])
+        row = rows[start + i] * pow(int(rows[start + i, j]), -1, PRIME) % PRIME
+        rows = (rows - np.outer(rows[:, j], row)) % PRIME
+        rows[start + i] = row
+        kept.append(start + i)
+        bound.append(j)
+        start += i + 1
+    return rows[kept], np.array(bound, dtype=int)
 
 
 def pivots(matrix: Matrix) -> list[int]:
     """The first columns that span all."""
-    return _reduced(matrix)[1]
+    return sorted(_reduced(matrix)[1].tolist())
 
 
 def null_space(matrix: Matrix) -> Matrix:
     """A row for each column that depends on earlier ones, which gives that dependence."""
     reduced, bound = _reduced(matrix)
-    free = np.setdiff1d(np.arange(matrix.shape[1]), bound).tolist()
+    free = np.setdiff1d(np.arange(matrix.shape[1]), bound)
     basis = np.zeros((len(free), matrix.shape[1]), np.int64)
-    for vector, j in zip(basis, free, strict=True):
-        vector[bound] = [int(-reduced[i, j]) for i in range(len(bound))]
-        vector[j] = 1
+    basis[:, bound] = -reduced[:, free].T % PRIME
+    basis[np.arange(len(free)), free] = 1
     return basis
 
 

@@ -3,6 +3,7 @@
 Every array has a row for each node or parameter, and a column for each input of the batch.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -56,8 +57,10 @@ class Residues:
         if gate.function in ("log", ROOT):
             return np.where(x == 1, int(gate.function == ROOT), _scrambled(x, salt))
         size = np.minimum(x, PRIME - x)
-        y = _scrambled(x if gate.function == "exp" else size, salt)
-        if gate.function in ("exp", "cos", "cosh"):
+        y = _scrambled(size, salt)
+        if gate.function == "exp":
+            return np.where(x == 0, 1, np.where(x == size, y, reciprocal(y)))
+        if gate.function in ("cos", "cosh"):
             return np.where(x == 0, 1, y)
         return np.where(x == 0, 0, np.where(x == size, y, PRIME - y))
 
@@ -92,9 +95,23 @@ class Pass:
                 if gate.function == SIGN and signs is not None:
                     self.values[n] = signs[n]
                     continue
+                if gate.function == "exp" and arithmetic is RESIDUES:
+                    self.values[n] = self._exponential(gate)
+                    continue
                 self.values[n] = self.value(gate.argument)
                 if gate.function != POLYNOMIAL:
                     self.values[n] = arithmetic.call(gate, self.values[n])
+
+    def _exponential(self, gate: Gate) -> Any:
+        """That of a difference is a quotient, or else a softmax would feel the order of its scores."""
+        terms = [gate.argument]
+        if gate.argument.symbols:
+            inner = self._circuit.gates[min(gate.argument.symbols)]
+            if inner.function == POLYNOMIAL and len(inner.argument.terms) == 2:
+                whole = inner.argument.scaled(gate.argument.lead)
+                terms = [Sparse({monomial: c}) for monomial, c in whole.terms.items()]
+        factors = [RESIDUES.call(gate, np.asarray(self.value(term), np.int64)) for term in terms]
+        return math.prod(factors) % PRIME
 
     def value(self, p: Sparse) -> Any:
         reduced, terms = self._arithmetic.reduced, []
