@@ -17,7 +17,7 @@ from flint import arb, arb_mat, fmpq
 from rbbm.algebra.balls import sign_of_ball
 from rbbm.algebra.design import Design
 from rbbm.algebra.limits import MAX_UNFOLDED, LimitError, require
-from rbbm.algebra.sparse import ONE, ZERO, Monomial, Sparse, derivatives
+from rbbm.algebra.sparse import ONE, ZERO, Sparse, derivatives
 from rbbm.algebra.syntax import Call, Node, Power, Product, Sum, parse
 from rbbm.algebra.text import read_names
 
@@ -50,7 +50,6 @@ class Circuit:
         self.gates += [Gate(LEAF, ZERO, 0, 0, False, True)] * len(inputs)
         self.partials: list[dict[int, Sparse]] = [{} for _ in self.gates]
         self._polynomials: dict[object, Sparse] = {}
-        self._ending_in: dict[Monomial, list[int]] = {}  # the nodes, by their last monomial
         self._calls: dict[object, Sparse] = {}
         self._named: dict[str, Sparse] = {}
         for n, name in enumerate([*parameters, *inputs]):
@@ -110,22 +109,7 @@ class Circuit:
         if (key := p.scaled(1 / p.lead).key) not in self._polynomials:
             n = self._add(POLYNOMIAL, p)
             self._polynomials[key] = Sparse.symbol(n).scaled(1 / p.lead)
-            self._ending_in.setdefault(max(p.terms, key=lambda m: m[::-1]), []).append(n)
         return self._polynomials[key].scaled(p.lead)
-
-    def folded(self, p: Sparse) -> Sparse:
-        """The same function, with nodes in the place of the definitions that occur in it whole."""
-        waiting = sorted(p.terms)
-        while waiting:
-            monomial = waiting.pop()
-            for n in self._ending_in.get(monomial, ()) if monomial in p.terms else ():
-                definition = self.gates[n].argument
-                share = p.terms[monomial] / definition.terms[monomial]
-                if all(p.terms.get(m) == share * c for m, c in definition.terms.items()):
-                    p += (Sparse.symbol(n) - definition).scaled(share)
-                    waiting.append((n,))
-                    break
-        return p
 
     def _call(self, function: str, x: Sparse, degree: int = 0) -> Sparse:
         x = self._node(x)

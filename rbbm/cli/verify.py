@@ -45,6 +45,8 @@ def verify(
         for name, value in sorted(proof["problem"].items()):
             if value:
                 print(f"  {name}: {json.dumps(value, ensure_ascii=False, sort_keys=True)}")
+        if proof.get("near"):
+            print("The pair is that of f less its local minimum, which is near the point.")
     coefficient.show("verify", result, explain=explain, latex=latex, as_json=as_json)
 
 

@@ -8,6 +8,7 @@ own: the least local one over all the true parameters.
 from rbbm.models.bayesian import bayesian_network
 from rbbm.models.boltzmann import boltzmann_machine
 from rbbm.models.custom import discrete, regression
+from rbbm.models.known import known_network, known_network_names
 from rbbm.models.latent import factor_analysis, naive_bayes
 from rbbm.models.mixtures import (
     binomial_mixture,
@@ -39,6 +40,8 @@ __all__ = [
     "gaussian_latent_tree",
     "gaussian_mixture",
     "hidden_markov",
+    "known_network",
+    "known_network_names",
     "location_scale_mixture",
     "multinomial_mixture",
     "naive_bayes",

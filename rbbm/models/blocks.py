@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rbbm.models.layers import ADD, DIVIDE, MASKED, MULTIPLY, NEGATE, SUBTRACT, Formulas
+from rbbm.models.layers import ADD, DIVIDE, MASKED, MULTIPLY, SUBTRACT, Formulas
 from rbbm.models.program import Program, number
 
 Sizes = int | Sequence[int]  # one for every axis of space, or one for each
@@ -167,12 +167,7 @@ class Blocks:
         return x
 
     def _centred(self, x: Formulas) -> Formulas:
-        """The last entry is written in the others, which shows that it adds nothing to them."""
-        if x.shape[-1] == 1:
-            return np.full(x.shape, _ZERO, dtype=object)
-        others = self._apply(SUBTRACT, x[..., :-1], self.mean(x, -1))
-        last = self._apply(NEGATE, self._program.total(others, -1, keepdims=True))
-        return np.concatenate([others, last], axis=-1)
+        return self._apply(SUBTRACT, x, self.mean(x, -1))
 
     def _scaled_down(self, x: Formulas, eps: float) -> Formulas:
         squares = self.mean(self._apply("{}^2", x), -1)

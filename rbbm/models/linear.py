@@ -4,8 +4,10 @@ A large one is never written out as formulas. A layer of low rank within roundin
 product of two matrices of floats.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +26,7 @@ from rbbm.singular.result import Move
 MAX_ENTRIES = 5_000_000  # of all the matrices together
 # An n × n matrix of independent errors has a norm of about 2√n times their size.
 _SPREAD_OF_ERRORS = 2
+_NEGLIGIBLE = 1e-12  # a singular value of a product in floats, as a share of the largest
 
 
 class Tensor(NamedTuple):
@@ -63,7 +66,40 @@ def chain_at(layers: Sequence[Affine], at: Mapping[str, str], rows: Any, loss: s
     matrices = [[exact(*layer.weight[:2])] for layer in layers]
     vectors = rows.reshape(-1, layers[0].weight.values.shape[1]).tolist()
     inputs = [list(map(str, vector)) for vector in vectors]
-    return Chain(_problem(layers, matrices, inputs, loss), None)
+    floats = [np.vectorize(lambda x: float(Fraction(x)))(matrix) for (matrix,) in matrices]
+    start = _shows_from(floats, np.array(vectors, dtype=float), layers, loss)
+    return Chain(_problem(layers, matrices, inputs, loss), None, start)
+
+
+def _shows_from(
+    matrices: Sequence[Array], inputs: Array, layers: Sequence[Affine], loss: str
+) -> float | None:
+    """1/σ², for the least eigenvalue σ² > 0 of the information in the first and the last matrix.
+
+    Let P be the product after the first, Q the one before the last, and Σ the inputs' second
+    moments. That information has the eigenvalues of p·Σ + Σ^½ QᵀQ Σ^½, for each eigenvalue p of
+    PPᵀ. Under a softmax it has no such form.
+    """
+
+    def sizes(matrix: Array) -> Array:
+        found = np.linalg.svd(matrix, compute_uv=False)
+        return np.asarray(found[found > _NEGLIGIBLE * found.max(initial=0)])
+
+    if loss == "cross_entropy":
+        return None
+    centred = inputs - inputs.mean(axis=0) if layers[-1].bias else inputs
+    root = np.linalg.qr(centred, mode="r").T / math.sqrt(len(inputs))
+    with np.errstate(all="ignore"):
+        before = reduce(lambda x, matrix: matrix @ x, matrices[:-1], root)
+        after = reduce(lambda x, matrix: matrix @ x, matrices[1:], np.eye(len(matrices[0])))
+    if not (np.isfinite(before).all() and np.isfinite(after).all()):
+        return math.inf
+    gains = sizes(after)
+    found = [*sizes(np.vstack([gains[-1] * root, before]))] if len(gains) else []
+    if len(gains) < len(after):
+        found += [*sizes(before)]
+    with np.errstate(over="ignore"):
+        return float(min(found) ** -2) if found else None
 
 
 def _problem(layers: Sequence[Affine], matrices: Any, inputs: Any, loss: str) -> dict[str, Any]:
@@ -124,13 +160,14 @@ def large_model(layers: Sequence[Affine], inputs: Tensor, loss: str, tolerance: 
     rows, image = _spanning(given, layers[-1].bias is not None)
     spanning = None if image.shape[1] == width else rows.tolist()
 
-    matrices, moved, blocks = [], dict[str, Move](), []
+    matrices, floats, moved, blocks = [], [], dict[str, Move](), []
     for k, ((name, values, precision), bias) in enumerate(layers):
         weight = with_errors(finite_array(values, name, MAX_ENTRIES), precision)
         if values.shape[1] != len(image):
             raise ValueError(f"a layer takes {values.shape[1]} values, and gets {len(image)}")
         factors = _factors(weight.values, max(_noise(weight), tolerance))
         matrices.append([factor.tolist() for factor in factors])
+        floats.append(reduce(np.matmul, factors))
         moved |= _largest_move(name, weight.values, factors)
         blocks.append(Block(f"{name}_", *values.shape))
         if bias:
@@ -148,6 +185,7 @@ def large_model(layers: Sequence[Affine], inputs: Tensor, loss: str, tolerance: 
     def formulas() -> list[str]:
         raise LimitError("a linear network of this size has no formulas, and only its own pair")
 
+    start = _shows_from(floats, given.values, layers, loss)
     names = Names(tuple(blocks), start=0)
     return Model(
         f"linear network of {len(names)} parameters, for inputs drawn from the {len(vectors)} given",
@@ -155,5 +193,5 @@ def large_model(layers: Sequence[Affine], inputs: Tensor, loss: str, tolerance: 
         names,
         None,
         moved=moved,
-        _chain=Chain(_problem(layers, matrices, spanning, loss), image.shape[1]),
+        _chain=Chain(_problem(layers, matrices, spanning, loss), image.shape[1], start),
     )

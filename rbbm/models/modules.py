@@ -110,6 +110,8 @@ class Modules:
         """What a mask adds to the scores. A boolean one hides the entries that are ``hides``."""
         if torch.is_tensor(mask) and mask.dtype == torch.bool:
             return np.where(mask.numpy() == hides, MASKED, "(0)").astype(object)
+        if torch.is_tensor(mask) and not mask.requires_grad:
+            mask = mask.masked_fill(masked(mask), -np.inf)
         found: Formulas | None = self._formulas(mask)
         return found
 

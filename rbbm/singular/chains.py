@@ -11,6 +11,7 @@ from rbbm.singular.result import LearningCoefficient
 class Chain(NamedTuple):
     problem: dict[str, Any]
     rank: int | None  # of the product within rounding, unless that is known to hold exactly
+    shows_from: float | None  # an estimate, as on the result
 
 
 def resolve(chain: Chain, _report: Callable[..., None]) -> LearningCoefficient | str:
@@ -33,4 +34,4 @@ def resolve(chain: Chain, _report: Callable[..., None]) -> LearningCoefficient |
             "no closed form is known where three or more layers differ from their product in rank"
         )
         result = replace(result, reason=reason, route=NORMAL_FORM)
-    return replace(result, limited_by_inputs=bounds.has_few_inputs)
+    return replace(result, shows_from=chain.shows_from, limited_by_inputs=bounds.has_few_inputs)

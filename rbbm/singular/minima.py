@@ -47,7 +47,8 @@ def resolve(job: tuple[dict[str, Any], Layout | None], report: Report) -> Learni
                 loss = Slice(problem, layout and layout.shapes)
                 if (x := loss.critical()) is not None:
                     problem = loss.problem_at(x)
-                    return checking.by_minimum(loss.certificate(x))
+                    result = checking.by_minimum(loss.certificate(x))
+                    return replace(result, **loss.meaning(x, layout)) if layout else result
                 problem = loss.problem_at(loss.descended())
     except (LimitError, ProofError) as error:
         reason = f"no minimum is proven, since {error}"

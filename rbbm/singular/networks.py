@@ -102,7 +102,7 @@ class _ByRank:
             with suppress(ProofError, UndecidedError):
                 return self._take(self._certified(network, whole, symmetries, fixed))
         with suppress(ProofError, UndecidedError):
-            symmetries.check(network_of(self._problem, fixed) if fixed else network)
+            symmetries.check(network.fixing(fixed))
             self.update(upper=Fraction(len(free), 2))
         self._prove_lower(network, minor)
         self.update(
@@ -138,7 +138,7 @@ class _ByRank:
             copies, is_moved = Counter(network.point), kernel.basis.any(axis=0)
             tied = tuple(i for i, x in enumerate(network.point) if copies[x] > 1 and not is_moved[i])
             if tied:
-                smaller = network_of(self._problem, tied)
+                smaller = network.fixing(tied)
                 other = Search(Sampler(smaller, smaller.circuit.outputs), self._layout.shapes)
                 if other.generic_rank + len(tied) == kernel.rank:
                     search, fixed = other, tied

@@ -13,8 +13,10 @@ from rbbm.algebra.balls import PRECISIONS, sign_of_ball
 from rbbm.algebra.circuit import Circuit, Known, Row
 from rbbm.algebra.design import Design
 from rbbm.algebra.expansion import exact
+from rbbm.algebra.folding import Folding
 from rbbm.algebra.identities import UndecidedError
 from rbbm.algebra.limits import MAX_CIRCUIT, require
+from rbbm.algebra.linear import Vector
 from rbbm.algebra.text import read_names, read_number
 from rbbm.singular.proof.case import demand
 
@@ -37,6 +39,7 @@ class Network:
     ) -> None:
         self.names = tuple(read_names(list(point), {}))
         self.point = list(map(read_number, point.values(), self.names))
+        self._design, self._place, self._smaller = design, point, dict[Vector, Network]()
         self.demand_parameters(fixed)
         self.circuit = Circuit(design, self.names, {i: exact(self.point[i]) for i in fixed})
         size = sum(len(gate.argument.terms) for gate in self.circuit.gates) * len(design["rows"])
@@ -62,11 +65,21 @@ class Network:
             self._rows[key] = Row(self.circuit, self._balls[ctx.prec], self.inputs[index])
         return self._rows[key]
 
+    def fixing(self, parameters: Vector) -> "Network":
+        """The network at the point in which these parameters are constants."""
+        if parameters and parameters not in self._smaller:
+            self._smaller[parameters] = Network(self._design, self._place, fixed=parameters)
+        return self._smaller.get(parameters, self)
+
     @cached_property
     def common(self) -> Known:
         """The nodes that are the same constant on every row, such as a unit that is always off."""
         first = self.rows[0].known
         return {n: c for n, c in first.items() if all(row.known.get(n) == c for row in self.rows)}
+
+    @cached_property
+    def folding(self) -> Folding:
+        return Folding(self.circuit, self.common)
 
     def demand_parameters(self, parameters: Iterable[int]) -> None:
         demand(all(0 <= i < len(self.names) for i in parameters), "there is no such parameter")

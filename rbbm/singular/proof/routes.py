@@ -1,6 +1,6 @@
 """The checks of the routes on which no formula is expanded: by symmetry, and at a minimum."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
 
@@ -29,9 +29,9 @@ def _point(problem: Any) -> dict[str, str]:
     return {name: problem["at"][name] for name in problem["variables"]}
 
 
-def network_of(problem: Any, fixed: Collection[int] = ()) -> Network:
+def network_of(problem: Any) -> Network:
     point = _point(problem)
-    return Network(Design(typed(problem["f"], dict)), point, fixed=fixed)
+    return Network(Design(typed(problem["f"], dict)), point)
 
 
 def loss_of(f: Any) -> Design:
@@ -73,7 +73,7 @@ def pair_by_symmetry(network: Network, certificate: Mapping[str, Any]) -> Pair:
     demand(is_slice or (is_onto and not minor.hinges), "some directions are not accounted for")
     demand(minor.parameters, "the function is zero everywhere")
     minor.check(network)
-    symmetries.check(network_of(certificate["problem"], fixed) if fixed else network)
+    symmetries.check(network.fixing(fixed))
     return Pair(Fraction(len(minor.parameters), 2), 1)
 
 

@@ -5,12 +5,9 @@ every output. The conditions are found where the fields' effect ends, at nodes c
 """
 
 import heapq
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from math import prod
-from operator import and_
 from typing import Any
 
 from flint import arb, fmpq
@@ -54,9 +51,10 @@ def _values(network: Network, field: Field) -> dict[int, Any]:
 
 
 def _carried(
-    circuit: Circuit, known: Known, rates: dict[int, Sparse], stops: Collection[int]
+    network: Network, known: Known, rates: dict[int, Sparse], stops: Collection[int]
 ) -> dict[int, Sparse]:
     """The rates of the stops that are reached, by the chain rule along paths that pass no stop."""
+    circuit, folding = network.circuit, network.folding
     arrived = {n: [rate] for n, rate in rates.items()}
     waiting, found = sorted(arrived), {}
     while waiting:
@@ -64,7 +62,7 @@ def _carried(
         require(len(rate.terms), MAX_UNFOLDED, "the number of terms in a rate")
         if rate and n in stops:
             found[n] = rate
-        elif rate := circuit.folded(rate):
+        elif rate := folding.centred(folding.folded(rate), n):
             demand(n < circuit.outputs[0] or n not in circuit.outputs, "a field changes an output")
             for user in circuit.users[n]:
                 if slope := circuit.partials[user][n].given(known):
@@ -78,9 +76,8 @@ def rates_at(
     network: Network, known: Known, fields: Sequence[Field], stops: Vector
 ) -> list[Sparse]:
     """The rates of the stops, along a combination of the fields."""
-    circuit = network.circuit
-    carried = [_carried(circuit, known, _rates(network, field), {*stops}) for field in fields]
-    return _combined(circuit, carried)
+    carried = [_carried(network, known, _rates(network, field), {*stops}) for field in fields]
+    return _combined(network.circuit, carried)
 
 
 def _combined(circuit: Circuit, by_field: Sequence[dict[int, Sparse]]) -> list[Sparse]:
@@ -189,14 +186,20 @@ def collect(circuit: Circuit, rate: Sparse, basis: dict[Monomial, Sparse], most:
         features = tuple(s for s in monomial if s >= 0 and circuit.gates[s].is_feature)
         parts.setdefault(features, {})[tuple(s for s in monomial if s not in features)] = c
     for terms in parts.values():
-        # Each term starts with the one negative symbol that it has.
-        shared = reduce(and_, (Counter(monomial[1:]) for monomial in terms))
-        p = Sparse({tuple((Counter(m) - shared).elements()): c for m, c in terms.items()})
+        p = _without_shared_factors(Sparse(terms))
         while p and (first := min(p.terms)) in basis:
             p -= basis[first].scaled(p.lead)
         if p:
             basis[min(p.terms)] = p.scaled(1 / p.lead)
             demand(len(basis) <= most, "the fields need further conditions")
+
+
+def _without_shared_factors(p: Sparse) -> Sparse:
+    """Only nodes are taken out, and never the negative symbol of a field."""
+    for s in set(min(p.terms)).intersection(*p.terms):
+        while s >= 0 and all(s in m for m in p.terms):
+            p = Sparse({m[: m.index(s)] + m[m.index(s) + 1 :]: c for m, c in p.terms.items()})
+    return p
 
 
 @dataclass(frozen=True)

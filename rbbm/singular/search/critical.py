@@ -13,6 +13,7 @@ from rbbm.algebra.balls import PRECISIONS
 from rbbm.algebra.circuit import SIGN, Gate
 from rbbm.algebra.limits import LimitError, require
 from rbbm.singular.certificate import MINIMUM, envelope
+from rbbm.singular.layout import Layout
 from rbbm.singular.pairs import Pair
 from rbbm.singular.proof.minimum import gradient_of_loss
 from rbbm.singular.proof.network import Network
@@ -20,9 +21,10 @@ from rbbm.singular.proof.routes import loss_of
 from rbbm.singular.search.entries import entry_of
 from rbbm.singular.search.fields import Shapes
 from rbbm.singular.search.invariance import Search
-from rbbm.singular.search.kernel import Sampler
+from rbbm.singular.search.kernel import Kernel, Sampler
+from rbbm.singular.search.meaning import is_limited
 from rbbm.singular.search.modular import Matrix
-from rbbm.singular.search.passes import FLOATS, Floats, Pass, in_batches
+from rbbm.singular.search.passes import FLOATS, RESIDUES, Floats, Pass, in_batches
 
 MAX_PARAMETERS = 1_000
 _NEWTON_STEPS, _DESCENT_STEPS, _EXACT_STEPS = 60, 400, 4
@@ -53,7 +55,7 @@ class Slice:
             self._design, {w: problem["at"][w] for w in problem["variables"]}
         )
         outputs = network.circuit.outputs
-        sampler = Sampler(network, outputs[:-1] or outputs)
+        self._sampler = sampler = Sampler(network, outputs[:-1] or outputs)
         search = Search(sampler, shapes or [(sampler.size,)])
         self.symmetries = search.symmetries(are_simple=len(outputs) == 1)
         self.free = sorted(set(range(sampler.size)).difference(self.symmetries.held))
@@ -134,6 +136,15 @@ class Slice:
             },
         )
         return np.asarray(found.x)
+
+    def meaning(self, x: Matrix, layout: Layout) -> dict[str, Any]:
+        """The estimates for a network's result. The Hessian stands in for the information."""
+        sampler, least = self._sampler, np.linalg.eigvalsh(self.hessian(x))[0]
+        kernel = Kernel(sampler, sampler.point(RESIDUES), sampler.smooth)
+        return {
+            "shows_from": float(sampler.n_rows / least),
+            "limited_by_inputs": is_limited(sampler, kernel, layout),
+        }
 
     def problem_at(self, x: Sequence[Any] | Matrix) -> dict[str, Any]:
         at, names = dict(self._problem["at"]), self._problem["variables"]
