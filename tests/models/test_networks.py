@@ -126,7 +126,7 @@ def test_a_relu_on_its_kink():
         ((RELU, GRID, "relu", "cross_entropy"), "two or more classes"),
         (([np.ones((0, 1))], GRID), "at least one input and one output"),
         (([np.ones(3)], GRID), "layer 1 must be a matrix"),
-        (([np.ones((600, 1))], GRID), "parameters exceeds the limit"),
+        (([np.ones((60_000, 1)), np.ones((1, 60_000))], GRID), "parameters exceeds the limit"),
     ],
 )
 def test_bad_input(arguments, message):
@@ -196,8 +196,8 @@ def test_a_module_of_ones_own(torch):
 def test_what_cannot_be_traced_is_named(torch):
     nn, inputs = torch.nn, torch.randn(4, 2)
     for layer, message in [
-        (nn.GELU(), r"layer GELU \(1\) is not supported"),
-        (nn.BatchNorm1d(2), "BatchNorm1d"),
+        (nn.Hardswish(), r"layer Hardswish \(1\) is not supported"),
+        (nn.BatchNorm1d(2), "batch norm mixes rows"),
         (nn.Dropout(), "training mode"),
         (nn.Softmax(), "Softmax with no dim"),
         (nn.Linear(2, 2, dtype=torch.complex64), "complex"),

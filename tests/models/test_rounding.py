@@ -227,7 +227,7 @@ def test_the_result_lists_what_a_tolerance_moves(torch):
 def test_bounds_list_what_moved_too():
     rng = np.random.default_rng(0)
     model = linear([low_rank(rng, 8, 8, 1) for _ in range(3)])
-    result = rbbm.learning_coefficient(model, timeout=0.1)
+    result = rbbm.learning_coefficient(model, timeout=0.1, route="resolution")
     assert not result.exact
     assert result.moved == model.moved != {}
     assert "moved=<" in repr(result)

@@ -150,7 +150,7 @@ def test_other_formats_and_versions():
     rejected("proof.json", "no certificate")
     rejected(TANH | {"format_version": 2})
     rejected(TANH | {"format_version": 3}, "inference 0 does not follow")
-    rejected(TANH | {"format_version": 4}, "versions 1 to 3, not 4")
+    rejected(TANH | {"format_version": 5}, "versions 1 to 4, not 5")
 
 
 def places(node):

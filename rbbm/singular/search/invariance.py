@@ -160,7 +160,9 @@ class Search:
         groups = [group for order in orders for group in self._dependent(order)]
         for low, high in combinations_with_replacement(sorted({*heights.values()}), 2):
             groups.append([shift(i) for i in moving if low <= heights[i] <= high])
-        yield from sorted(groups, key=len)
+        # A whole layer often has plain conditions where a part of it has none, so the groups that
+        # explain most for their size come first.
+        yield from sorted(groups, key=lambda group: -self._ledger.gain(group) / max(len(group), 1))
 
     def _dependent(self, fields: Sequence[Field]) -> Iterator[list[Field]]:
         """Each field that has the effect of a combination of earlier ones, with those."""

@@ -61,6 +61,11 @@ class Ledger:
         """A basis of the combinations that keep the outputs."""
         return modular.null_space(along(fields, self._slopes, self.point[:, None]))
 
+    def gain(self, fields: Sequence[Field]) -> int:
+        """How many further dimensions of the kernel these fields would account for."""
+        directions = modular.product(self.relations(fields), rates_of(fields, self.point))
+        return len(modular.pivots(self.settled.remainder(directions)))
+
     def _take(self, step: Step, directions: Matrix) -> None:
         conditions_of(self._network, step)
         self._steps.append(step)
