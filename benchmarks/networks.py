@@ -1,11 +1,17 @@
-"""Networks at generic weights: ``python -m benchmarks.networks random|large|sampled``."""
+"""Exact pairs of networks: ``python -m benchmarks.networks random``, ``large`` or ``sampled``.
 
+The last needs devinterp, whose sampler it sets beside the known pairs.
+"""
+
+import copy
 import math
 import random
+import statistics
 import sys
 import time
 from collections import Counter
 from fractions import Fraction
+from itertools import pairwise
 
 import torch
 from torch import nn
@@ -15,8 +21,9 @@ import rbbm
 
 class Residual(nn.Sequential):
     def forward(self, x):
-        for k, layer in enumerate(self):
-            y = layer(y if k else x)  # noqa: F821
+        y = x
+        for layer in self:
+            y = layer(y)
         return x + y
 
 
@@ -149,7 +156,106 @@ def random_architectures(first=1_000, count=300, seconds=20):
         if found != "equal":
             print(seed, found, result, flush=True)
     print(dict(verdicts), f"in {time.perf_counter() - start:.0f} s")
+    return verdicts
+
+
+def encoder_layer():
+    return nn.TransformerEncoderLayer(12, 2, 24, 0, batch_first=True), torch.randn(40, 4, 12), "mse"
+
+
+def language_model():
+    layer = nn.TransformerEncoderLayer(8, 2, 32, 0, "gelu", batch_first=True)
+    module = nn.Sequential(nn.Embedding(20, 8), layer, nn.Linear(8, 20))
+    return module, torch.randint(20, (60, 5)), "cross_entropy"
+
+
+def linear(rank=None):
+    module = nn.Sequential(*(nn.Linear(m, n, bias=False) for m, n in pairwise([500] * 5)))
+    for layer in module if rank else ():
+        layer.weight.data = torch.randn(500, rank) @ torch.randn(rank, 500) / 100
+    return module, torch.randn(1_000, 500), "mse"
+
+
+# Each is at the weights that PyTorch starts from, unless a rank is given.
+LARGE = {
+    "encoder layer": encoder_layer,
+    "language model": language_model,
+    "linear": linear,
+    "linear, rank 20": lambda: linear(20),
+}
+
+
+def timed(name):
+    """The result, and the seconds of the trace and the proof together."""
+    torch.manual_seed(0)
+    module, inputs, loss = LARGE[name]()
+    start = time.perf_counter()
+    result = rbbm.learning_coefficient(rbbm.models.from_torch(module, inputs, loss), timeout=300)
+    assert result.exact, result
+    return result, time.perf_counter() - start
+
+
+def large():
+    for name in LARGE:
+        result, seconds = timed(name)
+        print(
+            f"{name}: {len(result.variables):,} parameters, {result}, {seconds:.0f} s", flush=True
+        )
+
+
+def estimate(known, nbeta, steps, seed):
+    """nβ times the mean loss along one chain of SGLD, after its first third.
+
+    The loss is half the mean squared change of the outputs, on all the inputs. So it is 0 at the
+    start, and has none of the noise of targets or of batches.
+    """
+    from devinterp.optim import SGLD
+
+    torch.manual_seed(seed)
+    module, losses = copy.deepcopy(known.module), []
+    truth = module(known.inputs).detach()
+    sampler = SGLD(module.parameters(), lr=0.1 / nbeta, nbeta=nbeta, localization=1.0)
+    for _ in range(steps):
+        sampler.zero_grad()
+        loss = (module(known.inputs) - truth).square().sum() / (2 * len(truth))
+        loss.backward()
+        sampler.step()
+        losses.append(loss.item())
+    return nbeta * statistics.fmean(losses[steps // 3 :])
+
+
+def sampled(steps=3_000, chains=3, most=20_000):
+    """Networks of more than ``most`` parameters are not sampled."""
+    for name in rbbm.models.known_network_names():
+        known = rbbm.models.known_network(name)
+        size = sum(tensor.numel() for tensor in known.module.parameters())
+        cells = [name, f"{size:,}", f"{float(known.value):g}", str(known.multiplicity)]
+        for nbeta in (1e2, 1e4) if size <= int(most) else ():
+            found = [estimate(known, nbeta, int(steps), seed) for seed in range(int(chains))]
+            error = statistics.stdev(found) / math.sqrt(len(found))
+            cells.append(f"{statistics.fmean(found):.2f} ± {error:.2f}")
+        print("|", " | ".join(cells), "|", flush=True)
+
+
+class Large:
+    params, param_names, timeout = list(LARGE), ("network",), 400
+
+    def track_seconds(self, network):
+        return timed(network)[1]
+
+    track_seconds.unit = "seconds"
+
+
+class RandomArchitectures:
+    timeout = 900
+
+    def track_exact_of_30(self):
+        verdicts = random_architectures(count=30)
+        assert not verdicts["different"]
+        return 30 - verdicts["bounds"]
+
+    track_exact_of_30.unit = "networks"
 
 
 if __name__ == "__main__":
-    {"random": random_architectures}[sys.argv[1]](*sys.argv[2:])
+    {"random": random_architectures, "large": large, "sampled": sampled}[sys.argv[1]](*sys.argv[2:])

@@ -53,7 +53,9 @@ class Circuit:
         self._calls: dict[object, Sparse] = {}
         self._named: dict[str, Sparse] = {}
         for n, name in enumerate([*parameters, *inputs]):
-            self._define(name, Sparse.number(fixed[n]) if fixed and n in fixed else Sparse.symbol(n))
+            self._define(
+                name, Sparse.number(fixed[n]) if fixed and n in fixed else Sparse.symbol(n)
+            )
         for word, text in design["definitions"]:
             (name,) = read_names([word], {})
             self._define(name, self._node(self._read(parse(text))))
@@ -210,7 +212,8 @@ class Row:
 
     def value(self, p: Sparse) -> Any:
         total = arb(0)
-        for monomial, term in p.terms.items():
+        for monomial, c in p.terms.items():
+            term: Any = c
             for s in monomial:
                 term = self.values[s] * term
             total += term

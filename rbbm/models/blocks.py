@@ -57,7 +57,7 @@ class Blocks:
         n = len(sizes)
         strides, gaps = _for_each_axis(stride, n), _for_each_axis(dilation, n)
         spans = [(size - 1) * gap + 1 for size, gap in zip(sizes, gaps, strict=True)]
-        view = np.lib.stride_tricks.sliding_window_view(x, spans, tuple(range(-n, 0)))  # type: ignore[call-overload]
+        view: Any = np.lib.stride_tricks.sliding_window_view(x, spans, tuple(range(-n, 0)))
         view = view[(..., *(slice(None, None, step) for step in (*strides, *gaps)))]
         self._program.afford(view.size)
         return np.asarray(view.reshape(*view.shape[:-n], -1))
@@ -240,7 +240,7 @@ class Blocks:
         scores = self._apply(MULTIPLY, self._program.product(query, key.swapaxes(-1, -2)), factor)
         scores = scores if mask is None else self._apply(ADD, scores, mask)
         if is_causal:
-            scores = np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, MASKED)
+            scores = np.where(np.tri(*scores.shape[-2:], dtype=np.bool_), scores, MASKED)
         return self.softmax(scores, -1)
 
     def einsum(self, equation: str, *operands: Formulas) -> Formulas:

@@ -39,7 +39,7 @@ class KnownNetwork(NamedTuple):
 
 
 def _filled(build: Callable[[Any], Any], rng: np.random.Generator) -> Any:
-    """The module that ``build(torch.nn)`` gives, with normal weights. PyTorch's seed is not used."""
+    """The module that ``build(torch.nn)`` gives, with weights that are drawn by ``rng``."""
     import torch
 
     with torch.device("meta"):
@@ -86,7 +86,9 @@ def _transformer(nn: Any) -> Any:
 
 def _tanh_at_zero(n_hidden: int) -> KnownNetwork:
     def build(nn: Any) -> Any:
-        return nn.Sequential(nn.Linear(1, n_hidden, False), nn.Tanh(), nn.Linear(n_hidden, 1, False))
+        return nn.Sequential(
+            nn.Linear(1, n_hidden, False), nn.Tanh(), nn.Linear(n_hidden, 1, False)
+        )
 
     module = _filled(build, np.random.default_rng(0))
     for tensor in module.parameters():
@@ -155,8 +157,8 @@ def known_network(name: str) -> KnownNetwork:
     Returns
     -------
     KnownNetwork
-        A named tuple of ``module``, ``inputs``, ``value`` and ``multiplicity``. The pair is local at
-        the module's weights, for the squared change of its outputs on those inputs.
+        A named tuple of ``module``, ``inputs``, ``value`` and ``multiplicity``. The pair is local
+        at the module's weights, for the squared change of its outputs on those inputs.
 
     Examples
     --------

@@ -88,7 +88,7 @@ def _shows_from(
     if loss == "cross_entropy":
         return None
     centred = inputs - inputs.mean(axis=0) if layers[-1].bias else inputs
-    root = np.linalg.qr(centred, mode="r").T / math.sqrt(len(inputs))
+    root = np.asarray(np.linalg.qr(centred, mode="r")).T / math.sqrt(len(inputs))
     with np.errstate(all="ignore"):
         before = reduce(lambda x, matrix: matrix @ x, matrices[:-1], root)
         after = reduce(lambda x, matrix: matrix @ x, matrices[1:], np.eye(len(matrices[0])))
@@ -171,9 +171,7 @@ def large_model(layers: Sequence[Affine], inputs: Tensor, loss: str, tolerance: 
         moved |= _largest_move(name, weight.values, factors)
         blocks.append(Block(f"{name}_", *values.shape))
         if bias:
-            blocks.append(
-                Block(f"{bias.name}_", len(finite_array(bias.values, bias.name)))
-            )
+            blocks.append(Block(f"{bias.name}_", len(finite_array(bias.values, bias.name))))
         # The image of the product is followed too, to find a rank that only the product loses.
         for factor in reversed(factors):
             image = factor @ image
@@ -188,7 +186,8 @@ def large_model(layers: Sequence[Affine], inputs: Tensor, loss: str, tolerance: 
     start = _shows_from(floats, given.values, layers, loss)
     names = Names(tuple(blocks), start=0)
     return Model(
-        f"linear network of {len(names)} parameters, for inputs drawn from the {len(vectors)} given",
+        f"linear network of {len(names)} parameters, "
+        f"for inputs drawn from the {len(vectors)} given",
         formulas,
         names,
         None,

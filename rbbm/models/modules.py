@@ -73,9 +73,9 @@ class Modules:
                     kind += " with no eps"
                 case "RMSNorm":
                     weight = self._formulas(layer.weight)
-                    return self._blocks.rms_norm(*args, layer.normalized_shape, weight, layer.eps)
+                    return self._blocks.rms_norm(args[0], layer.normalized_shape, weight, layer.eps)
                 case "Embedding" if layer.max_norm is None:
-                    return self.embedding(*args, layer.weight, layer.padding_idx)
+                    return self.embedding(args[0], layer.weight, layer.padding_idx)
                 case "MultiheadAttention":
                     return self._attention(layer, *args, **kwargs)
                 case "TransformerEncoderLayer":

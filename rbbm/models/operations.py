@@ -132,7 +132,7 @@ class Interpreter:
         if in_place and len(node.all_input_nodes[0].users) > 1:
             raise ValueError(f"{node.name} works in place, on a tensor that is used again")
         args += [kwargs.pop(key) for key in _OPERAND_KEYWORDS if key in kwargs]
-        if type(layer) in (torch.nn.Flatten, torch.nn.Unflatten):
+        if layer is not None and type(layer) in (torch.nn.Flatten, torch.nn.Unflatten):
             return self._rearranged(layer, *args)
         if layer is not None:
             return self.modules.call(layer, node.target, *args, **kwargs)

@@ -239,13 +239,13 @@ class Program:
         )
 
     def _loss(self, output: Formulas, loss: str) -> list[str]:
-        """The functions that one row's loss feels, and then that loss, in inputs for its targets."""
+        """The functions that one row's loss feels, and then that loss. Its targets are inputs."""
         targets = np.array([f"`target {j}`" for j in range(output.size)], dtype=object)
         targets = targets.reshape(output.shape)
         if loss == "mse":
             terms = self.apply("({} - {})^2", output, targets)
         elif loss == "binary_cross_entropy":
-            output = _each(lambda name: self._logits.get(name, name), output)
+            output = _each(self._logits.get, output, output)  # type: ignore[arg-type]
             terms = self.apply("softplus({0}) - {1}*{0}", output, targets)
         else:
             output = self.apply(SUBTRACT, output[..., :-1], output[..., -1:])

@@ -149,7 +149,7 @@ def _by_normal_form(model: Model, timeout: float | None) -> LearningCoefficient:
     if not isinstance(found, LearningCoefficient):
         found = _nothing((), stopped or found)
     names = tuple(name.strip("`") for name in model.at) if model.at else model.variables
-    point = model.at and dict(zip(names, map(Fraction, model.at.values()), strict=True))
+    point = dict(zip(names, map(Fraction, model.at.values()), strict=True)) if model.at else None
     upper = min(found.upper, Fraction(len(names), 2))
     return replace(found, variables=names, point=point, upper=upper, moved=dict(model.moved))
 

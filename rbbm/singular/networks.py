@@ -105,13 +105,14 @@ class _ByRank:
             symmetries.check(network.fixing(fixed))
             self.update(upper=Fraction(len(free), 2))
         self._prove_lower(network, minor)
+        count = 2 * (self.known.upper - self.known.lower)
         self.update(
-            reason=f"the Jacobian and the symmetries leave {2 * (self.known.upper - self.known.lower)} "
-            "of the directions open, so the point may be singular",
+            reason=f"the Jacobian and the symmetries leave {count} of the directions open, so the "
+            "point may be singular",
         )
 
     def _rank(self, sampler: Sampler) -> tuple[Matrix, int, Kernel | None]:
-        """Generators that span the Jacobian's rows, its likely rank, and its kernel if that fits."""
+        """Generators that span the Jacobian's rows, its likely rank, and a kernel that fits."""
         point, size, kernel, rank = sampler.point(RESIDUES), sampler.size, None, 0
         if size <= MOST_FOR_SYMMETRIES and len(sampler.smooth):
             kernel = Kernel(sampler, point, sampler.smooth)
@@ -135,8 +136,10 @@ class _ByRank:
         search, fixed = Search(sampler, self._layout.shapes), tuple[int, ...]()
         network = sampler.network
         if kernel.rank < search.generic_rank and not any(row.open for row in network.rows):
-            copies, is_moved = Counter(network.point), kernel.basis.any(axis=0)
-            tied = tuple(i for i, x in enumerate(network.point) if copies[x] > 1 and not is_moved[i])
+            copies, is_moved = Counter(network.point), kernel.moves
+            tied = tuple(
+                i for i, x in enumerate(network.point) if copies[x] > 1 and not is_moved[i]
+            )
             if tied:
                 smaller = network.fixing(tied)
                 other = Search(Sampler(smaller, smaller.circuit.outputs), self._layout.shapes)
@@ -157,4 +160,6 @@ class _ByRank:
         pair = Pair(Fraction(len(minor.parameters), 2), 1)
         parts = {"minor": minor, "fixed": fixed, "symmetries": symmetries}
         body = {name: entry_of(part) for name, part in parts.items()}
-        return checking.by_symmetry(network, envelope(SYMMETRY, pair, problem=self._problem, **body))
+        return checking.by_symmetry(
+            network, envelope(SYMMETRY, pair, problem=self._problem, **body)
+        )

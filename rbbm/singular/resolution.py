@@ -121,7 +121,7 @@ class _Resolution:
         return None
 
     def _decides_from_inside(self, round_: Round, *, is_first: bool) -> bool:
-        """Whether a point inside the region is as deep as any, even with the constraints left out."""
+        """Whether a point inside the region is as deep as any, even without the constraints."""
         if not self._statement.is_global or len(self._chambers) > 1:
             return False
         (chamber,) = self._chambers

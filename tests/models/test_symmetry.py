@@ -1,4 +1,4 @@
-"""Networks that are decided by a minor and their symmetries, against counts and against autograd."""
+"""Networks that are decided by a minor and their symmetries, against counts and autograd."""
 
 from copy import deepcopy
 from fractions import Fraction
@@ -51,11 +51,15 @@ def architectures(torch):
         return nn.Sequential(*layers), torch.randn(*shape)
 
     def encoder(**options):
-        return nn.TransformerEncoderLayer(4, 2, 3, 0, batch_first=True, layer_norm_eps=0.1, **options)
+        return nn.TransformerEncoderLayer(
+            4, 2, 3, 0, batch_first=True, layer_norm_eps=0.1, **options
+        )
 
     def attending(mask):
         attention = nn.MultiheadAttention(4, 2, batch_first=True)
-        module = layered(torch, lambda m, x: m.a(x, x, x, attn_mask=m.mask)[0], a=attention, mask=mask)
+        module = layered(
+            torch, lambda m, x: m.a(x, x, x, attn_mask=m.mask)[0], a=attention, mask=mask
+        )
         return module, torch.randn(12, 3, 4)
 
     def by_function(m, x):
@@ -67,7 +71,7 @@ def architectures(torch):
         "few rows": chain((3, 3), nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 2)),
         "two linear layers": chain((30, 3), nn.Linear(3, 2), nn.Linear(2, 3), nn.GELU()),
         "gelu by tanh": chain((20, 2), nn.Linear(2, 2), nn.GELU("tanh"), nn.Linear(2, 2)),
-        "elu": chain((30, 2), nn.Linear(2, 2), nn.ELU(), nn.Linear(2, 2)),
+        "elu": chain((30, 3), nn.Linear(3, 2, bias=False), nn.ELU(), nn.Linear(2, 2)),
         "convolution in 1d": chain(
             (9, 2, 7), nn.Conv1d(2, 4, 2, stride=2, padding=1, dilation=2, groups=2), nn.Tanh()
         ),
@@ -80,14 +84,20 @@ def architectures(torch):
             nn.Linear(8, 2),
         ),
         "pooling": chain(
-            (12, 1, 8), nn.Conv1d(1, 2, 2), nn.Tanh(), nn.AvgPool1d(3, 2, 1), nn.AdaptiveMaxPool1d(2)
+            (12, 1, 8),
+            nn.Conv1d(1, 2, 2),
+            nn.Tanh(),
+            nn.AvgPool1d(3, 2, 1),
+            nn.AdaptiveMaxPool1d(2),
         ),
         "batch norm": chain((20, 2), nn.Linear(2, 3), nn.BatchNorm1d(3), nn.Tanh()),
         "layer norm": chain((30, 3), nn.Linear(3, 4), nn.LayerNorm(4, 0.1), nn.Linear(4, 2)),
         "rms norm": chain((30, 2), nn.Linear(2, 3), nn.RMSNorm(3, 0.1), nn.Tanh()),
         "group norm": chain((12, 1, 4), nn.Conv1d(1, 4, 2), nn.GroupNorm(2, 4, 0.1)),
         "embedding": (
-            nn.Sequential(nn.Embedding(5, 2, padding_idx=0), nn.Flatten(), nn.Linear(4, 3), nn.Tanh()),
+            nn.Sequential(
+                nn.Embedding(5, 2, padding_idx=0), nn.Flatten(), nn.Linear(4, 3), nn.Tanh()
+            ),
             torch.randint(5, (30, 2)),
         ),
         "attention": attending(None),
@@ -98,7 +108,9 @@ def architectures(torch):
             torch.randn(8, 3, 3),
         ),
         "encoder": chain((20, 3, 4), encoder()),
-        "encoder with the norm first": chain((20, 3, 4), encoder(norm_first=True, activation="gelu")),
+        "encoder with the norm first": chain(
+            (20, 3, 4), encoder(norm_first=True, activation="gelu")
+        ),
     }
 
 
@@ -218,7 +230,9 @@ def test_the_result_says_whether_the_inputs_limit_it(n_rows, value, is_limited):
 def test_the_value_shows_from_the_least_eigenvalue_of_the_information(torch, widths, activation):
     torch.manual_seed(0)
     nn, (m, h, n) = torch.nn, widths
-    module = nn.Sequential(nn.Linear(m, h, False), getattr(nn, activation)(), nn.Linear(h, n, False))
+    module = nn.Sequential(
+        nn.Linear(m, h, False), getattr(nn, activation)(), nn.Linear(h, n, False)
+    )
     module, inputs = module.double(), torch.randn(30, m).double()
     result = rbbm.learning_coefficient(models.from_torch(module, inputs))
     sizes = np.linalg.svd(jacobian(torch, module, inputs), compute_uv=False)

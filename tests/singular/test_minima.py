@@ -78,7 +78,9 @@ def test_only_the_leading_singular_values_are_a_minimum(torch, m, rank, n):
     u, sizes, v = np.linalg.svd(targets.T, full_matrices=False)
 
     def model(kept):
-        module = torch.nn.Sequential(torch.nn.Linear(m, rank, False), torch.nn.Linear(rank, n, False))
+        module = torch.nn.Sequential(
+            torch.nn.Linear(m, rank, False), torch.nn.Linear(rank, n, False)
+        )
         module[0].weight.data = torch.tensor(v[kept]).float()
         module[1].weight.data = torch.tensor(u[:, kept] * sizes[kept]).float()
         return models.from_torch(module, np.eye(m), targets=targets)
@@ -95,7 +97,7 @@ def test_autograd_confirms_the_minimum_and_the_rank_of_its_hessian(torch, loss):
     module = nn.Sequential(nn.Linear(2, 1), nn.Tanh(), nn.Linear(1, n_outputs)).double()
     module[0].weight.data[:] = 1
     module[2].weight.data[:] = torch.tensor([[2.0], [0], [-2]])[:n_outputs]
-    inputs = torch.randn(60, 2).double().repeat(2, 1)
+    inputs = torch.randn(100, 2).double().repeat(2, 1)
     truth, functional = module(inputs).detach(), nn.functional
     targets, function = truth + 0.1 * torch.randn_like(truth), functional.mse_loss
     if loss == "cross_entropy":

@@ -267,7 +267,9 @@ def test_a_linear_network_at_a_generic_point(n, rank):
     rng = np.random.default_rng(0)
     layers = [rng.integers(-9, 10, shape) for shape in [(rank, n), (n, rank)]]
     model = models.from_weights(layers, np.eye(n), "identity")
-    assert pair(model) == (str(Fraction(rank * (2 * n - rank), 2)), 1)
+    expected = str(Fraction(rank * (2 * n - rank), 2)), 1
+    assert pair(model, route="resolution") == expected
+    assert str(rbbm.learning_coefficient(model).value) == expected[0]
 
 
 def sides(certificate):

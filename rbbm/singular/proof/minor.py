@@ -1,6 +1,7 @@
 """The lower bound on a network's pair, from a minor of its Jacobian. docs/proofs.md proves it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from flint import arb_mat, ctx, fmpq
 
@@ -52,7 +53,7 @@ class Minor:
                 shares = transposed.solve(rising.transpose(), nonstop=True).entries()
                 demand(all(x < 0 for x in shares[len(nodes) :]), "the hinges may all fall at once")
 
-    def _slopes(self, network: Network, hinge: Vector) -> list[object]:
+    def _slopes(self, network: Network, hinge: Vector) -> list[Any]:
         """Of the hinge's u, once the output is shown to be relu(u)."""
         circuit, (index, output, sign, _) = network.circuit, hinge
         row = network.row(index)

@@ -16,7 +16,15 @@ from rbbm.algebra.design import PARTS
 from rbbm.algebra.linear import Vector
 from rbbm.singular.pairs import Pair
 from rbbm.singular.proof.case import Case, ProofError, demand
-from rbbm.singular.proof.codec import FIRST_RULES, SECOND_RULES, THIRD_RULES, decoded, exactly, reading_of, typed
+from rbbm.singular.proof.codec import (
+    FIRST_RULES,
+    SECOND_RULES,
+    THIRD_RULES,
+    decoded,
+    exactly,
+    reading_of,
+    typed,
+)
 from rbbm.singular.proof.degeneration import Degenerate
 from rbbm.singular.proof.ends import Above, Below, Empty, Unsolvable
 from rbbm.singular.proof.inferences import Drawn, simplify

@@ -192,7 +192,7 @@ class Lift(Step):
 
 @dataclass(frozen=True)
 class Square(Step):
-    """The square of a coordinate takes its place. It is nowhere 0 on S, and the case is even in it."""
+    """A coordinate that is nowhere 0 on S, and in which the case is even, becomes its square."""
 
     variable: int
 

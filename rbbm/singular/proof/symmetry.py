@@ -81,7 +81,7 @@ def rates_at(
 
 
 def _combined(circuit: Circuit, by_field: Sequence[dict[int, Sparse]]) -> list[Sparse]:
-    """Each node's rate, less its denominators, if the field t has the symbol −1 − t as its share."""
+    """Each node's rate, less its denominators. The share of field t is the symbol −1 − t."""
     parts: dict[int, list[Sparse]] = {}
     for t, own in enumerate(by_field):
         for n, rate in own.items():
@@ -152,7 +152,7 @@ class Exchange:
 def _spanning(
     network: Network, rows: Sequence[dict[int, Sparse]], chosen: Vector, n_fields: int
 ) -> Conditions:
-    """The chosen conditions, once all the rows are shown to have no higher rank than their number."""
+    """The chosen conditions, once the rank of all is shown to be at most their number."""
     demand(all(0 <= i < len(rows) for i in chosen), "there is no such condition")
     are_enough = len(rows) == len(chosen) or eliminates_to(_dense(rows), len(chosen))
     demand(are_enough, "the fields need further conditions")

@@ -1,4 +1,4 @@
-"""The search for a local minimum of a loss in floats, and the certificate that is proposed for it."""
+"""The search for a local minimum of a loss in floats, and a certificate to propose for it."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -37,7 +37,7 @@ _LEAST_RADIUS = Fraction(1, 2**90)
 
 
 class _Complex(Floats):
-    """The derivative of a function is the imaginary part of its value, after a tiny imaginary step."""
+    """After a tiny imaginary step, the imaginary part of a value gives its derivative."""
 
     dtype = np.complex128
 
@@ -46,7 +46,7 @@ class _Complex(Floats):
 
 
 class Slice:
-    """The loss in the parameters that are left, once the symmetries at the point hold the others."""
+    """The loss in the parameters that are left, once the symmetries hold the others."""
 
     def __init__(self, problem: Mapping[str, Any], shapes: Shapes | None) -> None:
         require(len(problem["variables"]), MAX_PARAMETERS, "the number of parameters of a loss")

@@ -70,7 +70,7 @@ def added(field: Field, points: Matrix) -> Matrix:
 
 
 def along(fields: Sequence[Field], slopes: Matrix, points: Matrix) -> Matrix:
-    """A column of derivatives for each field. Each column of ``slopes`` is a gradient at a point."""
+    """A column of derivatives for each field. Each column of ``slopes`` is a gradient."""
     table = np.empty((len(fields), slopes.shape[1]), np.int64)
     for row, (targets, rates) in zip(table, _terms(fields, points), strict=True):
         row[:] = (slopes[targets] * rates % PRIME).sum(axis=0) % PRIME
@@ -94,11 +94,11 @@ class Candidates:
         parts = np.split(np.arange(circuit.n_parameters), ends[:-1])
         self._tensors = [x.reshape(s).squeeze() for x, s in zip(parts, shapes, strict=True)]
         self._neighbours = _neighbours(circuit, np.searchsorted(ends, range(ends[-1]), "right"))
-        self._moves = kernel.basis.any(axis=0) & kernel.jacobian.any(axis=0)
+        self._moves = kernel.moves & kernel.is_felt
 
     def fields(self) -> list[Field]:
         """The simplest come first. A parameter that no output feels is left out."""
-        moving = np.flatnonzero(self._moves)
+        moving = np.flatnonzero(self._moves).tolist()
         scalings = [_adding(x, x) for tensor in self._tensors for x in _all_slices(tensor)]
         found = [*map(shift, moving), *scalings]
         room = _MOST_FIELDS
@@ -106,7 +106,7 @@ class Candidates:
             room -= len(block)
             found += block if room >= 0 else []
         if len(moving) <= _FEW_PARAMETERS:
-            found += (_adding(i, j) for i in moving for j in moving)
+            found += (((i, 1, j),) for i in moving for j in moving)
         kept = (tuple(term for term in field if self._moves[term[0]]) for field in found)
         return [field for field in dict.fromkeys(kept) if field]
 

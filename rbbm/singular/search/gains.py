@@ -89,7 +89,7 @@ class Gains:
             # The entries of one layer norm share the factor by which it divides.
             factors = self._circuit.gates[self._summed[nodes[0]].z].argument.symbols
             layers[max(factors, default=None), len(nodes)].append((gain, nodes))
-        found = []
+        found: list[Field] = []
         for layer in layers.values():
             for gain, own in layer:
                 found.append(tuple((n, 1) for n in own))

@@ -26,8 +26,8 @@ _MOST_FAILURES = 3_000  # fields, in all the groups that are tried in vain
 class Search:
     def __init__(self, sampler: Sampler, shapes: Shapes) -> None:
         self._sampler, self._shapes, self._ledger = sampler, shapes, Ledger(sampler)
-        self._in_kernel = self._ledger.kernel.basis.any(axis=0)
-        self._is_felt = self._ledger.kernel.jacobian.any(axis=0)
+        self._in_kernel = self._ledger.kernel.moves
+        self._is_felt = self._ledger.kernel.is_felt
 
     def symmetries(self, preferred: Sequence[int] = (), *, are_simple: bool = False) -> Symmetries:
         """Simple ones have no conditions, and so hold where the Jacobian loses rank too."""
@@ -44,7 +44,7 @@ class Search:
         return self._ledger.kernel.rank
 
     def _try_unfelt(self) -> None:
-        fields = list(map(shift, np.flatnonzero(~self._is_felt)))
+        fields = list(map(shift, np.flatnonzero(~self._is_felt).tolist()))
         if not self._ledger.try_group(fields):
             self._try_each([[field] for field in fields])
 
@@ -81,7 +81,7 @@ class Search:
         first = np.resize(sampler.rng.permutation(sampler.count), len(candidates) + SPARE)
         fields, groups = [], []
         for shares in sampler.solutions(first, equations, violated):
-            used = [candidates[t] for t in np.flatnonzero(shares)]
+            used = [candidates[t] for t in np.flatnonzero(shares).tolist()]
             if whole := modular.whole_numbers(shares[shares != 0]):
                 fields.append(combined(used, whole))
             else:
@@ -170,4 +170,4 @@ class Search:
         basis = ledger.relations(fields)
         new = ledger.settled.remainder(modular.product(basis, rates_of(fields, ledger.point)))
         for shares in basis[new.any(axis=1)]:
-            yield [fields[t] for t in np.flatnonzero(shares)]
+            yield [fields[t] for t in np.flatnonzero(shares).tolist()]

@@ -74,13 +74,13 @@ class Sampler:
 
         def work(rows: Matrix) -> Matrix:
             run = self.run(point, rows)
-            return run.rates(direction(run))[0][self.outputs].T
+            return np.asarray(run.rates(direction(run))[0][self.outputs].T)
 
         return np.flatnonzero(in_batches(self.circuit, work, range(self.n_rows)))
 
     @cached_property
     def smooth(self) -> Matrix:
-        """The generators that no kink through the point reaches, with the rows in a random order."""
+        """The generators that no kink through the point reaches, with the rows shuffled."""
         found = np.arange(self.count).reshape(self.n_rows, -1)
         for index, row in enumerate(self.network.rows):
             reached = set(row.open)
@@ -135,3 +135,6 @@ class Kernel:
 
         self.basis = sampler.solutions(among[: sampler.size + SPARE], equations, violated)
         self.rank = sampler.size - len(self.basis)
+        # For each parameter, whether the kernel moves it, and whether an output feels it.
+        self.moves: Matrix = np.asarray(self.basis.any(axis=0))
+        self.is_felt: Matrix = np.asarray(self.jacobian.any(axis=0))

@@ -17,7 +17,17 @@ from rbbm.algebra.sparse import Monomial, Sparse
 from rbbm.singular.proof.case import ProofError
 from rbbm.singular.proof.network import midpoints
 from rbbm.singular.proof.symmetry import (
-    Cut, Exchange, Field, Identity, Step, Symmetries, as_rows, collect, conditions_of, rates_at, system,
+    Cut,
+    Exchange,
+    Field,
+    Identity,
+    Step,
+    Symmetries,
+    as_rows,
+    collect,
+    conditions_of,
+    rates_at,
+    system,
 )
 from rbbm.singular.search import modular
 from rbbm.singular.search.fields import added, along, rates_of, shift
@@ -96,15 +106,21 @@ class Ledger:
     def try_exchange(self, fields: Sequence[Field], pushes: Sequence[Field]) -> None:
         """Each field keeps the outputs beside its push, and some combinations need no push."""
         gates, run = self._sampler.circuit.gates, self._sampler.run(self.point, np.array([-1]))
-        lowest = min(gates[j].height for push in pushes for term in push for j in term[2:] if gates[j].height)
+        lowest = min(
+            gates[j].height for push in pushes for term in push for j in term[2:] if gates[j].height
+        )
         step = Exchange(tuple(fields), tuple(pushes), (), lowest - 1, ())
         with suppress(LimitError, ProofError):
             rows = step.all_conditions(self._network, MAX_UNFOLDED)
             basis = modular.null_space(_table(rows, len(fields), self._at_random))
             directions = modular.product(basis, rates_of(fields, self.point))
             if self.settled.remainder(directions).any():
-                passes = (run.rates(added(f + p, run.values)) for f, p in zip(fields, pushes, strict=True))
-                stops = tuple(tuple(np.flatnonzero(hit & (rates == 0)).tolist()) for rates, hit in passes)
+                passes = (
+                    run.rates(added(f + p, run.values)) for f, p in zip(fields, pushes, strict=True)
+                )
+                stops = tuple(
+                    tuple(np.flatnonzero(hit & (rates == 0)).tolist()) for rates, hit in passes
+                )
                 chosen = self._chosen(rows, len(fields), len(fields) - len(basis))
                 self._take(replace(step, stops=stops, chosen=chosen), directions)
 

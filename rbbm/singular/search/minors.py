@@ -7,8 +7,8 @@ from scipy import linalg, optimize
 
 from rbbm.singular.proof.minor import Minor
 from rbbm.singular.search import modular
-from rbbm.singular.search.ledger import best_columns
 from rbbm.singular.search.kernel import Sampler
+from rbbm.singular.search.ledger import best_columns
 from rbbm.singular.search.modular import Matrix
 from rbbm.singular.search.passes import FLOATS, RESIDUES
 
@@ -56,7 +56,7 @@ def _unit_columns(table: Matrix) -> Matrix:
 
 
 def with_hinges(sampler: Sampler, minor: Minor, parameters: Sequence[int]) -> Minor | None:
-    """A minor in all these parameters, if outputs on their kinks hold what the others leave free."""
+    """A minor in all these parameters, if outputs on their kinks hold what is left free."""
     network, circuit = sampler.network, sampler.circuit
     hinges, slopes = [], []
     for index, row in enumerate(network.rows):

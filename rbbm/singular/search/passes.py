@@ -103,7 +103,7 @@ class Pass:
                     self.values[n] = arithmetic.call(gate, self.values[n])
 
     def _exponential(self, gate: Gate) -> Any:
-        """That of a difference is a quotient, or else a softmax would feel the order of its scores."""
+        """That of a difference is a quotient, so a softmax ignores the order of its scores."""
         terms = [gate.argument]
         if gate.argument.symbols:
             inner = self._circuit.gates[min(gate.argument.symbols)]

@@ -106,7 +106,9 @@ class Resolver:
         """Look for an upper bound at this point of a region."""
         for i, x in enumerate(point):
             if case and x:
-                self._path.append((case, step := Substitute(i, named(case.ring.gen(i) - exact(x))), 0))
+                self._path.append(
+                    (case, step := Substitute(i, named(case.ring.gen(i) - exact(x))), 0)
+                )
                 case = step.child(case, 0)
         self.try_origin(case, round_)
 

@@ -87,7 +87,7 @@ class _Solver:
         return None
 
     def deepened(self, x: Floats) -> Floats:
-        """The Jacobian's rank can fall by several at once, so a failure does not end the descent."""
+        """The Jacobian's rank can fall by several at once, so every lower rank is tried."""
         for rank in reversed(range(self.rank_at(x))):
             if rank < self.rank_at(x) and (deeper := self.solved(x, rank)) is not None:
                 x = deeper

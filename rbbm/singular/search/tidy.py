@@ -7,7 +7,15 @@ from itertools import islice, permutations
 from rbbm.algebra.germ import by_power, constant_term
 from rbbm.singular.proof.case import Case
 from rbbm.singular.proof.polynomials import Named, named, substituted
-from rbbm.singular.proof.steps import Combine, Echelon, Split, Square, Step, Substitute, is_known_to_first_order
+from rbbm.singular.proof.steps import (
+    Combine,
+    Echelon,
+    Split,
+    Square,
+    Step,
+    Substitute,
+    is_known_to_first_order,
+)
 from rbbm.singular.search.terms import least_terms, small
 
 _FEWEST_SHIFTED = 7  # variables. With fewer, splitting along every constraint is quick enough.
