@@ -203,24 +203,27 @@ def large():
         )
 
 
-def estimate(known, nbeta, steps, seed):
+def estimate(known, nbeta, steps, seed, step_size=0.1):
     """nβ times the mean loss along one chain of SGLD, after its first third.
 
     The loss is half the mean squared change of the outputs, on all the inputs. So it is 0 at the
-    start, and has none of the noise of targets or of batches.
+    start, and has none of the noise of targets or of batches. A chain that diverges is run again
+    with shorter steps.
     """
     from devinterp.optim import SGLD
 
     torch.manual_seed(seed)
     module, losses = copy.deepcopy(known.module), []
     truth = module(known.inputs).detach()
-    sampler = SGLD(module.parameters(), lr=0.1 / nbeta, nbeta=nbeta, localization=1.0)
+    sampler = SGLD(module.parameters(), lr=step_size / nbeta, nbeta=nbeta, localization=1.0)
     for _ in range(steps):
         sampler.zero_grad()
         loss = (module(known.inputs) - truth).square().sum() / (2 * len(truth))
         loss.backward()
         sampler.step()
         losses.append(loss.item())
+        if not math.isfinite(losses[-1]):
+            return estimate(known, nbeta, steps, seed, step_size / 10)
     return nbeta * statistics.fmean(losses[steps // 3 :])
 
 
