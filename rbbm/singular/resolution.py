@@ -6,6 +6,7 @@ replayed its certificate.
 
 import math
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
@@ -13,14 +14,17 @@ from typing import Any
 from rbbm.algebra.identities import UndecidedError
 from rbbm.algebra.limits import LimitError
 from rbbm.singular import checking, narration, prior
-from rbbm.singular.certificate import FORMAT, LOWER_BOUND, RESOLUTION, VERSIONS, envelope
+from rbbm.singular.certificate import RESOLUTION, envelope, is_plain, lower_envelope
 from rbbm.singular.pairs import Pair
+from rbbm.singular.proof.case import ProofError
 from rbbm.singular.proof.readings import Factored
 from rbbm.singular.proof.replay import Witness
 from rbbm.singular.proof.statement import Statement
 from rbbm.singular.result import LearningCoefficient
 from rbbm.singular.search.chambers import Chamber, across_kinks, chambers_of
+from rbbm.singular.search.moves import Style
 from rbbm.singular.search.resolver import Resolver, Round, cost
+from rbbm.singular.search.seeds import deep_point
 from rbbm.singular.search.sweeps import FIRST_EFFORT, LAST_EFFORT, entries_above, sweeps
 
 _IDLE_ORDERS = 6  # longer series that improve no bound, after which another style has its turn
@@ -51,6 +55,7 @@ class _Resolution:
         )
         self._above: dict[str, Any] = {}
         self._chambers: list[Chamber] = []
+        self._inside: Pair | None = None  # at a point that is strictly inside the region
 
     def _take(self, witness: Witness) -> None:
         line = self._line
@@ -77,7 +82,7 @@ class _Resolution:
         if not any(line.by_rank and line.case for c in self._chambers for line in c.lines):
             self._raise_lower(FIRST_EFFORT // 10)
         obstacles: set[str] = set()
-        for rounds in sweeps(_first_effort(self._chambers)):
+        for number, rounds in enumerate(sweeps(_first_effort(self._chambers))):
             obstacles.clear()
             for round_ in rounds:
                 for chamber in self._chambers:
@@ -85,6 +90,10 @@ class _Resolution:
                 if self._is_done():
                     return self._certified()
                 self._raise_lower(round_.effort)
+                if not number and round_ is rounds[0] and (regular := self._by_minimum()):
+                    return regular
+                if round_ is rounds[0] and self._decides_from_inside(round_, is_first=not number):
+                    return self._certified()
             while "effort" not in obstacles and "series" in obstacles:
                 obstacles = set().union(*(self._work(c, rounds[0]) for c in self._chambers))
                 if self._is_done():
@@ -98,6 +107,32 @@ class _Resolution:
             while self._proves_higher_bound(rounds[0]):
                 self._raise_lower(0)
         return replace(self._known, reason=self._reason(obstacles))
+
+    def _by_minimum(self) -> LearningCoefficient | None:
+        """A formula that is no plain sum of squares may still be one across its symmetries."""
+        problem = self._statement.problem
+        if not is_plain(problem) or not isinstance(problem["f"], str):
+            return None
+        from rbbm.singular.search.critical import at_the_point  # which loads SciPy
+
+        with suppress(LimitError, ProofError):
+            if certificate := at_the_point(problem):
+                return checking.by_minimum(certificate)
+        return None
+
+    def _decides_from_inside(self, round_: Round, *, is_first: bool) -> bool:
+        """Whether a point inside the region is as deep as any, even without the constraints."""
+        if not self._statement.is_global or len(self._chambers) > 1:
+            return False
+        (chamber,) = self._chambers
+        for line in chamber.lines[:1] if is_first else ():
+            if line.case and (point := deep_point(line.case)):
+                self._line, before = line, self._goal()
+                self._resolver.try_point(line.case, point, Round(round_.style, round_.effort))
+                self._inside = self._goal() if self._goal() != before else None
+        if self._inside and self._inside == self._goal():
+            self._work(chamber, Round(Style(unconstrained=True), round_.effort))
+        return self._is_done()
 
     def _decides_across_kinks(self) -> bool:
         """Whether one chamber attains a bound that holds in all, so that they need no listing."""
@@ -155,14 +190,8 @@ class _Resolution:
                 chamber.degenerate(effort, self._goal())
         lower = min(self._known.upper, *(chamber.lower for chamber in self._chambers))
         if self._known.lower < lower < math.inf:
-            certificate = {
-                "format": FORMAT,
-                "format_version": VERSIONS[-1],
-                "route": LOWER_BOUND,
-                "lower": str(lower),
-                "problem": self._statement.problem,
-                "below": [chamber.side() for chamber in self._chambers],
-            }
+            below = [chamber.side() for chamber in self._chambers]
+            certificate = lower_envelope(lower, problem=self._statement.problem, below=below)
             proven = checking.by_lower_bound(self._statement, certificate)
             self._known = replace(
                 self._known,

@@ -16,7 +16,15 @@ from rbbm.algebra.design import PARTS
 from rbbm.algebra.linear import Vector
 from rbbm.singular.pairs import Pair
 from rbbm.singular.proof.case import Case, ProofError, demand
-from rbbm.singular.proof.codec import FIRST_RULES, SECOND_RULES, decoded, exactly, reading_of, typed
+from rbbm.singular.proof.codec import (
+    FIRST_RULES,
+    SECOND_RULES,
+    THIRD_RULES,
+    decoded,
+    exactly,
+    reading_of,
+    typed,
+)
 from rbbm.singular.proof.degeneration import Degenerate
 from rbbm.singular.proof.ends import Above, Below, Empty, Unsolvable
 from rbbm.singular.proof.inferences import Drawn, simplify
@@ -28,6 +36,7 @@ from rbbm.singular.proof.steps import Step
 
 Path = Sequence[tuple[Case, Step, int]]  # each case, the step taken in it, and the branch
 
+_RULES_OF_VERSION = {1: FIRST_RULES, 2: SECOND_RULES, 3: THIRD_RULES}
 _PARTS = "f", "variables", "at", "nonnegative", "bounds", "constraints", "prior"
 
 
@@ -65,7 +74,7 @@ def attained(path: Path, end: Above) -> Point:
 
 def statement_of(certificate: Mapping[str, Any]) -> Statement:
     with _within("the problem"):
-        return Statement(_problem(certificate.get("problem")))
+        return Statement(checked_problem(certificate.get("problem")))
 
 
 def sides_of(certificate: Mapping[str, Any], key: str) -> list[Side]:
@@ -73,15 +82,15 @@ def sides_of(certificate: Mapping[str, Any], key: str) -> list[Side]:
     only the long ones, of which there is a list below.
     """
     version, sides = certificate["format_version"], []
-    short = version == 1 or (version == 3 and isinstance(certificate["below"], dict))
+    short = version == 1 or (version >= 3 and isinstance(certificate["below"], dict))
     for given in (
         typed(certificate[key], list) if key == "below" and not short else [certificate[key]]
     ):
-        side, listed = _apart(given, version == 3)
+        side, listed = _apart(given, version >= 3)
         exactly(side, "start", "steps", *(["order"] if short else ["signs", "reading"]))
         steps = typed(side["steps"], list)
         rules = [typed(typed(entry, dict).get("rule"), str) for entry in steps]
-        known = version == 3 or (FIRST_RULES if version == 1 else SECOND_RULES).issuperset(rules)
+        known = version not in _RULES_OF_VERSION or _RULES_OF_VERSION[version].issuperset(rules)
         demand(known, f"a rule is no part of version {version}")
         reading = Series(typed(side["order"], int)) if short else reading_of(side["reading"])
         sides.append(
@@ -151,7 +160,7 @@ def replay_above(statement: Statement, side: Side, claim: Pair) -> Witness:
     raise ProofError("the steps above reach no point")
 
 
-def _problem(problem: Any) -> dict[str, Any]:
+def checked_problem(problem: Any) -> dict[str, Any]:
     """The problem, once each part is known to have its type."""
     texts = tuple[str, ...]
     exactly(problem, *_PARTS)
