@@ -4,7 +4,7 @@ PYTEST := $(BIN)/pytest --numprocesses logical --maxprocesses 8 --dist worksteal
 COMPILED := $(wildcard setup.py rbbm/*.pyx rbbm/*.pxd rbbm/_native/*.pyx rbbm/_native/*.px[di] rbbm/_native/simd/*)
 IRIS := from sklearn.datasets import load_iris; iris = load_iris(as_frame=True); iris.data.assign(species=iris.target_names[iris.target]).to_csv('build/iris.csv', index=False)
 
-.PHONY: install demo docs wheel test test-all test-slow test-release test-platforms test-sanitized lint bench
+.PHONY: install demo docs figures wheel test test-all test-slow test-release test-platforms test-sanitized lint bench
 
 install: .venv/installed
 
@@ -27,6 +27,10 @@ demo: install
 docs: install
 	rm -rf build/docs docs/reference
 	$(BIN)/sphinx-build --quiet --fail-on-warning docs build/docs
+
+# The tutorials' figures are kept beside them too, so that they show in a clone.
+figures: docs
+	cp build/docs/.doctrees/tutorials/*/*.png docs/tutorials
 
 test: install
 	$(PYTEST) -m "not slow and not release"

@@ -14,6 +14,7 @@ extensions = [
     "sphinx.ext.autosummary",
     "numpydoc",
     "sphinx_copybutton",
+    "contents",
     "public_names",
     "tutorial_figures",
     "typography",

@@ -1,4 +1,4 @@
-# The kernels for use from Cython, without the GIL. docs/embedding.md has an example.
+# The kernels for use from Cython, without the GIL. docs/compiled-kernels.md has an example.
 #
 # p(x) = sum_c weights[c] (beta / pi)^(d / 2) exp(-beta |x - means[c]|^2)
 #

@@ -1,4 +1,4 @@
-# The kernels of rbbm.Mixture for use from Cython, without the GIL. docs/embedding.md has an example.
+# The kernels of rbbm.Mixture for use from Cython, without the GIL. docs/compiled-kernels.md has an example.
 #
 # Arrays are C-ordered. X is (n, d), with NaN for a missing cell. `weights` (k) are scaled to sum to
 # one, and `parameters` has a row for each component:

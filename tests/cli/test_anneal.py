@@ -139,9 +139,9 @@ def test_fixed_weights_are_said_to_be_fixed(command, data_file):
 @pytest.mark.filterwarnings("ignore:b spreads")
 @pytest.mark.parametrize("options", [["--standardize"], ["--components", 2, "--free-weights"]])
 def test_the_manuals_way_to_rebuild_a_model_takes_raw_rows(command, file, options):
-    manual = (Path(__file__).parents[2] / "docs/command-line.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/annealing.md").read_text(encoding="utf-8")
     space = {}
-    for example in doctest.DocTestParser().get_examples(manual):
+    for example in doctest.DocTestParser().get_examples(manual.split("## From the command")[1]):
         exec(example.source, space)
     labels = file.with_name("labels.csv")
     stored = json.loads(command("anneal", file, "--json", "--labels", labels, *options)[1])

@@ -103,7 +103,7 @@ def test_the_citation_is_of_this_version():
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        text = re.sub(SAVED_FIGURE, "", page.read_text(encoding="utf-8"))
+        text = page.read_text(encoding="utf-8")
         for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
             target = page.parent / path if path else page
             assert target.exists(), (page.name, path)

@@ -75,7 +75,7 @@ def test_an_incomplete_entry_is_noticed():
 
 
 def test_the_reference_has_every_public_module():
-    listed = (Path(__file__).parents[2] / "docs/api.md").read_text(encoding="utf-8").split()
+    listed = (Path(__file__).parents[2] / "docs/interface.md").read_text(encoding="utf-8").split()
     modules = [name for name in rbbm.__all__ if inspect.ismodule(getattr(rbbm, name))]
     assert {f"rbbm.{name}" for name in modules} <= set(listed)
     assert {getattr(rbbm, name) for name in modules} <= set(MODULES)
