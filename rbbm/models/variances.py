@@ -1,4 +1,4 @@
-"""Gaussian mixtures whose variances are parameters. docs/singular-models.md says which moments suffice."""
+"""Gaussian mixtures with free variances. docs/singular-models.md says which moments suffice."""
 
 from collections.abc import Sequence
 from fractions import Fraction

@@ -10,7 +10,8 @@ a distance δ from a true one. The mixture formula is the pair of that sum, so i
 bound. It is attained if the data reveal Σ a δ². For Poisson counts and for Gaussians of known
 variance they always do. For binomials it is the mixing distribution's mean of Π_k ‖p − p_k‖², which
 takes 2j trials. For free variances and latent classes the pair is known in the cases that
-docs/singular-models.md derives, for a generic truth. Elsewhere, and for dispersions, only a bound is.
+docs/singular-models.md derives, for a generic truth. Elsewhere, and for dispersions, only a bound
+is known.
 """
 
 from collections.abc import Sequence

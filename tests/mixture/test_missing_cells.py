@@ -10,10 +10,9 @@ from scipy import special, stats
 from rbbm import _core
 from rbbm._native import mixture as native
 from rbbm.families import missing
-from rbbm.families.chart import Sums
+from rbbm.families.chart import Sums, coordinate_places
 from rbbm.families.covariance import CODES
 from rbbm.mixture.estimate import Estimate
-from rbbm.families.chart import coordinate_places
 from tests.mixture.cases import case
 from tests.mixture.test_properties import early_point
 
