@@ -58,6 +58,15 @@ def _checked_sizes(settings: Settings, n_clusters: int | None) -> list[Diagnosti
     return []
 
 
+def _of_empty(groups: Groups, labels: Labels) -> list[Diagnostic]:
+    """A group can lose every row to the others if the user asks for more than there are."""
+    n_filled = np.count_nonzero(np.bincount(labels + 1)[1:])
+    if n_filled == groups.size:
+        return []
+    text = f"the rows fill only {n_filled} of the {groups.size} groups: ask for fewer"
+    return [Diagnostic(Kind.SPARE_COMPONENTS, text)]
+
+
 def _with_enough_components(
     encoded: Encoded, settings: Settings, n_clusters: int | None, report: Report
 ) -> tuple[MixtureFit, Encoded, Settings]:
@@ -137,7 +146,7 @@ def fit_groups(
         fit = fit_mixture(encoded, used, report)
         grouping = grouping_of(fit, encoded)
     groups, labels = counted(grouping.groups(skewed, n_clusters), dataset, grouping.values)
-    diagnostics += [*screening.diagnostics, *fit.diagnostics]
+    diagnostics += [*screening.diagnostics, *fit.diagnostics, *_of_empty(groups, labels)]
     return Clustering(groups, labels, fit, used, tuple(diagnostics)), encoded
 
 

@@ -43,8 +43,6 @@ _RARE = 0.05
 _SMALL = 0.4
 # No shape can be judged from fewer rows than this, nor from no more rows than there are columns.
 _FEWEST_ROWS = 5
-# Two labellings that agree on this share of the rows are as good as one.
-_SAME = 0.99
 
 
 def _is_left_to_choose(settings: Settings) -> bool:
@@ -72,8 +70,9 @@ class Grouping:
         self._sample = collapsed(fit.family, values, rows)
         if not self._sample.n:
             raise InputError("no row has any data")
+        self._stands_for = dataset.n_rows / len(values)  # Each row of a sample stands for so many.
         # This is how many rows of the data set each component has.
-        self._rows = fit.weights * self._sample.n * dataset.n_rows / len(values)
+        self._rows = fit.weights * self._sample.n * self._stands_for
         self._ellipsoids: Elliptical | None = None
         if isinstance(fit.family, Elliptical) and fit.family.d <= _MOST_COLUMNS:
             if fit.k > 1:
@@ -102,7 +101,8 @@ class Grouping:
         fewest = max(_FEWEST_ROWS, len(self._fit.family.columns) + 1)
         return is_small & (of_group < _RARE * self._rows.sum()), is_small & (of_group < fewest)
 
-    def _are_strays(self, groups: Labels) -> Flags:
+    def _are_specks(self, groups: Labels) -> Flags:
+        """For each component, whether its group is so few rows that it counts as background."""
         is_rare, is_shapeless = self._sizes(groups)
         return is_rare & is_shapeless
 
@@ -113,7 +113,7 @@ class Grouping:
         if not (self._ellipsoids and len(self._points.x)):
             return np.arange(k)
         merged = self._separations.joined(self._separations.scatter())
-        return np.where(self._are_strays(merged), -1, merged)
+        return np.where(self._are_specks(merged), -1, merged)
 
     def refined(self, n_clusters: int | None, most: int | None) -> Skewed | None:
         """A refined model of at ``most`` so many groups, unless the merged ones are better."""
@@ -122,19 +122,13 @@ class Grouping:
         if not can_refine(self._points):
             return None
         hierarchy, n_merged = self._separations.tree(self._merged), len(set(self._merged) - {-1})
-        return Refinement(self._ellipsoids, self._points, hierarchy, n_merged, most).best(
-            n_clusters
-        )
+        n = len(self._points.x) * self._stands_for
+        refinement = Refinement(self._ellipsoids, self._points, n, hierarchy, n_merged, most)
+        return refinement.best(n_clusters)
 
     def groups(self, skewed: Skewed | None, n_clusters: int | None) -> Groups:
-        """Those of any refined model whose labels differ, or else the merged ones."""
-        groups = self._of_merging(n_clusters)
-        if skewed:
-            refined = self._of_refinement(skewed)
-            values, repeats = self._sample.values, self._sample.repeats
-            agreement = np.average(refined.labels(values) == groups.labels(values), weights=repeats)
-            if refined.size != groups.size or agreement < _SAME:
-                groups = refined
+        """Those of any refined model, or else the merged ones."""
+        groups = self._of_refinement(skewed) if skewed else self._of_merging(n_clusters)
         is_rare, is_shapeless = self._sizes(groups.of_components)
         groups = replace(groups, minor=tuple(np.flatnonzero(is_rare | is_shapeless).tolist()))
         log_density = -groups.outlier_scores(self._sample.values)
@@ -168,7 +162,7 @@ class Grouping:
         losses = common.max(axis=1, keepdims=True) - common
         # A cost of 0 would be no edge, so each gains 1. Ties go to the heavier component.
         chosen, taken = min_weight_full_bipartite_matching(csr_array(1 + losses - 1e-9 * common))
-        parts[self._are_strays(self._separations.joined(np.zeros(len(parts), bool)))] = -1
+        parts[self._are_specks(self._separations.joined(np.zeros(len(parts), bool)))] = -1
         parts[chosen] = taken
         # The parts are numbered in the order of their first components, as groups are.
         order = np.array(list(dict.fromkeys(parts[parts >= 0])))

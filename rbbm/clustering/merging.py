@@ -67,12 +67,13 @@ class Separations(NamedTuple):
     def scatter(self) -> Flags:
         """Whether each component slopes up to far denser ones in two or more groups.
 
-        It then holds the noise between groups, or the tails of several.
+        It then holds the noise between groups, or the tails of several, unless it has most rows.
         """
         groups = self.joined(np.zeros(len(self.mass), bool))
         is_denser = self.log_peaks > self.log_peaks[:, None] + np.log(UNEVENNESS)
         slopes_up = is_denser & (self.of_pairs <= self.level)
-        return np.array([len(set(groups[own])) > 1 for own in slopes_up])
+        is_between = np.array([len(set(groups[own])) > 1 for own in slopes_up])
+        return np.asarray(is_between & (self.mass < self.mass.sum() / 2))
 
 
 def separations_of(points: Points, components: Moments) -> Separations:

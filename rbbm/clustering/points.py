@@ -76,7 +76,9 @@ def jittered(column: Array, step: float, rng: np.random.Generator) -> Array:
         if is_spike[end]:
             at_end = column == levels[end]
             distances = np.sort(np.abs(column[~at_end & ~np.isnan(column)] - levels[end]))
-            moved[at_end] += outwards * rng.choice(distances[: counts[end]], counts[end])
+            # They mirror the nearest other cells, less any gap before those.
+            beyond = distances[: counts[end]] - distances[0] + step
+            moved[at_end] += outwards * rng.choice(beyond, counts[end])
     return moved
 
 

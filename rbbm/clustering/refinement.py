@@ -56,7 +56,7 @@ def can_refine(points: Points) -> bool:
 
 
 class Refinement:
-    """The refined models of some points, with at ``most`` so many parts.
+    """The refined models of points that stand for ``n`` rows, with at ``most`` so many parts.
 
     Merging has cut the ``hierarchy`` of the points' components into ``n_merged`` groups.
     """
@@ -65,14 +65,15 @@ class Refinement:
         self,
         family: Elliptical,
         points: Points,
+        n: float,
         hierarchy: Hierarchy,
         n_merged: int,
         most: int | None,
     ) -> None:
         self._family, self._hierarchy, self._n_merged = family, hierarchy, n_merged
         self._most = min(n_merged + _MOST_ADDED, most or n_merged + _MOST_ADDED)
-        n, d = points.x.shape
-        stride = max(1, n // max(_ENOUGH_ROWS, _ENOUGH_IN_A_GROUP * n_merged))
+        n_points, d = points.x.shape
+        stride = max(1, n_points // max(_ENOUGH_ROWS, _ENOUGH_IN_A_GROUP * n_merged))
         self._points = Points(*(field[::stride].copy() for field in points))
         # Likelihoods on the thinned rows are multiplied by this, to stand for all.
         self._scale: float = n / len(self._points.x)
@@ -83,15 +84,16 @@ class Refinement:
 
     def best(self, wanted: int | None = None) -> Skewed | None:
         """The model of the chosen or the ``wanted`` size, or None if merging does better."""
-        fit = self._of_size(wanted) if wanted else None
-        if fit and self._evidence(fit) + self._misfit > self._bic:
-            return fit.model
+        asked = self._of_size(wanted) if wanted else None
+        if asked and self._evidence(asked) + self._misfit > self._bic:
+            return asked.model
         chosen = self._chosen()
         if not (chosen and self._beats_merging(chosen)):
             return None
+        if not wanted:
+            return chosen.model
         # The groups are clouds, so a wanted number of them is refined too, however badly it fits.
-        fit = fit if wanted else chosen
-        return fit.model if fit else None
+        return asked.model if asked else None
 
     def _evidence(self, fit: SkewedFit) -> float:
         return self._scale * fit.log_likelihood - fit.penalty

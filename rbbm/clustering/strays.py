@@ -27,7 +27,7 @@ _LEAST_ISOLATED_SHARE = 0.005
 # Real groups have heavier tails than a Gaussian, so distances are judged by a t of these degrees.
 _DEGREES = 4
 # Such a group's own row has only this chance to lie as far out as a stray row does.
-_STRAY_CHANCE = 0.002
+_STRAY_CHANCE = 0.003
 
 
 def has_isolated_rows(x: Array) -> bool:

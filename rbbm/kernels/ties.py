@@ -13,6 +13,8 @@ from rbbm.kernels.checks import Array
 _ENOUGH_ROWS = 30
 # Rounding repeats under a tenth of the lone rows, so this share of them shows copying.
 _REPEATED_SHARE = 0.25
+# A single row counts as copied if rounding has this chance to repeat any lone row so often.
+_LEVEL = 0.01
 
 
 def _are_lone(rows: Array) -> NDArray[np.bool_]:
@@ -26,15 +28,21 @@ def _are_lone(rows: Array) -> NDArray[np.bool_]:
 
 def without_copies(rows: Array, repeats: Array) -> Array:
     """The ``repeats`` of these distinct rows, as they would be if none had been copied."""
-    if len(rows) < _ENOUGH_ROWS or (repeats > 1).mean() < _REPEATED_SHARE:
-        return repeats
-    if (repeats % 1).any():  # These are the weights of a sample, and count no copies.
+    # Fractions are the weights of a sample, and count no copies.
+    if len(rows) < _ENOUGH_ROWS or repeats.max() <= 1 or (repeats % 1).any():
         return repeats
     repeats = repeats / int(np.gcd.reduce(repeats.astype(np.int64)))
-    of_lone_rows = repeats[_are_lone(rows)]
-    if len(of_lone_rows) >= _ENOUGH_ROWS and (of_lone_rows > 1).mean() >= _REPEATED_SHARE:
+    is_lone = _are_lone(rows)
+    n_lone = np.count_nonzero(is_lone)
+    if n_lone < _ENOUGH_ROWS:
+        return repeats
+    if (repeats[is_lone] > 1).mean() >= _REPEATED_SHARE:
         return np.ones(len(rows))
-    return repeats
+    # The pairs show the chance of each further repeat. Rows do pile up at the columns' limits.
+    chance = (np.count_nonzero(repeats[is_lone] == 2) + 1) / n_lone
+    is_unlikely = (repeats - 1) * np.log(chance) < np.log(_LEVEL / n_lone)
+    is_at_limit = (rows == np.fmin.reduce(rows)) | (rows == np.fmax.reduce(rows)) | np.isnan(rows)
+    return np.where(is_lone & is_unlikely & ~is_at_limit.all(axis=1), 1, repeats)
 
 
 def describe_copies(n_distinct: int, n: float) -> str:

@@ -245,7 +245,7 @@ class Program:
         if loss == "mse":
             terms = self.apply("({} - {})^2", output, targets)
         elif loss == "binary_cross_entropy":
-            output = _each(self._logits.get, output, output)  # type: ignore[arg-type]
+            output = _each(self._logits.get, output, output)
             terms = self.apply("softplus({0}) - {1}*{0}", output, targets)
         else:
             output = self.apply(SUBTRACT, output[..., :-1], output[..., -1:])

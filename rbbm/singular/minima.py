@@ -1,7 +1,7 @@
 """From a loss and a point near a local minimum of it to the pair there. This runs in the worker."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
@@ -12,7 +12,7 @@ from flint import ctx
 
 from rbbm.algebra.balls import PRECISIONS, gradient
 from rbbm.algebra.expansion import exact
-from rbbm.algebra.germ import constant_term, ring_of
+from rbbm.algebra.germ import Polynomial, constant_term, ring_of
 from rbbm.algebra.limits import LimitError
 from rbbm.algebra.problem import Problem
 from rbbm.algebra.rational import Quotients
@@ -30,7 +30,8 @@ from rbbm.singular.search.critical import Slice
 Report = Callable[[LearningCoefficient], None]
 
 _ROUNDS = 3  # of descent. Each may change the sides of kinks, and with them the symmetries.
-_SIMPLE_DENOMINATOR = 100
+_DENOMINATORS = 10**6, 10**4, 100  # the limits under which a degenerate minimum is guessed, in turn
+_PROBES = 16  # of the loss, on the way from such a guess to the point that floats have found
 _BOXES = Fraction(1, 100), Fraction(1, 10**8)  # in which a degenerate minimum must be the lowest
 _SOLVER_SECONDS = 5
 
@@ -67,30 +68,49 @@ def _with_rational_point(problem: Mapping[str, Any]) -> dict[str, Any]:
 def _degenerate(problem: Mapping[str, Any], report: Report) -> LearningCoefficient | None:
     """A quotient of polynomials is resolved, if z3 finds it least at a simple point nearby."""
     text = loss_of(problem["f"])["outputs"][-1]
-    if functions_in([tree := parse(text)]):
+    if functions_in([parse(text)]):
         return None
-    at = {w: Fraction(x).limit_denominator(_SIMPLE_DENOMINATOR) for w, x in problem["at"].items()}
+    for most in _DENOMINATORS:
+        at = {w: Fraction(x).limit_denominator(most) for w, x in problem["at"].items()}
+        with suppress(LimitError):
+            if result := _at_guess(problem, text, at, report):
+                return result
+    return None
+
+
+def _is_monotonic(top: Polynomial, bottom: Polynomial, end: Sequence[Fraction]) -> bool:
+    """Whether the quotient only rises or only falls, at some points from the origin to the end."""
+    points = [[exact(x * k / _PROBES) for x in end] for k in range(_PROBES + 1)]
+    if not all(bottom(*point) for point in points):
+        return False
+    values = [top(*point) / bottom(*point) for point in points]
+    return values in (sorted(values), sorted(values, reverse=True))
+
+
+def _at_guess(
+    problem: Mapping[str, Any], text: str, at: Mapping[str, Fraction], report: Report
+) -> LearningCoefficient | None:
+    """The guess must be a critical point, with no ridge between it and the problem's point."""
     ring = ring_of(len(at))
     moved = {w.strip("`"): g + exact(x) for (w, x), g in zip(at.items(), ring.gens(), strict=True)}
-    with suppress(LimitError):
-        top, bottom = Quotients(ring, moved).quotient(tree)
-        if not constant_term(bottom):
-            return None
-        least = constant_term(top) / constant_term(bottom)
-        drop = (bottom * least - top) * bottom
-        if not drop or any(constant_term(drop.derivative(i)) for i in range(len(at))):
-            return None
-        for radius in _BOXES:
-            box: list[Condition] = [(named(exact(radius) ** 2 - g * g), ">") for g in ring.gens()]
-            status = solve([(named(drop), ">"), *box], _SOLVER_SECONDS).status
-            if status == "none":
-                shifted = {"f": f"{text} - ({least})", "at": {w: str(x) for w, x in at.items()}}
-                result = resolution.resolve(({**problem, **shifted}, ()), report)
-                note = f"the minimum: z3 finds no lower value within {radius} of the point"
-                return replace(result, trusted=(*result.trusted, note))
-        if status == "some":
-            raise ValueError(
-                "the critical point near the given one is a saddle, and has no learning "
-                f"coefficient: the loss is lower within {float(radius):g} of it"
-            )
+    top, bottom = Quotients(ring, moved).quotient(parse(text))
+    if not _is_monotonic(top, bottom, [Fraction(problem["at"][w]) - x for w, x in at.items()]):
+        return None
+    least = constant_term(top) / constant_term(bottom)
+    drop = (bottom * least - top) * bottom
+    if not drop or any(constant_term(drop.derivative(i)) for i in range(len(at))):
+        return None
+    for radius in _BOXES:
+        box: list[Condition] = [(named(exact(radius) ** 2 - g * g), ">") for g in ring.gens()]
+        status = solve([(named(drop), ">"), *box], _SOLVER_SECONDS).status
+        if status == "none":
+            shifted = {"f": f"{text} - ({least})", "at": {w: str(x) for w, x in at.items()}}
+            result = resolution.resolve(({**problem, **shifted}, ()), report)
+            note = f"the minimum: z3 finds no lower value within {radius} of the point"
+            return replace(result, trusted=(*result.trusted, note))
+    if status == "some":
+        raise ValueError(
+            "the critical point near the given one is a saddle, and has no learning "
+            f"coefficient: the loss is lower within {float(radius):g} of it"
+        )
     return None

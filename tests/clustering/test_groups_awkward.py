@@ -44,6 +44,27 @@ def test_copies_of_every_row_make_no_new_groups(X, copies):
     assert_array_equal(labels[::copies], rbbm.MixtureClustering().fit_predict(X))
 
 
+@pytest.mark.parametrize(("n_copied", "copies"), [(1, 50), (3, 15), (20, 5)])
+def test_copies_of_a_few_rows_make_no_new_groups(n_copied, copies):
+    X = np.random.default_rng(5).normal(size=(100, 2))
+    with pytest.warns(RuntimeWarning, match="without copies"):
+        found = rbbm.MixtureClustering().fit(np.r_[X, np.tile(X[:n_copied], (copies, 1))])
+    assert_array_equal(found.labels_, 0)
+
+
+@pytest.mark.filterwarnings("ignore:.*tied")
+def test_a_pile_of_rows_at_zero_is_a_group_and_no_copy():
+    X = np.r_[np.random.default_rng(0).normal(6, 1, (100, 2)), np.zeros((50, 2))]
+    assert adjusted_rand_score(X[:, 0] > 0, rbbm.MixtureClustering().fit_predict(X)) == 1
+
+
+def test_more_groups_than_the_counts_can_fill_are_warned_of():
+    counts = np.random.default_rng(0).poisson(3, (100, 1))
+    with pytest.warns(RuntimeWarning) as caught:
+        rbbm.MixtureClustering(3, family="poisson").fit(counts)
+    assert any("fill only 1 of the 3 groups" in str(warning.message) for warning in caught)
+
+
 def test_uneven_numbers_of_copies_make_no_new_groups():
     X, truth = two_groups(1, 150)
     copies = np.random.default_rng(0).integers(1, 9, len(X))

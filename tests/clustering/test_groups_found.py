@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from sklearn.covariance import EmpiricalCovariance
 from sklearn.metrics import adjusted_rand_score
 
 import rbbm
@@ -55,7 +56,10 @@ def test_stray_rows_are_background(family):
     assert found.n_clusters_ == truth.max() + 1
     if family is None:
         assert found.mixture_.noise_weight_ == pytest.approx(0.02, abs=0.005)
-        assert (found.labels_[len(X) :] == -1).mean() > 0.5
+        shapes = (EmpiricalCovariance().fit(X[truth == group]) for group in set(truth))
+        distances = np.min([shape.mahalanobis(spoilt) for shape in shapes], axis=0) ** 0.5
+        assert set(found.labels_[distances > 9]) == {-1}
+        assert found.labels_[distances < 7].min() == 0
     assert found.labels_[: len(X)].min() == 0
     assert_allclose(found.predict_proba(spoilt).sum(axis=1), 1)
     scores = found.outlier_score(spoilt)

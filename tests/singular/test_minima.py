@@ -26,6 +26,10 @@ def proven(f, **options):
         ("erf(x) + x^2", {"x": -0.4}, "1/2", [-0.457502]),
         (["x - 1", "x - 2"], {"x": 1}, "1/2", [1.5]),
         ("(x - 1)^4 + y^2 + 3", {"x": 1.001, "y": 0.01}, "3/4", [1, 0]),
+        ("x^4", {"x": 0}, "1/4", [0]),
+        ("x^2 + y^2", {"x": 1e4}, "1", [0, 0]),
+        ("(x - 1)^4 * (x - 1.001)^6", {"x": 1.001}, "1/6", [1.001]),
+        ("(x - 1/256)^6 * x^4", {"x": 1 / 256}, "1/6", [1 / 256]),
     ],
 )
 def test_the_minimum_is_found(f, near, value, point):
@@ -38,6 +42,24 @@ def test_the_minimum_is_found(f, near, value, point):
 def test_a_saddle_is_refused(f):
     with pytest.raises(ValueError, match="saddle"):
         rbbm.learning_coefficient(f, near={"x": 0.001, "y": 0})
+
+
+@pytest.mark.parametrize(
+    ("f", "near"),
+    [
+        ("x^2 * (1/256 - x)^3", {"x": 1 / 256}),
+        ("-x^2 * (x - 0.1)^3", {"x": 0.1}),
+        ("(x*y*z - 1)^2 + (b - 1)^2", {"x": 0, "y": 0, "z": 0, "b": 0}),
+    ],
+)
+def test_a_flat_saddle_does_not_get_the_pair_of_a_minimum_beside_it(f, near):
+    with pytest.raises(ValueError, match="saddle"):
+        rbbm.learning_coefficient(f, near=near)
+
+
+def test_an_irrational_minimum_is_not_taken_for_a_rational_one_beside_it():
+    result = rbbm.learning_coefficient("x^4 * (x^2 - 2/10^6)^6", near={"x": 2**0.5 / 1000})
+    assert result.value in (None, Fraction(1, 6))
 
 
 def test_a_loss_with_no_minimum_gets_no_value():

@@ -91,6 +91,7 @@ class Slice:
 
         parts = in_batches(circuit, work, range(len(x) * n_rows))
         table = np.nan_to_num(parts.reshape(len(x), n_rows, -1).sum(axis=1) / _IMAGINARY_STEP)
+        table[np.abs(table) < _IMAGINARY_STEP] = 0  # Such an entry is the step's own error.
         return np.asarray((table + table.T) / 2)
 
     def _critical_near(self, start: Matrix) -> Matrix | None:
@@ -122,17 +123,18 @@ class Slice:
         return x
 
     def descended(self) -> Matrix:
+        """Conjugate gradients never follow a flat direction, so they stop at a flat saddle."""
         found = optimize.minimize(
             self._value_and_gradient,
             self.start,
             jac=True,
             hess=self.hessian,
-            method="trust-exact",
+            method="trust-ncg",
             options={
                 "maxiter": _DESCENT_STEPS,
                 "gtol": 1e-12,
                 "initial_trust_radius": _NEAR,
-                "max_trust_radius": 1,
+                "max_trust_radius": 1 + np.abs(self.start).max(),
             },
         )
         return np.asarray(found.x)
@@ -166,7 +168,10 @@ class Slice:
                 network = Network(self._design, {w: problem["at"][w] for w in problem["variables"]})
                 with ctx.workprec(PRECISIONS[0]):
                     balls = gradient_of_loss(network, self.free)
-                radius = Fraction(8 * sum(float(abs(g).upper()) for g in balls) / least)
+                reach = 8 * sum(float(abs(g).upper()) for g in balls) / least
+                if not reach < 1:
+                    raise LimitError("Newton's method does not settle on a regular minimum")
+                radius = Fraction(reach)
                 if radius <= _LEAST_RADIUS:
                     break
                 exact -= list(map(Fraction, np.linalg.solve(hessian, list(map(float, balls)))))
