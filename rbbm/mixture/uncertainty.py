@@ -150,7 +150,7 @@ class FittedRows:
             terms = [term for term in terms if term != "Intercept"] or terms
             components = np.flatnonzero(flags.any(axis=1)).tolist()
             text = (
-                f"separation: the data set no bound on the {parameter} of "
+                f"separation: the data put no bound on the {parameter} of "
                 f"{', '.join(map(str, terms))} in component(s) {components}, so those estimates "
                 "are arbitrary and get no interval. Such a term predicts an outcome without error, "
                 "or the component has no rows that show its effect: leave it out, join levels or "

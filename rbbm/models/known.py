@@ -138,6 +138,10 @@ _BUILDERS: dict[str, Callable[[], KnownNetwork]] = {
 def known_network_names() -> tuple[str, ...]:
     """The names that ``known_network`` takes, from 6 parameters to a million.
 
+    Returns
+    -------
+    tuple of str
+
     Examples
     --------
     >>> known_network_names()[:2]

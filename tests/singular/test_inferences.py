@@ -18,7 +18,7 @@ from scipy.linalg import expm
 import rbbm
 from rbbm.algebra.germ import ring_of
 from rbbm.singular.proof.case import Case, ProofError
-from rbbm.singular.proof.codec import _RULES, SECOND_RULES
+from rbbm.singular.proof.codec import SECOND_RULES, THIRD_RULES
 from rbbm.singular.proof.inferences import INFERENCES, inferred
 from rbbm.singular.proof.polynomials import Constant, named
 from rbbm.singular.proof.regular import Flow
@@ -135,7 +135,7 @@ def test_a_stored_certificate_still_holds(name):
 def test_the_stored_certificates_use_every_inference():
     assert {x["rule"] for found in lists(STORED) for x in found} == {*INFERENCES}
     steps = (s for name in ("rotation", "elimination") for s in STORED[name]["below"]["steps"])
-    assert {step["rule"] for step in steps} >= _RULES.keys() - SECOND_RULES
+    assert {step["rule"] for step in steps} >= THIRD_RULES - SECOND_RULES
 
 
 @pytest.mark.parametrize(
