@@ -117,7 +117,8 @@ def _linear(widths: list[int], rank: int) -> KnownNetwork:
 # Each of two heads of size 6 has a change of basis in QK and one in OV. The biases of the keys and
 # of the values add nothing. Each of two layer norms has gains and offsets that the next layer takes
 # up. Its outputs sum to 0, which frees one weight of each of the 36 + 24 units after the two.
-_TRANSFORMER_SYMMETRIES = 2 * 2 * 6**2 + 2 * 12 + 2 * 2 * 12 + 36 + 24
+# The second norm ignores a common shift of the attention's outputs, which the last bias takes back.
+_TRANSFORMER_SYMMETRIES = 2 * 2 * 6**2 + 2 * 12 + 2 * 2 * 12 + 36 + 24 + 1
 
 _BUILDERS: dict[str, Callable[[], KnownNetwork]] = {
     "tanh at zero": partial(_tanh_at_zero, 3),
