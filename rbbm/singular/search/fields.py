@@ -22,7 +22,7 @@ Shapes = Sequence[Sequence[int]]  # of the tensors whose entries are the paramet
 
 _FEW_PARAMETERS = 30  # up to here, every affine field is a candidate
 _FEW_SLICES = 16
-_MOST_FIELDS = 5_000  # beside those that move one parameter, or scale one slice
+_MOST_FIELDS = 9_000  # beside those that move one parameter, or scale one slice
 
 
 def shift(parameter: int) -> Field:
