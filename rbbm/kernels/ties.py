@@ -22,8 +22,13 @@ def _are_lone(rows: Array) -> NDArray[np.bool_]:
     # A row's key is a random sum of its ranks, so a step in a column adds that column's factor.
     factors = np.random.default_rng(0).integers(2**62, size=rows.shape[1])
     ranks = np.column_stack([np.unique(column, return_inverse=True)[1] for column in rows.T])
-    keys = ranks @ factors
-    return np.asarray(~np.isin(keys[:, None] + np.append(factors, -factors), keys).any(axis=1))
+    # Sorted keys stay nearly sorted after a step, so each search passes through them only once.
+    keys, places = np.unique(ranks @ factors, return_inverse=True)
+    has_neighbour = np.zeros(len(keys), bool)
+    for step in np.append(factors, -factors):
+        moved = keys + step
+        has_neighbour |= keys.take(keys.searchsorted(moved), mode="clip") == moved
+    return np.asarray(~has_neighbour[places])
 
 
 def without_copies(rows: Array, repeats: Array) -> Array:
