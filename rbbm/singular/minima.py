@@ -70,8 +70,10 @@ def _degenerate(problem: Mapping[str, Any], report: Report) -> LearningCoefficie
     text = loss_of(problem["f"])["outputs"][-1]
     if functions_in([parse(text)]):
         return None
-    for most in _DENOMINATORS:
-        at = {w: Fraction(x).limit_denominator(most) for w, x in problem["at"].items()}
+    found = list(map(Fraction, problem["at"].values()))
+    guesses = (tuple(x.limit_denominator(most) for x in found) for most in _DENOMINATORS)
+    for guess in dict.fromkeys(guesses):
+        at = dict(zip(problem["at"], guess, strict=True))
         with suppress(LimitError):
             if result := _at_guess(problem, text, at, report):
                 return result
