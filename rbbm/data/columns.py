@@ -17,7 +17,7 @@ MOST_ANSWERS = 50  # Text with more values than this holds names, dates or remar
 FEWEST_ITEMS = 3  # Latent classes cannot be identified from fewer questions.
 FEWEST_ROWS = 5  # In a shorter table, a column may count up or be distinct by chance.
 _FEWEST_STEPS = 10  # A shorter run from another number, as of years, may be a list of values.
-_ROWS_FOR_EACH = 4  # With fewer rows for each value, ties say nothing about a column.
+ROWS_FOR_EACH = 4  # With fewer rows for each value, ties say nothing about a column.
 _NEARLY_ALL = 0.9
 _FIRST_ROWS = 1000  # A look at these settles most questions, and saves a pass over a long column.
 
@@ -69,7 +69,7 @@ def counts_up(column: pd.Series) -> bool:
 
 
 def _is_tied(column: pd.Series) -> bool:
-    return bool(column.nunique() <= column.count() / _ROWS_FOR_EACH)
+    return bool(column.nunique() <= column.count() / ROWS_FOR_EACH)
 
 
 def _is_survey_item(column: pd.Series, frame: pd.DataFrame) -> bool:
@@ -160,7 +160,7 @@ def longest_battery(frame: pd.DataFrame) -> list[Hashable]:
 def _on_a_scale(columns: pd.DataFrame, is_weighted: bool) -> Content:
     """What columns on one scale hold. The typical column decides for them all."""
     n_values = columns.nunique().median()
-    if not is_weighted and n_values > columns.count().median() / _ROWS_FOR_EACH:
+    if not is_weighted and n_values > columns.count().median() / ROWS_FOR_EACH:
         return Content.MEASUREMENT
     if n_values <= MOST_CODES:
         return Content.CATEGORY

@@ -151,9 +151,7 @@ def select_components(
         family = settings.family
         warn_of(left_out)
         options = Options(random_state, n_threads, progress)
-        estimator = partial(
-            _as_mixture, Layout.of(dataset), Settings(family, membership=membership), options
-        )
+        estimator = partial(_as_mixture, Layout.of(dataset), settings, options)
 
     asked = checked_criteria(default if criteria is None else criteria)
     request = Request(most, asked, criteria is None, n_particles, progress)

@@ -73,15 +73,20 @@ def test_the_maxima_of_other_programs_are_reached(
     assert (model.n_parameters_, model.converged_) == (n_parameters, True)
 
 
+def plain_loss(design, y):
+    """Of two Gaussian regressions, in their coefficients, their log σ and the weights' log odds."""
+
+    def loss(p):
+        logs = stats.norm.logpdf(y, design @ p[:-3].reshape(2, -1).T, np.exp(p[-3:-1]))
+        return -special.logsumexp(logs + special.log_softmax([0, p[-1]]), axis=1).sum()
+
+    return loss
+
+
 def test_a_maximum_above_flexmixs_is_that_of_a_plain_search(data_file):
     rows = pd.read_csv(data_file("regression/npreg"))
     model = MixtureRegression("yn ~ x + I(x**2)", n_components=2).fit(rows)
-    design, y = np.vander(rows["x"], 3, increasing=True), rows[["yn"]].to_numpy()
-
-    def loss(p):
-        logs = stats.norm.logpdf(y, design @ p[:6].reshape(2, 3).T, np.exp(p[6:8]))
-        return -special.logsumexp(logs + special.log_softmax([0, p[8]]), axis=1).sum()
-
+    loss = plain_loss(np.vander(rows["x"], 3, increasing=True), rows[["yn"]].to_numpy())
     found = optimize.minimize(loss, [0, 5, 0, 15, 10, -1, 1, 1, 0], method="BFGS")
     assert model.log_likelihood_ == pytest.approx(-found.fun, abs=1e-6)
 
@@ -89,12 +94,7 @@ def test_a_maximum_above_flexmixs_is_that_of_a_plain_search(data_file):
 def test_the_tone_data_have_a_thin_component_that_flexmix_misses(data_file):
     rows = pd.read_csv(data_file("regression/tone"))
     model = MixtureRegression("tuned ~ stretchratio", n_components=2).fit(rows)
-    design, y = np.vander(rows["stretchratio"], 2, increasing=True), rows[["tuned"]].to_numpy()
-
-    def loss(p):
-        logs = stats.norm.logpdf(y, design @ p[:4].reshape(2, 2).T, np.exp(p[4:6]))
-        return -special.logsumexp(logs + special.log_softmax([0, p[6]]), axis=1).sum()
-
+    loss = plain_loss(np.vander(rows["stretchratio"], 2, increasing=True), rows[["tuned"]].values)
     wide, thin = (optimize.minimize(loss, [0, 1, 2, 0, log_sigma, -2, 0]) for log_sigma in (-2, -5))
     assert 0 < -wide.fun - 141.1885 < 0.015  # This is flexmix's.
     assert model.log_likelihood_ == pytest.approx(-thin.fun, abs=1e-6)

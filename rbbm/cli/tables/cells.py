@@ -46,10 +46,14 @@ def without_common_sign(column: list[str]) -> tuple[list[str], str]:
     return ([cell for cell, _ in pairs], signs.pop()) if len(signs) == 1 else (column, "")
 
 
+def is_amount(cell: str) -> bool:
+    """Whether it is written as a number, a sum of money or a percentage."""
+    return bool(like_number(cell) or without_sign(cell)[1])
+
+
 def is_numeric(column: Iterable[str]) -> bool:
     """Whether at least half of the cells that are filled in are numbers."""
-    filled = (cell for cell in column if cell.lower() not in MISSING)
-    numbers = [bool(like_number(cell) or without_sign(cell)[1]) for cell in filled]
+    numbers = [is_amount(cell) for cell in column if cell.lower() not in MISSING]
     return 2 * sum(numbers) >= max(1, len(numbers))
 
 

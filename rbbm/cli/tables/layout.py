@@ -5,11 +5,11 @@ import re
 import warnings
 from typing import NamedTuple
 
-from rbbm.cli.tables.cells import FAILED_NUMBER, MISSING, is_numeric, like_number, without_sign
+from rbbm.cli.tables.cells import FAILED_NUMBER, MISSING, is_amount, is_numeric, like_number
+from rbbm.data.columns import ROWS_FOR_EACH
 
 GLANCE = 500  # the lines from which a layout, and the kind of a column, are judged
 NO_SEPARATOR = "\x1f"  # a character that no table uses
-_ROWS_FOR_EACH = 4  # A column of answers has at least this many rows for each of them.
 _FEWEST_SUBHEADINGS = 3  # Fewer unique answers in the first row could be chance.
 # What people write in place of a measurement: about 5, <LOD, n.d.
 _READING = re.compile(r"(.*\W)?\d.*|[<>].*|n\.?[ad]\.?|b?lo[dq]|bdl|missing", re.I).fullmatch
@@ -51,12 +51,12 @@ def guess_separator(lines: dict[int, str], decimal: str | None) -> str:
     middle = set(list(lines)[len(lines) // 3 : len(lines) - len(lines) // 4])  # no title or note
 
     def digits(separator: str) -> int:
-        data = [row for row in rows[separator] if any(map(_is_amount, row))] or rows[separator]
+        data = [row for row in rows[separator] if any(map(is_amount, row))] or rows[separator]
         divides = 2 * sum(len(row) > 1 for row in data) >= len(data)
         if separator != NO_SEPARATOR and not (divides and max(map(len, rows[separator][-3:])) > 1):
             return -1
         inner = (cell for row in split_by[separator] if row.line in middle for cell in row.cells)
-        return sum(map(str.isdigit, "".join(filter(_is_amount, inner))))
+        return sum(map(str.isdigit, "".join(filter(is_amount, inner))))
 
     scores = {separator: digits(separator) for separator in rows}
     with_comma = (line for line in lines.values() if "," in line)
@@ -118,7 +118,7 @@ def _header_and_data(
     if commented := _names_in_comment(comments, above[-1] if above else None, first):
         above = [commented]
     names = above[-1] if above and not _is_padded_title(above[-1]) else None
-    mixed = not all(_is_amount(first.at(i)) or first.at(i).lower() in MISSING for i in numeric)
+    mixed = not all(is_amount(first.at(i)) or first.at(i).lower() in MISSING for i in numeric)
     if header and (not names or (mixed and names.width < first.width)):
         return first, [], data[1:]
     if names:
@@ -132,18 +132,14 @@ def _header_and_data(
     return names, units, data
 
 
-def _is_amount(cell: str) -> bool:
-    return bool(like_number(cell) or without_sign(cell)[1])
-
-
 def _is_second_header(row: Row, below: list[Row]) -> bool:
     """Whether, in every column of answers that it fills, it has words that nobody gave."""
     n_unique = 0
     for i, cell in enumerate(row.cells):
         answers = [other.at(i) for other in below]
-        if cell.lower() in MISSING or _ROWS_FOR_EACH * len(set(answers)) > len(answers):
+        if cell.lower() in MISSING or ROWS_FOR_EACH * len(set(answers)) > len(answers):
             continue
-        if cell in answers or _is_amount(cell):
+        if cell in answers or is_amount(cell):
             return False
         n_unique += 1
     return n_unique >= _FEWEST_SUBHEADINGS
@@ -161,7 +157,7 @@ def _first_data_row(
     rows: list[Row], comments: list[Row], numeric: list[int], header: bool | None
 ) -> int:
     """The first row with every number in place, or a row just before it that is like data."""
-    counts = [sum(_is_amount(row.at(i)) for i in numeric) for row in rows]
+    counts = [sum(is_amount(row.at(i)) for i in numeric) for row in rows]
 
     def is_data(i: int) -> bool:
         row, cells = rows[i], [rows[i].at(j) for j in numeric]
