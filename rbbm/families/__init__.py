@@ -1,6 +1,5 @@
 """The kinds of component that a ``Mixture`` can have."""
 
-from rbbm.families import factors  # noqa: F401  A saved model may name its family.
 from rbbm.families.base import Family
 from rbbm.families.beta_binomial import BetaBinomial
 from rbbm.families.binomial import Binomial

@@ -19,7 +19,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from numbers import Integral
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,10 +28,9 @@ from numpy.typing import NDArray
 from rbbm._native import mixture as native
 from rbbm.data.table import Columns, Flags, Table
 from rbbm.diagnostics import Diagnostic, Kind, error
-from rbbm.families.base import Family
 from rbbm.families.chart import Chart, Sums, differenced_curvature
+from rbbm.families.elliptical import Elliptical
 from rbbm.families.entries import LIMITS, POSITIVE, REAL, Entry, by_shape
-from rbbm.families.gaussian import Elliptical, Factors, check_factors
 from rbbm.families.protocols import Ellipsoids, Itemised
 from rbbm.kernels.checks import Array
 
@@ -44,6 +44,16 @@ _ON_FLOOR = 1e-3
 # Among thousands of columns, some q + 1 are nearly collinear by chance, unless there are this many
 # times q + 1 rows.
 ROWS_PER_FACTOR = 5
+
+Factors = int | Literal["auto"]
+
+
+def check_factors(factors: object, covariance: str | None) -> None:
+    is_count = isinstance(factors, Integral) and not isinstance(factors, bool) and int(factors) > 0
+    if not (is_count or factors == "auto"):
+        raise error("{factors} must be a positive integer or auto, not {given!r}", given=factors)
+    if covariance:
+        raise error("give {factors} or {covariance}, not both: each is a model of the covariance")
 
 
 def ledermann_bound(d: int) -> int:
@@ -74,7 +84,7 @@ class FactorAnalysers(Elliptical, Itemised):
 
     @property
     def q(self) -> int:
-        """The factors that the kernel fits. Until "auto" gives way to a variant, there is one."""
+        """The factors that the kernel fits. With "auto" it is 1, until a fit has chosen."""
         return 1 if self.factors == "auto" else int(self.factors)
 
     @property
@@ -106,12 +116,6 @@ class FactorAnalysers(Elliptical, Itemised):
             learnt["ladder"] = factor_ladder(d, n_rows) or [1]
         return learnt
 
-    def variants(self) -> tuple[list[Family], list[Family]]:
-        """The model with the most factors is the freest, and so comes first."""
-        if self.factors != "auto":
-            return [self], []
-        return [replace(self, factors=q) for q in reversed(self.learnt["ladder"])], []
-
     # The density, and its maximum.
 
     @cached_property
@@ -119,8 +123,8 @@ class FactorAnalysers(Elliptical, Itemised):
         return np.maximum(self.units.floor, _LEAST_UNIQUENESS * self.units.variance)
 
     def kernel(self, k: int) -> native.Kernel:
-        # A ridge that is only for ties excuses no flat component.
-        few_rows = 0 if self.learnt.get("ridge") is True else ROWS_PER_FACTOR * (self.q + 1)
+        # A flat component is spurious if it has fewer rows than this.
+        few_rows = 0 if self._may_be_flat else ROWS_PER_FACTOR * (self.q + 1)
         return native.FactorAnalysers(k, self.q, self._floor, self.is_regularised, few_rows)
 
     def unpacked(self, theta: Array) -> tuple[Array, Array, Array]:
@@ -239,9 +243,7 @@ class FactorAnalysers(Elliptical, Itemised):
         for c, (mean, uniqueness, loadings) in enumerate(zip(*self.unpacked(theta), strict=True)):
             own = labels == c
             z[own] = mean + factors[own] @ loadings.T + z[own] * np.sqrt(uniqueness)
-        stray = labels == len(theta)
-        z[stray] = rng.uniform(self.units.span[0], self.units.span[1], (int(stray.sum()), self.d))
-        return list((self.units.centre + self.units.stretched(z)).T)
+        return self._drawn_columns(z, labels == len(theta), rng)
 
     def completed(self, values: Array, theta: Array, responsibilities: Array) -> Array:
         """A missing cell's mean is μ + Λ E(f), where E(f) = (I + ΛᵀΨ⁻¹Λ)⁻¹ΛᵀΨ⁻¹(x − μ).

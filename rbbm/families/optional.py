@@ -14,6 +14,7 @@ from rbbm.diagnostics import Diagnostic
 from rbbm.families import protocols as has
 from rbbm.families.base import Family
 from rbbm.families.conjugate import ConjugateForm, joined
+from rbbm.families.covariance_choice import models_to_try
 from rbbm.families.dimension import Design, too_few_trials
 from rbbm.families.effects import Effect
 from rbbm.families.entries import LIMITS, Entry, Trait, by_column, by_shape
@@ -47,18 +48,18 @@ def description(family: Family) -> dict[str, str]:
 
 
 def variants(family: Family) -> tuple[list[Family], list[Family]]:
-    """The parts take their variants in step, since all combinations would be too many."""
-    each = [
-        part.variants() if isinstance(part, has.Ellipsoidal) else ([part], [])
-        for part in parts_of(family)
-    ]
+    """The main and the secondary models among which a fit chooses (``covariance_choice.py``).
+
+    All combinations of the parts' models would be too many. So a mixed table's first model has the
+    first of each part, and so on. A part that has no secondary models uses its main ones there.
+    """
+    mains, secondaries = zip(*map(models_to_try, parts_of(family)), strict=True)
+    stand_ins = [secondary or main for main, secondary in zip(mains, secondaries, strict=True)]
 
     def in_step(lists: Sequence[list[Family]], count: int) -> list[Family]:
         return [with_parts(family, [own[i % len(own)] for own in lists]) for i in range(count)]
 
-    first, second = [own[0] for own in each], [own[1] or own[0] for own in each]
-    n_first, n_second = (max(len(own[i]) for own in each) for i in (0, 1))
-    return in_step(first, n_first), in_step(second, n_second)
+    return in_step(mains, max(map(len, mains))), in_step(stand_ins, max(map(len, secondaries)))
 
 
 def regularised(family: Family, on: bool = True) -> Family | None:

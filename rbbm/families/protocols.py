@@ -66,14 +66,6 @@ class Ellipsoidal(Regularisable, Noisy, ABC):
         """The length of the mean, with which theta begins."""
 
     @abstractmethod
-    def variants(self) -> tuple[list[Family], list[Family]]:
-        """The covariance models among which a fit chooses. All encode rows as this family does.
-
-        The first list is searched at every size. The second is tried near the best size, from the
-        fits of the first.
-        """
-
-    @abstractmethod
     def for_choice(self) -> Family:
         """What is searched where the size is chosen: this family, or a regularised one."""
 

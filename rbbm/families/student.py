@@ -16,8 +16,8 @@ from scipy.special import polygamma
 
 from rbbm.data.table import Flags
 from rbbm.families.covariance import shared_coordinates
+from rbbm.families.elliptical import Elliptical
 from rbbm.families.entries import Trait
-from rbbm.families.gaussian import Elliptical
 from rbbm.kernels.checks import Array, check_positive
 
 # The degrees of freedom run from Cauchy's tails to those that no sample tells from a Gaussian's.

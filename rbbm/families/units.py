@@ -97,6 +97,10 @@ class Units:
             z[rows, cells] = rest / loadings[cells]
         return np.ascontiguousarray(z)
 
+    def decoded(self, z: Array) -> Array:
+        """Every column in the data's units, from the kept ones in these: x for each z."""
+        return self.centre + self.stretched(z)
+
     def stretched(self, z: Array) -> Array:
         """The loadings times z, along the last axis."""
         x = np.empty((*z.shape[:-1], len(self.centre)))
