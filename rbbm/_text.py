@@ -1,4 +1,4 @@
-"""Users' text, made safe to show in a terminal, a figure or an SVG file."""
+"""Text for a person: counts, and users' own text made safe for a terminal, a figure or a file."""
 
 import unicodedata
 
@@ -6,6 +6,16 @@ import unicodedata
 _UNSAFE_CATEGORIES = "Cc", "Cs", "Zl", "Zp"
 # These reorder what follows them on a line, numbers included; the last two are not XML.
 _UNSAFE = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufffe\uffff")
+
+
+def counted(n: float, noun: str) -> str:
+    """A number with its noun, as in "1 row" and "1,200 rows"."""
+    return f"1 {noun}" if n == 1 else f"{amount(n)} {noun}s"
+
+
+def amount(n: float) -> str:
+    """A number of rows, which weights can make a fraction."""
+    return f"{n:,.0f}" if n == round(n) or n >= 100 else f"{n:.3g}"
 
 
 def spreadsheet_text(text: object) -> str:

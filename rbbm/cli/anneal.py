@@ -8,7 +8,7 @@ import numpy as np
 import typer
 from numpy.typing import NDArray
 
-from rbbm._text import visible
+from rbbm._text import counted, visible
 from rbbm.cli import files, options, output, terms
 from rbbm.cli.tables import scales, table
 from rbbm.diagnostics import InputError, worded
@@ -25,6 +25,8 @@ def anneal(
     context: typer.Context,
     file: options.FileArgument,
     columns: options.Columns = None,
+    missing: options.Missing = None,
+    keep_codes: options.KeepCodes = False,
     standardize: Annotated[
         bool, options.for_columns("--standardize", help="Give each column mean 0 and variance 1.")
     ] = False,
@@ -59,7 +61,9 @@ def anneal(
     wanted = options.named_columns(columns, context.args)
     files.check_targets(plot, labels, file)
     form = table.TextFormat(separator, decimal, header, encoding)
-    data = table.read_table(file, wanted, form, drop_incomplete)
+    data = table.read_table(file, wanted, form, drop_incomplete, missing or [])
+    if not keep_codes:
+        data.check_codes()
     center, scale = _scaling(data, standardize)
     X = (data.values - center) / scale
 
@@ -196,9 +200,8 @@ def _model_text(
         [str(c), f"{model.weights_[c]:.4f}", *(f"{value:.7g}" for value in mean * scale + center)]
         for c, mean in enumerate(model.means_)
     ]
-    clusters = "1 cluster" if model.n_clusters_ == 1 else f"{model.n_clusters_} clusters"
     return (
-        f"Chosen model: {clusters} at beta = "
+        f"Chosen model: {counted(model.n_clusters_, 'cluster')} at beta = "
         f"{model.beta_:.5g} (sigma = {(2 * model.beta_) ** -0.5:.4g}), log-likelihood "
         f"{model.log_likelihood_:.6f} per row. Means are in the file's units.\n"
         + output.aligned(rows)

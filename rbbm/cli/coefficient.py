@@ -111,16 +111,16 @@ def _summary(result: "LearningCoefficient") -> str:
 def _trust(result: "LearningCoefficient", *, in_full: bool) -> list[str]:
     if in_full:
         return [f"Taken on trust: {step}" for step in result.trusted]
-    return ["The proof rests in part on the solver z3; rbbm verify says where."] * any(
-        result.trusted
-    )
+    if result.trusted:
+        return ["The proof trusts the solver z3 or an assumption; rbbm verify says where."]
+    return []
 
 
 def _comparison(result: "LearningCoefficient", measured: "FreeEnergy") -> str:
     """The slope of F(n) against log n, beside that of λ log n − (m − 1) log log n."""
     from rbbm.singular.integrand import RADIUS
 
-    rows = [["n", "F(n)", "measured slope", "λ − (m − 1)/log n" * result.exact]]
+    rows = [["n", "F(n)", "measured slope", "λ − (m − 1)/log n" if result.exact else ""]]
     columns = (np.ravel(getattr(measured, name)) for name in _COLUMNS)
     for n, value, stderr, slope, slope_stderr in zip(*columns, strict=True):
         expected = ""

@@ -155,18 +155,19 @@ def fit(
     roles = options.given(trials=trials, failures=failures, exposure=exposure, stderr=stderr)
     of_family = options.of_family(covariance, factors, noise, levels)
     request = Request(
-        wanted,
-        ignore or [],
-        family or [],
-        roles,
-        of_family,
-        weighted_by,
-        known,
-        subject,
-        sample,
-        pool,
-        missing or [],
-        keep_codes,
+        columns=wanted,
+        ignore=ignore or [],
+        families=family or [],
+        roles=roles,
+        options=of_family,
+        weights=weighted_by,
+        known=known,
+        subject=subject,
+        sample=sample,
+        pool=pool,
+        missing=missing or [],
+        keep_codes=keep_codes,
+        is_survey=bool(survey_weights),
     )
     about = covariates.Covariates(formula, common, random, zero_inflated, membership, distal or [])
     request = about.request(request, sheet)

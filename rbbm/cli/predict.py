@@ -78,8 +78,9 @@ def _renamed(
         return {}
     spare = [*beside, *sheet.identifiers, *known_labels(sheet, [])]
     names = names_of(sheet, wanted) or [n for n in sheet.frame.columns if n not in spare]
-    for own in (own for own in orders if len(own) == len(names)):
-        return dict(zip(own, names, strict=True))
+    for own in orders:
+        if len(own) == len(names):
+            return dict(zip(own, names, strict=True))
     listed = f" ({', '.join(orders[0])})" if mixture.named else ""
     raise sheet.error(
         f"the model takes {len(orders[0])} column(s){listed}, not the {len(names)} of "
@@ -168,13 +169,8 @@ def predict(
     from rbbm.cli.mixtures import document, report
     from rbbm.cli.mixtures.labelling import Labelling
     from rbbm.cli.mixtures.typeset import joined, paragraph
-    from rbbm.cli.tables.plan import (
-        known_labels,
-        missing_codes,
-        names_of,
-        one_column,
-        without_codes,
-    )
+    from rbbm.cli.tables.codes import missing_codes, without_codes
+    from rbbm.cli.tables.plan import known_labels, names_of, one_column
     from rbbm.cli.tables.sheet import read_sheet
 
     fit, groups, reading = document.opened(model)
@@ -236,15 +232,12 @@ def predict(
             )
         )
         return
+    notes = [] if labels else ["--labels FILE writes each row's label."]
     print(
         joined(
             report.tally(result),
             report.certainty(result),
-            report.data(
-                result,
-                sheet.summary(used),
-                ["--labels FILE writes each row's label."] * (not labels),
-            ),
+            report.data(result, sheet.summary(used), notes),
             report.agreement(agreements, result.unit),
         )
     )

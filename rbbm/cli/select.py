@@ -165,18 +165,19 @@ def select(
     sheet, weighted_by = read_sheet(file, form), options.one_weight(weights, survey_weights)
     families = ["gaussian"] if beta is not None else family or []
     request = Request(
-        wanted,
-        ignore or [],
-        families,
-        roles,
-        of_family,
-        weighted_by,
-        known,
-        subject,
-        sample,
-        pool,
-        missing or [],
-        keep_codes,
+        columns=wanted,
+        ignore=ignore or [],
+        families=families,
+        roles=roles,
+        options=of_family,
+        weights=weighted_by,
+        known=known,
+        subject=subject,
+        sample=sample,
+        pool=pool,
+        missing=missing or [],
+        keep_codes=keep_codes,
+        is_survey=bool(survey_weights),
     )
     request = covariates.Covariates(membership=membership).request(request, sheet)
     plan = plan_of(sheet, _with_counts(request, sheet, successes))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -132,9 +132,8 @@ class _BlockReader:
 def _folded(fold: Callable[[Iterable[T]], T], lists: Iterable[list[T]]) -> list[T]:
     """A list of the one result of folding all the items, or an empty list if there are none."""
     items = chain.from_iterable(lists)
-    for first in items:
-        return [fold(chain([first], items))]
-    return []
+    first = list(islice(items, 1))
+    return [fold(chain(first, items))] if first else []
 
 
 def _has_many_rows(given: Any) -> bool:

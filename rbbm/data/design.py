@@ -80,8 +80,9 @@ def _columns_of(factor: Factor, found: Array | Levels, has_reference: bool) -> l
     if isinstance(found, Levels):
         if has_reference and len(found.levels) == 1:
             raise InputError(f"{factor.text} has only the level {found.levels[0]!r}: leave it out")
+        prefix = "T." if has_reference else ""  # This marks a treatment contrast, as in formulaic.
         return [
-            (f"{factor.text}[{'T.' * has_reference}{level}]", (found.codes == i).astype(float))
+            (f"{factor.text}[{prefix}{level}]", (found.codes == i).astype(float))
             for i, level in enumerate(found.levels)
             if i or not has_reference
         ]
@@ -125,13 +126,15 @@ def _columns(
 def _collinear(root: Array, names: Sequence[str]) -> tuple[int, str] | None:
     """The first column that depends on those before it, and in what way."""
     lengths = np.linalg.norm(root, axis=0)
-    for j in np.flatnonzero(np.abs(root.diagonal()) <= _COLLINEAR * lengths).tolist():
-        parts = np.abs(solve_triangular(root[:j, :j], root[:j, j])) * lengths[:j]
-        others = [names[i] for i in np.flatnonzero(parts > _COLLINEAR**0.5 * lengths[j]).tolist()]
-        if others in ([], ["Intercept"]):
-            return j, f"{names[j]} is the same in every row"
-        return j, f"{names[j]} is a linear function of {', '.join(others)}"
-    return None
+    is_collinear = np.abs(root.diagonal()) <= _COLLINEAR * lengths
+    if not is_collinear.any():
+        return None
+    j = int(is_collinear.argmax())
+    parts = np.abs(solve_triangular(root[:j, :j], root[:j, j])) * lengths[:j]
+    others = [names[i] for i in np.flatnonzero(parts > _COLLINEAR**0.5 * lengths[j]).tolist()]
+    if others in ([], ["Intercept"]):
+        return j, f"{names[j]} is the same in every row"
+    return j, f"{names[j]} is a linear function of {', '.join(others)}"
 
 
 def _triangle(matrix: Array) -> Array:

@@ -1,6 +1,7 @@
 """Tables that can be read in two ways. The fit then stops with a question, and does not guess."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Hashable, Mapping
 from itertools import combinations
 from typing import Any
@@ -16,9 +17,16 @@ Families = Mapping[Hashable, str]
 """The name of the family of each column that is fitted."""
 
 _LIKE_WEIGHTS = re.compile(r"(?i)(count|freq|frequency|frequencies|repeat)s?").fullmatch
+# A plain "weight" is more often a mass, so the name must say more than that.
+_LIKE_SURVEY_WEIGHTS = re.compile(
+    r"(?i)pw|(p|s|hh|household|person|pop|case|final|fnl|design|survey|svy|samp(le|ling)?)"
+    r"[\W_]?(weights?|wght|wgt|wt)"
+).fullmatch
 _LIKE_TRIALS = re.compile(r"(?i)n|(.*[\W_])?(total|trials|depth|coverage|size)").fullmatch
 _LIKE_STDERR = re.compile(r"(?i)s\.?e\.?|sei|(std|standard)[\W_]*err(or)?\.?").fullmatch
-_LIKE_CODES = re.compile(r"(?i)id(no|num|nr)|.*(id|code|num|zip|fips)|(.*[\W_])?n[or]").fullmatch
+_LIKE_CODES = re.compile(
+    r"(?i)id(no|num|nr)|.*(id|code|num|zip|fips|psu|stratum|strata)|(.*[\W_])?n[or]"
+).fullmatch
 _LIKE_SAMPLE = re.compile(r"(?i)sample|biopsy|time.?point").search
 _LIKE_TIME = re.compile(r"(?i)time|date|day|week|month|year|visit|wave|^age|period").search
 
@@ -145,6 +153,22 @@ def check_histogram(frame: pd.DataFrame, families: Families) -> None:
         raise Question("the table may be one of frequencies", [weighted, plain])
 
 
+def check_survey_weights(frame: pd.DataFrame, families: Families) -> None:
+    """A column of positive numbers may hold the design weights of a survey."""
+    for name in families:
+        column = frame[name]
+        if _LIKE_SURVEY_WEIGHTS(str(name)) and is_numeric(column) and column.min() >= 0:
+            python = f"drop that column, and pass survey_weight=X[{name!r}]"
+            raise Question(
+                f"{name} may hold the design weights of a survey",
+                [
+                    Answer("To weight the rows by it", python, [("survey_weights", name)]),
+                    Answer("To leave it out", "drop that column", [("ignore", name)]),
+                    only("If it is a measurement", families),
+                ],
+            )
+
+
 def check_companions(frame: pd.DataFrame, families: Families) -> None:
     """A column may hold the trials or the standard errors of its neighbour."""
     names = [name for name in frame if is_numeric(frame[name])]
@@ -176,8 +200,8 @@ def check_companions(frame: pd.DataFrame, families: Families) -> None:
             )
 
 
-def check_numbering(frame: pd.DataFrame, families: Families) -> None:
-    """Whole numbers may be the codes of schools or the like, by their name or by their order."""
+def numberings(frame: pd.DataFrame, families: Families) -> list[Hashable]:
+    """The measurements that may be codes of schools or the like, by their name or their order."""
 
     def may_be_codes(name: Hashable, column: pd.Series) -> bool:
         if not is_whole(column) or column.nunique() <= columns.MOST_CODES:
@@ -188,7 +212,11 @@ def check_numbering(frame: pd.DataFrame, families: Families) -> None:
         return bool(_LIKE_CODES(str(name)) or is_in_blocks or is_ordered)
 
     measured = [name for name in families if families[name] in ("gaussian", "poisson")]
-    codes = [name for name in measured if may_be_codes(name, frame[name])]
+    return [name for name in measured if may_be_codes(name, frame[name])]
+
+
+def check_numbering(frame: pd.DataFrame, families: Families) -> None:
+    codes = numberings(frame, families)
     if 0 < len(codes) < len(families):
         rest = {name: families[name] for name in families if name not in codes}
         raise Question(
@@ -235,7 +263,8 @@ def _with_zero_out_of_order(items: pd.DataFrame) -> list[Hashable]:
         return []
     highest = items.max()
     items = items.loc[:, highest == highest.mode().max()]
-    if items.shape[1] < max(columns.FEWEST_ITEMS, len(highest) / 2):
+    with_zero = [name for name, column in items.items() if column.min() == 0]
+    if len(with_zero) < max(columns.FEWEST_ITEMS, len(highest) / 2):
         return []
     x = items.to_numpy()
     given = x > 0
@@ -249,16 +278,30 @@ def _with_zero_out_of_order(items: pd.DataFrame) -> list[Hashable]:
             return False
         return bool(a.mean() - b.mean() > _CLEAR * np.sqrt(a.var() / len(a) + b.var() / len(b)))
 
-    return list(items) if exceeds(higher, one) and exceeds(zero, one) else []
+    return with_zero if exceeds(higher, one) and exceeds(zero, one) else []
+
+
+def _places_of_codes(numbers: pd.DataFrame) -> dict[float, list[Hashable]]:
+    """Each value that may be a code, with the columns in which it may be one."""
+    far = {name: _far_values(column) for name, column in numbers.items()}
+    # A file uses its codes throughout. So a negative code of several columns is also one in a
+    # column such as −1, 0, 1, 2, in which it does not stand out.
+    uses = Counter(value for values in far.values() for value in values)
+    common = {value for value, n in uses.items() if value < 0 and n >= columns.FEWEST_ITEMS}
+    places: dict[float, list[Hashable]] = {}
+    for name, column in numbers.items():
+        values = set(far[name])
+        if common and (negative := set(column[column < 0].unique().tolist())) <= common:
+            values |= negative
+        for value in sorted(values):
+            places.setdefault(value, []).append(name)
+    return places
 
 
 def check_codes(frame: pd.DataFrame, families: Families) -> None:
     """A value that repeats far outside the rest of its column may stand for a missing one."""
     numbers = frame[[name for name in families if is_numeric(frame[name])]]
-    places: dict[float, list[Hashable]] = {}
-    for name, column in numbers.items():
-        for value in _far_values(column):
-            places.setdefault(value, []).append(name)
+    places = _places_of_codes(numbers)
     times = {value: int((numbers[names] == value).sum().sum()) for value, names in places.items()}
     if max(times.values(), default=0) < 2:
         places = {}

@@ -44,7 +44,8 @@ class Given(NamedTuple):
     family: str | None = None  # That of all the columns.
     is_gaussian: bool = False  # Whether a setting such as the covariance calls for measurements.
     open_roles: Collection[str] = tuple(FAMILY_OF_ROLE)  # A column may take these by its name.
-    is_weighted: bool = False
+    is_weighted: bool = False  # Whether each row has a frequency, as in a histogram.
+    has_survey_weights: bool = False
     is_pooled: bool = False  # Whether the rows of a long table are to be taken as they are.
     keeps_codes: bool = False
 
@@ -128,17 +129,25 @@ def _mixed_question(frame: pd.DataFrame, answers: Families, measured: Families) 
     is_a_scale = bool(battery) and frame[battery].nunique().median() > 2
     if len(answers) < FEWEST_ITEMS or not (is_a_scale or len(answers) > len(measured)):
         return None
-    ways = [only("To fit the answers", answers), only("To fit the measurements", measured)]
-    if len(answers) / 2 <= len(battery) < len(answers):
-        meaning = f"To fit the {len(battery)} questions that are on one scale"
-        ways.insert(0, only(meaning, {name: answers[name] for name in battery}))
-    both = {**answers, **measured}
-    ways.append(only("To fit both kinds", {name: both[name] for name in frame if name in both}))
-    return Question(
+    cause = (
         f"the table has answers ({listed(answers)}) and measurements ({listed(measured)}), which "
-        "may give different groups",
-        ways,
+        "may give different groups"
     )
+    ways = [only("To fit the answers", answers)]
+    if len(answers) / 2 <= len(battery) < len(answers):
+        meaning = f"To fit the {len(battery)} answers that seem to be on one scale"
+        ways.insert(0, only(meaning, {name: answers[name] for name in battery}))
+    families = {**answers, **measured}
+    both = {name: families[name] for name in frame if name in families}
+    # A command that names its columns is asked nothing more, so doubtful ones are set apart here.
+    codes = doubts.numberings(frame, measured)
+    if sure := {name: measured[name] for name in measured if name not in codes}:
+        ways.append(only("To fit the measurements", sure))
+        ways.append(only("To fit both kinds", {n: both[n] for n in both if n not in codes}))
+    if codes:
+        meaning = f"To fit {listed(codes)} too, which may only number the rows or their sources"
+        ways.append(only(meaning, both))
+    return Question(cause, ways)
 
 
 def roles_of(frame: pd.DataFrame, identifiers: Sequence[Hashable], given: Given) -> Roles:
@@ -181,8 +190,9 @@ def roles_of(frame: pd.DataFrame, identifiers: Sequence[Hashable], given: Given)
 
     if keys and not given.is_pooled:
         raise doubts.long_question(*keys, roles.families)
-    if not given.is_weighted:
+    if not (given.is_weighted or given.has_survey_weights):
         doubts.check_histogram(frame, roles.families)
+        doubts.check_survey_weights(frame, roles.families)
     if not (given.family or roles.beside):
         doubts.check_companions(frame, roles.families)
     if not (given.keeps_codes or given.family == "categorical"):

@@ -60,9 +60,11 @@ class Table:
 
     def select(self, names: Sequence[Hashable]) -> "Table":
         counts, columns = Counter(self.names), dict(zip(self.names, self.columns, strict=True))
-        for name in (name for name in names if counts[name] != 1):
-            found = f"are {counts[name]} columns named" if counts[name] else "is no column"
-            raise InputError(f"there {found} {name!r}: the columns are {list(self.names)}", name)
+        for name in names:
+            if counts[name] != 1:
+                found = f"are {counts[name]} columns named" if counts[name] else "is no column"
+                message = f"there {found} {name!r}: the columns are {list(self.names)}"
+                raise InputError(message, name)
         return replace(self, columns=[columns[name] for name in names], names=tuple(names))
 
     def take(self, rows: NDArray[Any]) -> "Table":
@@ -110,10 +112,9 @@ class Table:
     def refuse_empty(self, seen: Flags) -> None:
         if seen.size and seen.all():
             return
-        for column in np.flatnonzero(~seen.any(axis=0)):
-            raise error(
-                "column {column!r} is empty: no row has any data in it", column=self.names[column]
-            )
+        if not (has_data := seen.any(axis=0)).all():
+            name = self.names[has_data.argmin()]
+            raise error("column {column!r} is empty: no row has any data in it", column=name)
 
     def refuse_unusable(self, column: int) -> None:
         for cell in self.columns[column][:1]:

@@ -1,9 +1,8 @@
 """The family "auto": the columns and the families that ``rbbm fit`` would choose."""
 
 from collections import Counter
-from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rbbm.data.dataset import Dataset
 from rbbm.data.formula import terms_of
@@ -11,6 +10,9 @@ from rbbm.diagnostics import Diagnostic, InputError, Kind
 from rbbm.families.names import family_of
 from rbbm.fitting import Settings
 from rbbm.kernels.frames import is_pandas
+
+if TYPE_CHECKING:
+    from rbbm.data.roles import Roles
 
 
 class Resolved(NamedTuple):
@@ -29,6 +31,17 @@ def _frame_of(dataset: Dataset) -> Any:
     return pd.DataFrame(dict(zip(table.names, table.columns, strict=True)))
 
 
+def _family_for(found: "Roles") -> Any:
+    """One family, or for a mixed table a dict from the columns of each family to that family."""
+    by_columns = {}
+    for kind in dict.fromkeys(found.families.values()):
+        columns = tuple(name for name, own in found.families.items() if own == kind)
+        by_columns[columns] = replace(family_of(kind), **found.beside)  # type: ignore[arg-type]
+    if found.are_measurements:
+        return None  # The estimator's own default applies.
+    return by_columns if len(by_columns) > 1 else next(iter(by_columns.values()))
+
+
 def resolved(dataset: Dataset, settings: Settings) -> Resolved:
     """With a definite family in the place of "auto". Other settings come back as they are."""
     if not settings.is_automatic:
@@ -44,14 +57,19 @@ def resolved(dataset: Dataset, settings: Settings) -> Resolved:
     frame = roles.plain_frame(_frame_of(dataset))
     identifiers = columns.identifiers(frame)
     free = frame[[name for name in frame if str(name) not in covariates]]
-    given = roles.Given(is_weighted=dataset.weights.values is not None)
+    has_weights, is_survey = dataset.weights.values is not None, dataset.weights.is_survey
+    given = roles.Given(
+        is_weighted=has_weights and not is_survey, has_survey_weights=has_weights and is_survey
+    )
     found = roles.roles_of(free, identifiers, given)
     reasons = "; ".join(f"{doubts.listed(own)} as {why}" for why, own in found.left_out.items())
     if not found.families:
         raise InputError(f"family='auto' leaves out every column ({reasons}): name a family")
 
     left_out = tuple(name for names in found.left_out.values() for name in names)
-    used = [n for n in frame if n in found.families or n in found.beside.values() or n not in free]
+    # Beside the modelled columns, the fit needs any trials or exposures, and the covariates.
+    needed = {*found.families, *found.beside.values()}
+    used = [name for name in frame if name in needed or name not in free]
     if len(used) < frame.shape[1]:
         if not dataset.named:
             raise InputError(
@@ -60,13 +78,7 @@ def resolved(dataset: Dataset, settings: Settings) -> Resolved:
         dataset = replace(dataset, X=dataset.X[used], names=tuple(used))
     if "failures" in found.beside:
         raise InputError("a column holds failures: pass the successes, with their sum as trials")
-    sets: dict[Any, Any] = {}
-    for name in dict.fromkeys(found.families.values()):
-        own: tuple[Hashable, ...] = tuple(n for n in found.families if found.families[n] == name)
-        sets[own] = replace(family_of(name), **found.beside)  # type: ignore[arg-type]
-    family = sets if len(sets) > 1 else next(iter(sets.values()))
-    if found.are_measurements:
-        family = None  # The estimator's own default applies.
+    family = _family_for(found)
     message = f"family='auto' leaves out {reasons}"
     diagnostics = (Diagnostic(Kind.COLUMN_LEFT_OUT, message, left_out),) if left_out else ()
     return Resolved(dataset, settings._replace(family=family), diagnostics)

@@ -94,6 +94,66 @@ def test_a_code_gives_the_fit_of_empty_cells_and_is_saved_with_it(run):
     assert run("predict", "m.json", "other.dat", "--missing", 777)["counts"] == found["counts"]
 
 
+@pytest.mark.parametrize("name", ["finalwgt", "hhweight", "sampling_weight", "pw"])
+def test_design_weights_are_asked_about_and_then_the_sources(run, rng, name):
+    table = {"school": np.arange(N) // 10, **measurements(rng), name: rng.uniform(1, 9, N)}
+    weighted, ignored, fitted = advised(run("fit", table, *ONE))
+    assert weighted[-2:] == ["--survey-weights", name]
+    for command in weighted, ignored:
+        assert run(*advised(run(*command))[0])["columns"] == ["x", "y"]
+    assert name in run(*fitted)["columns"]
+    frame = pd.DataFrame(table).drop(columns="school")
+    with pytest.raises(InputError, match="pass survey_weight"):
+        rbbm.Mixture("auto", 1).fit(frame)
+
+
+@pytest.mark.parametrize("name", ["weight", "wt", "body_weight", "birthweight"])
+def test_a_mass_is_a_measurement(run, rng, name):
+    assert name in run("fit", measurements(rng) | {name: rng.uniform(1, 9, N)}, *ONE)["columns"]
+
+
+def test_only_the_last_command_for_a_mixed_table_fits_the_number_of_a_source(run, rng):
+    table = {"stratid": rng.integers(1, 30, N), **items(rng), **measurements(rng)}
+    offered = [command[-1] for command in advised(run("fit", table, *ONE))]
+    assert offered == ["a,b,c,d", "x,y", "a,b,c,d,x,y", "stratid,a,b,c,d,x,y"]
+
+
+def test_the_table_of_components_accounts_for_all_the_weight(command, tmp_path, rng):
+    frame = pd.DataFrame({"x": rng.lognormal(size=N), "y": rng.lognormal(size=N)})
+    frame.loc[N] = 1e6, 1
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    printed = command("fit", tmp_path / "t.csv")[1]
+    found = json.loads(command("fit", tmp_path / "t.csv", "--json")[1])
+    assert f"weight {1 - sum(found['weights']):.3f}." in printed.partition("uniform component")[2]
+
+
+def test_a_negative_code_of_many_columns_is_one_where_it_does_not_stand_out(run, rng):
+    clean = pd.DataFrame(items(rng) | {"cars": rng.binomial(5, 0.6 - 0.5 * GROUP)})
+    clean = clean.mask(rng.random(clean.shape) < 0.1)
+    declared, _ = advised(run("fit", clean.fillna(-1), *ONE))
+    assert declared[-2:] == ["--missing", "-1"]
+    assert run(*declared)["log_likelihood"] == run("fit", clean, *ONE)["log_likelihood"]
+
+
+def test_value_labels_that_repeat_their_codes_are_numbers(run, rng):
+    import pyreadstat
+
+    frame = pd.DataFrame(measurements(rng) | {"years": rng.integers(8, 22, N)})
+    labels = {"years": {year: str(year) for year in range(8, 22)}}
+    pyreadstat.write_sav(frame, "t.sav", variable_value_labels=labels)
+    assert run("fit", "t.sav", *ONE)["columns"] == ["x", "y", "years"]
+
+
+def test_anneal_asks_about_a_code_and_takes_the_answer(run):
+    path = FILES / "missing_code_99.dat"
+    Path("clean.dat").write_text(path.read_text().replace("-99", "NA"))
+    declared, kept = advised(run("anneal", path, "--drop-incomplete"))
+    clean = run("anneal", "clean.dat", "--drop-incomplete")
+    assert clean["model"]["n_clusters"] == 2
+    assert run(*declared) == clean
+    assert run(*kept)["n_rows"] == 400 > clean["n_rows"]
+
+
 @pytest.mark.parametrize("code", [-99, -999, 999, 9999, 999.9, -1, -200, 32767])
 def test_a_repeated_far_value_stops_the_fit(run, rng, code):
     table = measurements(rng)

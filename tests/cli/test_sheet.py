@@ -82,8 +82,8 @@ PACKED = {
     ("name", "n", "said"),
     [
         ("id_column.csv", 60, "left out as identifiers: id"),
-        ("commented_row.csv", 20, "1 of comment passed over"),
-        ("comments_between.txt", 60, "1 of comment passed over"),
+        ("commented_row.csv", 20, "1 comment skipped"),
+        ("comments_between.txt", 60, "1 comment skipped"),
         ("r_rownames_unquoted.csv", 60, "left out as identifiers: the unnamed first column"),
         ("units_row.csv", 12, "below 1 title line"),
         ("table.csv.gz", 60, "60 rows"),

@@ -170,7 +170,7 @@ def test_what_may_be_one_column_of_decimals_draws_a_warning(read):
 
 def test_rows_of_empty_cells_are_reported(read, tmp_path):
     table = read("x,y\n1,2\n,\n\n3,4\n,\n")
-    assert table.summary() == "2 rows (2 empty passed over); columns used: x, y"
+    assert table.summary() == "2 rows (2 empty rows skipped); columns used: x, y"
     table.write_labels(tmp_path / "labels.csv", "cluster", np.arange(2))
     assert (tmp_path / "labels.csv").read_text().split() == ["cluster", "0", "NA", "1", "NA"]
 

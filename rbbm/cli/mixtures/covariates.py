@@ -58,7 +58,7 @@ class Covariates(NamedTuple):
         return replace(
             request,
             columns=response.variables,
-            families=request.families or ["gaussian"] * (not request.roles),
+            families=request.families or ([] if request.roles else ["gaussian"]),
             subject=None,
             pool=True,
             covariates=list(dict.fromkeys([*covariates, *filter(None, [subject])])),

@@ -10,10 +10,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rbbm._estimator import SURE
+from rbbm._text import amount, counted
 from rbbm.cli.mixtures.labelling import Agreement, Labelling
 from rbbm.cli.mixtures.typeset import (
-    amount,
-    counted,
     described,
     either_way,
     folded,
@@ -34,7 +33,6 @@ _SHORT = 6  # candidates that are listed unless all are asked for
 _MOST_LINES = 56  # of the first table, unless all is asked for: about a page
 _MOST_CROSSED = 12  # labels on either side of a table of counts
 _LETTERS = {"E": "equal", "V": "varying"}
-_REFINED = " Each has one skewed density, so a component may have rows in several."
 _MOST_NUMBERED = 8  # stray rows
 _TESTS = "auto", "bootstrap"
 _SIZES = "n_components", "n_parameters"
@@ -47,8 +45,8 @@ _HEADINGS = {
     "n_components": "components",
     "n_parameters": "parameters",
     "sbic": "sBIC",
+    "corrected_bic": "small-sample BIC",
 }
-_HEADINGS["corrected_bic"] = "small-sample BIC"
 
 
 def _covariance(code: str) -> str:
@@ -63,9 +61,12 @@ def _covariance(code: str) -> str:
 
 def _form(fit: MixtureFit) -> str:
     description = optional.description(fit.family)
-    code = description.get("covariance", "")
-    explained = f" ({_covariance(code)})" if len(code) in (1, 3) else ""
-    return f"family {description['family']}" + f", covariance {code}{explained}" * bool(code)
+    text = f"family {description['family']}"
+    if code := description.get("covariance"):
+        text += f", covariance {code}"
+        if len(code) in (1, 3):
+            text += f" ({_covariance(code)})"
+    return text
 
 
 def _chosen(fit: MixtureFit) -> str:
@@ -92,6 +93,14 @@ def _noise(result: Labelling) -> str:
     return text if result.probabilities.shape[1] > result.size else ""
 
 
+def _uniform(components: Labelling) -> str:
+    """What the table of components lacks, if the mixture has a uniform one too."""
+    if not (weight := components.fit.noise_weight):
+        return ""
+    rows = counted(components.counts[-1], "row")
+    return f"\nA further, uniform component takes in far rows: {rows}, weight {weight:.3f}."
+
+
 def _moments(result: Labelling) -> Iterator[Trait]:
     """Each column's mean and standard deviation in the rows of each label."""
     members = (result.labels[:, None] == np.arange(result.size)) * result.repeats[:, None]
@@ -116,26 +125,25 @@ def _prior(result: Labelling, profile: Sequence[Trait], most_lines: float) -> st
         cell = trait_cells(trait._replace(values=np.array([mean]), spread=("sd", np.array([sd]))))
         moments.append(f"{trait.column} {cell[0]}")
     bound = "proven" if fit.bound.is_proven else "an estimate"
-    sentences = [
-        f"Mean (sd) of this prior: {', '.join(moments)}." * bool(moments),
+    sentences = [f"Mean (sd) of this prior: {', '.join(moments)}."] if moments else []
+    sentences.append(
         f"The log-likelihood is {fit.log_likelihood:.3f}, and no mixture has one higher by "
-        f"more than {fit.bound.gap:.1e} for each row ({bound}).",
-        "--labels FILE writes each row's posterior mean, sd and interval." * result.has_posterior,
-    ]
+        f"more than {fit.bound.gap:.1e} for each row ({bound})."
+    )
+    if result.has_posterior:
+        sentences.append("--labels FILE writes each row's posterior mean, sd and interval.")
     return joined(
         paragraph(f"{head}: {_form(fit)}."),
         described([columns[0], columns[2]], profile, most_lines),
-        paragraph(" ".join(filter(None, sentences))),
+        paragraph(" ".join(sentences)),
     )
 
 
 def answer(result: Labelling, whole: bool, is_chosen: bool) -> str:
     """The groups, if rows are labelled by those, and the components."""
     fit, groups = result.fit, result.groups
-    size, form = (
-        counted(fit.k, "component"),
-        f"{_chosen(fit) if is_chosen else ''}: {_form(fit)}.",
-    )
+    size = counted(fit.k, "component")
+    form = f"{_chosen(fit) if is_chosen else ''}: {_form(fit)}."
     is_refined = bool(groups and groups.skewed)
     first, second = (math.inf, math.inf) if whole else (_MOST_LINES, _MOST_LINES / 4)
     profile = optional.profile(fit.family, fit.estimate.theta)
@@ -143,23 +151,33 @@ def answer(result: Labelling, whole: bool, is_chosen: bool) -> str:
         return _prior(result, profile, first)
     moments = list(_moments(result)) if groups and isinstance(fit.family, Elliptical) else []
     if not groups or (groups.size == fit.k and not is_refined):
-        each = " each" * (result.size > 1)
+        each = " each" if result.size > 1 else ""
         head = f"{counted(result.size, 'group')} of one component{each}" if groups else size
         weights = (groups or fit).weights
         table = described(_table(result.unit, result, weights, []), moments or profile, first)
         return joined(paragraph(head + form), table + _noise(result), certainty(result))
     members = [np.flatnonzero(groups.of_components == group) for group in range(result.size)]
     listed = ["components", *(",".join(map(str, own)) for own in members)]
-    made = "refined from" if is_refined else "made of"
+    head = f"{counted(result.size, 'group')}, {'refined from' if is_refined else 'made of'} {size}."
+    if is_refined and result.size > 1:
+        head += (
+            " Each group was then fitted with one skewed density, so its rows may differ from "
+            "those of its components."
+        )
     parts = replace(result, groups=None)
     belongs = ["group", *(str(g) if g >= 0 else "none" for g in groups.of_components)]
+    components = described(_table("component", parts, fit.weights, [belongs]), profile, second)
+    if (groups.of_components < 0).any():
+        components += (
+            "\nA component of the group none holds background: a few far rows, or a thin scatter."
+        )
     return joined(
-        paragraph(f"{counted(result.size, 'group')}, {made} {size}.{_REFINED * is_refined}"),
+        paragraph(head),
         described(_table("group", result, groups.weights, [listed]), moments, first)
         + _noise(result),
         certainty(result),
         paragraph(f"The {size}{form}"),
-        described(_table("component", parts, fit.weights, [belongs]), profile, second),
+        components + _uniform(parts),
     )
 
 
@@ -179,9 +197,9 @@ def tally(result: Labelling) -> str:
 def _stray(result: Labelling) -> str:
     if not len(lines := np.flatnonzero(result.stray[result.rows.of_line]) + 1):
         return ""
-    listed = ", ".join(
-        [*map(str, lines[:_MOST_NUMBERED]), *["..."] * (len(lines) > _MOST_NUMBERED)]
-    )
+    listed = ", ".join(map(str, lines[:_MOST_NUMBERED]))
+    if len(lines) > _MOST_NUMBERED:
+        listed += ", ..."
     return paragraph(
         f"Stray: {counted(result.repeats[result.stray].sum(), 'row')} unlike any group (data "
         f"row {listed}). The label of such a row is -1, and the table of the groups leaves it out."
@@ -192,7 +210,7 @@ def certainty(result: Labelling) -> str:
     n = amount(result.repeats.sum())
     text = f"Uncertain: {amount(result.n_uncertain)} of {n} labels have a probability below {SURE}."
     several = result.probabilities.shape[1] > 1 and not result.fit.is_any_size
-    return "\n".join(filter(None, [text * several, _stray(result)]))
+    return "\n".join(filter(None, [text if several else "", _stray(result)]))
 
 
 def agreement(found: Sequence[Agreement], unit: str) -> str:
@@ -226,7 +244,7 @@ def _subjects(result: Labelling) -> str:
     if result.regression is None or result.regression.subject is None:
         return ""
     n = result.rows.frame[result.regression.subject][result.has_data].nunique()
-    return f"They are about {counted(n, 'subject')}, which the weights and the BIC count."
+    return f"The rows belong to {counted(n, 'subject')}, which the weights and the BIC count."
 
 
 def data(result: Labelling, summary: str, notes: Sequence[str] = ()) -> str:
@@ -240,17 +258,18 @@ def data(result: Labelling, summary: str, notes: Sequence[str] = ()) -> str:
         for name in rows.frame
         if isinstance(family, Elliptical) and name not in family.columns
     ]
-    sentences = [
-        f"Read {summary}.",
-        f"They are about {counted(len(rows.frame), noun)}, which the tables count." * long,
-        _subjects(result),
-        _weights(result),
-        f"With missing cells, and used: {counted(partial, noun)}." * bool(partial),
-        f"With no data, and so no label: {counted(empty, noun)}." * bool(empty),
-        f"The mixture has no use for {', '.join(idle)}." * bool(idle),
-        *notes,
-    ]
-    return paragraph(" ".join(filter(None, sentences)))
+    sentences = [f"Read {summary}."]
+    if long:
+        subjects = counted(len(rows.frame), noun)
+        sentences.append(f"The rows belong to {subjects}, which the tables count.")
+    sentences += [_subjects(result), _weights(result)]
+    if partial:
+        sentences.append(f"With missing cells, and used: {counted(partial, noun)}.")
+    if empty:
+        sentences.append(f"With no data, and so no label: {counted(empty, noun)}.")
+    if idle:
+        sentences.append(f"The mixture has no use for {', '.join(idle)}.")
+    return paragraph(" ".join(filter(None, [*sentences, *notes])))
 
 
 def _heading(key: str) -> str:
@@ -288,13 +307,14 @@ def candidates(fit: MixtureFit, every: bool) -> str:
     table = [[*map(_heading, keys), ""]] + [
         [*(_entry(key, row.get(key)) for key in keys), _mark(row, row is rows[0])] for row in shown
     ]
-    some = f" ({len(shown)} of {len(rows)}; --all lists all)" * (shown is not rows)
+    some = f" ({len(shown)} of {len(rows)}; --all lists all)" if shown is not rows else ""
     title = (
         f"Candidates{some}. A larger BIC (Bayesian information criterion) or ICL (integrated "
         "completed likelihood) is better; the NIC (network information criterion) is the "
         "effective number of parameters."
     )
-    title += " The test chose, whatever the BIC." * (fit.comparison.criterion in _TESTS)
+    if fit.comparison.criterion in _TESTS:
+        title += " The bootstrap test chose the size, and these criteria are for comparison."
     if not all(row["converged"] for row in shown):
         title += " A fit marked * may fall short of its maximum."
     return f"{paragraph(title)}\n{aligned(table)}"
@@ -318,12 +338,14 @@ def intervals(summary: pd.DataFrame | None, whole: bool) -> str:
             name, detail = {"covariance": "variance"}.get(name, "squared scale"), None
         about = ", ".join(str(part) for part in (column, detail) if part is not None)
         numbers = with_error(*(line[key] for key in ("estimate", "stderr", "lower", "upper")))
-        rows.append([str(line["component"]), name + f" of {about}" * bool(about), *numbers])
+        rows.append([str(line["component"]), f"{name} of {about}" if about else name, *numbers])
     method, reason, level = (summary.attrs[key] for key in ("method", "reason", "level"))
     title = (
         f"Standard errors and {level:.0%} intervals, by the {method} ({reason}). They take the "
-        "size and the form as given." + " --all adds the covariances." * bool(n_hidden)
+        "size and the form as given."
     )
+    if n_hidden:
+        title += " --all adds the covariances."
     return f"{paragraph(title)}\n{aligned(rows)}"
 
 

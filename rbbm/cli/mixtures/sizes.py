@@ -80,7 +80,9 @@ def table_text(result: Selection, report: pd.DataFrame) -> str:
 
 def _estimate_text(estimate: Evidence) -> str:
     error = f"+- {estimate.stderr:.3f}" if estimate.method == "sampling" else f"({estimate.method})"
-    return f"{estimate.value:.3f} {error + '?' * (not estimate.converged):12}"
+    if not estimate.converged:
+        error += "?"
+    return f"{estimate.value:.3f} {error:12}"
 
 
 def singular_text(result: Selection) -> str:

@@ -19,14 +19,6 @@ def paragraph(text: str) -> str:
     return textwrap.fill(visible(text), _WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
-def counted(n: float, noun: str) -> str:
-    return f"{amount(n)} {noun}{'s' * bool(n != 1)}"
-
-
-def amount(n: float) -> str:
-    return f"{n:,.0f}" if n == round(n) or n >= 100 else f"{n:.3g}"
-
-
 def _width(table: str) -> int:
     return max(map(cell_len, table.split("\n")))
 
@@ -117,9 +109,10 @@ def described(columns: list[list[str]], traits: Sequence[Trait], most_lines: flo
         kinds, cells = _traits([trait for trait in traits if trait.column in kept])
         if (table := either_way(columns + cells)).count("\n") < most_lines or n <= 2:
             break
-    some = f"Shown are the {n} of {len(ranked)} that differ most; --all prints all."
-    note = f"For each column: {kinds}. " * bool(kinds) + some * (n < len(ranked))
-    return f"{table}\n{paragraph(note)}".rstrip()
+    notes = [f"For each column of the file, the table shows: {kinds}."] if kinds else []
+    if n < len(ranked):
+        notes.append(f"Shown are the {n} of {len(ranked)} that differ most; --all prints all.")
+    return f"{table}\n{paragraph(' '.join(notes))}".rstrip()
 
 
 def joined(*parts: str) -> str:

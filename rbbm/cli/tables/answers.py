@@ -40,7 +40,7 @@ def answer_in(cell: str) -> str | float:
 def _category(cell: str, known: Sequence[Any]) -> Any:
     """The one that is written so, or else has this value. Any other cell is left to be refused."""
     numbers = [cells.number(cells.without_sign(cell)[0], mark) for mark in ".,"]
-    truths = [cell.lower() == "true"] * (cell.lower() in ("true", "false"))
+    truths = [cell.lower() == "true"] if cell.lower() in ("true", "false") else []
     for value in (cell, *(n for n in numbers if isinstance(n, float)), *truths):
         if value in known:
             return known[known.index(value)]

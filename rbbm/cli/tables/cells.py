@@ -78,7 +78,9 @@ def number(cell: str, decimal: str | None, grouping: bool = False) -> float | st
     other = "." if decimal == "," else ","
     plain = cell.replace(other, "") if grouping and _GROUPED[other](cell) else cell
     if other in plain or plain.count(decimal or ".") > 1 or not like_number(plain):
-        hint = f": if {other!r} groups thousands, pass --decimal {decimal}"
-        return f"{cell!r} is not a number" + hint * bool(_GROUPED[other](cell))
+        reason = f"{cell!r} is not a number"
+        if _GROUPED[other](cell):
+            reason += f": if {other!r} groups thousands, pass --decimal {decimal}"
+        return reason
     value = float(re.sub(r"[\s'’]", "", plain).replace(",", ".").replace("−", "-"))
     return value if math.isfinite(value) else f"{cell} is too large"

@@ -79,9 +79,10 @@ def check_split_decimals(lines: dict[int, str]) -> None:
     """A bare column of 9,80 and 9,07 looks like two of integers, but for the leading zero."""
     lines = {line: text for line, text in lines.items() if text.lower() not in MISSING}
     if lines and all(re.fullmatch(r"[-+−]?\d+(, ?\d+)?", text) for text in lines.values()):
-        for line in (line for line, text in lines.items() if re.search(r",0\d|^-0,", text)):
-            advice = "could be one number or two: pass --decimal , or --separator ,"
-            raise ValueError(f"line {line}: {lines[line]} {advice}")
+        for line, text in lines.items():
+            if re.search(r",0\d|^-0,", text):
+                advice = "could be one number or two: pass --decimal , or --separator ,"
+                raise ValueError(f"line {line}: {text} {advice}")
         if not any(re.search(r", ?\d\d", text) for text in lines.values()):
             advice = "is read as two numbers: for one, pass --decimal ,"
             warnings.warn(f"{lines[min(lines)]} {advice}", stacklevel=1)

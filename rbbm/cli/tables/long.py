@@ -19,9 +19,11 @@ def crossed(sheet: Sheet, subject: str, sample: str) -> tuple[pd.DataFrame, NDAr
     keys = sheet.as_text(sheet.positions([subject])).take([subject, sample])  # 10.2 is not 10.20
     if keys.shape[1] != 2:
         raise sheet.error("the subject and the sample are one column each")
-    for row, column in np.argwhere(keys.isna())[:1]:
+    if len(gaps := np.argwhere(keys.isna())):
+        row, column = gaps[0]
         raise ValueError(f"{sheet.place(row, keys.columns[column])}: no value")
-    for row in np.flatnonzero(keys.duplicated())[:1]:
+    if len(repeats := np.flatnonzero(keys.duplicated())):
+        row = repeats[0]
         first = keys.index[(keys == keys.iloc[row]).all(axis=1)][0]
         pair = " and ".join(f"{name} {key_text(key)}" for name, key in keys.iloc[row].items())
         unit = keys.index.name

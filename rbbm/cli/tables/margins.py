@@ -48,5 +48,6 @@ def check_summaries(cells: pd.DataFrame, values: pd.DataFrame) -> None:
         is_near = (scaled.iloc[-1] - scaled.mean()).abs() < _NEAR_MEAN * scaled.std()
         if is_near.all() and (X[-1] % 1).any():
             doubts.append(f"{unit} {cells.index[-1]} has the means of those above")
-    for doubt in doubts[:1]:
-        warnings.warn(f"{doubt}, but is read as data: remove it if it is a summary", stacklevel=1)
+    if doubts:
+        message = f"{doubts[0]}, but is read as data: remove it if it is a summary"
+        warnings.warn(message, stacklevel=1)

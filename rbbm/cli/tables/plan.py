@@ -5,7 +5,8 @@ The rules are those of ``rbbm/data/roles.py``.
 
 import re
 import warnings
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -13,6 +14,7 @@ import pandas as pd
 
 from rbbm.cli.tables import long
 from rbbm.cli.tables.answers import as_answers
+from rbbm.cli.tables.codes import missing_codes, without_codes
 from rbbm.cli.tables.reading import FileRows, Reading, Role
 from rbbm.cli.tables.sheet import Sheet
 from rbbm.data import columns, doubts
@@ -44,6 +46,7 @@ class Request:
     pool: bool
     missing: Sequence[str]  # each CODE, or COLUMNS=CODE
     keep_codes: bool
+    is_survey: bool  # Whether the weights are design weights, and not frequencies.
     covariates: Sequence[str] = ()  # These are read and not fitted,
     outcomes: Sequence[str] = ()  # and these are only compared afterwards.
 
@@ -79,9 +82,9 @@ class Plan:
             unused -= takes | ({"failures"} if "trials" in takes else set())
             given = {key: value for key, value in given.items() if key in takes}
             parts[tuple(self.reading.widened(fitted))] = replace(family, **given)
-        for option in sorted(unused):
+        if unused:
             names = " or ".join(dict.fromkeys(self.families.values()))
-            raise ValueError(f"--{option} does not go with the {names} family")
+            raise ValueError(f"--{min(unused)} does not go with the {names} family")
         return family_of(parts) if len(parts) > 1 else next(iter(parts.values()))
 
 
@@ -119,31 +122,6 @@ def known_labels(sheet: Sheet, used: Sequence[str]) -> list[str]:
     return [name for name in named + few if frame[name].nunique() > 1]
 
 
-def missing_codes(
-    sheet: Sheet, entries: Sequence[str], spared: Iterable[Hashable] = ()
-) -> dict[str, list[str]]:
-    """By the column. A code without columns is for all but the ``spared`` ones."""
-    every = sheet.frame.columns.difference(list(spared), sort=False)
-    found: dict[str, list[str]] = {}
-    for entry in entries:
-        wanted, _, code = entry.rpartition("=")
-        if not code.strip():
-            raise ValueError(f"--missing takes CODE or COLUMNS=CODE, and not {entry!r}")
-        for name in names_of(sheet, [wanted]) if wanted else every:
-            found.setdefault(name, []).append(code.strip())
-    return found
-
-
-def without_codes(sheet: Sheet, codes: Mapping[str, Sequence[str]]) -> Sheet:
-    """Names are matched in any letter case, as those of a saved model are."""
-    folded: dict[str, list[str]] = {}
-    for name, own in codes.items():
-        folded.setdefault(name.casefold(), []).extend(own)
-    names = [name.casefold() for name in sheet.frame.columns]
-    by_position = {i: folded[name] for i, name in enumerate(names) if name in folded}
-    return sheet.with_missing(by_position) if by_position else sheet
-
-
 class _Planner:
     def __init__(self, sheet: Sheet, request: Request) -> None:
         self.sheet, self.request = sheet, request
@@ -153,9 +131,10 @@ class _Planner:
         self.roles = {key: role_of(sheet, key, text) for key, text in request.roles.items()}
         self.named = names_of(sheet, request.columns)
         self._covariates = list(request.covariates)
-        for name in (name for name in self._covariates if name not in sheet.frame.columns):
-            listed = ", ".join(sheet.frame.columns)
-            raise sheet.error(f"there is no column {name!r}; the columns are: {listed}")
+        for name in self._covariates:
+            if name not in sheet.frame.columns:
+                listed = ", ".join(sheet.frame.columns)
+                raise sheet.error(f"there is no column {name!r}; the columns are: {listed}")
         self.general: str | None = None
         self.own: dict[str, str] = {}
         for entry in request.families:
@@ -183,15 +162,16 @@ class _Planner:
         jobs |= dict.fromkeys(self._covariates, "formula")
         for key, role in self.roles.items():
             jobs |= dict.fromkeys(role if isinstance(role, list) else [], key)
-        for name in (name for name in (*self.named, *self.own) if name in jobs):
-            job = "a covariate" if name in self._covariates else f"given to --{jobs[name]}"
-            raise ValueError(f"column {name!r} cannot be both fitted and {job}")
+        for name in (*self.named, *self.own):
+            if name in jobs:
+                job = "a covariate" if name in self._covariates else f"given to --{jobs[name]}"
+                raise ValueError(f"column {name!r} cannot be both fitted and {job}")
         names = [
             n for n in self.named or sheet.frame.columns if n not in jobs and n not in self.own
         ]
-        data = [name for name in names if name not in sheet.identifiers]
-        for name in (name for name in data if names.count(name) > 1):
-            raise sheet.error(f"several columns are named {name!r}: rename them")
+        for name, count in Counter(names).items():
+            if count > 1 and name not in sheet.identifiers:
+                raise sheet.error(f"several columns are named {name!r}: rename them")
         frame = sheet.without_bad_cells()
         return frame.loc[:, ~frame.columns.duplicated()][list(dict.fromkeys(names))]
 
@@ -205,7 +185,8 @@ class _Planner:
 
     def _by_the_rules(self, free: pd.DataFrame, general: str | None) -> Roles:
         request, identifiers = self.request, self.sheet.identifiers
-        if self.single["weights"] and not self.own and set(free) <= set(identifiers):
+        has_frequencies = bool(request.weights) and not request.is_survey
+        if has_frequencies and not self.own and set(free) <= set(identifiers):
             # The values of a histogram count up, as an identifier does.
             values = list(free.select_dtypes(float))[-1:]
             identifiers = [name for name in identifiers if name not in values]
@@ -218,7 +199,8 @@ class _Planner:
             family="categorical" if has_levels else general,
             is_gaussian=bool(set(request.options) - {"levels"}),
             open_roles=() if self.roles or self.own else open_roles,
-            is_weighted=bool(self.single["weights"]),
+            is_weighted=has_frequencies,
+            has_survey_weights=request.is_survey,
             is_pooled=request.pool or bool(self.single["subject"]),
             keeps_codes=request.keep_codes,
         )
@@ -277,17 +259,18 @@ class _Planner:
             beside = [*reading.covariates, *request.outcomes]
             beside = [name for name in beside if name not in self.sheet.identifiers]
             doubts.check_codes(frame, chosen | dict.fromkeys(beside, "gaussian"))
-        for name in doubts.named_as_weights(frame.drop(columns=reading.used))[:1]:
-            if self.named and not request.weights:
-                message = f"each row counts once: if the file is a histogram, pass --weights {name}"
-                warnings.warn(message, stacklevel=1)
+        counts = doubts.named_as_weights(frame.drop(columns=reading.used))
+        if counts and self.named and not request.weights:
+            advice = f"if the file is a histogram, pass --weights {counts[0]}"
+            warnings.warn(f"each row counts once: {advice}", stacklevel=1)
 
     def plan(self) -> Plan:
         general = self._general_family()
         free, traits = self._without_traits_of_subjects(self._free_columns())
         found = self._by_the_rules(free, general)
         left_out = {why: list(map(str, names)) for why, names in found.left_out.items()}
-        left_out |= {"the same throughout a subject": traits} if traits else {}
+        if traits:
+            left_out["the same throughout a subject"] = traits
         guessed = {str(name): family for name, family in found.families.items()}
         families = self._in_order((guessed if self.named else self._paired(guessed)) | self.own)
         if not families:
@@ -301,7 +284,7 @@ class _Planner:
         if not (general or found.beside):
             unclear = [n for n in guessed if guessed[n] == "tick-box" or free[n].dtype == float]
             for family in (own for own in _GUESSES if own in {guessed[n] for n in unclear}):
-                self.notes.append(f"{_GUESSES[family]}: --family says otherwise.")
+                self.notes.append(f"{_GUESSES[family]}; --family can change that.")
 
         said = [name for name in families if self.own.get(name, self.general) == "categorical"]
         if "levels" in self.request.options:

@@ -56,7 +56,8 @@ class FileRows:
     def _weights(self, column: str) -> NDArray[np.float64]:
         sheet = self.sheet.as_numbers(self.sheet.positions([column]))
         weights = sheet.take([column]).to_numpy(float)[:, 0]
-        for row in np.flatnonzero(~(weights >= 0))[:1]:
+        if not (is_valid := weights >= 0).all():
+            row = int(is_valid.argmin())
             fault = "missing" if np.isnan(weights[row]) else "negative"
             raise ValueError(f"{sheet.place(row, column)}: the weight is {fault}")
         return weights
@@ -129,8 +130,9 @@ class Reading:
         own = {name: name for name in self.used} | dict(renamed or {})
         there = {name.lower() for name in sheet.frame.columns}
         if absent := [name for name in own.values() if name.lower() not in there]:
+            noun = "columns" if len(absent) > 1 else "column"
             raise sheet.error(
-                f"the model needs the column{'s' * (len(absent) > 1)} {', '.join(absent)}; "
+                f"the model needs the {noun} {', '.join(absent)}; "
                 f"the file has {', '.join(sheet.frame.columns)}"
             )
         failures = self.roles.get("failures", {})
@@ -143,7 +145,8 @@ class Reading:
         sheet = as_answers(sheet, {own[name]: known for name, known in categories.items()})
         frame = sheet.take([own[name] for name in self.values]).set_axis(self.values, axis=1)
         for name in (name for name in failures.values() if isinstance(name, str)):
-            for row in np.flatnonzero((frame[name] < 0) | (frame[name] % 1 > 0))[:1]:
+            if (is_bad := (frame[name] < 0) | (frame[name] % 1 > 0)).any():
+                row = int(is_bad.argmax())
                 fault = f"{frame[name].iloc[row]:.15g} is not a count"
                 raise ValueError(f"{sheet.place(row, own[name])}: {fault}")
         for hits, misses in failures.items():

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from rbbm._text import spreadsheet_text
+from rbbm._text import counted, spreadsheet_text
 from rbbm.cli.files import read_bytes, replacing
 from rbbm.cli.tables import cells, formats, margins, text, typed
 from rbbm.cli.tables.layout import GLANCE
@@ -58,13 +58,12 @@ class Sheet(text.Parsed):
         """The ``wanted`` columns, or all but the identifiers. A bad cell among them is an error."""
         every = [i for i, name in enumerate(self.frame) if name not in self.identifiers]
         frame = self.frame.iloc[:, columns := self.positions(wanted) or every]
-        for name in frame.columns[frame.columns.duplicated()]:
-            raise self.error(f"several columns are named {name!r}: rename them")
-        for i in (
-            i for i in columns if self.faults.get(i) and self.frame.dtypes.iloc[i].kind == "f"
-        ):
-            row = int(np.argmax(self.frame.iloc[:, i] == np.inf))
-            raise ValueError(f"{self.place(row, self.frame.columns[i])}: {self.faults[i]}")
+        if len(repeated := frame.columns[frame.columns.duplicated()]):
+            raise self.error(f"several columns are named {repeated[0]!r}: rename them")
+        for i in columns:
+            if self.faults.get(i) and self.frame.dtypes.iloc[i].kind == "f":
+                row = int(np.argmax(self.frame.iloc[:, i] == np.inf))
+                raise ValueError(f"{self.place(row, self.frame.columns[i])}: {self.faults[i]}")
         return frame
 
     def without_bad_cells(self) -> pd.DataFrame:
@@ -170,20 +169,21 @@ class Sheet(text.Parsed):
         self, used: Sequence[str], n_incomplete: int = 0, reasons: Mapping[str, list[str]] = {}
     ) -> str:
         """One line on what was used, and what was not, with any ``reasons`` for that."""
-        n = len(self.frame) - n_incomplete
+        rows = counted(len(self.frame) - n_incomplete, "row")
+        if n_incomplete:
+            rows += f" ({n_incomplete:,} incomplete left out)"
+        if self.empty:
+            rows += f" ({counted(len(self.empty), 'empty row')} skipped)"
+        if self.n_comments:
+            rows += f" ({counted(self.n_comments, 'comment')} skipped)"
+        if self.n_titles:
+            rows += f" below {counted(self.n_titles, 'title line')}"
         unused = [name for name in self.frame.columns if name not in used]
         left_out = {"identifiers": [name for name in unused if name in self.identifiers], **reasons}
         others = [name for name in unused if not any(name in own for own in left_out.values())]
         lists = {f"left out as {why}": own for why, own in left_out.items()} | {"not used": others}
-        return (
-            f"{n:,} row{'s' * (n != 1)}"
-            + f" ({n_incomplete:,} incomplete left out)" * bool(n_incomplete)
-            + f" ({len(self.empty):,} empty passed over)" * bool(self.empty)
-            + f" ({self.n_comments:,} of comment passed over)" * bool(self.n_comments)
-            + f" below {self.n_titles} title line{'s' * (self.n_titles > 1)}" * bool(self.n_titles)
-            + f"; columns used: {_listed(used)}"
-            + "".join(f"; {what}: {_listed(own)}" for what, own in lists.items() if own)
-        )
+        parts = [f"{what}: {_listed(own)}" for what, own in lists.items() if own]
+        return "; ".join([rows, f"columns used: {_listed(used)}", *parts])
 
     def fields(self, used: Sequence[str], n_incomplete: int = 0) -> dict[str, object]:
         """The summary, for JSON."""

@@ -46,6 +46,16 @@ class NumericTable:
         """The summary, for JSON."""
         return self.sheet.fields(self.names, len(self.complete) - len(self.values))
 
+    def check_codes(self) -> None:
+        """Raise a ``Question`` at a value that may be a code for missing ones."""
+        import pandas as pd
+
+        from rbbm.data.doubts import check_codes
+
+        frame = pd.DataFrame(self.values, columns=self.names)
+        frame = frame.loc[:, ~frame.columns.duplicated()]
+        check_codes(frame, dict.fromkeys(frame, "gaussian"))
+
     def write_labels(self, path: Path, name: str, labels: NDArray[np.intp]) -> None:
         """A line for each row of the data: its label if it is complete, and otherwise NA."""
         import pandas as pd
@@ -56,17 +66,24 @@ class NumericTable:
 
 
 def read_table(
-    path: Path, wanted: Sequence[str], form: TextFormat, drop_incomplete: bool = False
+    path: Path,
+    wanted: Sequence[str],
+    form: TextFormat,
+    drop_incomplete: bool = False,
+    missing: Sequence[str] = (),
 ) -> NumericTable:
+    from rbbm.cli.tables.codes import missing_codes, without_codes
     from rbbm.cli.tables.long import warn_if_long
     from rbbm.cli.tables.sheet import read_sheet
 
-    table = numeric_table(read_sheet(path, form), wanted, drop_incomplete)
+    sheet = read_sheet(path, form)
+    sheet = without_codes(sheet, missing_codes(sheet, missing))
+    table = _numeric_table(sheet, wanted, drop_incomplete)
     warn_if_long(table.sheet, table.names)
     return table
 
 
-def numeric_table(sheet: "Sheet", wanted: Sequence[str], drop_incomplete: bool) -> NumericTable:
+def _numeric_table(sheet: "Sheet", wanted: Sequence[str], drop_incomplete: bool) -> NumericTable:
     """The ``wanted`` columns, or every numeric one that is no identifier."""
     names = list(sheet.frame.columns)
     numeric = [i for i, dtype in enumerate(sheet.frame.dtypes) if dtype.kind == "f"]
@@ -77,7 +94,9 @@ def numeric_table(sheet: "Sheet", wanted: Sequence[str], drop_incomplete: bool) 
     sheet = sheet.as_numbers(columns)
     values = sheet.frame.iloc[:, columns].to_numpy()
     missing = np.isnan(values)
-    for i, j in np.argwhere(np.isinf(values) | (missing & (not drop_incomplete)))[:1].tolist():
+    is_bad = np.isinf(values) if drop_incomplete else ~np.isfinite(values)
+    if is_bad.any():
+        i, j = np.argwhere(is_bad)[0].tolist()
         empty = "no value: pass --drop-incomplete to leave out such rows"
         fault = empty if missing[i, j] else sheet.faults[columns[j]]
         raise ValueError(f"{sheet.place(i, names[columns[j]])}: {fault}")

@@ -141,8 +141,8 @@ def _is_padded(column: list[str]) -> bool:
 def _warn_if_short(text: str, numbers: pd.Index, separator: str, width: int) -> None:
     lines = text.split("\n") if len(numbers) else []
     rows = layout.split({number: lines[number - 1] for number in numbers}, separator)
-    for row in [row for row in rows if len(row.cells) < width][:1]:
-        found = f"line {row.line} has {len(row.cells)} cells, not {width}"
+    if short := [row for row in rows if len(row.cells) < width]:
+        found = f"line {short[0].line} has {len(short[0].cells)} cells, not {width}"
         warnings.warn(f"{found}, and may be damaged: the last are taken as missing", stacklevel=1)
 
 

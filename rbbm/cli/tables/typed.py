@@ -13,9 +13,14 @@ from rbbm.data.table import plain_answer
 
 
 def _labelled(codes: pd.Series, labels: Mapping[Any, str]) -> pd.Series:
-    """Ordered categories, if each code has a label. A scale that labels only its ends is none."""
+    """Ordered categories, if each code has a label.
+
+    A scale that labels only its ends holds numbers, and so does one whose labels repeat its codes.
+    """
     found = sorted(codes.dropna().unique())
     if not 0 < len(found) <= MOST_ANSWERS or not set(found) <= set(labels):
+        return codes
+    if all(labels[code].strip() == str(plain_answer(code)) for code in found):
         return codes
     levels = list(dict.fromkeys(labels[code] for code in found))
     return codes.map(labels).astype(pd.CategoricalDtype(levels, ordered=True))
