@@ -133,19 +133,23 @@ def _true_table(node: Hashable, given: Any, n_rows: int, n_states: int) -> list[
 
 
 def _gaps(hidden: set[int], fitted: Process, truth: Process) -> list[str]:
-    """The distribution of the data is the product of the regular nodes' tables and of the rest."""
-    tangled = [k for k, parents in fitted.parents.items() if not hidden.isdisjoint([k, *parents])]
+    """The generators: the gaps in the regular tables, and in the moments of the rest.
+
+    A table is regular if its node and all the parents are seen. The distribution of the data is the
+    product of those tables and of one conditional distribution, which the other tables make up.
+    """
+    irregular = [k for k, parents in fitted.parents.items() if not hidden.isdisjoint([k, *parents])]
     gaps = [
         formula + parts.minus(value)
         for k in fitted.parents
-        if k not in tangled
+        if k not in irregular
         for formulas, values in zip(fitted.tables[k], truth.tables[k], strict=True)
         for formula, value in zip(formulas[:-1], values[:-1], strict=True)
     ]
 
-    # The rest is a conditional distribution. Any fixed positive one of its conditions will serve.
-    conditions = {parent for k in tangled for parent in fitted.parents[k]} - set(tangled)
-    parents = {k: fitted.parents[k] for k in tangled} | dict.fromkeys(sorted(conditions), ())
+    # The nodes on which the rest is conditioned are made uniform. Any positive law would serve.
+    conditions = {parent for k in irregular for parent in fitted.parents[k]} - set(irregular)
+    parents = {k: fitted.parents[k] for k in irregular} | dict.fromkeys(sorted(conditions), ())
     uniform = {k: [[Fraction(1, fitted.n_states(k))] * fitted.n_states(k)] for k in conditions}
     rests = (Process(parents, {**process.tables, **uniform}) for process in (fitted, truth))
     return gaps + moment_gaps([k for k in parents if k not in hidden], *rests)

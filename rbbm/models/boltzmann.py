@@ -9,7 +9,7 @@ from flint import fmpq_mpoly_ctx
 
 from rbbm.algebra.expansion import exact
 from rbbm.algebra.germ import Polynomial, constant_term
-from rbbm.algebra.limits import MAX_TERMS, MAX_VARIABLES, require
+from rbbm.algebra.limits import MAX_VARIABLES, require
 from rbbm.algebra.text import listed
 from rbbm.models import parts
 from rbbm.singular.model import Model
@@ -84,14 +84,15 @@ def _correlation_gaps(
     truth: list[parts.Row],
 ) -> list[str]:
     terms = 2 ** (len(variables) - len(fitted))
-    require(terms, MAX_TERMS // 10, "the number of terms in the model's generators")
+    parts.require_terms(terms)
     ring = fmpq_mpoly_ctx.get(tuple(variables))
     named = dict(zip(variables, ring.gens(), strict=True))
 
     def times(c: list[Polynomial], row: Sequence[Any]) -> list[Polynomial]:
         """The coefficients, by the bits of S, times Π (1 + t_j x_j), where x_j² = 1."""
         for j, t in enumerate(row):
-            c = [c[s] + t * c[s ^ (1 << j) % len(c)] for s in range(len(c))]
+            bit = 1 << j if j < m else 0  # A bias comes last, and multiplies no x.
+            c = [c[s] + t * c[s ^ bit] for s in range(len(c))]
         return c
 
     def coefficients(units: list[list[Any]]) -> list[Polynomial]:

@@ -10,10 +10,11 @@ from flint import arb
 
 from rbbm.algebra.balls import gradient, sign_of_ball
 from rbbm.algebra.germ import Polynomial, exponents, ring_of
-from rbbm.algebra.limits import MAX_BITS, MAX_TERMS, require
+from rbbm.algebra.limits import MAX_BITS, require
 from rbbm.algebra.rational import Quotients
 from rbbm.algebra.symbolic import expression_from, tree_of
 from rbbm.algebra.syntax import Node, Power, Product, Sum, degree_of, names_in
+from rbbm.models import parts
 
 _MAX_COEFFICIENTS = 200
 _TERMS = {"exp": 1, "sin": 2, "cos": 2, "sinh": 2, "cosh": 2}  # exponentials in each function
@@ -30,8 +31,8 @@ def _expanded(node: Node, first: Sequence[Node] = ()) -> Polynomial:
         match node:
             case Fraction():
                 return node
-            case Sum(parts) | Product(parts):
-                return type(node)(tuple(map(plain, parts)))
+            case Sum(operands) | Product(operands):
+                return type(node)(tuple(map(plain, operands)))
             case Power(base, exponent) if exponent.denominator == 1:
                 return Power(plain(base), exponent)
         return atoms.setdefault(node, str(len(atoms)))
@@ -75,7 +76,7 @@ def _span(expression: Any, inputs: Sequence[Any]) -> _Span:
         raise ValueError("a fractional power of an input needs the inputs' values")
     first = [tree_of(atom, {}) for atom in (*calls, *inputs)]
     polynomial = _expanded(tree_of(expression, {}), first)
-    require(len(polynomial), MAX_TERMS // 10, "the number of terms in the model's generators")
+    parts.require_terms(len(polynomial))
     # Calls on one argument u share their exponentials: they are the powers of exp(u) or exp(iu).
     kinds = [(c.args[0], type(c).__name__ in ("sin", "cos")) for c in calls]
     found, degree = set(), 0

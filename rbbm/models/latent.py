@@ -5,7 +5,6 @@ from functools import partial
 from itertools import combinations
 from typing import Any
 
-from rbbm.algebra.limits import MAX_TERMS, require
 from rbbm.models import parts
 from rbbm.models.parts import WHOLE_LINE, Row
 from rbbm.singular.families import ClosedForm
@@ -65,7 +64,7 @@ def naive_bayes(
     return parts.deferred(
         f"naive Bayes with {k} classes and {n} features",
         [Block("a", k - 1), Block("b", k, n)],
-        parts.holding("naive bayes", n_features=n) if is_known else None,
+        parts.closed_form_if_valid("naive bayes", n_features=n) if is_known else None,
         partial(_naive_bayes_model, n, k, alpha, truth),
     )
 
@@ -98,7 +97,7 @@ def _product_gaps(
     weights: list[str], fitted: list[list[str]], truth: dict[Row, Fraction]
 ) -> list[str]:
     n = len(fitted[0])
-    require(len(fitted) << n, MAX_TERMS // 10, "the number of terms in the model's generators")
+    parts.require_terms(len(fitted) * 2**n)
     indices = (index for k in range(1, n + 1) for index in combinations(range(n), k))
     return [parts.moment_gap(index, weights, fitted, truth) for index in indices]
 
@@ -149,6 +148,9 @@ def _covariance_gaps(
     gaps = []
     for i, j in parts.multi_indices(len(loadings), [2], len(loadings[0])):
         terms = [f"{x}*{y}" for x, y in zip(loadings[i], loadings[j], strict=True)]
-        value = sum(x * y for x, y in zip(truth[i], truth[j], strict=True)) + (i == j)
-        gaps.append(" + ".join(terms + [variances[i]] * (i == j)) + parts.minus(value))
+        value = sum(x * y for x, y in zip(truth[i], truth[j], strict=True))
+        if i == j:
+            terms.append(variances[i])
+            value += 1
+        gaps.append(" + ".join(terms) + parts.minus(value))
     return gaps

@@ -235,7 +235,9 @@ def equal_weight_rbbm(n_components: int, n_features: int = 1, true_means: Any = 
         if any((share * h).denominator > 1 for share in truth.values()):
             raise ValueError(f"{h} kernels of equal weight cannot make up these true kernels")
     has_one_kernel = truth is None or len(truth) == 1
-    form = parts.holding("rbbm", n_components=h, dimension=d) if has_one_kernel else None
+    form = (
+        parts.closed_form_if_valid("rbbm", n_components=h, dimension=d) if has_one_kernel else None
+    )
     means = Block("b", h, d if d > 1 else None)
     description = f"RBBM of {h} kernels in {d} dimensions"
     return parts.deferred(description, [means], form, partial(_rbbm_model, means, truth))
@@ -306,12 +308,20 @@ def _mixture(
     domain: tuple[int, int | None] | None,
     simplex: bool = False,
 ) -> Model:
+    """A mixture with Dirichlet weights, whose generators ``build`` writes.
+
+    ``ends`` is the range of each component's parameter, and ``domain`` the widest range that a user
+    may ask for. The closed form holds only if the truth is strictly ``inside`` the ends. With
+    ``simplex``, the parameters of a component are probabilities whose sum is at most 1.
+    """
     h, d = parts.size(n_components, "n_components"), len(next(iter(truth)))
     if len(truth) > h and (trials is None or trials >= 2 * h):
         raise ValueError(f"{h} components cannot make up {len(truth)} true ones")
     alpha = parts.concentration(concentration)
     sizes = {"n_components": h, "n_true": len(truth), "dimension": d, "trials": trials}
-    form = parts.holding("mixture", **sizes, concentration=list(alpha.as_integer_ratio()))
+    form = parts.closed_form_if_valid(
+        "mixture", **sizes, concentration=list(alpha.as_integer_ratio())
+    )
     components = Block("b", h, d if d > 1 else None)
     generators = partial(build, truth=truth, trials=trials)
     write_out = partial(

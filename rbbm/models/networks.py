@@ -7,7 +7,6 @@ from itertools import pairwise
 from math import prod
 from typing import Any
 
-from rbbm.algebra.limits import MAX_TERMS, require
 from rbbm.algebra.text import listed
 from rbbm.models import parts
 from rbbm.models.parts import WHOLE_LINE, Row
@@ -104,7 +103,7 @@ def _linear_model(
 
 def _product_gaps(layers: list[list[list[str]]], true_rank: int) -> list[str]:
     terms = len(layers[0][0]) * prod(map(len, layers))
-    require(terms, MAX_TERMS // 10, "the number of terms in the model's generators")
+    parts.require_terms(terms)
     total = layers[0]
     for layer in layers[1:]:
         columns = list(zip(*total, strict=True))
@@ -113,7 +112,7 @@ def _product_gaps(layers: list[list[list[str]]], true_rank: int) -> list[str]:
             for row in layer
         ]
     return [
-        entry + " - 1" * (i == j < true_rank)
+        f"{entry} - 1" if i == j < true_rank else entry
         for i, row in enumerate(total)
         for j, entry in enumerate(row)
     ]
@@ -187,5 +186,6 @@ def _odd_moment_gaps(
             terms = (
                 f"{out[j]}*{parts.monomial(row, index)}" for out, row in zip(a, b, strict=True)
             )
-            gaps.append(" + ".join(terms) + parts.minus(value) * bool(value))
+            moment = " + ".join(terms)
+            gaps.append(moment + parts.minus(value) if value else moment)
     return gaps

@@ -19,7 +19,9 @@ from rbbm.singular.names import Block, Names
 Row = tuple[Fraction, ...]
 WHOLE_LINE = None, None
 
-_MAX_PARAMETERS = 5_000_000  # whose names are ever written out
+# No more names than this are ever written out, since they would take too much memory.
+_MAX_PARAMETERS = 5_000_000
+# A model with a closed form and more parameters than this is written out only when it is needed.
 _WRITTEN_AT_ONCE = 100_000
 
 
@@ -39,6 +41,7 @@ def number(value: Any, name: str) -> Fraction:
 
 
 def minus(value: Fraction | int) -> str:
+    """The text that subtracts this number from the formula before it."""
     return f" - ({number_text(value)})"
 
 
@@ -66,6 +69,11 @@ def names(letter: str, count: int, width: int | None = None) -> list[list[str]]:
 
 def require_writable(n_parameters: int) -> None:
     require(n_parameters, _MAX_PARAMETERS, "the number of parameters")
+
+
+def require_terms(n_terms: int) -> None:
+    """Refuse generators of so many terms in all, before any is written out."""
+    require(n_terms, MAX_TERMS // 10, "the number of terms in the model's generators")
 
 
 def deferred(
@@ -99,7 +107,7 @@ def reach(*truth: Row) -> int:
     return 1 + max([1, *(ceil(abs(x)) for row in truth for x in row)])
 
 
-def holding(family: str, **sizes: Any) -> ClosedForm | None:
+def closed_form_if_valid(family: str, **sizes: Any) -> ClosedForm | None:
     """The closed form, if the sizes meet its conditions."""
     form = ClosedForm(family, sizes)
     try:
@@ -137,11 +145,13 @@ def dirichlet(count: int, concentration: Fraction) -> Weights:
 def simplex(free: Sequence[str], concentration: Fraction) -> Weights:
     if not free:
         return Weights(["1"], (), (), None)
-    every = [*free, f"(1 - {' - '.join(free)})"]
-    prior = (
-        None if concentration == 1 else f"({'*'.join(every)})^({number_text(concentration - 1)})"
-    )
-    return Weights(every, tuple(free), (every[-1],) * (len(free) > 1), prior)
+    last = f"(1 - {' - '.join(free)})"
+    every, prior = [*free, last], None
+    if concentration != 1:
+        prior = f"({'*'.join(every)})^({number_text(concentration - 1)})"
+    # With one free weight, its own bounds keep the last from going below 0.
+    constraints = (last,) if len(free) > 1 else ()
+    return Weights(every, tuple(free), constraints, prior)
 
 
 def distribution(values: Any, count: int, name: str) -> list[Fraction]:
@@ -169,7 +179,7 @@ def true_mixture(components: list[Row], weights: Any) -> dict[Row, Fraction]:
 def multi_indices(dimension: int, degrees: Sequence[int], terms: int) -> Iterator[tuple[int, ...]]:
     """Monomials of these degrees, as their variables. Each will be written ``terms`` times."""
     count = sum(comb(dimension + k - 1, k) for k in degrees)
-    require(count * terms, MAX_TERMS // 10, "the number of terms in the model's generators")
+    require_terms(count * terms)
     for k in degrees:
         yield from combinations_with_replacement(range(dimension), k)
 
@@ -197,4 +207,5 @@ def moment_gap(
         f"{weight}*{monomial(measured_from(row, origin), index)}"
         for weight, row in zip(weights, fitted, strict=True)
     )
-    return " + ".join(terms) + minus(value) * bool(value)
+    moment = " + ".join(terms)
+    return moment + minus(value) if value else moment

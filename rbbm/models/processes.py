@@ -10,12 +10,9 @@ from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
-from rbbm.algebra.limits import MAX_TERMS, require
 from rbbm.algebra.syntax import number_text
 from rbbm.models import parts
 from rbbm.singular.model import Model
-
-TERMS = "the number of terms in the model's generators"
 
 Parents = Mapping[int, Sequence[int]]
 """The parents of every node, which are none for a root."""
@@ -76,9 +73,12 @@ class Process(NamedTuple):
 
 
 def _product(factors: Sequence[Any]) -> Any:
+    """Of numbers and formulas. The result is a number if it is 0 or if no factor is a formula."""
     number = prod(x for x in factors if not isinstance(x, str))
     formulas = [x for x in factors if isinstance(x, str)]
-    return "*".join([f"({number})"] * (number != 1) + formulas) if number and formulas else number
+    if not number or not formulas:
+        return number
+    return "*".join(formulas if number == 1 else [f"({number})", *formulas])
 
 
 def _average(shares: Sequence[Any], values: Sequence[Any]) -> Any:
@@ -89,14 +89,14 @@ def _average(shares: Sequence[Any], values: Sequence[Any]) -> Any:
 
 
 def moment_gaps(seen: Sequence[int], fitted: Process, truth: Process) -> list[str]:
-    """In the means of products of the seen nodes' indicators, each measured from its true mean.
+    """The gaps in the means of products of the seen nodes' indicators, centred at their true means.
 
     These means and the cells' probabilities are linear functions of each other. No true cell is
     empty, so the Kullback information is of the size of the squared gaps in either.
     """
     inner = {parent for parents in fitted.parents.values() for parent in parents}
     possible = (sum(map(any, zip(*fitted.tables[node], strict=True))) for node in inner)
-    require(prod(map(fitted.n_states, seen)) * prod(possible), MAX_TERMS // 10, TERMS)
+    parts.require_terms(prod(map(fitted.n_states, seen)) * prod(possible))
 
     def indicators(node: int) -> Iterator[dict[int, list[Fraction]]]:
         yield {}

@@ -5,9 +5,8 @@ from fractions import Fraction
 from functools import partial
 from typing import Any
 
-from rbbm.algebra.limits import MAX_TERMS, require
 from rbbm.models import parts
-from rbbm.models.processes import TERMS, model_of_rows
+from rbbm.models.processes import model_of_rows
 from rbbm.singular.model import Model
 
 Table = list[list[Fraction]]
@@ -113,7 +112,7 @@ def _word_gaps(
     a: Sequence[parts.Weights], b: Sequence[parts.Weights], proportions: Table, topics: Table
 ) -> list[str]:
     n_words = len(topics[0])
-    require(len(a) * len(b) * n_words, MAX_TERMS // 10, TERMS)
+    parts.require_terms(len(a) * len(b) * n_words)
     gaps = []
     for fitted, shares in zip(a, proportions, strict=True):
         for w in range(n_words - 1):

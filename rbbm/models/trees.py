@@ -8,11 +8,11 @@ from itertools import combinations
 from math import prod
 from typing import Any, NamedTuple
 
-from rbbm.algebra.limits import MAX_TERMS, MAX_VARIABLES, require
+from rbbm.algebra.limits import MAX_VARIABLES, require
 from rbbm.algebra.text import listed
 from rbbm.models import parts
 from rbbm.models.parts import Row
-from rbbm.models.processes import TERMS, Parents, Process, model_of_rows, moment_gaps
+from rbbm.models.processes import Parents, Process, model_of_rows, moment_gaps
 from rbbm.singular.families import is_tree
 from rbbm.singular.model import Model
 
@@ -89,7 +89,7 @@ def gaussian_latent_tree(edges: Any, true_correlations: Any = 0) -> Model:
         dict(ranges),
         _domain=ranges,
         _reach=parts.reach(),
-        _closed_form=parts.holding(
+        _closed_form=parts.closed_form_if_valid(
             "gaussian tree",
             parents=list(tree.parents.values()),
             true_edges=_edges_between_correlated_leaves(tree, given),
@@ -103,7 +103,7 @@ def _correlation_gaps(
     require(len(correlations), MAX_VARIABLES, "the number of edges")
     to_root = map(tree.path_to_root, tree.leaves)
     paths = [sorted(a ^ b) for a, b in combinations(to_root, 2)]
-    require(sum(map(len, paths)), MAX_TERMS // 10, TERMS)
+    parts.require_terms(sum(map(len, paths)))
     gaps = [f"{s} - 1" for s in variances]
     for path in paths:
         fitted = "*".join(correlations[k - 1] for k in path)
@@ -240,8 +240,11 @@ def hidden_markov(
     alpha, first = parts.concentration(concentration), [1] + [0] * (k - 1)
     a = [parts.simplex(row, alpha) for row in parts.names("a", k, k - 1)]
     b = [parts.simplex(row, Fraction(1)) for row in parts.names("b", k, m - 1)]
-    c = [parts.simplex(parts.flat(parts.names("c", k - 1)), Fraction(1))] * (true_start is not None)
+    c = []
+    if true_start is not None:
+        c.append(parts.simplex(parts.flat(parts.names("c", k - 1)), Fraction(1)))
     start = parts.distribution(true_start if c else first[:r], r, "true_start")
+    # Node t is the state at the time t, and node length + t is the symbol that it emits.
     hidden, seen = range(1, length), range(length, 2 * length)
     parents: Parents = {0: ()} | {t: (t - 1,) for t in hidden} | {t: (t - length,) for t in seen}
 

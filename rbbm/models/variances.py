@@ -6,7 +6,6 @@ from functools import partial
 from math import factorial
 from typing import Any
 
-from rbbm.algebra.limits import MAX_TERMS, require
 from rbbm.algebra.text import listed
 from rbbm.models import parts
 from rbbm.models.parts import WHOLE_LINE, Row
@@ -58,7 +57,8 @@ def location_scale_mixture(
     """
     h, means = parts.size(n_components, "n_components"), parts.numbers_of(true_means, "true_means")
     spreads = parts.numbers_of(true_variances, "true_variances")
-    spreads *= len(means) if len(spreads) == 1 else 1
+    if len(spreads) == 1:
+        spreads *= len(means)
     if not means or len(spreads) != len(means) or min(spreads) <= 0:
         raise ValueError("true_variances must be a positive number for each of the true_means")
     truth = parts.true_mixture(list(zip(means, spreads, strict=True)), true_weights)
@@ -99,7 +99,7 @@ def _hermite_gaps(
     """
     origin, degree, gaps = next(iter(truth)), 2 * (len(fitted) + len(truth) - 1), []
     terms = len(fitted) * degree**2 // 4
-    require(terms, MAX_TERMS // 10, "the number of terms in the model's generators")
+    parts.require_terms(terms)
     offsets = [parts.measured_from(row, origin) for row in fitted]
     for k in range(1, degree + 1):
         series = {
