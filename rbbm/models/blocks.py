@@ -1,6 +1,7 @@
 """The larger layers of PyTorch on arrays of formulas: windows, normalisations and attention.
 
-Each method has the name and the arguments of the function in ``torch.nn.functional``.
+Each method has the name and the arguments of the function in ``torch.nn.functional``. Arguments
+that are not supported raise ``TypeError``, as unknown ones do, and the caller then names the layer.
 """
 
 import math
@@ -10,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from rbbm.models.layers import ADD, DIVIDE, MASKED, MULTIPLY, SUBTRACT, Formulas
-from rbbm.models.program import Program, number
+from rbbm.models.formulas import ADD, DIVIDE, MASKED, MULTIPLY, SUBTRACT, Formulas, number
+from rbbm.models.program import Program
 
 Sizes = int | Sequence[int]  # one for every axis of space, or one for each
 
@@ -59,14 +60,16 @@ class Blocks:
         spans = [(size - 1) * gap + 1 for size, gap in zip(sizes, gaps, strict=True)]
         view: Any = np.lib.stride_tricks.sliding_window_view(x, spans, tuple(range(-n, 0)))
         view = view[(..., *(slice(None, None, step) for step in (*strides, *gaps)))]
-        self._program.afford(view.size)
+        self._program.require_room(view.size)
         return np.asarray(view.reshape(*view.shape[:-n], -1))
 
     def _padded(
         self, x: Formulas, ends: Sequence[tuple[int, int]], mode: str, fill: str
     ) -> Formulas:
         widths = [(0, 0)] * (x.ndim - len(ends)) + list(ends)
-        self._program.afford(math.prod(n + sum(w) for n, w in zip(x.shape, widths, strict=True)))
+        self._program.require_room(
+            math.prod(n + sum(w) for n, w in zip(x.shape, widths, strict=True))
+        )
         positions = np.pad(np.arange(1, x.size + 1).reshape(x.shape), widths, _PADDING[mode])  # type: ignore[call-overload]
         return np.asarray(np.array([fill, *x.flat], dtype=object)[positions])
 
@@ -85,8 +88,9 @@ class Blocks:
         if x.ndim != weight.ndim:
             raise ValueError("a convolution needs inputs with an axis of rows and one of channels")
         if isinstance(padding, str):
-            spans = (np.array(sizes) - 1) * dilation * (padding == "same")
-            ends = [(span // 2, span - span // 2) for span in spans.tolist()]
+            spans = ((np.array(sizes) - 1) * dilation).tolist()
+            totals = spans if padding == "same" else [0] * len(sizes)
+            ends = [(total // 2, total - total // 2) for total in totals]
         else:
             ends = [(width, width) for width in _for_each_axis(padding, len(sizes))]
         windows = self._windows(self._padded(x, ends, padding_mode, _ZERO), sizes, stride, dilation)
@@ -120,7 +124,7 @@ class Blocks:
         count_include_pad: bool = True,
     ) -> Formulas:
         if ceil_mode:
-            raise TypeError
+            raise TypeError("ceil_mode is not supported")
         windows = self._pooled(n, x, kernel_size, stride, padding)
         inside = windows != MASKED
         counts = np.char.mod("(%d)", (inside | count_include_pad).sum(axis=-1)).astype(object)
@@ -140,11 +144,12 @@ class Blocks:
         return_indices: bool = False,
     ) -> Formulas:
         if ceil_mode or return_indices:
-            raise TypeError
+            raise TypeError("ceil_mode and return_indices are not supported")
         return self.largest(self._pooled(n, x, kernel_size, stride, padding, dilation), -1)
 
     def largest(self, x: Formulas, dim: int) -> Formulas:
         x = np.moveaxis(x, dim, -1)
+        # A masked entry gives way to a copy of another, which does not change the maximum.
         first = np.take_along_axis(x, (x != MASKED).argmax(axis=-1, keepdims=True), -1)
         entries = np.moveaxis(np.where(x == MASKED, first, x), -1, 0)
         return np.asarray(reduce(partial(self._apply, "max({}, {})"), entries))
@@ -170,6 +175,7 @@ class Blocks:
         return self._apply(SUBTRACT, x, self.mean(x, -1))
 
     def _scaled_down(self, x: Formulas, eps: float) -> Formulas:
+        """x / √(mean(x²) + eps), along the last axis."""
         squares = self.mean(self._apply("{}^2", x), -1)
         return self._apply(MULTIPLY, x, self._apply("({} + {})^(-1/2)", squares, number(eps)))
 
@@ -246,7 +252,7 @@ class Blocks:
     def einsum(self, equation: str, *operands: Formulas) -> Formulas:
         """The operands are multiplied in turn, and a letter is summed once nothing later has it."""
         if "->" not in equation or "." in equation:
-            raise TypeError
+            raise TypeError("the equation needs an arrow, and no ellipsis")
         left, wanted = equation.replace(" ", "").split("->")
         (letters, *later), (x, *others) = left.split(","), operands
         for k, (own, y) in enumerate(zip(later, others, strict=True)):

@@ -2,16 +2,11 @@
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Formulas = NDArray[Any]  # of text: each a name or a bracketed number
-
-ADD, SUBTRACT, MULTIPLY, DIVIDE = "{} + {}", "{} - {}", "{}*{}", "{}/{}"
-NEGATE, IDENTITY = "-{}", "{0}"
-MASKED = "`masked`"  # a score of −∞, which only a sum or a softmax may take
+from rbbm.models.formulas import ADD, DIVIDE, IDENTITY, MULTIPLY, NEGATE, SUBTRACT, Formulas
 
 
 @dataclass(eq=False)
@@ -31,9 +26,11 @@ class _Origin(NamedTuple):
 
 
 class Layers:
-    """It is told of each operation. ``stored`` and ``varying`` are names, and grow meanwhile.
+    """Finds the linear layers among a network's operations, of which it is told one by one.
 
-    ``stored`` has the parameters and the constants, and ``varying`` what depends on the input.
+    Rounding error is later removed from each layer that is ``found``, and from their products.
+    ``stored`` has the names of the parameters and the constants, and ``varying`` the names of what
+    depends on the input. The caller adds to both as the network is written out.
     """
 
     def __init__(self, stored: Container[str], varying: Container[str]) -> None:

@@ -26,10 +26,13 @@ from rbbm.singular.result import Move
 MAX_ENTRIES = 5_000_000  # of all the matrices together
 # An n × n matrix of independent errors has a norm of about 2√n times their size.
 _SPREAD_OF_ERRORS = 2
-_NEGLIGIBLE = 1e-12  # a singular value of a product in floats, as a share of the largest
+# A singular value of a product in floats counts as 0 below this share of the largest.
+_NEGLIGIBLE = 1e-12
 
 
 class Tensor(NamedTuple):
+    """``precision`` is that of the format from which the values were widened, if it is known."""
+
     name: str
     values: NDArray[Any]
     precision: int | None = None
@@ -43,7 +46,10 @@ class Affine(NamedTuple):
 
 
 def has_normal_form(layers: Sequence[Affine]) -> bool:
-    """A bias in the last layer takes up all the others. Without it, they are further inputs."""
+    """Whether the last layer has a bias, or no layer has one.
+
+    A bias in the last layer absorbs all the others. Without it, they would act as further inputs.
+    """
     return bool(layers) and (layers[-1].bias is not None or not any(x.bias for x in layers))
 
 
@@ -57,13 +63,13 @@ def is_large(layers: Sequence[Affine]) -> bool:
 
 
 def chain_at(layers: Sequence[Affine], at: Mapping[str, str], rows: Any, loss: str) -> Chain:
-    """Of a small network, with the exact numbers of its model."""
+    """The ``Chain`` of a small network, whose exact weights ``at`` and input ``rows`` are known."""
 
-    def exact(name: str, values: NDArray[Any]) -> list[list[str]]:
-        m, n = values.shape
-        return [[at[quoted(f"{name}_{i}_{j}")] for j in range(n)] for i in range(m)]
+    def exact(weight: Tensor) -> list[list[str]]:
+        m, n = weight.values.shape
+        return [[at[quoted(f"{weight.name}_{i}_{j}")] for j in range(n)] for i in range(m)]
 
-    matrices = [[exact(*layer.weight[:2])] for layer in layers]
+    matrices = [[exact(layer.weight)] for layer in layers]
     vectors = rows.reshape(-1, layers[0].weight.values.shape[1]).tolist()
     inputs = [list(map(str, vector)) for vector in vectors]
     floats = [np.vectorize(lambda x: float(Fraction(x)))(matrix) for (matrix,) in matrices]
@@ -96,7 +102,7 @@ def _shows_from(
         return math.inf
     gains = sizes(after)
     found = [*sizes(np.vstack([gains[-1] * root, before]))] if len(gains) else []
-    if len(gains) < len(after):
+    if len(gains) < len(after):  # Then PPᵀ has the eigenvalue p = 0 too.
         found += [*sizes(before)]
     with np.errstate(over="ignore"):
         return float(min(found) ** -2) if found else None
@@ -126,25 +132,30 @@ def _factors(values: Array, least: float) -> list[Array]:
 
 
 def _largest_move(name: str, values: Array, factors: Sequence[Array]) -> dict[str, Move]:
-    moves = np.abs(values - (factors[0] @ factors[1] if len(factors) > 1 else factors[0]))
-    i, j = np.unravel_index(moves.argmax(), moves.shape)
-    used = Fraction(factors[0][i, j]) if len(factors) == 1 else Fraction()
-    if len(factors) > 1:
+    """The entry that differs most from the product of the one or two factors, if any does."""
+    i, j = np.unravel_index(np.abs(values - reduce(np.matmul, factors)).argmax(), values.shape)
+    if len(factors) == 1:
+        used = Fraction(factors[0][i, j])
+    else:
         pairs = zip(factors[0][i], factors[1][:, j], strict=True)
-        used = sum((Fraction(x) * Fraction(y) for x, y in pairs), used)
+        used = sum((Fraction(x) * Fraction(y) for x, y in pairs), Fraction())
     return {f"{name}_{i}_{j}": Move(float(values[i, j]), used)} if used != values[i, j] else {}
 
 
 def _spanning(inputs: Rounded, is_affine: bool) -> tuple[Array, Array]:
-    """Rows that span all the inputs within rounding, and an orthonormal basis of that span."""
-    origin = inputs.values[-1:] * is_affine
-    vectors = inputs.values - origin
+    """Rows that span all the inputs within rounding, and an orthonormal basis of that span.
+
+    An affine span is measured from the last input, which then ends the rows.
+    """
+    vectors = inputs.values - inputs.values[-1] if is_affine else inputs.values
     rank = int(np.sum(linalg.svdvals(vectors) > _noise(inputs)))
     basis, _, order = linalg.qr(vectors.T, mode="economic", pivoting=True)
-    return inputs.values[[*order[:rank], *[-1] * is_affine]], basis[:, :rank]
+    chosen = [*order[:rank], -1] if is_affine else [*order[:rank]]
+    return inputs.values[chosen], basis[:, :rank]
 
 
 def large_model(layers: Sequence[Affine], inputs: Tensor, loss: str, tolerance: float) -> Model:
+    """A model that has only the ``Chain`` of these layers, each cut to its numerical rank."""
     check_tolerance(tolerance)
     require(size_of(layers), MAX_ENTRIES, "the number of parameters")
     width = layers[0].weight.values.shape[1]

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from rbbm.models.blocks import Blocks
-from rbbm.models.layers import ADD, MASKED, SUBTRACT, Formulas
-from rbbm.models.program import Program, number
+from rbbm.models.formulas import ADD, MASKED, SUBTRACT, Formulas, number
+from rbbm.models.program import Program
 
 # For each kind of layer, its function, and the attributes that are that function's arguments.
 _WINDOW = "kernel_size", "stride", "padding"
@@ -37,7 +37,8 @@ _PLAIN = {
         for kind in ("Identity", "ReLU", "SiLU", "Sigmoid", "Softplus", "Tanh")
     },
 }
-_LOWEST_SCORE = -1e4  # Added to a score, anything lower gives a weight of 0 in floats too.
+# A mask this low counts as −∞, since a softmax in floats gives its entry the weight 0 too.
+_LOWEST_SCORE = -1e4
 
 
 def masked(fill: Any) -> Any:
@@ -59,6 +60,7 @@ class Modules:
         self.padding: dict[Any, int] = {}  # the row of each embedding that training leaves alone
 
     def call(self, layer: Any, path: str, *args: Any, **kwargs: Any) -> Any:
+        """The layer's output. A case that is not supported only adds its reason to ``kind``."""
         kind = type(layer).__name__
         family, axes = re.fullmatch(r"(.*?)(?:([123])d)?", kind).groups()  # type: ignore[union-attr]
         try:
@@ -94,12 +96,12 @@ class Modules:
         table = self._formulas(weight)
         if padding_idx is not None:
             if not torch.is_tensor(weight):
-                raise TypeError
+                raise TypeError("a padding row needs a table that is a tensor")
             self.padding[weight], table = padding_idx, table.copy()
             table[padding_idx] = [number(x).item() for x in weight[padding_idx].tolist()]
         if torch.is_tensor(indices):
             return np.asarray(table[indices.numpy()])
-        # The rows are measured from the last, so that a shift of all is plainly one of the result.
+        # The result is the last row plus a gap from it, so a common shift of the rows shows as one.
         indicators = self._program.indicators(indices, len(table))[..., :-1]
         if len(table) == 1:
             return np.broadcast_to(table[0], (*indices.shape, table.shape[1]))
@@ -128,7 +130,7 @@ class Modules:
         is_causal: bool = False,
     ) -> tuple[Formulas, Formulas | None]:
         if key_padding_mask is not None or layer.bias_k is not None or layer.add_zero_attn:
-            raise TypeError
+            raise TypeError("key_padding_mask, add_bias_kv and add_zero_attn are not supported")
         if layer.training and layer.dropout:
             raise ValueError("an attention layer has dropout in training mode: call eval() first")
         blocks, formulas = self._blocks, self._formulas
@@ -168,7 +170,7 @@ class Modules:
                 if isinstance(part := getattr(layer, name), torch.nn.Module):
                     x = self.call(part, f"{path}.{name}".lstrip("."), x)
                 elif not (function := self._function(part.__name__)):
-                    raise TypeError
+                    raise TypeError("the activation is not supported")
                 else:
                     x = function(x)
             return x

@@ -11,11 +11,22 @@ import torch
 
 from rbbm.models import tracing
 from rbbm.models.blocks import Blocks
-from rbbm.models.layers import ADD, DIVIDE, IDENTITY, MASKED, MULTIPLY, NEGATE, SUBTRACT, Formulas
+from rbbm.models.formulas import (
+    ACTIVATIONS,
+    ADD,
+    DIVIDE,
+    IDENTITY,
+    MASKED,
+    MULTIPLY,
+    NEGATE,
+    SUBTRACT,
+    Formulas,
+    number,
+)
 from rbbm.models.linear import Affine, Tensor
 from rbbm.models.modules import Modules, masked
 from rbbm.models.precision import precision_of
-from rbbm.models.program import ACTIVATIONS, Program, number
+from rbbm.models.program import Program
 
 _ENTRYWISE = ACTIVATIONS | {
     "add": ADD,
@@ -41,6 +52,7 @@ _ATTRIBUTES = "T", "device", "mT", "ndim", "shape"
 _OPERAND_KEYWORDS = "input", "tensors", "other", "mat2"
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 _WINDOWED = re.compile(r"(conv|avg_pool|max_pool|adaptive_avg_pool|adaptive_max_pool)([123])d")
+# An exponent is read as a fraction if that has a denominator up to this.
 _LARGEST_ROOT = 1_000
 
 
@@ -164,6 +176,8 @@ class Interpreter:
         return self._formulas_of[value]
 
     def _call(self, node: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        """A function or a method. A ``TypeError`` means that its arguments are not supported."""
+
         def by_torch(*args: Any, **kwargs: Any) -> Any:
             if node.op == "call_method":
                 return getattr(args[0], node.target)(*args[1:], **kwargs)
@@ -200,7 +214,7 @@ class Interpreter:
         parts = [self._formulas(part) for part in (x if is_sequence else [x])]
         sizes = [part.size for part in parts]
         if is_sequence:
-            self._program.afford(sum(sizes))
+            self._program.require_room(sum(sizes))
         ranges = torch.arange(sum(sizes), device="cpu").split(sizes)
         positions = [r.reshape(part.shape) for r, part in zip(ranges, parts, strict=True)]
         result = operation(positions if is_sequence else positions[0], *args, **kwargs)
@@ -210,7 +224,7 @@ class Interpreter:
             if not torch.is_tensor(places):
                 return places
             if places.numel() > sum(sizes):
-                self._program.afford(places.numel())
+                self._program.require_room(places.numel())
             return entries[places.numpy().ravel()].reshape(places.shape)
 
         return tuple(map(gathered, result)) if type(result) is tuple else gathered(result)
@@ -263,7 +277,7 @@ class Interpreter:
 
     def _entrywise(self, template: str, *xs: Any) -> Formulas:
         if len(xs) != max(template.count("{}"), 1):
-            raise TypeError
+            raise TypeError("the number of operands does not fit")
         return self._program.apply(template, *map(self._formulas, xs))
 
     def _product(self, x: Any, y: Any) -> Formulas:
@@ -271,7 +285,7 @@ class Interpreter:
 
     def _embedding(self, x: Any, weight: Any, max_norm: None = None, **options: Any) -> Formulas:
         if max_norm or "padding_idx" in options:
-            raise TypeError
+            raise TypeError("max_norm and padding_idx are not supported")
         return self.modules.embedding(x, weight)
 
     def _masked_fill(self, x: Any, mask: Any, value: float) -> Formulas:

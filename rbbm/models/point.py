@@ -7,7 +7,8 @@ import numpy as np
 from flint import fmpq
 
 from rbbm.models import ranks
-from rbbm.models.layers import Formulas, Layer
+from rbbm.models.formulas import Formulas
+from rbbm.models.layers import Layer
 from rbbm.models.precision import Array, Rounded, with_errors
 from rbbm.models.ranks import Factor, Rationals
 

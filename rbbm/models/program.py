@@ -12,24 +12,16 @@ from numpy.typing import ArrayLike
 
 from rbbm.algebra.design import Design
 from rbbm.algebra.limits import MAX_CIRCUIT, require
-from rbbm.algebra.syntax import number_text, quoted
+from rbbm.algebra.syntax import quoted
 from rbbm.models import linear, point
-from rbbm.models.layers import ADD, IDENTITY, MASKED, MULTIPLY, SUBTRACT, Formulas, Layer, Layers
+from rbbm.models.formulas import ACTIVATIONS, ADD, MASKED, MULTIPLY, SUBTRACT, Formulas
+from rbbm.models.layers import Layer, Layers
 from rbbm.models.precision import Array, finite_array, with_errors
 from rbbm.models.ranks import Rationals, rationals
 from rbbm.singular.layout import Layout
 from rbbm.singular.model import Model
 from rbbm.singular.result import Move
 
-# The sigmoid is written in tanh, whose symmetry the resolver then knows.
-ACTIVATIONS = {
-    "identity": IDENTITY,
-    "relu": "relu({0})",
-    "sigmoid": "(1 + tanh({0}/2))/2",
-    "silu": "{0}*(1 + tanh({0}/2))/2",
-    "softplus": "softplus({0})",
-    **{name: name + "({0})" for name in ("abs", "cos", "exp", "sin", "tanh")},
-}
 LOSSES = "mse", "cross_entropy", "binary_cross_entropy"
 MAX_OPERATIONS = 200_000  # for one input
 MAX_PARAMETERS = 50_000
@@ -40,12 +32,6 @@ _QUOTED_NAME = re.compile("`[^`]*`")
 def check_loss(loss: str) -> None:
     if loss not in LOSSES:
         raise ValueError(f"loss must be one of {', '.join(LOSSES)}, not {loss!r}")
-
-
-def number(value: ArrayLike) -> Formulas:
-    """A plain number, as a formula."""
-    text = number_text(Fraction(finite_array(value, "a constant").item()))
-    return np.array(f"({text})", dtype=object)
 
 
 def _each(function: Callable[..., str], *arrays: Any) -> Formulas:
@@ -67,13 +53,14 @@ class Program:
         if rows.ndim == 0 or rows.size == 0:
             raise ValueError("inputs must have a row for each input")
         rows = rows[:, None] if rows.ndim == 1 else rows
-        rows, self._row_numbers, self.distinct = np.unique(
+        # Only the distinct rows are kept. ``row_of_input`` leads from each given input to its row.
+        rows, self._row_numbers, self.row_of_input = np.unique(
             rows, axis=0, return_index=True, return_inverse=True
         )
         self._inputs = with_errors(rows, precision)
         self.rows = self._inputs.values
-        self._size = 0
-        self.afford(self.rows[0].size)
+        self._n_operations = 0
+        self.require_room(self.rows[0].size)
         names = [f"`input {j}`" for j in range(self.rows[0].size)]
         self.input = np.array(names, dtype=object).reshape(1, *self.rows.shape[1:])
         self.weights: dict[str, float] = {}
@@ -87,9 +74,9 @@ class Program:
         self._logits: dict[str, str] = {}  # of the units that are sigmoids
         self.has_tokens = False
 
-    def afford(self, more: int) -> None:
+    def require_room(self, more: int) -> None:
         """Refuse so many further operations, before any is written out, if they pass a limit."""
-        size = self._size + more
+        size = self._n_operations + more
         require(size, MAX_OPERATIONS, "the number of operations in the network")
         require(len(self.rows) * size, MAX_CIRCUIT, "the number of operations over all the inputs")
 
@@ -119,10 +106,11 @@ class Program:
         return names
 
     def _define(self, formula: str) -> str:
+        """Record the formula as a new unit, and return the name by which later ones use it."""
         if MASKED in formula:
             raise ValueError("a score of −∞ may only be added to, and then go into a softmax")
-        self._size += 1 + formula.count("*")
-        self.afford(0)
+        self._n_operations += 1 + formula.count("*")
+        self.require_room(0)
         name = f"`unit {len(self._definitions)}`"
         self._definitions.append([name, formula])
         if not self._varying.isdisjoint(_QUOTED_NAME.findall(formula)):
@@ -131,7 +119,7 @@ class Program:
 
     def apply(self, template: str, *arrays: Formulas) -> Formulas:
         """Entry by entry, with broadcasting."""
-        self.afford(np.broadcast(*arrays).size)
+        self.require_room(np.broadcast(*arrays).size)
 
         def define(*xs: str) -> str:
             is_masked = template == ADD and MASKED in xs
@@ -144,8 +132,9 @@ class Program:
         return result
 
     def total(self, x: Formulas, axis: int, *, keepdims: bool = False) -> Formulas:
-        self.afford(x.size)
-        self._size += x.size
+        """The sum along an axis."""
+        self.require_room(x.size)
+        self._n_operations += x.size
         terms = _each(" + {}".format, x)
         sums = _each(self._define, np.add.reduce(terms, axis=axis))
         return np.expand_dims(sums, axis) if keepdims else sums
@@ -157,9 +146,10 @@ class Program:
             raise ValueError(f"a layer takes {right.shape[-2]} values, and gets {left.shape[-1]}")
         if not left.size or not right.size:
             raise ValueError("a layer needs at least one input and one output")
-        self.afford(np.broadcast(left[..., :, :, None], right[..., None, :, :]).size)
+        self.require_room(np.broadcast(left[..., :, :, None], right[..., None, :, :]).size)
         terms = " + " + left[..., :, :, None] + "*" + right[..., None, :, :]
-        sums = np.add.reduce(terms, axis=-2).squeeze((-2,) * (x.ndim == 1) + (-1,) * (y.ndim == 1))
+        added_axes = tuple(axis for axis, side in ((-2, x), (-1, y)) if side.ndim == 1)
+        sums = np.add.reduce(terms, axis=-2).squeeze(added_axes)
         result = _each(self._define, sums if bias is None else sums + " + " + bias)
         self.layers.note_product(x, y, result)
         if bias is not None:
@@ -206,15 +196,16 @@ class Program:
         targets: Array | None = None,
         chain: Sequence[linear.Affine] = (),
     ) -> Model:
-        """For the cross-entropy, the last axis of ``output`` holds the classes.
+        """The model of the network with this output, at its weights without their rounding error.
 
-        ``targets`` has a row for each given input, with an entry for each output. ``chain`` has
-        the layers of a network that is linear.
+        For the cross-entropy, the last axis of ``output`` holds the classes. ``remark`` ends the
+        description. ``targets`` has a row for each given input, with an entry for each output.
+        ``chain`` has the layers of a network that is linear.
         """
         if not self.weights:
             raise ValueError("the network has no parameters")
         outputs = self._generators(output, loss)
-        self.afford(len(outputs))
+        self.require_room(len(outputs))
         values = point.exact_weights(self._entries, [*self.weights], self._all_layers(), tolerance)
         rows = rationals(self.rows) if self.has_tokens else point.exact_inputs(self._inputs)
         at = {name: str(values[name]) for name in self.weights}
@@ -239,13 +230,13 @@ class Program:
         )
 
     def _loss(self, output: Formulas, loss: str) -> list[str]:
-        """The functions that one row's loss feels, and then that loss. Its targets are inputs."""
+        """The outputs on which one row's loss depends, and then that loss. Targets are inputs."""
         targets = np.array([f"`target {j}`" for j in range(output.size)], dtype=object)
         targets = targets.reshape(output.shape)
         if loss == "mse":
             terms = self.apply("({} - {})^2", output, targets)
         elif loss == "binary_cross_entropy":
-            output = _each(self._logits.get, output, output)
+            output = _each(self._logits.get, output, output)  # A final sigmoid is undone.
             terms = self.apply("softplus({0}) - {1}*{0}", output, targets)
         else:
             output = self.apply(SUBTRACT, output[..., :-1], output[..., -1:])
@@ -258,13 +249,13 @@ class Program:
         self, outputs: list[str], targets: Array, constants: Mapping[str, fmpq], rows: Rationals
     ) -> Design:
         """A repeated input counts each time, since its targets may differ."""
-        inputs = rows.reshape(len(rows), -1)[self.distinct.ravel()]
+        inputs = rows.reshape(len(rows), -1)[self.row_of_input.ravel()]
         design = self._design(outputs, constants, np.hstack([inputs, rationals(targets)]))
         design["inputs"] += (f"`target {j}`" for j in range(targets.shape[1]))
         return design
 
     def _generators(self, output: Formulas, loss: str) -> list[str]:
-        """The functions whose changes the loss feels."""
+        """The functions on which the loss depends: the outputs, or the differences of logits."""
         check_loss(loss)
         if loss != "cross_entropy":
             return list(output.flat)

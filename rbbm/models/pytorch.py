@@ -10,14 +10,17 @@ import numpy as np
 
 from rbbm.algebra.limits import MAX_NODES, LimitError, require
 from rbbm.models import linear
-from rbbm.models.layers import Formulas
+from rbbm.models.formulas import Formulas
 from rbbm.models.precision import Array, finite_array
 from rbbm.models.program import Program, check_loss
 from rbbm.singular import worker
 from rbbm.singular.model import Model
 
+# The time in which the traced formulas must be evaluated, to be compared with the module.
 _CHECK_SECONDS = 60
-_NUDGE = 0.1  # far above the tolerance of the comparison, even in a product of several weights
+# The weights move by about this much for a second comparison. That is far above its tolerance, even
+# in a product of several weights.
+_NUDGE = 0.1
 
 
 def from_torch(
@@ -91,22 +94,23 @@ def from_torch(
     if class_axis is not None and loss != "cross_entropy":
         raise ValueError(f'class_axis is for the loss "cross_entropy", not for {loss!r}')
     given = operations.floats_of(inputs) if torch.is_tensor(inputs) else (np.asanyarray(inputs),)
-    twin = _copied(module)
-    graph = tracing.graph_of(twin)
-    is_last = class_axis in (None, -1) and targets is None
-    chain = operations.chain_of(twin, graph) if is_last else []
+    copied = _copied(module)
+    graph = tracing.graph_of(copied)
+    # The normal form of a linear network needs the weights to be the truth, and the classes last.
+    may_have_normal_form = class_axis in (None, -1) and targets is None
+    chain = operations.chain_of(copied, graph) if may_have_normal_form else []
     if linear.is_large(chain):
         return linear.large_model(chain, linear.Tensor("inputs", *given), loss, tolerance)
     program = Program(*given)
-    interpreter = operations.Interpreter(twin, program)
+    interpreter = operations.Interpreter(copied, program)
     output = interpreter.run(graph)
 
-    expected = tracing.outputs_of(twin, program.rows, program.has_tokens)
+    expected = tracing.outputs_of(copied, program.rows, program.has_tokens)
     if not np.isfinite(expected).all():
         raise ValueError("an output of the module is undefined, or beyond the range of float64")
     # A weight of 0 can hide a difference, so the two are compared away from 0 as well.
     nudged = _nudge(interpreter.parameters, interpreter.modules.padding)
-    away = tracing.outputs_of(twin, program.rows, program.has_tokens)
+    away = tracing.outputs_of(copied, program.rows, program.has_tokens)
     _compare(program, output, [program.weights, nudged], np.array([expected, away]))
 
     axis, remark = None, ""
@@ -117,7 +121,7 @@ def from_torch(
         output = np.moveaxis(logits, axis, -1)
     if targets is not None:
         targets = operations.floats_of(targets)[0] if torch.is_tensor(targets) else targets
-        count = len(program.distinct)
+        count = len(program.row_of_input)
         shape = count * expected.shape[0] // len(program.rows), *expected.shape[1:]
         targets = _targets(finite_array(targets, "targets"), shape, loss, axis).reshape(count, -1)
     return program.model(output, loss, tolerance, remark, targets=targets, chain=chain)
@@ -185,7 +189,10 @@ def _nudge(parameters: Mapping[Any, Formulas], padding: Mapping[Any, int]) -> di
 def _compare(
     program: Program, output: Formulas, weights: Sequence[Mapping[str, float]], expected: Array
 ) -> None:
-    """The trace is of one row, so it misses whatever mixes rows or changes a tensor in place."""
+    """Raise unless the formulas give the module's own outputs, at each set of weights.
+
+    The trace is of one row, so it misses whatever mixes rows or changes a tensor in place.
+    """
     points = [[point[name] for name in program.weights] for point in weights]
     job = program.design_as_given(output.flat), list(program.weights), points
     found, stopped = worker.run("rbbm.singular.search.passes", "outputs_at", job, _CHECK_SECONDS)

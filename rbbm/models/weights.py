@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rbbm.models import linear
+from rbbm.models.formulas import ACTIVATIONS
 from rbbm.models.linear import Affine, Tensor
-from rbbm.models.program import ACTIVATIONS, Program, check_loss
+from rbbm.models.program import Program, check_loss
 from rbbm.singular.model import Model
 
 
