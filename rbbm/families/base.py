@@ -47,6 +47,7 @@ class Family(ABC):
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
+            # A user's family must not take the place of a built-in one in saved files.
             if cls.name in BY_NAME and BY_NAME[cls.name].__module__.startswith("rbbm."):
                 cls.name = f"own {cls.name}"
             BY_NAME[cls.name] = cls
@@ -71,19 +72,23 @@ class Family(ABC):
         return tuple(self.learnt["columns"])
 
     def read(self, table: Table) -> Table:
-        """The columns that it models, with what is known beside them."""
+        """The columns that it models, with what is known beside them.
+
+        For each role, the table's own ``known`` comes first, then the family's setting, and then a
+        value that all the rows of the fit had in common.
+        """
         known = dict(table.known)
         used: list[str] = []
         for role in self.roles:
             source = getattr(self, role)
             names = [source] if isinstance(source, str) else source
+            of_fit = self.learnt.get(role)
             if isinstance(names, Sequence) and all(isinstance(name, str) for name in names):
                 used += names
-                # A value that all rows of the fit had in common need not be given again.
-                absent = set(names).isdisjoint(table.names) and self.learnt.get(role) is not None
-                source = None if role in known or absent else table.select(names).numbers()
+                may_be_absent = of_fit is not None and set(names).isdisjoint(table.names)
+                source = None if role in known or may_be_absent else table.select(names).numbers()
             if source is None:
-                source = self.learnt.get(role)
+                source = of_fit
             if source is not None:
                 known.setdefault(role, source)
         own = self.learnt.get("columns") or [name for name in table.names if name not in used]
@@ -97,7 +102,8 @@ class Family(ABC):
         learnt: dict[str, Any] = {"columns": table.names}
         for role in set(self.roles) & set(table.known):
             given = table.beside(role)
-            learnt[role] = given[:1].copy() if (given == given[0]).all() else None
+            is_common = (given == given[0]).all()
+            learnt[role] = given[:1].copy() if is_common else None
         return with_learnt(self, learnt | self._learn(table, weights))
 
     def _learn(self, table: Table, weights: Array) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from scipy.special import expit
 from rbbm.data.table import Columns, Flags, Table
 from rbbm.families import counts
 from rbbm.families.base import Source
-from rbbm.families.dimension import Design
+from rbbm.families.dimension import TrialDesign
 from rbbm.families.dispersed import Dispersed, concentration_cap
 from rbbm.families.effects import Pair, Probability
 from rbbm.families.entries import LIMITS, SHARE, Entry, by_shape
@@ -50,7 +50,9 @@ class BetaBinomial(Dispersed, Itemised, LimitedByTrials):
     (array([[0.3]]), array([[0.2]]))
     """
 
-    name, roles, out_of_trials = "beta-binomial", ("trials",), True
+    name = "beta-binomial"
+    roles = ("trials",)
+    out_of_trials = True
 
     trials: Source = None
 
@@ -99,10 +101,10 @@ class BetaBinomial(Dispersed, Itemised, LimitedByTrials):
     def expected(self, table: Table, theta: Array, responsibilities: Array) -> Columns:
         return list((responsibilities @ expit(self.split(theta)[0]) * table.beside("trials")).T)
 
-    def design(self, values: Array) -> Design:
+    def design(self, values: Array) -> TrialDesign:
         """Each column spends one of its moments on the dispersion."""
         trials = values[:, ::2] + values[:, 1::2]
-        return Design(trials - (trials > 1), np.full(trials.shape[1], 2), dispersed=True)
+        return TrialDesign(trials - (trials > 1), np.full(trials.shape[1], 2), dispersed=True)
 
     def entries(self, theta: Array) -> Iterator[Entry]:
         return by_shape(self.parameters(theta), self.columns, {**LIMITS, "dispersion": SHARE})

@@ -49,7 +49,11 @@ class ConjugateForm(NamedTuple):
 
 
 def of_proportions(groups: list[Array], log_base: Array) -> ConjugateForm:
-    """Uniform priors. A Dirichlet law is that of independent Beta shares, each of what is left."""
+    """Multinomial counts with uniform priors, as binomial ones, by stick breaking.
+
+    Each outcome but the last of a group is a success against the later outcomes. Under a uniform
+    Dirichlet prior those probabilities are independent, each Beta(1, the number of later outcomes).
+    """
     later = [group[:, :0:-1].cumsum(axis=1)[:, ::-1] for group in groups]
     others = np.concatenate([np.arange(group.shape[1] - 1.0, 0, -1) for group in groups])
     first = np.hstack([group[:, :-1] for group in groups])
@@ -57,7 +61,10 @@ def of_proportions(groups: list[Array], log_base: Array) -> ConjugateForm:
 
 
 def of_events(events: Array, exposure: Array, repeats: Array) -> ConjugateForm:
-    """Rare successes in very many trials. A rate's prior is exponential, at the pooled rate."""
+    """Poisson counts, as rare successes in very many trials.
+
+    The prior of a rate is then exponential, and its mean is the column's pooled rate.
+    """
     highest = ((events + 1) / np.where(exposure > 0, exposure, np.inf)).max(axis=0)
     trials = _TRIALS_PER_EVENT * highest * exposure
     odds = repeats @ trials / np.maximum(repeats @ events, 1)
@@ -66,8 +73,10 @@ def of_events(events: Array, exposure: Array, repeats: Array) -> ConjugateForm:
 
 
 def of_measurements(x: Array, precision: Array, repeats: Array, log_base: Array) -> ConjugateForm:
-    """``precision`` is (m, 1). A mean's prior is normal, with the data's mean and the variance of
-    their widest column, or of their smallest error if that is more.
+    """Measurements x, (m, d), whose errors have a known ``precision``, (m, 1).
+
+    A mean's prior is normal, with the data's mean and the variance of their widest column, or of
+    their smallest error if that is more.
     """
     centre = np.average(x, axis=0, weights=repeats)
     spread = np.average((x - centre) ** 2, axis=0, weights=repeats).max()

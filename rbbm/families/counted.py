@@ -31,6 +31,8 @@ _MOST_LOG_MEAN = np.log(counts.MAX_COUNT)
 
 @dataclass(frozen=True, repr=False)
 class Counted(Regression):
+    """The base of the regressions of counts."""
+
     law: Family = Poisson()  # noqa: RUF009  A family cannot be changed.
 
     def _learn_response(self, table: Table, weights: Array) -> dict[str, Any]:
@@ -139,6 +141,7 @@ class BinomialRegression(Counted):
     law: Family = Binomial(trials=1)  # noqa: RUF009
 
     def _learn_response(self, table: Table, weights: Array) -> dict[str, Any]:
+        """It also learns the two "outcomes" of a response of text, the failure first."""
         cells = super()._response_table(table).columns[0]
         answers = {cell for cell in cells if isinstance(cell, str)} if cells.dtype == object else ()
         ordered = [*table.levels_of(self.columns[0]), *sorted(answers)]

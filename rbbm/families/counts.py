@@ -1,8 +1,8 @@
-"""Whole numbers of events, checked."""
+"""How counts are checked and encoded, together with their trials or their exposures."""
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,15 +13,12 @@ from rbbm.kernels.checks import Array
 
 # The terms of a log-probability cancel, which leaves an error of up to 1e-14 times the count.
 MAX_COUNT = 10**9
-PSEUDOCOUNT = 0.3  # keeps a start off a probability or a rate of 0, which EM cannot leave
-FEW_EVENTS = 1e-2, 1e-5, 1e-8  # expected counts that may stand for none
-_TABLE_SIZE = 4096  # of log factorials
-
-
-class Fault(NamedTuple):
-    row: int
-    sample: int
-    reason: str
+# A start adds this to each count, to stay off a probability or a rate of 0, which EM cannot leave.
+PSEUDOCOUNT = 0.3
+# An expected count below one of these may stand for none. They are tried in this order.
+FEW_EVENTS = 1e-2, 1e-5, 1e-8
+# Log factorials are looked up in a table if that needs fewer entries than this.
+_TABLE_SIZE = 4096
 
 
 def _why_no_count(value: float, name: str) -> str | None:
@@ -33,16 +30,21 @@ def _why_no_count(value: float, name: str) -> str | None:
     return f"{value:.0f} {name} exceed the limit of {MAX_COUNT:,}" if value > MAX_COUNT else None
 
 
-def first_fault(hits: Array, trials: Array) -> Fault | None:
-    """The first cell of two (n, d) arrays that is not a count of successes out of trials."""
+def _refuse_bad_successes(table: Table, hits: Array, trials: Array) -> None:
+    """Name the first cell of two (n, d) arrays that is not a count of successes out of trials."""
     good = (hits >= 0) & (hits <= trials) & (trials <= MAX_COUNT)
     good &= (hits == np.floor(hits)) & (trials == np.floor(trials))
     if good.all():
-        return None
-    row, sample = divmod(int(good.argmin()), good.shape[1])
-    x, n = float(hits[row, sample]), float(trials[row, sample])
+        return
+    row, column = divmod(int(good.argmin()), good.shape[1])
+    x, n = float(hits[row, column]), float(trials[row, column])
     reason = _why_no_count(x, "successes") or _why_no_count(n, "trials")
-    return Fault(row, sample, reason or f"{x:.0f} successes exceed the {n:.0f} trials")
+    table.fail(row, column, reason or f"{x:.0f} successes exceed the {n:.0f} trials")
+
+
+def _with_zero_counts(table: Table) -> Table:
+    """The table with 0 in every cell, so that a check sees only the trials or the exposures."""
+    return replace(table, columns=[np.zeros(len(table))] * len(table.names))
 
 
 def successes_and_trials(table: Table, complete: bool = False) -> tuple[Array, Array]:
@@ -53,8 +55,7 @@ def successes_and_trials(table: Table, complete: bool = False) -> tuple[Array, A
     hits, trials = table.numbers(), table.beside("trials")
     if not complete and (missing := np.isnan(hits) | np.isnan(trials)).any():
         hits, trials = np.where(missing, 0, hits), np.where(missing, 0, trials)
-    if fault := first_fault(hits, trials):
-        table.fail(*fault)
+    _refuse_bad_successes(table, hits, trials)
     return hits, trials
 
 
@@ -66,14 +67,15 @@ def successes_and_failures(table: Table) -> Array:
 
 def whole_trials(table: Table) -> NDArray[np.int64]:
     """The trials of each cell, for drawing, where none may be missing."""
-    blank = replace(table, columns=[np.zeros(len(table))] * len(table.names))
-    return successes_and_trials(blank, complete=True)[1].astype(np.int64)
+    return successes_and_trials(_with_zero_counts(table), complete=True)[1].astype(np.int64)
 
 
 def checked_counts(table: Table) -> Array:
     """(n, d), with NaN for a missing cell."""
     x = table.numbers()
-    for row, column in np.argwhere((x < 0) | (x > np.floor(x)) | (x > MAX_COUNT))[:1]:
+    bad_cells = np.argwhere((x < 0) | (x > np.floor(x)) | (x > MAX_COUNT))
+    if len(bad_cells):
+        row, column = bad_cells[0]
         table.fail(row, column, str(_why_no_count(float(x[row, column]), "events")))
     return x
 
@@ -93,15 +95,17 @@ def learn_exposure(table: Table) -> dict[str, Any]:
 
 
 def exposure(table: Table, learnt: Mapping[str, Any]) -> Array:
-    unread = "exposure" not in table.known and learnt.get("exposure") is not None
-    return np.asarray((learnt["exposure"] if unread else table.beside("exposure")) / learnt["unit"])
+    """In the fit's ``unit``: the table's own, or else one that all the rows of the fit had."""
+    if "exposure" not in table.known and learnt.get("exposure") is not None:
+        return np.asarray(learnt["exposure"] / learnt["unit"])
+    return np.asarray(table.beside("exposure") / learnt["unit"])
 
 
 def drawn_exposure(table: Table, learnt: Mapping[str, Any]) -> Array:
-    blank = replace(table, columns=[np.zeros(len(table))] * len(table.names))
+    """The exposure of each cell, for drawing, where none may be missing."""
     spans = np.broadcast_to(exposure(table, learnt), (len(table), len(table.names)))
     table.refuse(np.isnan(spans), spans, "the exposure is missing")
-    return events_and_exposure(blank, learnt)[:, 1::2]
+    return events_and_exposure(_with_zero_counts(table), learnt)[:, 1::2]
 
 
 def events_and_exposure(table: Table, learnt: Mapping[str, Any]) -> Array:
@@ -116,12 +120,13 @@ def events_and_exposure(table: Table, learnt: Mapping[str, Any]) -> Array:
 
 
 def rates(values: Array, otherwise: Array) -> Array:
-    """Those that each row of ``events_and_exposure`` suggests."""
+    """The rates that the rows of ``events_and_exposure`` suggest, or ``otherwise`` if missing."""
     events, spans = values[:, ::2] + PSEUDOCOUNT, values[:, 1::2]
     return np.where(spans > 0, events / np.where(spans > 0, spans, 1), otherwise)
 
 
 def poisson_base(values: Array) -> Array:
+    """Σ_j x_j log e_j − log x_j! for each row of events x and exposures e."""
     return np.asarray((xlogy(values[:, ::2], values[:, 1::2]) - gammaln(values[:, ::2] + 1)).sum(1))
 
 
@@ -129,12 +134,14 @@ def log_coefficients(counts: Array, ends: NDArray[np.intp]) -> Array:
     """Each row's log multinomial coefficients, summed over the groups that stop at ``ends``."""
     total = np.zeros(len(counts))
     for group in np.split(counts, ends[:-1], axis=1):
-        if (most := int(group.max()) * group.shape[1]) < _TABLE_SIZE:
-            factorials, whole = gammaln(np.arange(1, most + 2)), group.T.astype(np.intp)
-            total += factorials[sum(whole)] - sum(factorials[column] for column in whole)
+        most = int(group.max()) * group.shape[1]
+        if most < _TABLE_SIZE:
+            log_factorials, whole = gammaln(np.arange(1, most + 2)), group.T.astype(np.intp)
+            total += log_factorials[sum(whole)] - sum(log_factorials[column] for column in whole)
             continue
+        # For large counts, a product of binomial coefficients keeps more digits.
         before = group[:, 0]
-        for x in group.T[1:]:  # a product of binomial coefficients, which keeps more digits
+        for x in group.T[1:]:
             term = np.log1p(before + x) + betaln(before + 1, x + 1)
             total, before = total - np.where(before * x == 0, 0, term), before + x
     return total

@@ -54,7 +54,7 @@ def shared_coordinates(code: str, d: int) -> Flags:
 
 
 @dataclass(frozen=True, eq=False)
-class Ellipsoids:
+class SpectralForm:
     """The means and the covariances of k components, by their axes and the variances on those."""
 
     code: str
@@ -63,7 +63,7 @@ class Ellipsoids:
     axes: Array | None  # (k, d, d), in columns, or None if they are the coordinate axes.
 
     @classmethod
-    def of(cls, code: str, means: Array, covariances: Array) -> "Ellipsoids":
+    def of(cls, code: str, means: Array, covariances: Array) -> "SpectralForm":
         """``covariances`` are (k, d, d), or their diagonals where the model has no axes."""
         if code[2] == "I":
             return cls(code, means, np.log(covariances), None)
@@ -79,6 +79,7 @@ class Ellipsoids:
 
     @cached_property
     def whitening(self) -> Array:
+        """W = diag(exp(−a/2)) Dᵀ, (k, d, d), or only its diagonal where the model has no axes."""
         inverse = np.exp(-self.logs / 2)
         return inverse if self.axes is None else inverse[:, :, None] * self.axes.mT
 
@@ -91,6 +92,7 @@ class Ellipsoids:
 
     @property
     def directions(self) -> Array:
+        """What the kernel needs for the scores: W, Wᵀ and the deviations along the axes."""
         W = self.whitening
         parts = W, W if self.axes is None else W.mT, np.exp(self.logs / 2)
         return np.hstack([part.reshape(len(W), -1) for part in parts])
@@ -103,7 +105,8 @@ class Ellipsoids:
         shape = (np.eye(d) - np.eye(d)[:, -1:])[:, :n_shape]
         return np.column_stack([np.ones(d), shape])
 
-    def moved(self, steps: Array) -> "Ellipsoids":
+    def moved(self, steps: Array) -> "SpectralForm":
+        """After these steps (k, q) in the coordinates of the chart."""
         d, axes = self.logs.shape[1], self.axes
         shifts, stretches, angles = np.split(steps, [d, d + self.stretches.shape[1]], axis=1)
         if axes is not None:
@@ -113,7 +116,7 @@ class Ellipsoids:
             # Cayley's transform of a skew-symmetric matrix is a rotation.
             axes = axes @ np.linalg.solve(np.eye(d) - half, np.eye(d) + half)
         logs = self.logs + (stretches @ self.stretches.T).clip(-_LONGEST_STEP, _LONGEST_STEP)
-        return Ellipsoids(self.code, self.means + shifts, logs, axes)
+        return SpectralForm(self.code, self.means + shifts, logs, axes)
 
     def curvature(self, sums: Array, column_masses: Array | None = None) -> Array:
         """Minus the Hessian of Σ r log f, from the sums of r (1, z, z zᵀ) with z = x − mean.

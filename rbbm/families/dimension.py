@@ -27,17 +27,20 @@ _PATTERNS_PER_PARAMETER = 10
 _Integers = NDArray[np.int64]
 
 
-class Design(NamedTuple):
+class TrialDesign(NamedTuple):
+    """The trials behind the cells of m distinct rows, which limit what those can tell."""
+
     trials: Array  # (m, d)
     outcomes: _Integers  # (d,), how many a trial of each column can have.
     dispersed: bool = False  # Whether each column has given up a trial for its dispersion.
 
 
 def n_parameters(n_components: int, n_features: int) -> int:
+    """Of a mixture in which each component has so many free probabilities, and a weight."""
     return n_components * (n_features + 1) - 1
 
 
-def too_few_trials(design: Design, k: int) -> str | None:
+def too_few_trials(design: TrialDesign, k: int) -> str | None:
     """The reason, if many mixtures of k components give these rows the same distribution."""
     if k == 1:
         return None
@@ -111,6 +114,7 @@ def _jacobian(point: _Integers, design: _Integers, free: _Integers, probes: _Int
     values = np.ones((*bases.shape[:2], 1), np.int64)
     for factor in np.split(_power(bases, design), len(design), axis=2):
         values = values * factor % _PRIME
+    # By Fermat's little theorem, the power p − 2 is the inverse modulo the prime p.
     factors = design * _power(bases, np.array(_PRIME - 2)) % _PRIME
     slopes = probes * factors.repeat(free, axis=2) % _PRIME
     return np.concatenate([values, values * slopes % _PRIME], axis=2).reshape(len(probes), -1)
@@ -144,6 +148,7 @@ def ordinal_dimension(n_levels: _Integers, k: int, full: int) -> int:
 
 
 def _power(bases: _Integers, exponents: _Integers) -> _Integers:
+    """The powers modulo the prime, by repeated squaring."""
     result = np.ones_like(bases)
     for bit in range(int(exponents.max()).bit_length()):
         result = np.where(exponents >> bit & 1, result * bases % _PRIME, result)

@@ -21,6 +21,8 @@ from rbbm.kernels.checks import Array
 _CAP_PER_COUNT = 1e3
 # Small counts lose no digits to a higher cap, so it is never below this.
 _LEAST_CAP = 1e6
+# Every coordinate is a logarithm or a logit, so a Newton step moves it by at most this much.
+_LONGEST_STEP = 5
 
 
 def concentration_cap(largest_count: float) -> dict[str, float]:
@@ -29,7 +31,9 @@ def concentration_cap(largest_count: float) -> dict[str, float]:
 
 
 class Dispersed(Family, Discrete, HasEffect, Positioned, Redrawn):
-    out_of_trials: ClassVar[bool]
+    """The base of ``NegativeBinomial`` and ``BetaBinomial``."""
+
+    out_of_trials: ClassVar[bool]  # Whether the counts are successes, and not events.
 
     def kernel(self, k: int) -> native.Kernel:
         kernel = native.BetaBinomial if self.out_of_trials else native.NegativeBinomial
@@ -65,6 +69,7 @@ class Dispersed(Family, Discrete, HasEffect, Positioned, Redrawn):
             return np.block([[location, mixed], [mixed, concentration]])
 
         def moved(steps: Array) -> Chart:
-            return self.chart(theta + steps.clip(-5, 5))
+            return self.chart(theta + steps.clip(-_LONGEST_STEP, _LONGEST_STEP))
 
-        return Chart(theta, np.zeros((k, 1)), moved, curvature, theta[0] > cap - 1e-9)
+        is_on_cap = theta[0] > cap - 1e-9
+        return Chart(theta, np.zeros((k, 1)), moved, curvature, held=is_on_cap)

@@ -214,29 +214,29 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
         return scatter if scatter.ndim == 3 else diagonal_matrices(scatter)
 
     def chart(self, theta: Array) -> Chart:
-        ellipsoids = models.Ellipsoids.of(self.code, theta[:, : self.d], self._scatter(theta))
-        return self._chart(ellipsoids, theta[:, ellipsoids.theta.shape[1] :])
+        form = models.SpectralForm.of(self.code, theta[:, : self.d], self._scatter(theta))
+        return self._chart(form, theta[:, form.theta.shape[1] :])
 
-    def _chart(self, ellipsoids: models.Ellipsoids, extra: Array) -> Chart:
+    def _chart(self, form: models.SpectralForm, extra: Array) -> Chart:
         """``extra`` has the parameters after the covariance."""
 
         def moved(steps: Array) -> Chart:
             own, rest = np.split(steps, [steps.shape[1] - extra.shape[1]], axis=1)
-            return self._chart(ellipsoids.moved(own), self._bounded(extra + rest))
+            return self._chart(form.moved(own), self._bounded(extra + rest))
 
         def curvature(sums: Sums) -> Array:
             if not self.learnt["missing"]:
-                return self._curvature(ellipsoids.curvature(sums.statistics), sums.moments, extra)
+                return self._curvature(form.curvature(sums.statistics), sums.moments, extra)
             is_gaussian = self.degrees is None
-            if is_gaussian and ellipsoids.axes is None:
-                return missing.diagonal_curvature(ellipsoids, sums)
+            if is_gaussian and form.axes is None:
+                return missing.diagonal_curvature(form, sums)
             if is_gaussian and sums.rows is not None:
-                lost = missing.lost_information(ellipsoids, *sums.rows())
-                return ellipsoids.curvature(sums.statistics) - lost
+                lost = missing.lost_information(form, *sums.rows())
+                return form.curvature(sums.statistics) - lost
             return differenced_curvature(chart, sums, self.shared)
 
-        theta = np.hstack([ellipsoids.theta, extra])
-        chart = Chart(theta, ellipsoids.directions, moved, curvature, self._held(extra))
+        theta = np.hstack([form.theta, extra])
+        chart = Chart(theta, form.directions, moved, curvature, self._held(extra))
         return chart
 
     # Student's t has one ``extra`` parameter, and overrides these three for it.
@@ -305,7 +305,7 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
     def noise_mean(self) -> Array:
         """The guess at a missing cell in a row of the noise: the middle of the uniform's box.
 
-        Stray rows would pull that far from the data, so with those it is the columns' centre.
+        Stray rows would pull that far from the data, so with those it is each column's median.
         """
         if self.learnt.get("strays"):
             return np.zeros(self.d)

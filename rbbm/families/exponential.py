@@ -106,14 +106,17 @@ class ExponentialFamily(Family, Positioned, Unbounded):
         return array.reshape(len(array) * len(self.columns), -1)
 
     def _eta(self, cells: Array) -> Array:
+        """(η, −A, 0) for each row of θ: the factors of a cell's values in its log density."""
         return np.column_stack([self.natural(cells), -self.log_partition(cells), 0 * cells[:, 0]])
 
     def _natural(self, theta: Array) -> Array:
+        """Those for every column of each component, or NaN where a component has collapsed."""
         with np.errstate(all="ignore"):
             eta = self._eta(self._cells(theta)).reshape(len(theta), -1)
             return np.where(np.abs(eta * self.learnt["pooled"]) < _MOST_CANCELLATION, eta, np.nan)
 
     def _estimate(self, sums: Array) -> Array:
+        """The M step. A trace of the pooled means gives a component without rows a finite θ."""
         cells = self._cells(sums + 1e-100 * self.learnt["pooled"])
         with np.errstate(all="ignore"):
             return np.array(self.estimate(cells[:, :-2] / cells[:, [-2]])).reshape(len(sums), -1)

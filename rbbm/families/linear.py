@@ -26,6 +26,8 @@ _NO_INFORMATION = 1e-3
 
 
 class Linear(Family):
+    """The base of ``Regression`` and ``Logit``."""
+
     @cached_property
     def design(self) -> Design:
         return Design(**self.learnt["design"])

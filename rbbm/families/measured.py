@@ -50,6 +50,10 @@ class GaussianRegression(Regression, Regularisable):
         return records[:, RESPONSE]
 
     def _pooled(self, records: Array, weights: Array) -> dict[str, Any]:
+        """The pooled least squares become the "origin", and their residuals give the "scale".
+
+        The "floor" is the least variance of a component, on that scale.
+        """
         origin = super()._pooled(records, weights)["pooled"]
         y = records[weights > 0, RESPONSE]
         unit = max(np.abs(y).max(), 1e-300)  # On this scale no square overflows.
@@ -65,6 +69,7 @@ class GaussianRegression(Regression, Regularisable):
         return learnt | {"span": np.array([np.floor(reached.min()), np.floor(reached.max()) + 1])}
 
     def records(self, table: Table) -> Array:
+        """The responses stay in the data's units only for ``_pooled``, which finds the origin."""
         records = super().records(table)
         if "origin" in self.learnt:
             records[:, RESPONSE] -= np.einsum("ij,j", records[:, DESIGN], self.learnt["origin"])
@@ -128,7 +133,7 @@ class GaussianRegression(Regression, Regularisable):
     def _curvature(self, statistics: Array) -> Array | None:
         """The last two statistics are the score of log σ and the rows, whose sum is Σ z²."""
         if len(self._initial_spread) > 1:
-            return None
+            return None  # Student's t and random effects have no such closed form.
         information, gradient = self.normal_equations(statistics)
         curvature = np.pad(information, ((0, 0), (0, 1), (0, 1)))
         curvature[:, -1, :-1] = curvature[:, :-1, -1] = 2 * gradient

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from rbbm.data.table import Flags
 from rbbm.families.chart import Sums
-from rbbm.families.covariance import Ellipsoids
+from rbbm.families.covariance import SpectralForm
 from rbbm.kernels.checks import Array
 
 # A column's mass is found as a difference, which below this share of its terms is only rounding.
@@ -30,23 +30,23 @@ def incomplete_rows(z: Array) -> NDArray[np.intp]:
     return np.flatnonzero(is_incomplete)
 
 
-def diagonal_curvature(ellipsoids: Ellipsoids, sums: Sums) -> Array:
+def diagonal_curvature(form: SpectralForm, sums: Sums) -> Array:
     """Minus the Hessian of Σ r log f for independent columns, each on the rows that have it.
 
     The E step's squares have a variance for each missing cell, and the scores of the means have
     nothing there. So their difference counts the missing cells.
     """
-    d = ellipsoids.means.shape[1]
-    variances = np.exp(ellipsoids.logs)
+    d = form.means.shape[1]
+    variances = np.exp(form.logs)
     mass, first, completed_squares = np.split(sums.statistics, [1, 1 + d], axis=1)
     squares = sums.moments.diagonal(axis1=1, axis2=2)[:, 1 : 1 + d] * variances * variances
     column_masses = mass - (completed_squares - squares) / variances
     column_masses[column_masses < _ROUNDING * completed_squares / variances] = 0
-    return ellipsoids.curvature(np.hstack([mass, first, squares]), column_masses)
+    return form.curvature(np.hstack([mass, first, squares]), column_masses)
 
 
 def lost_information(
-    ellipsoids: Ellipsoids, values: Array, repeats: Array, responsibilities: Array
+    form: SpectralForm, values: Array, repeats: Array, responsibilities: Array
 ) -> Array:
     """Σ r Var(score | the cells that are there), (k, q, q), for a model with axes.
 
@@ -57,7 +57,7 @@ def lost_information(
 
     Rows with the same missing cells have the same C, so they are summed first.
     """
-    k, d = ellipsoids.means.shape
+    k, d = form.means.shape
     a, b = np.triu_indices(d + 1)
     patterns, members = _patterns(values[:, :d])
     products = np.zeros((k, len(a), len(a)))  # These are the sums of r C M, for each two pairs.
@@ -65,10 +65,10 @@ def lost_information(
     for start in range(0, len(members), batch_size):
         batch = slice(start, start + batch_size)
         moments = [
-            _moments(ellipsoids, values[rows, :d], responsibilities[rows, :k].T * repeats[rows])
+            _moments(form, values[rows, :d], responsibilities[rows, :k].T * repeats[rows])
             for rows in members[batch]
         ]
-        C, M = _conditional(ellipsoids, patterns[batch], np.stack(moments, axis=1))
+        C, M = _conditional(form, patterns[batch], np.stack(moments, axis=1))
         products += C[..., a, b].mT @ M[..., a, b]
 
     pair = np.zeros((d + 1, d + 1), np.intp)
@@ -77,7 +77,7 @@ def lost_information(
     covariances = (
         products[:, aa, bb] + products[:, ab, ba] + products[:, ba, ab] + products[:, bb, aa]
     )
-    coefficients = _score_coefficients(ellipsoids, pair)
+    coefficients = _score_coefficients(form, pair)
     return np.asarray(coefficients.mT @ covariances @ coefficients)
 
 
@@ -93,22 +93,22 @@ def _patterns(z: Array) -> tuple[Flags, list[NDArray[np.intp]]]:
     return missing[order[np.r_[0, starts]]], np.split(rows[order], starts)
 
 
-def _moments(ellipsoids: Ellipsoids, x: Array, weights: Array) -> Array:
+def _moments(form: SpectralForm, x: Array, weights: Array) -> Array:
     """Σ r (z, 1)(z, 1)ᵀ for rows x of one pattern, with z = x − mean, or 0 in a missing cell."""
-    k, d = ellipsoids.means.shape
+    k, d = form.means.shape
     z = np.ones((k, d + 1, len(x)))
-    np.subtract(x.T, ellipsoids.means[:, :, None], out=z[:, :d])
+    np.subtract(x.T, form.means[:, :, None], out=z[:, :d])
     z[:, np.flatnonzero(np.isnan(x[0]))] = 0
     return np.asarray((z * weights[:, None]) @ z.mT)
 
 
-def _conditional(ellipsoids: Ellipsoids, patterns: Flags, moments: Array) -> tuple[Array, Array]:
+def _conditional(form: SpectralForm, patterns: Flags, moments: Array) -> tuple[Array, Array]:
     """C and Σ r M for each component and pattern, (k, g, d + 1, d + 1), from the ``_moments``.
 
     C projects on the span of the whitening matrix's columns for the missing cells, and the
     conditional mean is what that projection leaves of the whitened row.
     """
-    W, d = ellipsoids.whitening, patterns.shape[1]
+    W, d = form.whitening, patterns.shape[1]
     C = np.zeros_like(moments)
     counts = patterns.sum(axis=1)
     for count in np.unique(counts):
@@ -122,14 +122,14 @@ def _conditional(ellipsoids: Ellipsoids, patterns: Flags, moments: Array) -> tup
     return C, to_mean @ moments @ to_mean.mT + masses * C / 2
 
 
-def _score_coefficients(ellipsoids: Ellipsoids, pair: NDArray[np.intp]) -> Array:
+def _score_coefficients(form: SpectralForm, pair: NDArray[np.intp]) -> Array:
     """The coefficient of each product v_a v_b, at its ``pair[a, b]``, in each of the q scores."""
-    k, d = ellipsoids.means.shape
+    k, d = form.means.shape
     i, j = np.triu_indices(d, 1)
-    end = d + ellipsoids.stretches.shape[1]  # The angles come after this.
+    end = d + form.stretches.shape[1]  # The angles come after this.
     coefficients = np.zeros((k, pair.max() + 1, end + len(i)))
-    coefficients[:, pair[:d, d], :d] = ellipsoids.whitening
-    coefficients[:, pair.diagonal()[:d], d:end] = ellipsoids.stretches / 2
-    ratios = np.exp((ellipsoids.logs[:, j] - ellipsoids.logs[:, i]) / 2)
+    coefficients[:, pair[:d, d], :d] = form.whitening
+    coefficients[:, pair.diagonal()[:d], d:end] = form.stretches / 2
+    ratios = np.exp((form.logs[:, j] - form.logs[:, i]) / 2)
     coefficients[:, pair[i, j], end + np.arange(len(i))] = ratios - 1 / ratios
     return coefficients

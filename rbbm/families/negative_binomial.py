@@ -42,7 +42,9 @@ class NegativeBinomial(Dispersed):
     (array([[5.]]), array([[0.5]]))
     """
 
-    name, roles, out_of_trials = "negative-binomial", ("exposure",), False
+    name = "negative-binomial"
+    roles = ("exposure",)
+    out_of_trials = False
 
     exposure: Source = None
 
@@ -78,16 +80,18 @@ class NegativeBinomial(Dispersed):
     def draw(
         self, table: Table, theta: Array, labels: NDArray[np.intp], rng: np.random.Generator
     ) -> Columns:
-        logs, size = self.split(theta[labels])
-        rates = rng.gamma(size, np.exp(logs) / size)
-        return list(rng.poisson(rates * counts.drawn_exposure(table, self.learnt)).T)
+        return list(self._events(counts.drawn_exposure(table, self.learnt), theta[labels], rng).T)
 
     def redrawn(
         self, values: Array, theta: Array, labels: NDArray[np.intp], rng: np.random.Generator
     ) -> Array:
-        logs, size = self.split(theta[labels])
-        rates = rng.gamma(size, np.exp(logs) / size)
-        return counts.paired(rng.poisson(rates * values[:, 1::2]), values[:, 1::2])
+        exposure = values[:, 1::2]
+        return counts.paired(self._events(exposure, theta[labels], rng), exposure)
+
+    def _events(self, exposure: Array, theta: Array, rng: np.random.Generator) -> NDArray[Any]:
+        """Poisson counts whose rates are drawn from the gamma distributions of these thetas."""
+        logs, size = self.split(theta)
+        return np.asarray(rng.poisson(rng.gamma(size, np.exp(logs) / size) * exposure))
 
     def expected(self, table: Table, theta: Array, responsibilities: Array) -> Columns:
         rates = responsibilities @ np.exp(self.split(theta)[0])

@@ -1,7 +1,8 @@
 """The optional ``protocols`` as functions of any family.
 
 Each function asks those parts of the family that have the protocol, and has a default for the rest.
-A family that is no mixed table is its own only part.
+A family that is no mixed table is its own only part. A part that has no ``columns`` is a membership
+(``mixture/membership.py``), and comes first. Only the last part can have noise.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
@@ -15,7 +16,7 @@ from rbbm.families import protocols as has
 from rbbm.families.base import Family
 from rbbm.families.conjugate import ConjugateForm, joined
 from rbbm.families.covariance_choice import models_to_try
-from rbbm.families.dimension import Design, too_few_trials
+from rbbm.families.dimension import TrialDesign, too_few_trials
 from rbbm.families.effects import Effect
 from rbbm.families.entries import LIMITS, Entry, Trait, by_column, by_shape
 from rbbm.families.line import Line
@@ -37,7 +38,7 @@ def has_noise(family: Family) -> bool:
 
 
 def description(family: Family) -> dict[str, str]:
-    """What tells a family from the other candidates of a fit, by the names of a table's columns."""
+    """Its "family" and any "covariance" model, as the table of candidates shows them."""
     parts = [part for part in parts_of(family) if part.columns]
     found: dict[str, list[str]] = {"family": []}
     for part in parts:
@@ -81,7 +82,7 @@ def for_choice(family: Family) -> Family:
 
 
 def diagnostics(family: Family, values: Array, theta: Array) -> Iterator[Diagnostic]:
-    for part, own_values, own_theta in by_part(family, n_columns=values, width=theta):
+    for part, own_values, own_theta in by_part(family, values=values, theta=theta):
         if isinstance(part, has.Ellipsoidal | Linear):
             yield from part.diagnostics(own_values, own_theta)
 
@@ -92,8 +93,9 @@ def is_separable(family: Family) -> bool:
 
 def unbounded(family: Family, statistics: Array) -> dict[str, Flags]:
     found: dict[str, Flags] = {}
-    for part, own in by_part(family, n_sums=statistics):
-        found |= part.unbounded(own) if isinstance(part, has.Separable) else {}
+    for part, own in by_part(family, statistics=statistics):
+        if isinstance(part, has.Separable):
+            found |= part.unbounded(own)
     return found
 
 
@@ -119,26 +121,25 @@ def on_boundary(family: Family, theta: Array, sums: Array) -> Iterator[Array]:
         yield from family.on_boundary(theta, sums)
     elif isinstance(family, Product):
         columns = []
-        for part, own, own_sums in by_part(family, width=theta, n_sums=sums):
-            columns.append([own, *on_boundary(part, own, own_sums)][-1])
+        for part, own, own_sums in by_part(family, theta=theta, statistics=sums):
+            options = list(on_boundary(part, own, own_sums))
+            columns.append(options[-1] if options else own)
         yield np.hstack(columns)
 
 
 def off_boundary(family: Family, theta: Array, sums: Array) -> Array:
-    each = by_part(family, width=theta, n_sums=sums)
-    return np.hstack(
-        [
-            p.off_boundary(own, total) if isinstance(p, has.Discrete) else own
-            for p, own, total in each
-        ]
-    )
+    columns = []
+    for part, own, own_sums in by_part(family, theta=theta, statistics=sums):
+        columns.append(part.off_boundary(own, own_sums) if isinstance(part, has.Discrete) else own)
+    return np.hstack(columns)
 
 
 def exposures(family: Family, sums: Array) -> dict[str, Array]:
     found: dict[str, Array] = {}
-    for part, own in by_part(family, n_sums=sums):
-        by_name = part.exposures(own) if isinstance(part, has.Discrete) else {}
-        found |= {parameter_name(family, part, name): value for name, value in by_name.items()}
+    for part, own in by_part(family, statistics=sums):
+        if isinstance(part, has.Discrete):
+            for name, exposure in part.exposures(own).items():
+                found[parameter_name(family, part, name)] = exposure
     return found
 
 
@@ -153,15 +154,15 @@ def new_answers(family: Family, table: Table) -> dict[Hashable, Flags]:
 # What the rows can tell.
 
 
-def design(family: Family, values: Array) -> Design | None:
+def design(family: Family, values: Array) -> TrialDesign | None:
     """The trials behind the rows, if those limit what every column can tell."""
     designs = []
-    for part, own in by_part(family, n_columns=values):
+    for part, own in by_part(family, values=values):
         if not isinstance(part, has.LimitedByTrials) or (found := part.design(own)) is None:
             return None
         designs.append(found)
     trials, outcomes, dispersed = zip(*designs, strict=True)
-    return Design(np.hstack(trials), np.hstack(outcomes), all(dispersed))
+    return TrialDesign(np.hstack(trials), np.hstack(outcomes), all(dispersed))
 
 
 def unidentified(family: Family, values: Array, k: int) -> str | None:
@@ -175,16 +176,17 @@ def unidentified(family: Family, values: Array, k: int) -> str | None:
 
 
 def moments(family: Family, values: Array) -> Array:
+    """For each row, the degree up to which every part reveals the mixing law's moments."""
     each = [
         part.moments(own) if isinstance(part, has.RevealsMoments) else np.zeros(len(values))
-        for part, own in by_part(family, n_columns=values)
+        for part, own in by_part(family, values=values)
     ]
     return np.asarray(np.min(each, axis=0))
 
 
 def conjugate(family: Family, values: Array, repeats: Array) -> ConjugateForm | None:
     forms = []
-    for part, own in by_part(family, n_columns=values):
+    for part, own in by_part(family, values=values):
         if not isinstance(part, has.Conjugate) or (form := part.conjugate(own, repeats)) is None:
             return None
         forms.append(form)
@@ -205,7 +207,7 @@ def wider(family: Family, values: Array) -> Family | None:
     """None if no part has a wider family."""
     if not any(isinstance(part, has.FixedVariance) for part in parts_of(family)):
         return None
-    each = by_part(family, n_columns=values)
+    each = by_part(family, values=values)
     return with_parts(
         family, [p.wider(own) if isinstance(p, has.FixedVariance) else p for p, own in each]
     )
@@ -215,38 +217,43 @@ def wider(family: Family, values: Array) -> Family | None:
 
 
 def positions(family: Family, values: Array) -> Array:
-    """The parts of a mixed table are scaled alike."""
-    each = [
-        part.positions(own)
-        if isinstance(part, has.Positioned)
-        else part.start(own, np.tile(part.initial, (len(own), 1)))
-        for part, own in by_part(family, n_columns=values)
-        if part.columns
-    ]
+    """The rows as points. By default a row's point is the theta of a component started at it.
+
+    The parts of a mixed table are scaled so that the widest column of each has the variance 1.
+    """
+    each = []
+    for part, own in by_part(family, values=values):
+        if not part.columns:
+            continue
+        if isinstance(part, has.Positioned):
+            each.append(part.positions(own))
+        else:
+            each.append(part.start(own, np.tile(part.initial, (len(own), 1))))
     if len(each) == 1:
         return np.asarray(each[0])
     return np.hstack([own / (own.std(axis=0).max() or 1) for own in each])
 
 
 def anchors(family: Family, values: Array) -> tuple[Array, NDArray[np.intp]]:
-    """What each row says of a component that starts there, or NaN, and its indices in theta.
+    """The entries of theta that a component takes from the row at which it starts.
 
-    A row says nothing of a covariance, which would take most of the room.
+    The first result has them for each row, with NaN for what that row cannot tell. The second has
+    their indices in theta. A covariance is left out, since no row tells it and it is large.
     """
     if isinstance(family, has.Ellipsoidal):
         return np.ascontiguousarray(values[:, : family.d]), np.arange(family.d)
     each, places, offset = [], [], 0
-    for part, own in by_part(family, n_columns=values):
+    for part, own in by_part(family, values=values):
         width = len(part.initial)
-        n_told = part.d if isinstance(part, has.Ellipsoidal) else width
-        each.append(part.start(own, np.full((len(own), n_told), np.nan)))
-        places.append(np.arange(offset, offset + n_told))
+        n_taken = part.d if isinstance(part, has.Ellipsoidal) else width
+        each.append(part.start(own, np.full((len(own), n_taken), np.nan)))
+        places.append(np.arange(offset, offset + n_taken))
         offset += width
     return np.ascontiguousarray(np.hstack(each)), np.concatenate(places)
 
 
 def subset_size(family: Family) -> int:
-    """0 if a component can start at one row."""
+    """The random rows to which a component's start is fitted, or 0 if one row is enough."""
     last = parts_of(family)[-1]
     return last.subset_size if isinstance(last, has.StartedFromSubsets) else 0
 
@@ -256,10 +263,11 @@ def redrawn(
 ) -> Array:
     """New rows from the components that the labels name. Each keeps its missing cells."""
     drawn = []
-    for part, own_values, own_theta in by_part(family, n_columns=values, width=theta):
+    for part, own_values, own_theta in by_part(family, values=values, theta=theta):
         if isinstance(part, has.Redrawn):
             drawn.append(part.redrawn(own_values, own_theta, labels, rng))
             continue
+        # Adding this to the drawn cells blanks those that are missing in the real rows.
         gaps = np.where(part.observed(own_values), 0, np.nan).T
         cells = part.draw(Table(list(gaps), part.columns), own_theta, labels, rng)
         drawn.append(part.encode(Table(list(cells + gaps), part.columns)))
@@ -271,7 +279,7 @@ def redrawn(
 
 def sort_keys(family: Family, theta: Array) -> Array:
     """The columns by which components are put in order, the first before the others."""
-    each = [(part, own) for part, own in by_part(family, width=theta) if part.columns]
+    each = [(part, own) for part, own in by_part(family, theta=theta) if part.columns]
     return np.hstack(
         [p.sort_keys(own) if isinstance(p, has.Ellipsoidal) else own for p, own in each]
     )
@@ -279,7 +287,7 @@ def sort_keys(family: Family, theta: Array) -> Array:
 
 def profile(family: Family, theta: Array) -> list[Trait]:
     traits: list[Trait] = []
-    for part, own in by_part(family, width=theta):
+    for part, own in by_part(family, theta=theta):
         if isinstance(part, has.Profiled):
             traits += part.profile(own)
         else:
@@ -288,7 +296,7 @@ def profile(family: Family, theta: Array) -> list[Trait]:
 
 
 def entries(family: Family, theta: Array) -> Iterator[Entry]:
-    for part, own in by_part(family, width=theta):
+    for part, own in by_part(family, theta=theta):
         if isinstance(part, has.Itemised):
             found = part.entries(own)
         else:
@@ -300,7 +308,7 @@ def entries(family: Family, theta: Array) -> Iterator[Entry]:
 def ellipsoids(family: Family, theta: Array) -> has.Ellipsoids | None:
     from scipy.linalg import block_diag
 
-    each = by_part(family, width=theta)
+    each = by_part(family, theta=theta)
     found = [part.ellipsoids(own) for part, own in each if isinstance(part, has.Ellipsoidal)]
     if not found:
         return None

@@ -17,6 +17,9 @@ from rbbm.families.chart import Chart, Sums, WeightedValues
 from rbbm.families.protocols import Noisy
 from rbbm.kernels.checks import Array
 
+# For each kind of array, the attribute of a part's kernel that says how many columns are its own.
+_SIZES = {"values": "n_columns", "theta": "width", "statistics": "n_sums", "scores": "n_scores"}
+
 
 @dataclass(frozen=True, repr=False)
 class Product(Family):
@@ -64,21 +67,23 @@ class Product(Family):
     def _slices(self) -> dict[str, list[slice]]:
         """Each part's share of each kind of array. The last has any column of noise."""
         kernels = [part.kernel(1) for part in self.parts]
-        sizes = "n_columns", "width", "n_sums", "n_scores"
-        ends = {size: accumulate([getattr(each, size) for each in kernels[:-1]]) for size in sizes}
-        return {size: [slice(*pair) for pair in pairwise([0, *ends[size], None])] for size in sizes}
+        slices = {}
+        for kind, size in _SIZES.items():
+            ends = accumulate(getattr(kernel, size) for kernel in kernels[:-1])
+            slices[kind] = [slice(start, end) for start, end in pairwise([0, *ends, None])]
+        return slices
 
-    def _split(self, array: Array, size: str) -> list[Array]:
-        return [array[:, own] for own in self._slices[size]]
+    def _split(self, array: Array, kind: str) -> list[Array]:
+        return [array[:, own] for own in self._slices[kind]]
 
     def encode(self, table: Table) -> Array:
         return np.hstack([part.encode(part.read(table)) for part in self.parts])
 
     def observed(self, values: Array) -> Flags:
-        return np.hstack([part.observed(own) for part, own in by_part(self, n_columns=values)])
+        return np.hstack([part.observed(own) for part, own in by_part(self, values=values)])
 
     def log_base(self, values: Array) -> Array:
-        return np.asarray(sum(part.log_base(own) for part, own in by_part(self, n_columns=values)))
+        return np.asarray(sum(part.log_base(own) for part, own in by_part(self, values=values)))
 
     def kernel(self, k: int) -> native.Kernel:
         return native.Product(k, [part.kernel(k) for part in self.parts])
@@ -88,7 +93,7 @@ class Product(Family):
         return np.concatenate([part.initial for part in self.parts])
 
     def start(self, values: Array, like: Array) -> Array:
-        each = by_part(self, n_columns=values, width=like)
+        each = by_part(self, values=values, theta=like)
         return np.hstack([part.start(*own) for part, *own in each])
 
     @property
@@ -96,21 +101,23 @@ class Product(Family):
         return np.concatenate([part.shared for part in self.parts])
 
     def n_parameters(self, k: int) -> int:
+        """Each part counts the k − 1 weights, which the mixture has only once."""
         return sum(part.n_parameters(k) - (k - 1) for part in self.parts) + k - 1
 
     def chart(self, theta: Array) -> Chart:
-        return self._joined([part.chart(own) for part, own in by_part(self, width=theta)])
+        return self._joined([part.chart(own) for part, own in by_part(self, theta=theta)])
 
     def _rows_of_part(self, rows: WeightedValues, i: int) -> tuple[Array, Array, Array]:
         values, repeats, responsibilities = rows()
-        return self._split(values, "n_columns")[i], repeats, responsibilities
+        return self._split(values, "values")[i], repeats, responsibilities
 
     def _joined(self, charts: list[Chart]) -> Chart:
-        places = [np.arange(len(self.shared))[own] for own in self._slices["n_scores"]]
+        """The parts' charts side by side. Its curvature is block diagonal."""
+        places = [np.arange(len(self.shared))[own] for own in self._slices["scores"]]
 
         def curvature(sums: Sums) -> Array:
             matrices = np.zeros_like(sums.moments[:, 1:, 1:])
-            for i, statistics in enumerate(self._split(sums.statistics, "n_sums")):
+            for i, statistics in enumerate(self._split(sums.statistics, "statistics")):
 
                 def gradient(other: Chart, i: int = i) -> Array:
                     moved = self._joined([*charts[:i], other, *charts[i + 1 :]])
@@ -135,18 +142,18 @@ class Product(Family):
     def parameters(self, theta: Array) -> dict[str, NDArray[Any]]:
         return {
             parameter_name(self, part, name): value
-            for part, own in by_part(self, width=theta)
+            for part, own in by_part(self, theta=theta)
             for name, value in part.parameters(own).items()
         }
 
     def draw(
         self, table: Table, theta: Array, labels: NDArray[np.intp], rng: np.random.Generator
     ) -> Columns:
-        each = by_part(self, width=theta)
+        each = by_part(self, theta=theta)
         return [c for part, own in each for c in part.draw(part.read(table), own, labels, rng)]
 
     def expected(self, table: Table, theta: Array, responsibilities: Array) -> Columns:
-        each, r = by_part(self, width=theta), responsibilities
+        each, r = by_part(self, theta=theta), responsibilities
         return [c for part, own in each for c in part.expected(part.read(table), own, r)]
 
 
@@ -161,17 +168,18 @@ def with_parts(family: Family, parts: Sequence[Family]) -> Family:
 
 
 def by_part(family: Family, **arrays: Array) -> Iterable[Any]:
-    """Each part with its share of the arrays' columns.
+    """Each part, followed by its share of the columns of each array in the order given.
 
-    An array is named by the size of a kernel that gives that share: ``n_columns`` for values,
-    ``width`` for theta, and ``n_sums`` for sufficient statistics.
+    An array's keyword says what it holds: ``values``, ``theta`` or ``statistics``.
     """
     if not isinstance(family, Product):
         return [(family, *arrays.values())]
-    return zip(family.parts, *(family._split(a, size) for size, a in arrays.items()), strict=True)
+    shares = [family._split(array, kind) for kind, array in arrays.items()]
+    return zip(family.parts, *shares, strict=True)
 
 
 def parameter_name(family: Family, part: Family, parameter: str) -> str:
+    """In a mixed table, a parameter's name follows its part's columns, as in "age.mean"."""
     if not isinstance(family, Product) or family.is_one_family or not part.columns:
         return parameter
     return f"{','.join(map(str, part.columns))}.{parameter}"

@@ -17,7 +17,7 @@ from rbbm.families.base import Family
 from rbbm.families.chart import Chart, Sums, tangent_basis
 from rbbm.families.conjugate import ConjugateForm, of_proportions
 from rbbm.families.counts import FEW_EVENTS, PSEUDOCOUNT, log_coefficients
-from rbbm.families.dimension import Design
+from rbbm.families.dimension import TrialDesign
 from rbbm.families.protocols import Conjugate, Discrete, LimitedByTrials, Redrawn, RevealsMoments
 from rbbm.kernels.checks import Array
 
@@ -66,6 +66,7 @@ class Proportions(Family, Conjugate, Discrete, LimitedByTrials, Redrawn, Reveals
         return self._chart(roots, tangent_basis(roots, self._groups))
 
     def _chart(self, roots: Array, basis: Array) -> Chart:
+        """The coordinates move the ``roots`` along a fixed ``basis`` of their spheres' tangents."""
         roots = np.copysign(np.maximum(np.abs(roots), native.EDGE), roots)
         lengths = self.totals(roots**2)[:, self._groups]
         stretch = self.totals(roots[:, :, None] * basis)[:, self._groups] / lengths[:, :, None]
@@ -86,10 +87,10 @@ class Proportions(Family, Conjugate, Discrete, LimitedByTrials, Redrawn, Reveals
     def redrawn(
         self, values: Array, theta: Array, labels: NDArray[np.intp], rng: np.random.Generator
     ) -> Array:
-        left, chances = self.totals(values).astype(np.int64), self.probabilities(theta)[labels]
+        trials, chances = self.totals(values).astype(np.int64), self.probabilities(theta)[labels]
         drawn = np.array(values)
         for j, (end, size) in enumerate(zip(self.ends, self.learnt["outcomes"], strict=True)):
-            drawn[:, end - size : end] = rng.multinomial(left[:, j], chances[:, end - size : end])
+            drawn[:, end - size : end] = rng.multinomial(trials[:, j], chances[:, end - size : end])
         return drawn
 
     def on_boundary(self, theta: Array, sums: Array) -> Iterator[Array]:
@@ -112,5 +113,5 @@ class Proportions(Family, Conjugate, Discrete, LimitedByTrials, Redrawn, Reveals
     def moments(self, values: Array) -> Array:
         return np.asarray(self.totals(values).min(axis=1))
 
-    def design(self, values: Array) -> Design | None:
-        return Design(self.totals(values), np.array(self.learnt["outcomes"]))
+    def design(self, values: Array) -> TrialDesign | None:
+        return TrialDesign(self.totals(values), np.array(self.learnt["outcomes"]))

@@ -15,7 +15,7 @@ from rbbm.data.table import Flags, Table
 from rbbm.diagnostics import Diagnostic
 from rbbm.families.base import Family
 from rbbm.families.conjugate import ConjugateForm
-from rbbm.families.dimension import Design
+from rbbm.families.dimension import TrialDesign
 from rbbm.families.effects import Effect
 from rbbm.families.entries import Entry, Trait
 from rbbm.families.line import Line
@@ -117,7 +117,7 @@ class LimitedByTrials(ABC):
     """Rows of few trials cannot identify many components."""
 
     @abstractmethod
-    def design(self, values: Array) -> Design | None:
+    def design(self, values: Array) -> TrialDesign | None:
         """None if the probabilities of the outcomes are not free."""
 
 

@@ -7,6 +7,8 @@ has a response, and the row of the design matrix.
 The engine's *units* are the records. With a ``subject`` they are the subjects instead, and a unit's
 value is only its number: the family then holds the records, in ``subjects``.
 
+theta has the p coefficients, and then the parameters of the response's *spread*, such as log σ.
+
 References
 ----------
 Grün, B. and Leisch, F. (2008). FlexMix version 2: finite mixtures with concomitant variables and
@@ -98,10 +100,12 @@ class Regression(
         """Each response on the scale of the linear predictor, roughly and always finite."""
 
     @abstractmethod
-    def _record_kernel(self, k: int) -> native.Kernel: ...
+    def _record_kernel(self, k: int) -> native.Kernel:
+        """The kernel for single records. With subjects, ``kernel`` wraps it."""
 
     @abstractmethod
-    def _record_base(self, records: Array) -> Array: ...
+    def _record_base(self, records: Array) -> Array:
+        """``log_base``, for each record."""
 
     @abstractmethod
     def _drawn(self, predictors: Array, sizes: Array, spread: Array, rng: Any) -> Array:
@@ -210,6 +214,7 @@ class Regression(
         return self._holding(Subjects.of(records, owners, records[:, PRESENT] > 0))
 
     def _holding(self, subjects: Subjects) -> tuple[Self, Array]:
+        """The family that holds these subjects, and their values."""
         events = subjects.totals(subjects.records[:, RESPONSE])
         numbers = np.arange(len(subjects), dtype=float)[:, None]
         return replace(self, subjects=subjects), self._with_noise(numbers, events)
@@ -226,7 +231,7 @@ class Regression(
         return values[:, : 3 + self.p]
 
     def _record_sums(self, records: Array) -> Array:
-        """What ``_changes`` adds up: 1, the squared length of x, and x times the residual."""
+        """What ``positions`` adds up: 1, the squared length of x, and x times the residual."""
         own = records[:, DESIGN][:, : self.design.n_own]
         residuals = self._linked(records) - records[:, DESIGN] @ self.initial[: self.p]
         squares = np.einsum("ij,ij->i", own, own)
@@ -291,6 +296,7 @@ class Regression(
         return np.concatenate([np.arange(self.p) >= self.design.n_own, self._shared_spread])
 
     def n_parameters(self, k: int) -> int:
+        """Any noise adds its weight."""
         return super().n_parameters(k) + self.noise
 
     def chart(self, theta: Array) -> Chart:

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -68,7 +68,6 @@ class Specification(NamedTuple):
                 raise error("{random} is for the gaussian family, not for {law!r}", law=law)
         if self.zero_inflated and isinstance(law, Gaussian | StudentT):
             raise error("{zero_inflated} is for counts, not for the {name} family", name=law.name)
-        given: Any = law
         match law:
             case Gaussian() if self.random is not None:
                 return Growth(random=formulas.terms_of(self.random, "random"))
@@ -77,7 +76,7 @@ class Specification(NamedTuple):
             case StudentT() if law == StudentT(df=law.df):
                 return StudentRegression(df=law.df)
             case Poisson():
-                return counted.PoissonRegression(law=given)
+                return counted.PoissonRegression(law=law)
             case NegativeBinomial():
                 return counted.NegativeBinomialRegression(law=Poisson(law.exposure))
             case Binomial():

@@ -84,9 +84,10 @@ class StudentT(Elliptical):
         return np.append(np.zeros(len(self.shared) - 1, bool), on_bound)
 
     def _curvature(self, gaussian: Array, moments: Array, log_df: Array) -> Array:
-        """With the precision's factor u, 1 − u is 2/ν times the score of the log volume.
+        """The Gaussian's curvature, corrected for the rows' weights and extended to log ν.
 
-        So all that the Gaussian's curvature lacks is in the moments of the scores.
+        EM weights a row by u = (ν + d)/(ν + δ²), where δ is its Mahalanobis distance. 1 − u is 2/ν
+        times the score of the log volume, so every correction is in the ``moments`` of the scores.
         """
         d, nu, mass = self.d, np.exp(log_df[0, 0]), moments[:, 0, 0]
         # This matrix leads to the scores without the part that comes from the determinant.

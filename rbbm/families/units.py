@@ -41,8 +41,9 @@ _FARTHEST = 1e100
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """x = ``centre`` + ``loadings`` z, where z are the ``kept`` columns in units of ``scale``.
+    """The map between a row x and its z, which has the ``kept`` columns in units of ``scale``.
 
+    A kept column is x = ``centre`` + ``scale`` z, and any other is x = ``centre`` + ``derived`` z.
     A column is left out if it is constant, or to its resolution a linear function of those before
     it. ``floor`` is the least variance of z that a component can have: h²/12, for values that are h
     or more apart.
@@ -55,7 +56,7 @@ class Units:
     floor: Array
     tied: Array  # The share of the rows at one value, where rounding does not explain that.
     span: Array  # (2, ·), the least and the greatest z.
-    derived: Array  # The rows of the loadings for the columns that are left out.
+    derived: Array  # The slopes on z, with a row for each column that is left out.
     # Only a fit needs the last two, and a model of format version 1 lacks them.
     tie: Array | None = None  # The z of the tied value.
     extent: Array | None = None  # The range of z without its wild cells.
@@ -102,14 +103,18 @@ class Units:
         return self.centre + self.stretched(z)
 
     def stretched(self, z: Array) -> Array:
-        """The loadings times z, along the last axis."""
+        """x less its centre, for each z along the last axis."""
         x = np.empty((*z.shape[:-1], len(self.centre)))
         x[..., self.kept], x[..., self.left_out] = z * self.scale, z @ self.derived.T
         return x
 
 
 def _independent(rows: Array, variance: Array, floor: Array, noise: Array) -> NDArray[np.intp]:
-    """The columns of which those before them leave more than all their rounding explains."""
+    """The columns that are no linear function of those before them, by Gram–Schmidt.
+
+    A column is such a function if its residual variance is no more than the rounding of all the
+    columns in that function explains.
+    """
     factor = np.array(np.linalg.qr(rows, "r"))
     rest, kept = factor.copy(), list[int]()
     for j, column in enumerate(rest.T):
@@ -181,8 +186,9 @@ def _refuse_constant(names: Sequence[Hashable], weights: Array, deviation: Array
             names=list(names),
             count=int((weights > 0).sum()),
         )
-    for j in np.flatnonzero((deviation > 0) & (deviation < 1e-150)).tolist():
-        name = names[j]
+    is_tiny = (deviation > 0) & (deviation < 1e-150)
+    if is_tiny.any():
+        name = names[int(is_tiny.argmax())]
         raise error("column {column!r} varies too little to be squared in float64", column=name)
 
 
@@ -191,7 +197,8 @@ def units_of(
 ) -> dict[str, Any]:
     """The fields of ``Units``, for these ``measurements``.
 
-    Only a model of ``correlated`` columns minds a dependent one.
+    A column that depends on others is left out only for a model of ``correlated`` columns, whose
+    covariance it would make singular.
     """
     centre, deviation, gap, tied, tie, least, greatest, tame_range, shape = summaries(x, weights)
     centre = centre.copy()

@@ -28,7 +28,7 @@ class Curves(NamedTuple):
 
 def regression_of(family: Family, estimate: Estimate) -> tuple[Regression, Array]:
     """The family without any membership, and its share of theta."""
-    *_, (regression, theta) = by_part(family, width=estimate.theta)
+    *_, (regression, theta) = by_part(family, theta=estimate.theta)
     assert isinstance(regression, Regression)
     return regression, theta
 

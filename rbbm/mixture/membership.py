@@ -156,7 +156,7 @@ def without_membership(
 
     A mixed table may have only one part, which then cannot be told from a plain family.
     """
-    (_, of_membership), *own = by_part(model, width=estimate.theta)
+    (_, of_membership), *own = by_part(model, theta=estimate.theta)
     parts, thetas = zip(*own, strict=True)
     family = parts[0]
     if is_mixed_table or len(parts) > 1:
@@ -178,7 +178,7 @@ def smallest_mixture(family: Family) -> Estimate:
 
 def guessed_responsibilities(sample: Sample) -> Array | None:
     """The ``guess`` of the sample's membership, if it has one."""
-    (first, values), *_ = by_part(sample.family, n_columns=sample.values)
+    (first, values), *_ = by_part(sample.family, values=sample.values)
     if not isinstance(first, Membership):
         return None
     return first.guess(values, sample)

@@ -58,7 +58,7 @@ def rows_per_unit(family: Family) -> float:
 
 def distinct_subjects(family: Family, values: Array) -> tuple[Array, NDArray[np.intp]]:
     """Of values in which each row has its subject's: those of each subject, and each row's."""
-    *_, (_, own) = by_part(family, n_columns=values)
+    *_, (_, own) = by_part(family, values=values)
     _, firsts, of_rows = np.unique(own[:, 0], return_index=True, return_inverse=True)
     return values[firsts], of_rows
 
@@ -92,7 +92,7 @@ def simulated(
     labels = drawn_labels(family, like, estimate, rng)
     if subject_of(family) is None:
         return family, optional.redrawn(family, like, estimate.theta, labels, rng)
-    *others, (regression, own, theta) = by_part(family, n_columns=like, width=estimate.theta)
+    *others, (regression, own, theta) = by_part(family, values=like, theta=estimate.theta)
     regression, values = regression.redrawn_subjects(own, theta, labels, rng)
     parts = [*(part for part, *_ in others), regression]
     return with_parts(family, parts), np.hstack([*(kept for _, kept, _ in others), values])
