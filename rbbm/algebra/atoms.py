@@ -6,7 +6,7 @@ Equal polynomials are equal functions. The converse fails, so 0 is proven only b
 a sign only by an enclosure.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from fractions import Fraction
 from functools import reduce
 from math import factorial
@@ -34,6 +34,31 @@ class Atom(NamedTuple):
     argument: Sparse
     degree: int  # of a root
     variables: frozenset[int]  # those that it depends on
+
+
+def slope_of(
+    function: str, x: Sparse, y: Sparse, degree: int, call: Callable[..., Sparse]
+) -> Sparse:
+    """The derivative of y = function(x) in x, where ``degree`` is that of a root.
+
+    ``call(function, x, degree=0)`` gives any further function that the derivative needs.
+    """
+    match function:
+        case "exp":
+            return y
+        case "tan" | "tanh":
+            return ONE + (y * y).scaled(1 if function == "tan" else -1)
+        case "log" | "atan":
+            return call(INVERSE, x if function == "log" else ONE + x * x)
+        case "inverse":
+            return (y * y).scaled(-1)
+        case "root":
+            return (y * call(INVERSE, x)).scaled(fmpq(1, degree))
+        case "erf":  # The factor 2/√π is 1/√atan(1).
+            factor = call(INVERSE, call(ROOT, call("atan", ONE), 2))
+            return factor * call("exp", (x * x).scaled(-1))
+    partner = {"sin": "cos", "cos": "sin", "sinh": "cosh", "cosh": "sinh"}[function]
+    return call(partner, x).scaled(-1 if function == "cos" else 1)
 
 
 class Atoms:
@@ -173,23 +198,8 @@ class Atoms:
 
     def slope(self, symbol: int) -> Sparse:
         """An atom's derivative in its argument."""
-        (function, x, degree, _), y = self[symbol], Sparse.symbol(symbol)
-        match function:
-            case "exp":
-                return y
-            case "tan" | "tanh":
-                return ONE + (y * y).scaled(1 if function == "tan" else -1)
-            case "log" | "atan":
-                return self._inverse(x if function == "log" else ONE + x * x)
-            case "inverse":
-                return (y * y).scaled(-1)
-            case "root":
-                return (y * self._inverse(x)).scaled(fmpq(1, degree))
-            case "erf":  # The factor 2/√π is 1/√atan(1).
-                factor = self.power(self.call("atan", ONE), Fraction(-1, 2))
-                return factor * self.call("exp", (x * x).scaled(-1))
-        partner = {"sin": "cos", "cos": "sin", "sinh": "cosh", "cosh": "sinh"}[function]
-        return self.call(partner, x).scaled(-1 if function == "cos" else 1)
+        function, x, degree, _ = self[symbol]
+        return slope_of(function, x, Sparse.symbol(symbol), degree, self.call)
 
     def _coefficient(self, atom: Atom, k: int, base: Sparse) -> Sparse:
         """The k-th Taylor coefficient of the atom's function around ``base``."""

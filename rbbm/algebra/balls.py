@@ -43,8 +43,10 @@ def sign_of_ball(x: Any) -> int:
 
 def raised_ball(x: Any, exponent: int) -> Any:
     """By products, since arb's own power of a ball around 0 can be undefined."""
+    if exponent < 0:
+        return 1 / raised_ball(x, -exponent)
     if exponent < 2:
-        return 1 / raised_ball(x, -exponent) if exponent < 0 else x if exponent else x * 0 + 1
+        return x if exponent else x * 0 + 1
     half = raised_ball(x, exponent // 2)
     return half * half * x if exponent % 2 else half * half
 
@@ -63,8 +65,8 @@ def _slope(arithmetic: Arithmetic, function: str, x: Any, y: Any) -> Any:
         case "abs":  # on a kink, the ball holds the slope of either side
             return sign_of_ball(x) or arb(0, 1)
         case "erf":  # The factor 2/√π is 1/√atan(1).
-            quarter_turn = arithmetic.call("atan", arithmetic.number(fmpq(1)))
-            return arithmetic.call("exp", -x * x) / arithmetic.root(quarter_turn, 2)
+            quarter_pi = arithmetic.call("atan", arithmetic.number(fmpq(1)))
+            return arithmetic.call("exp", -x * x) / arithmetic.root(quarter_pi, 2)
         case "cos":
             return -arithmetic.call("sin", x)
     return arithmetic.call({"sin": "cos", "sinh": "cosh", "cosh": "sinh"}[function], x)

@@ -14,14 +14,15 @@ from typing import Any, NamedTuple
 
 from flint import arb, arb_mat, fmpq
 
+from rbbm.algebra.atoms import INVERSE, ROOT, slope_of
 from rbbm.algebra.balls import sign_of_ball
 from rbbm.algebra.design import Design
 from rbbm.algebra.limits import MAX_UNFOLDED, LimitError, require
-from rbbm.algebra.sparse import ONE, ZERO, Sparse, derivatives
+from rbbm.algebra.sparse import ZERO, Sparse, derivatives
 from rbbm.algebra.syntax import Call, Node, Power, Product, Sum, parse
 from rbbm.algebra.text import read_names
 
-LEAF, POLYNOMIAL, INVERSE, ROOT, SIGN = "leaf", "polynomial", "inverse", "root", "sign"
+LEAF, POLYNOMIAL, SIGN = "leaf", "polynomial", "sign"
 
 Known = Mapping[int, fmpq]  # the nodes that are rational constants near the point
 
@@ -46,8 +47,8 @@ class Circuit:
     ) -> None:
         inputs = read_names(design["inputs"], {})
         self.n_parameters, self.n_leaves = len(parameters), len(parameters) + len(inputs)
-        self.gates = [Gate(LEAF, ZERO, 0, 0, True, False)] * len(parameters)
-        self.gates += [Gate(LEAF, ZERO, 0, 0, False, True)] * len(inputs)
+        self.gates = [Gate(LEAF, ZERO, 0, 0, is_active=True, is_feature=False)] * len(parameters)
+        self.gates += [Gate(LEAF, ZERO, 0, 0, is_active=False, is_feature=True)] * len(inputs)
         self.partials: list[dict[int, Sparse]] = [{} for _ in self.gates]
         self._polynomials: dict[object, Sparse] = {}
         self._calls: dict[object, Sparse] = {}
@@ -121,28 +122,9 @@ class Circuit:
             n = self._add(function, x, degree)
             self._calls[key] = y = Sparse.symbol(n)
             if self.partials[n]:
-                slope = self._slope(function, x, y, degree)
+                slope = slope_of(function, x, y, degree, self._call)
                 self.partials[n] = {s: slope * p for s, p in self.partials[n].items()}
         return self._calls[key]
-
-    def _slope(self, function: str, x: Sparse, y: Sparse, degree: int) -> Sparse:
-        """The derivative of y, which is the function of x."""
-        match function:
-            case "exp":
-                return y
-            case "tan" | "tanh":
-                return ONE + (y * y).scaled(1 if function == "tan" else -1)
-            case "log" | "atan":
-                return self._call(INVERSE, x if function == "log" else ONE + x * x)
-            case "inverse":
-                return (y * y).scaled(-1)
-            case "root":
-                return (y * self._call(INVERSE, x)).scaled(fmpq(1, degree))
-            case "erf":  # The factor 2/√π is 1/√atan(1).
-                factor = self._call(INVERSE, self._call(ROOT, self._call("atan", ONE), 2))
-                return factor * self._call("exp", (x * x).scaled(-1))
-        partner = {"sin": "cos", "cos": "sin", "sinh": "cosh", "cosh": "sinh"}[function]
-        return self._call(partner, x).scaled(-1 if function == "cos" else 1)
 
     def unfolded(self, p: Sparse, known: Known, floor: int) -> Sparse:
         """p times a function that is not 0, with the nodes above a height written out.
@@ -223,7 +205,9 @@ class Row:
         """For each node that reaches these, their derivatives in it, as a matrix of one row."""
         found = {n: arb_mat([[int(n == other) for other in nodes]]) for n in nodes}
         for n in range(max(nodes), self._circuit.n_leaves - 1, -1):
-            for part, slope in self._circuit.partials[n].items() if n in found else ():
+            if n not in found:
+                continue
+            for part, slope in self._circuit.partials[n].items():
                 term = found[n] * self.value(slope)
                 found[part] = found[part] + term if part in found else term
         return found

@@ -29,7 +29,8 @@ def cleared(atoms: Atoms, p: Sparse, *, signed: bool = False) -> Sparse:
             function, x, degree, _ = atoms[s]
             parts = p.by_power(s)
             if function == INVERSE:
-                parts += [ZERO] * (signed and len(parts) % 2 == 0)
+                if signed and len(parts) % 2 == 0:  # Only an even power of x keeps the sign.
+                    parts.append(ZERO)
                 p = reduce(lambda total, part: total * x + part, parts)
                 break
             if len(parts) > degree:

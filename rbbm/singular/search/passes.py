@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from flint import fmpq
 
-from rbbm.algebra.circuit import INVERSE, POLYNOMIAL, ROOT, SIGN, Circuit, Gate
+from rbbm.algebra.atoms import INVERSE, ROOT
+from rbbm.algebra.circuit import POLYNOMIAL, SIGN, Circuit, Gate
 from rbbm.algebra.design import Design
 from rbbm.algebra.sparse import Sparse
 from rbbm.algebra.text import read_names
