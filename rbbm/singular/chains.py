@@ -9,9 +9,14 @@ from rbbm.singular.result import LearningCoefficient
 
 
 class Chain(NamedTuple):
+    """A network that is a chain of linear layers."""
+
+    # The layers and the inputs, as ``proof.chain.bounds_of`` reads them.
     problem: dict[str, Any]
-    rank: int | None  # of the product within rounding, unless that is known to hold exactly
-    shows_from: float | None  # an estimate, as on the result
+    # The numerical rank of the product, or None if the layers were moved to make that rank exact.
+    rank: int | None
+    # The estimate that goes into ``LearningCoefficient.shows_from``.
+    shows_from: float | None
 
 
 def resolve(chain: Chain, _report: Callable[..., None]) -> LearningCoefficient | str:

@@ -67,7 +67,7 @@ def check(certificate: Mapping[str, Any], _report: Callable[..., None]) -> Learn
 
 
 def _without_steps(certificate: Mapping[str, Any]) -> LearningCoefficient | None:
-    """The routes that version 4 adds, or ``None`` for any other."""
+    """The routes of version 4 that resolve nothing, or ``None`` if it has another route."""
     route = certificate.get("route")
     if route == SYMMETRY:
         whole = exactly(certificate, *ENVELOPE, "minor", "fixed", "symmetries")
@@ -188,12 +188,8 @@ def named_point(statement: Statement, point: Sequence[Number | Node]) -> dict[st
     if not all(isinstance(x, Fraction) for x in point):
         from rbbm.algebra.symbolic import expression_from, number_of
 
-        point = [
-            x
-            if isinstance(x, Fraction)
-            else number_of(x)
-            if isinstance(x, Root)
-            else expression_from(x, {})
-            for x in point
-        ]
+        def symbolic(x: Number | Node) -> Any:
+            return number_of(x) if isinstance(x, Root) else expression_from(x, {})
+
+        point = [x if isinstance(x, Fraction) else symbolic(x) for x in point]
     return dict(zip(statement.names, point, strict=False))

@@ -1,9 +1,8 @@
 """The learning coefficient of a function or a model, and the check of a certificate."""
 
-import math
 import time
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any, Literal, get_args
@@ -16,11 +15,13 @@ from rbbm.algebra.text import by_name, is_single, listed, parts_of
 from rbbm.singular import worker
 from rbbm.singular.certificate import FORMAT, VERSIONS, CertificateError, is_plain
 from rbbm.singular.model import Model, problem_of
-from rbbm.singular.result import UNPROVEN_PRIOR, LearningCoefficient, with_bounds_of
+from rbbm.singular.result import UNPROVEN_PRIOR, LearningCoefficient, trivial_bounds, with_bounds_of
 
 Route = Literal["auto", "resolution", "closed form"]
 
-_SMALL_MODEL = 8  # parameters. Up to here a resolution is quick, and its certificate says more.
+# A model of up to this many parameters is resolved even if it has a closed form, since that is
+# quick and its certificate says more.
+_SMALL_MODEL = 8
 
 
 def learning_coefficient(
@@ -93,63 +94,65 @@ def learning_coefficient(
     given = {"variables": variables, "at": at, "bounds": bounds, "prior": prior}
     f = f if is_single(f) or isinstance(f, Design) else parts_of(f)
     constraints = listed(constraints)
-    warn_if_rounded(None if isinstance(f, Model) else f, at, bounds, constraints, prior)
-    unchanged = all(x is None for x in given.values()) and not constraints and not nonnegative
-    unchanged &= near is None
-    form = (
-        f._own_closed_form()
-        if isinstance(f, Model) and unchanged and route != "resolution"
-        else None
-    )
+    model = f if isinstance(f, Model) else None
+    warn_if_rounded(None if model else f, at, bounds, constraints, prior)
+
+    # A model's closed form and its normal form hold only if no argument changes the problem.
+    is_changed = any(x is not None for x in (*given.values(), near)) or constraints or nonnegative
+    may_skip_resolution = route != "resolution" and not is_changed
+    form = model._own_closed_form() if model and may_skip_resolution else None
     if form is None and route == "closed form":
         raise ValueError("no closed form is known to hold for this problem")
     if form and (route == "closed form" or len(f.variables) > _SMALL_MODEL):
         return form.result(f.variables)
 
-    start = time.monotonic()
-    known = None
-    if isinstance(f, Model) and f._chain and unchanged and route == "auto" and f._is_as_built():
-        known = _by_normal_form(f, timeout)
-        if known.exact or not f._layout:
+    start, known = time.monotonic(), None
+    if model and model._chain and may_skip_resolution and model._is_as_built():
+        known = _by_normal_form(model, timeout)
+        if known.exact or not model._layout:  # A large linear network has no other route.
             return known
 
-    is_loss = near is not None or (isinstance(f, Model) and f._has_targets)
-    if near is not None and (at is not None or isinstance(f, Model | Design)):
-        raise ValueError("near takes a formula and no at. For a network, give from_torch targets")
-    given["at"] = at if near is None else near
+    if near is not None:
+        if at is not None or isinstance(f, Model | Design):
+            raise ValueError(
+                "near takes a formula and no at. For a network, give from_torch targets"
+            )
+        given["at"] = near
     problem = problem_of(f, **given, nonnegative=nonnegative, constraints=constraints)
-    layout = f._layout if isinstance(f, Model) else None
-    ranged = list(map(quoted, by_name(bounds or {}, {}, "bounds")))
-    if is_loss:
+    layout = model._layout if model else None
+    job: tuple[dict[str, Any], object]
+    if near is not None or (model and model._has_targets):
         if not is_plain(problem):
             raise ValueError("a minimum is found only with no bounds, constraints or prior")
-        job: tuple[str, object] = "minima", (problem, layout)
+        module, job = "rbbm.singular.minima", (problem, layout)
     elif layout and is_plain(problem) and variables is None and route == "auto":
-        job = "networks", (problem, layout)
+        module, job = "rbbm.singular.networks", (problem, layout)
     else:
-        job = "resolution", (problem, ranged)
-    spent = time.monotonic() - start
-    result, stopped = worker.run(f"rbbm.singular.{job[0]}", "resolve", job[1], timeout, spent)
-    result = result or _nothing(())
+        ranged = list(map(quoted, by_name(bounds or {}, {}, "bounds")))
+        module, job = "rbbm.singular.resolution", (problem, ranged)
+    result, stopped = worker.run(module, "resolve", job, timeout, spent=time.monotonic() - start)
+
+    result = result or trivial_bounds(())
     if form and not result.exact:
         return form.result(f.variables)
     if stopped:
         result = replace(result, reason=stopped)
-    if isinstance(f, Model):
-        result = replace(with_bounds_of(result, known) if known else result, moved=dict(f.moved))
+    if known:
+        result = with_bounds_of(result, known)
+    if model:
+        result = replace(result, moved=dict(model.moved))
     return _warned(result)
 
 
-def _nothing(variables: Sequence[str], reason: str | None = None) -> LearningCoefficient:
-    return LearningCoefficient(None, None, Fraction(0), math.inf, variables, reason)
-
-
 def _by_normal_form(model: Model, timeout: float | None) -> LearningCoefficient:
+    """A linear network's pair from the ranks of its layers, or else the bounds that they give."""
     found, stopped = worker.run("rbbm.singular.chains", "resolve", model._chain, timeout)
     if not isinstance(found, LearningCoefficient):
-        found = _nothing((), stopped or found)
-    names = tuple(name.strip("`") for name in model.at) if model.at else model.variables
-    point = dict(zip(names, map(Fraction, model.at.values()), strict=True)) if model.at else None
+        found = trivial_bounds((), stopped or found)
+    names, point = model.variables, None
+    if model.at:
+        point = {name.strip("`"): Fraction(x) for name, x in model.at.items()}
+        names = tuple(point)
     upper = min(found.upper, Fraction(len(names), 2))
     return replace(found, variables=names, point=point, upper=upper, moved=dict(model.moved))
 

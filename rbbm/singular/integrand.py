@@ -132,7 +132,8 @@ def _range(
 ) -> tuple[Fraction, Fraction]:
     """The part of the line that every argument allows."""
     lows, highs = ([] if x is None else [read_number(x, name)] for x in ends or (None, None))
-    lows += [Fraction()] * signed
+    if signed:
+        lows.append(Fraction())
     far = reach if ends else 1
     if centre is not None:
         if not max(lows, default=centre) <= centre <= min(highs, default=centre):

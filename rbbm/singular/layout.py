@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 
 class Layout(NamedTuple):
-    shapes: tuple[tuple[int, ...], ...]  # of the tensors whose entries are the parameters, in order
-    n_classes: int = 0  # of each softmax, if the outputs are differences of logits
-    has_tokens: bool = False  # whether the inputs are indices into an embedding
+    # The shapes of the tensors whose entries are the parameters, in order.
+    shapes: tuple[tuple[int, ...], ...]
+    # The number of classes of each softmax if the outputs are differences of logits, and else 0.
+    n_classes: int = 0
+    # Whether the inputs are indices into an embedding.
+    has_tokens: bool = False

@@ -1,7 +1,6 @@
 """From a loss and a point near a local minimum of it to the pair there. This runs in the worker."""
 
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
@@ -24,23 +23,31 @@ from rbbm.singular.proof.case import ProofError
 from rbbm.singular.proof.polynomials import named
 from rbbm.singular.proof.routes import loss_of
 from rbbm.singular.proof.solver import Condition, solve
-from rbbm.singular.result import LearningCoefficient
+from rbbm.singular.result import LearningCoefficient, Report, trivial_bounds
 from rbbm.singular.search.critical import Slice
 
-Report = Callable[[LearningCoefficient], None]
-
-_ROUNDS = 3  # of descent. Each may change the sides of kinks, and with them the symmetries.
-_DENOMINATORS = 10**6, 10**4, 100  # the limits under which a degenerate minimum is guessed, in turn
-_PROBES = 16  # of the loss, on the way from such a guess to the point that floats have found
-_BOXES = Fraction(1, 100), Fraction(1, 10**8)  # in which a degenerate minimum must be the lowest
+# The descent starts this many times at most, since each may cross a kink and change the symmetries.
+_ROUNDS = 3
+# A degenerate minimum is guessed by rounding to fractions, with each of these denominators.
+_DENOMINATORS = 10**6, 10**4, 100
+# The loss is evaluated in this many steps between such a guess and the point that floats found.
+_PROBES = 16
+# The guess must be the lowest point in a box of one of these radii.
+_BOXES = Fraction(1, 100), Fraction(1, 10**8)
 _SOLVER_SECONDS = 5
 
 
 def resolve(job: tuple[dict[str, Any], Layout | None], report: Report) -> LearningCoefficient:
+    """The job is a problem whose point is near the minimum, and its layout if it is a network.
+
+    A minimum that is regular across its symmetries is proven by the Morse lemma. For a formula, one
+    that is not is then guessed exactly, and resolved.
+    """
     problem, layout = job
     problem = problem if layout else _with_rational_point(problem)
     names = tuple(name.strip("`") for name in problem["variables"])
-    report(unknown := LearningCoefficient(None, None, Fraction(0), math.inf, names, route=MINIMUM))
+    unknown = trivial_bounds(names, route=MINIMUM)
+    report(unknown)
     reason = "no critical point is found: the loss may fall without end, or be least on a kink"
     try:
         with np.errstate(all="ignore"):
@@ -53,7 +60,9 @@ def resolve(job: tuple[dict[str, Any], Layout | None], report: Report) -> Learni
                 problem = loss.problem_at(loss.descended())
     except (LimitError, ProofError) as error:
         reason = f"no minimum is proven, since {error}"
-    return (None if layout else _degenerate(problem, report)) or replace(unknown, reason=reason)
+    if not layout and (resolved := _degenerate(problem, report)):
+        return resolved
+    return replace(unknown, reason=reason)
 
 
 def _with_rational_point(problem: Mapping[str, Any]) -> dict[str, Any]:
@@ -99,7 +108,7 @@ def _at_guess(
     if not _is_monotonic(top, bottom, [Fraction(problem["at"][w]) - x for w, x in at.items()]):
         return None
     least = constant_term(top) / constant_term(bottom)
-    drop = (bottom * least - top) * bottom
+    drop = (bottom * least - top) * bottom  # It is positive where the loss is below ``least``.
     if not drop or any(constant_term(drop.derivative(i)) for i in range(len(at))):
         return None
     for radius in _BOXES:

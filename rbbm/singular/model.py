@@ -68,6 +68,7 @@ class Model:
     _layout: Layout | None = field(default=None, kw_only=True)
     _chain: Chain | None = field(default=None, kw_only=True)
     _has_targets: bool = field(default=False, kw_only=True)
+    # What ``_setting`` gave at first, by which a later change to the model is noticed.
     _as_built: tuple[Any, ...] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
@@ -81,7 +82,10 @@ class Model:
         return self._closed_form if self._is_as_built() else None
 
     def _is_as_built(self) -> bool:
-        """``bounds`` can be edited, and ``dataclasses.replace`` copies a closed form."""
+        """Whether the region, the prior and the point are still those of the closed form.
+
+        A user can edit ``bounds``, and ``dataclasses.replace`` would copy the closed form too.
+        """
         return self._setting() == self._as_built
 
     def __repr__(self) -> str:
@@ -145,7 +149,8 @@ def problem_of(f: object, **given: Any) -> dict[str, Any]:
         require(len(f.variables), MAX_VARIABLES, "the number of variables")
     own = {name: getattr(f, name) for name in given if hasattr(f, name)}
     merged = given | own | {name: x for name, x in given.items() if x is not None}
-    constraints = dict.fromkeys([*f._as_built[0], *f.constraints])
+    first_constraints, *_ = f._as_built  # They still hold if ``dataclasses.replace`` dropped them.
+    constraints = dict.fromkeys([*first_constraints, *f.constraints])
     merged["constraints"] = [*constraints, *listed(given["constraints"])]
     if isinstance(given["bounds"], Mapping):
         ranges = by_name(f.bounds or {}, {}, "bounds") | by_name(given["bounds"], {}, "bounds")

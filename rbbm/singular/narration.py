@@ -55,9 +55,10 @@ def upper_bound(root: Root, signs: Vector, witness: Witness) -> list[str]:
     """The steps that lead to the point of the upper bound."""
     _, path, last, end = witness
     cases, names = [*(case for case, _, _ in path), last], list(root.names)
-    opening = [
-        f"Take the chamber in which the kinks have the signs ${listing(map(str, signs))}$."
-    ] * bool(signs)
+    opening = []
+    if signs:
+        shown = listing(map(str, signs))
+        opening.append(f"Take the chamber in which the kinks have the signs ${shown}$.")
     told = [f"Up to bounded positive factors, {_size(cases[0], names)}."]
     if cases[0].opaque:
         told[0] += " Each $θ$ is an analytic function, from the remainder of a series."
@@ -144,11 +145,15 @@ def _newton(case: Case, end: Above, names: Sequence[str]) -> str:
 def lower_bound(sides: Sequence[Side], pair: Pair) -> str:
     uses = Counter(entry.get("rule") for side in sides for entry in side.steps)
     uses["blow up"] += uses["symmetric blow up"]
-    ends = "the monomial generators" + " or the initial terms" * ("degenerate" in uses)
-    chambers = f", in {len(sides)} chambers" * (len(sides) > 1)
+    ends = "the monomial generators"
+    if "degenerate" in uses:
+        ends += " or the initial terms"
+    chambers = f", in {len(sides)} chambers" if len(sides) > 1 else ""
     if not uses["blow up"] + uses["split"]:
         return f"{ends.capitalize()} alone give the lower bound ${pair}${chambers}."
-    solver = f", {uses['unsolvable']} of them on the word of the solver z3" * ("unsolvable" in uses)
+    solver = ""
+    if "unsolvable" in uses:
+        solver = f", {uses['unsolvable']} of them on the word of the solver z3"
     return (
         f"The certificate covers every other point and chart, with {uses['blow up']} blow-ups and "
         f"{uses['split']} splits{chambers}. Each branch ends where {ends} alone give at "
@@ -158,7 +163,9 @@ def lower_bound(sides: Sequence[Side], pair: Pair) -> str:
 
 def _symmetries(certificate: Mapping[str, Any]) -> list[str]:
     fixed = certificate.get("fixed", ())
-    if not (count := len({*certificate.get("symmetries", {}).get("held", ())} - {*fixed})):
+    held = certificate["symmetries"]["held"] if "symmetries" in certificate else ()
+    count = len(set(held) - set(fixed))
+    if not count:
         return []
     if fixed:
         return [

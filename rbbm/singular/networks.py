@@ -4,9 +4,8 @@ The rank of the Jacobian bounds the pair from below, and the symmetries from abo
 do not meet, the point is singular or a symmetry was missed, and a small network is resolved.
 """
 
-import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
@@ -23,7 +22,7 @@ from rbbm.singular.proof.minor import Minor
 from rbbm.singular.proof.network import Network
 from rbbm.singular.proof.routes import network_of
 from rbbm.singular.proof.symmetry import Symmetries
-from rbbm.singular.result import LearningCoefficient, with_bounds_of
+from rbbm.singular.result import LearningCoefficient, Report, trivial_bounds, with_bounds_of
 from rbbm.singular.search import meaning, modular
 from rbbm.singular.search.entries import entry_of
 from rbbm.singular.search.invariance import Search
@@ -32,10 +31,10 @@ from rbbm.singular.search.minors import clear_minor, minor_of, with_hinges
 from rbbm.singular.search.modular import Matrix
 from rbbm.singular.search.passes import RESIDUES
 
-Report = Callable[[LearningCoefficient], None]
-
-MOST_FOR_SYMMETRIES = 5_000  # parameters, past which the kernel is too large to be held
-_LARGEST_JACOBIAN = 25_000_000  # entries
+# Past this many parameters the Jacobian's kernel is too large to hold, so only a minor is sought.
+_MOST_FOR_SYMMETRIES = 5_000
+# That minor is chosen from a part of the Jacobian with at most this many entries.
+_LARGEST_JACOBIAN = 25_000_000
 
 
 def resolve(job: tuple[dict[str, Any], Layout], report: Report) -> LearningCoefficient:
@@ -61,10 +60,12 @@ def resolve(job: tuple[dict[str, Any], Layout], report: Report) -> LearningCoeff
 
 
 class _ByRank:
+    """The search for a minor and for symmetries. ``known`` is what has been proven so far."""
+
     def __init__(self, problem: Mapping[str, Any], layout: Layout, report: Report) -> None:
         self._problem, self._layout, self._report = problem, layout, report
         names = tuple(name.strip("`") for name in problem["variables"])
-        self.known = LearningCoefficient(None, None, Fraction(0), math.inf, names, route=SYMMETRY)
+        self.known = trivial_bounds(names, route=SYMMETRY)
         report(self.known)
 
     def update(self, **changes: Any) -> None:
@@ -98,9 +99,13 @@ class _ByRank:
         columns = free if is_decided else range(size)
         if len(minor.parameters) < rank or not {*minor.parameters} <= {*columns}:
             minor = minor_of(sampler, spanning, rank, columns)
-        if whole := (minor if is_decided else with_hinges(sampler, minor, free)):
+        # Directions that neither bound accounts for may still move an output that is on its kink.
+        whole = minor if is_decided else with_hinges(sampler, minor, free)
+        if whole:
             with suppress(ProofError, UndecidedError):
                 return self._take(self._certified(network, whole, symmetries, fixed))
+
+        # The pair is not proven, so each side gives the bound that it can.
         with suppress(ProofError, UndecidedError):
             symmetries.check(network.fixing(fixed))
             self.update(upper=Fraction(len(free), 2))
@@ -112,9 +117,9 @@ class _ByRank:
         )
 
     def _rank(self, sampler: Sampler) -> tuple[Matrix, int, Kernel | None]:
-        """Generators that span the Jacobian's rows, its likely rank, and a kernel that fits."""
+        """Generators that span the Jacobian's rows, its rank modulo a prime, and any kernel."""
         point, size, kernel, rank = sampler.point(RESIDUES), sampler.size, None, 0
-        if size <= MOST_FOR_SYMMETRIES and len(sampler.smooth):
+        if size <= _MOST_FOR_SYMMETRIES and len(sampler.smooth):
             kernel = Kernel(sampler, point, sampler.smooth)
             spanning, rank = kernel.generators, kernel.rank
             self.update(limited_by_inputs=meaning.is_limited(sampler, kernel, self._layout))

@@ -70,7 +70,7 @@ def assumed(statement: Statement, ranged: Collection[str] = ()) -> tuple[str, ..
     for round_ in (r for rounds in sweeps(FIRST_EFFORT, _LAST_EFFORT) for r in rounds):
         if (proof := resolver.attempt(root, round_)).reaches(_ABOVE_ONE):
             unsolvable = check_below(root, entries_of(proof), _ABOVE_ONE, listing=True)
-            return ("the prior: z3 helps to show that it is integrable",) * bool(unsolvable)
+            return ("the prior: z3 helps to show that it is integrable",) if unsolvable else ()
     return (UNPROVEN_PRIOR,)
 
 

@@ -5,7 +5,7 @@ replayed its certificate.
 """
 
 import math
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
@@ -20,24 +20,26 @@ from rbbm.singular.proof.case import ProofError
 from rbbm.singular.proof.readings import Factored
 from rbbm.singular.proof.replay import Witness
 from rbbm.singular.proof.statement import Statement
-from rbbm.singular.result import LearningCoefficient
+from rbbm.singular.result import LearningCoefficient, Report, trivial_bounds
 from rbbm.singular.search.chambers import Chamber, across_kinks, chambers_of
 from rbbm.singular.search.moves import Style
 from rbbm.singular.search.resolver import Resolver, Round, cost
 from rbbm.singular.search.seeds import deep_point
 from rbbm.singular.search.sweeps import FIRST_EFFORT, LAST_EFFORT, entries_above, sweeps
 
-_IDLE_ORDERS = 6  # longer series that improve no bound, after which another style has its turn
-_STRIDE = Fraction(1, 4)  # of the gap between the bounds, which one round tries to close
-_AIMS = 12  # at least, to a unit of λ and below the upper bound
+# After this many longer series that improve no bound, another style has its turn.
+_IDLE_ORDERS = 6
+# A round that only raises the lower bound tries to close this share of the gap to the upper one.
+_SHARE_OF_GAP = Fraction(1, 4)
+# Its aim is rounded to a grid with at least this many steps in a unit, and below the upper bound.
+_AIMS = 12
 
 
-def resolve(
-    job: tuple[dict[str, Any], Collection[str]], report: Callable[[LearningCoefficient], None]
-) -> LearningCoefficient:
+def resolve(job: tuple[dict[str, Any], Collection[str]], report: Report) -> LearningCoefficient:
     """The job is a problem, and the variables over whose whole range the prior must integrate."""
-    statement = Statement(job[0])
-    assumed = prior.assumed(statement, job[1])
+    problem, ranged = job
+    statement = Statement(problem)
+    assumed = prior.assumed(statement, ranged)
 
     def noted(result: LearningCoefficient) -> LearningCoefficient:
         return replace(result, trusted=(*result.trusted, *assumed))
@@ -46,13 +48,11 @@ def resolve(
 
 
 class _Resolution:
-    def __init__(self, statement: Statement, report: Callable[[LearningCoefficient], None]) -> None:
+    def __init__(self, statement: Statement, report: Report) -> None:
         self._statement, self._report = statement, report
         self._resolver = Resolver(self._take)
         setting = (narration.setting(statement),)
-        self._known = LearningCoefficient(
-            None, None, Fraction(0), math.inf, statement.names, _derivation=setting
-        )
+        self._known = replace(trivial_bounds(statement.names), _derivation=setting)
         self._above: dict[str, Any] = {}
         self._chambers: list[Chamber] = []
         self._inside: Pair | None = None  # at a point that is strictly inside the region
@@ -70,6 +70,12 @@ class _Resolution:
         self._report(self._known)
 
     def run(self) -> LearningCoefficient:
+        """Sweeps of growing effort, until each chamber's lower bound meets the best upper bound.
+
+        A sweep has a round for each style of search. A round that fails names its obstacles:
+        "effort" calls for a further sweep, and "series" for a higher Taylor order. Any other is
+        final. Between sweeps, cheaper searches improve the bounds, in case the time runs out.
+        """
         try:
             if self._decides_across_kinks():
                 return self._certified()
@@ -125,7 +131,8 @@ class _Resolution:
         if not self._statement.is_global or len(self._chambers) > 1:
             return False
         (chamber,) = self._chambers
-        for line in chamber.lines[:1] if is_first else ():
+        if is_first and chamber.lines:
+            line = chamber.lines[0]
             if line.case and (point := deep_point(line.case)):
                 self._line, before = line, self._goal()
                 self._resolver.try_point(line.case, point, Round(round_.style, round_.effort))
@@ -138,9 +145,10 @@ class _Resolution:
         """Whether one chamber attains a bound that holds in all, so that they need no listing."""
         if not (found := across_kinks(self._statement)):
             return False
-        self._chambers = [found[0]]
+        whole, likeliest = found
+        self._chambers = [whole]
         self._raise_lower(0)
-        self._work(found[1], next(sweeps(_first_effort(found[1:])))[0])
+        self._work(likeliest, next(sweeps(_first_effort([likeliest])))[0])
         return self._is_done()
 
     def _goal(self) -> Pair | None:
@@ -158,7 +166,7 @@ class _Resolution:
                 continue
             before, attempt = chamber.lower, Round(round_.style, round_.effort)
             chamber.offer(line, self._resolver.attempt(line.case, attempt))
-            idle = (idle + 1) * (chamber.lower == before)
+            idle = idle + 1 if chamber.lower == before else 0
             if (
                 "series" in attempt.obstacles
                 and not chamber.reaches(self._goal())
@@ -175,14 +183,16 @@ class _Resolution:
         """Whether a round proves a somewhat higher lower bound, for which branches end sooner."""
         lower, upper = self._known.lower, min(self._known.upper, 2 * self._known.lower + 1)
         grid = _AIMS * math.ceil(1 / upper) if upper else _AIMS
-        aim = Fraction(math.ceil(grid * (lower + (upper - lower) * _STRIDE)), grid)
-        for chamber in self._chambers if aim < upper else ():
+        aim = Fraction(math.ceil(grid * (lower + (upper - lower) * _SHARE_OF_GAP)), grid)
+        if aim >= upper:
+            return False
+        for chamber in self._chambers:
             for line in (line for line in chamber.lines if line.case and chamber.lower < aim):
                 self._line, attempt = line, Round(round_.style, round_.effort // 2, aim=aim)
                 chamber.offer(line, self._resolver.attempt(line.case, attempt))
             if chamber.lower < aim:
                 return False
-        return aim < upper
+        return True
 
     def _raise_lower(self, effort: int) -> None:
         for chamber in self._chambers:
@@ -220,8 +230,9 @@ class _Resolution:
         if not (pair := witness.pair).value and len(self._chambers) == 1:
             raise ValueError("the function is zero everywhere")
         above = self._above | {"steps": entries_above(witness)}
-        below: Any = (sides := [chamber.side() for chamber in self._chambers])
-        if len(below) == 1 and all(s["reading"]["rule"] == "series" for s in (above, *sides)):
+        sides = [chamber.side() for chamber in self._chambers]
+        below: Any = sides
+        if len(sides) == 1 and all(s["reading"]["rule"] == "series" for s in (above, *sides)):
             above, below = _short(above), _short(sides[0])
         problem = self._statement.problem
         certificate = envelope(RESOLUTION, pair, problem=problem, above=above, below=below)

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -89,16 +89,18 @@ class LearningCoefficient:
         return self.value is not None
 
     def __repr__(self) -> str:
-        moved = f", moved=<{len(self.moved)} of the given numbers>" if self.moved else ""
-        moved += ", limited_by_inputs=True" if self.limited_by_inputs else ""
         if self.exact:
-            route = f", route={self.route!r}" * (self.route == CLOSED_FORM)
-            pair = f"value={self.value}, multiplicity={self.multiplicity}"
-            return f"LearningCoefficient({pair}{route}{moved})"
-        return (
-            f"LearningCoefficient(exact=False, lower={self.lower}, upper={self.upper}, "
-            f"reason={self.reason!r}{moved})"
-        )
+            shown = [f"value={self.value}", f"multiplicity={self.multiplicity}"]
+            if self.route == CLOSED_FORM:
+                shown.append(f"route={self.route!r}")
+        else:
+            shown = ["exact=False", f"lower={self.lower}", f"upper={self.upper}"]
+            shown.append(f"reason={self.reason!r}")
+        if self.moved:
+            shown.append(f"moved=<{len(self.moved)} of the given numbers>")
+        if self.limited_by_inputs:
+            shown.append("limited_by_inputs=True")
+        return f"LearningCoefficient({', '.join(shown)})"
 
     def free_energy(self, n: float) -> float:
         """λ log n − (m − 1) log log n: the stochastic complexity F(n), up to a bounded term."""
@@ -120,7 +122,7 @@ class LearningCoefficient:
 
     def explain(self, *, latex: bool = False) -> str:
         """The derivation in numbered steps: as text, or as a whole LaTeX document."""
-        sentences = [*self._derivation, self._conclusion(), *self._meaning()]
+        sentences = [*self._derivation, self._conclusion(), *self._estimates()]
         if self.moved:
             sentences.insert(0, self._moves())
         if latex:
@@ -150,7 +152,7 @@ class LearningCoefficient:
             f"are moved. The largest moves are: {shown}."
         )
 
-    def _meaning(self) -> list[str]:
+    def _estimates(self) -> list[str]:
         told = []
         if self.shows_from is not None:
             start = f"about {self.shows_from:.0e}" if self.shows_from < math.inf else "past 1e+28"
@@ -161,11 +163,22 @@ class LearningCoefficient:
 
     def _conclusion(self) -> str:
         if self.value is None or self.multiplicity is None:
-            upper = f" ≤ {self.upper}" * (self.upper < math.inf)
+            upper = f" ≤ {self.upper}" if self.upper < math.inf else ""
             return f"The search stops, as {self.reason}. Proven: ${self.lower} ≤ λ{upper}$."
         complexity, error = expansions(self.value, self.multiplicity)
         pair = f"$λ = {self.value}$ and $m = {self.multiplicity}$"
         return f"Hence {pair}: ${complexity}$ and ${error}$."
+
+
+Report = Callable[[LearningCoefficient], None]
+"""How the worker passes on its best result so far, which stands if the time then runs out."""
+
+
+def trivial_bounds(
+    variables: Sequence[str], reason: str | None = None, route: str = RESOLUTION
+) -> LearningCoefficient:
+    """The result before anything is proven: 0 ≤ λ ≤ ∞."""
+    return LearningCoefficient(None, None, Fraction(0), math.inf, variables, reason, route)
 
 
 def exact_result(

@@ -89,15 +89,18 @@ def bounds_of(problem: Mapping[str, Any]) -> Bounds:
     for k in reversed(range(len(ranks))):
         if len(ranks) > 1 and ranks[k] == widths[k] == widths[k + 1]:
             del ranks[k], widths[k]
+
+    # With one layer, or a product of full rank, the true parameters form a manifold.
     m, n = widths[0], widths[-1]
     if len(ranks) == 1 or rank == min(widths):
         least = min(widths)
         pair = Pair(Fraction(regular + least * (m + n - least), 2), 1)
         return Bounds(pair, True, rank, None, has_few_inputs)
 
+    # The closed form is the pair at the deepest true parameter, and so a lower bound at any other.
     is_exact = len(ranks) == 2 or max(ranks) == rank
     sizes: dict[str, Any] = {"widths": widths, "true_rank": rank}
-    if len(ranks) == 2:
+    if len(ranks) == 2:  # Elimination leaves regular coordinates, and a smaller network at 0.
         a, b = ranks[0] - rank, ranks[1] - rank
         rest = [m - rank - a, widths[1] - rank - a - b, n - rank - b]
         regular += rank * (m + n - rank) + a * (n - rank) + b * (m - rank) - a * b

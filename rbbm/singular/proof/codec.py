@@ -31,7 +31,8 @@ _RULES: dict[str, type[Any]] = {
     "below": ends.Below,
     "above": ends.Above,
 }
-FIRST_RULES = frozenset(_RULES)  # those of format version 1
+# A certificate may use only the rules of its own format version, so each version's set is kept.
+FIRST_RULES = frozenset(_RULES)
 _RULES |= {
     "degenerate": Degenerate,
     "regular": Regular,
@@ -76,7 +77,8 @@ def _decoded(kinds: dict[str, type[Any]], entry: Any, size: int, link: str) -> A
     name = typed(entry, dict).get("rule")
     demand(isinstance(name, str) and name in kinds, f"there is no rule {name!r:.40}")
     kind = kinds[name]
-    return record(kind, entry, "rule", *[link] * issubclass(kind, steps.Step), size=size)
+    other_keys = ["rule", link] if issubclass(kind, steps.Step) else ["rule"]
+    return record(kind, entry, *other_keys, size=size)
 
 
 def record(kind: type[Any], entry: Any, *others: str, size: int = 0) -> Any:

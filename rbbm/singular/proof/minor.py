@@ -26,7 +26,7 @@ class Minor:
     hinges: tuple[Vector, ...]
 
     def check(self, network: Network) -> None:
-        """Once for each network, since the lower bound is proven before the pair."""
+        """A minor that holds is remembered, since it proves the lower bound and then the pair."""
         if self not in network.checked:
             self._check(network)
             network.checked[self] = None
@@ -38,7 +38,8 @@ class Minor:
         for index, output, *_ in (*self.generators, *self.hinges):
             demand(0 <= index < len(network.rows) and 0 <= output < len(outputs), "no such output")
         nodes = [(index, outputs[output]) for index, output in self.generators]
-        own = [hinge for hinge in self.hinges if not hinge[3]]
+        weights = [weight for *_, weight in self.hinges]
+        own = [hinge for hinge, weight in zip(self.hinges, weights, strict=True) if not weight]
 
         def matrix() -> Table:
             smooth = network.jacobian(nodes, self.parameters)
@@ -47,8 +48,8 @@ class Minor:
         demand_invertible(matrix)
         if own:
             with ctx.workprec(PRECISIONS[1]):
-                weights = arb_mat([[hinge[3] for hinge in self.hinges]])
-                rising = weights * arb_mat([self._slopes(network, h) for h in self.hinges])
+                slopes = arb_mat([self._slopes(network, hinge) for hinge in self.hinges])
+                rising = arb_mat([weights]) * slopes
                 transposed = arb_mat(list(map(list, matrix()))).transpose()
                 shares = transposed.solve(rising.transpose(), nonstop=True).entries()
                 demand(all(x < 0 for x in shares[len(nodes) :]), "the hinges may all fall at once")

@@ -78,14 +78,16 @@ def statement_of(certificate: Mapping[str, Any]) -> Statement:
 
 
 def sides_of(certificate: Mapping[str, Any], key: str) -> list[Side]:
-    """A short side has no chamber and is read by series. Version 1 has no other, and version 2
-    only the long ones, of which there is a list below.
+    """The sides under the key "above" or "below".
+
+    A long side names its chamber and its reading, and "below" has a list of those. A short side
+    has no chamber and is read by series. Version 1 has only short sides, version 2 only long ones,
+    and later versions have either.
     """
     version, sides = certificate["format_version"], []
     short = version == 1 or (version >= 3 and isinstance(certificate["below"], dict))
-    for given in (
-        typed(certificate[key], list) if key == "below" and not short else [certificate[key]]
-    ):
+    is_list = key == "below" and not short
+    for given in typed(certificate[key], list) if is_list else [certificate[key]]:
         side, listed = _apart(given, version >= 3)
         exactly(side, "start", "steps", *(["order"] if short else ["signs", "reading"]))
         steps = typed(side["steps"], list)
@@ -127,7 +129,7 @@ def replay_below(statement: Statement, sides: Sequence[Side], claim: Pair) -> li
     demand(distinct and whole, "the chambers do not cover the region once")
     trusted = []
     for side in sides:
-        where = f" in the chamber {list(side.signs)}" * bool(side.signs)
+        where = f" in the chamber {list(side.signs)}" if side.signs else ""
         case = _first(statement, side)[1]
         unsolvable = check_below(case, side.steps, claim, listing=side.inferences is not None)
         trusted += [

@@ -109,8 +109,10 @@ class Statement:
         else:
             if "abs" in functions_in([tree]):
                 raise ValueError("cannot read abs in a constraint")
-            self._irrational_constraints += [tree] * (not self._local.sign(tree))
-            outside = self._local.sign(tree) < 0
+            sign = self._local.sign(tree)
+            if sign == 0:  # Only a constraint through the point matters near it.
+                self._irrational_constraints.append(tree)
+            outside = sign < 0
         if outside:
             raise ValueError("the point lies outside the bounds or the constraints")
 

@@ -107,7 +107,10 @@ class Identity:
     chosen: Vector
 
     def all_conditions(self, network: Network, most: int) -> list[dict[int, Sparse]]:
-        """Each has a polynomial for each field that enters it, under that field's symbol."""
+        """Each has a polynomial for each field that enters it, under that field's symbol.
+
+        More than ``most`` conditions are refused.
+        """
         circuit, basis = network.circuit, dict[Monomial, Sparse]()
         knowns = [network.common] if len(self.stops) == 1 else [row.known for row in network.rows]
         demand(len(knowns) == len(self.stops), "each row needs a list of stops")
@@ -143,6 +146,7 @@ class Exchange:
 
     def conditions(self, network: Network) -> Conditions:
         for field, push, stops in zip(self.fields, self.pushes, self.stops, strict=True):
+            # This raises unless the field and its push keep the outputs with no condition.
             Identity((field + push,), (stops,), 0, ()).all_conditions(network, 0)
             demand(all(j >= 0 for term in push for j in term[2:]), "a push may not divide")
         rows = self.all_conditions(network, MAX_UNFOLDED)
@@ -161,6 +165,7 @@ def _spanning(
 
 
 def as_rows(basis: dict[Monomial, Sparse]) -> list[dict[int, Sparse]]:
+    """Each condition is linear in the fields' shares, and becomes its coefficient of each."""
     return [{t: p for t, p in derivatives(basis[key]).items() if t < 0} for key in sorted(basis)]
 
 
