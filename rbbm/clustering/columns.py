@@ -1,6 +1,6 @@
 """Which columns of measurements can tell anything about groups.
 
-Two kinds of column cannot, and would only distort a mixture. A column of *noise* depends on no
+Two kinds of column cannot, and would only distort a mixture. A *column of noise* depends on no
 other column and shows no groups by itself. A *nearly derived* column is a linear function of
 earlier ones in all but a few rows, as a total with some mistakes is.
 """
@@ -17,7 +17,7 @@ from rbbm.clustering.valleys import valley_depth
 from rbbm.families.units import Units, units_of
 from rbbm.kernels.checks import Array
 
-# To keep a column does little harm, so noise may pass each of the tests with this chance.
+# To keep a column does little harm, so a column of noise may pass each test with this chance.
 _LEVEL = 0.02
 # A uniform column has a valley of this many standard errors with about that chance.
 _DEEP_VALLEY = 3.7
@@ -104,7 +104,11 @@ def _has_valley(column: Array) -> bool:
 
 
 def _noise_columns(x: Array) -> list[int]:
-    """Where no columns depend on each other, a diagonal covariance makes noise cheap: all stay."""
+    """The columns that depend on no other and have no valley.
+
+    If no two columns depend on each other, all of them stay. A diagonal covariance then fits, in
+    which a column of noise costs few parameters.
+    """
     is_dependent = dependent(x)
     if is_dependent.sum() < 2:
         return []
@@ -126,7 +130,7 @@ def _derived(x: Array) -> dict[int, Callable[[Array], Array]]:
 
 
 def _are_mistakes(residuals: Array, usual: Array) -> bool:
-    """Whether the unusual residuals are scattered. Rows that miss alike are a group instead."""
+    """Whether the unusual residuals differ widely. Rows that miss alike are a group instead."""
     off = residuals[np.abs(residuals) > 2 * np.abs(usual).max()]
     if len(off) < _FEWEST_IN_A_GROUP:
         return True
@@ -135,7 +139,11 @@ def _are_mistakes(residuals: Array, usual: Array) -> bool:
 
 
 def _nearly_derived(x: Array) -> list[int]:
-    """A total with a few mistakes leaves every group flat, so that no full covariance fits it."""
+    """The columns that are linear in earlier ones once the rows of most leverage are trimmed.
+
+    Such a column leaves every group flat, so that no full covariance fits it. One that is linear in
+    all the rows is not listed, since the family itself leaves that out.
+    """
     x = x[~np.isnan(x).any(axis=1)]
     if len(np.unique(x, axis=0)) < max(_FEWEST_ROWS, 4 * x.shape[1]):
         return []

@@ -26,7 +26,7 @@ from rbbm.mixture.encoding import Encoded
 from rbbm.mixture.result import MixtureFit
 from rbbm.mixture.sample import Sample
 
-# A uniform component that is heavier than this has taken a group's rows.
+# A noise component that is heavier than this has taken a group's rows.
 _MOST_NOISE = 0.1
 
 
@@ -42,6 +42,7 @@ class Clustering:
 
 
 def _checked_sizes(settings: Settings, n_clusters: int | None) -> list[Diagnostic]:
+    """Refuse more groups than ``max_components``, and tell of more than ``n_components``."""
     if n_clusters is None:
         return []
     wanted, most = check_count(n_clusters, "n_clusters"), settings.max_components
@@ -58,7 +59,7 @@ def _checked_sizes(settings: Settings, n_clusters: int | None) -> list[Diagnosti
     return []
 
 
-def _of_empty(groups: Groups, labels: Labels) -> list[Diagnostic]:
+def _of_empty_groups(groups: Groups, labels: Labels) -> list[Diagnostic]:
     """A group can lose every row to the others if the user asks for more than there are."""
     n_filled = np.count_nonzero(np.bincount(labels + 1)[1:])
     if n_filled == groups.size:
@@ -93,7 +94,10 @@ def _encoded(dataset: Dataset, settings: Settings, screening: Screening) -> Enco
 
 
 def _without_noise(encoded: Encoded, settings: Settings, screening: Screening) -> Encoded:
-    """The uniform component has only added a last column to the values."""
+    """The rows for the same family without its noise component.
+
+    That component only adds a last column to the values, so held rows need not be encoded again.
+    """
     sample = encoded.rows
     if not (isinstance(sample, Sample) and isinstance(sample.family, Gaussian)):
         return _encoded(encoded.dataset, settings, screening)
@@ -104,19 +108,24 @@ def _without_noise(encoded: Encoded, settings: Settings, screening: Screening) -
 
 
 def _screened_mixture(
-    dataset: Dataset, screening: Screening, settings: Settings, least: int | None, report: Report
+    dataset: Dataset,
+    screening: Screening,
+    settings: Settings,
+    n_clusters: int | None,
+    report: Report,
 ) -> tuple[MixtureFit, Encoded, Settings]:
-    """Isolated rows get a uniform component, which stays if it holds some rows and only a few."""
+    """Isolated rows get a noise component, which stays if it holds some rows and only a few."""
     if not screening.has_isolated_rows:
         encoded = _encoded(dataset, settings, screening)
-        return _with_enough_components(encoded, settings, least, report)
+        return _with_enough_components(encoded, settings, n_clusters, report)
     noisy = settings._replace(family=Gaussian(noise=True))
     encoded = _encoded(dataset, noisy, screening)
-    fit, encoded, used = _with_enough_components(encoded, noisy, least, report)
-    if 0.5 / dataset.n_rows <= fit.noise_weight <= _MOST_NOISE:
+    fit, encoded, used = _with_enough_components(encoded, noisy, n_clusters, report)
+    half_a_row = 0.5 / dataset.n_rows
+    if half_a_row <= fit.noise_weight <= _MOST_NOISE:
         return fit, encoded, used
     encoded = _without_noise(encoded, settings, screening)
-    return _with_enough_components(encoded, settings, least, report)
+    return _with_enough_components(encoded, settings, n_clusters, report)
 
 
 @serial_blas
@@ -145,8 +154,8 @@ def fit_groups(
         used = used._replace(n_components=len(skewed.weights))
         fit = fit_mixture(encoded, used, report)
         grouping = grouping_of(fit, encoded)
-    groups, labels = counted(grouping.groups(skewed, n_clusters), dataset, grouping.values)
-    diagnostics += [*screening.diagnostics, *fit.diagnostics, *_of_empty(groups, labels)]
+    groups, labels = _counted(grouping.groups(skewed, n_clusters), dataset, grouping.values)
+    diagnostics += [*screening.diagnostics, *fit.diagnostics, *_of_empty_groups(groups, labels)]
     return Clustering(groups, labels, fit, used, tuple(diagnostics)), encoded
 
 
@@ -158,10 +167,10 @@ def group_mixture(
     rows = dataset.sample()
     grouping = Grouping(fit, dataset, rows, fit.predictor.values(rows.table), settings)
     groups = grouping.groups(grouping.refined(n_clusters, fit.k), n_clusters)
-    return Clustering(*counted(groups, dataset, grouping.values), fit, settings, fit.diagnostics)
+    return Clustering(*_counted(groups, dataset, grouping.values), fit, settings, fit.diagnostics)
 
 
-def counted(groups: Groups, dataset: Dataset, values: Array) -> tuple[Groups, Labels]:
+def _counted(groups: Groups, dataset: Dataset, values: Array) -> tuple[Groups, Labels]:
     """The groups with their shares of the rows, and each row's label.
 
     The ``values`` are those of the data set's sample, which is all of a small one.
@@ -177,6 +186,7 @@ def counted(groups: Groups, dataset: Dataset, values: Array) -> tuple[Groups, La
     if not isinstance(family, Elliptical):
         # Each component is a group, so its weight is already the mean probability of the rows.
         return groups, labels
+    # The first total is that of the label −1, which counts only where the user asked for noise.
     totals = np.bincount(labels + 1, weights, groups.size + 1)
     if not groups.labels_noise:
         totals[0] = 0

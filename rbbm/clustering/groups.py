@@ -23,7 +23,7 @@ from rbbm.kernels.checks import Array
 from rbbm.mixture.prediction import Predictor
 
 # At most this share of a row is spread evenly, so that the nearest group is still the likeliest.
-_MOST_STRAY = 0.999
+_MOST_SPREAD = 0.999
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,14 +34,15 @@ class Groups:
     hierarchy: Hierarchy
     size: int
     skewed: Skewed | None  # The refined model, if there is one.
-    labels_noise: bool  # Whether the mixture's noise has the label −1. Otherwise it is background.
+    labels_noise: bool  # Whether a noise component has the label −1. Otherwise it is background.
     median_log_density: float = 0  # That of the fit's rows, from which outlier scores are counted.
-    minor: tuple[int, ...] = ()  # The components of groups so small that their rows are outliers.
-    shares: Array | None = None  # Those of the fit's rows, by their labels.
+    minor: tuple[int, ...] = ()  # The components of the minor groups.
+    shares: Array | None = None  # Each group's share of the fit's rows, counted by their labels.
     stray_level: float | None = None  # A row is stray if its log density in the foreground is less.
 
     @cached_property
     def of_components(self) -> Labels:
+        """The group of each component, or −1 for background."""
         return self.hierarchy.cut(self.size)
 
     @cached_property
@@ -67,24 +68,26 @@ class Groups:
 
     @cached_property
     def _background(self) -> NDArray[np.bool_]:
-        """Whether each component, and any noise, is background."""
+        """Whether each component, and last any noise component, is background."""
         background = self.of_components < 0
         if optional.has_noise(self.mixture.family):
             return np.append(background, not self.labels_noise)
         return background
 
     def _without(self, components: NDArray[np.bool_]) -> Predictor:
+        """The mixture in which these components have the weight 0."""
         estimate = self.mixture.estimate
         roots = np.where(components, 0, estimate.roots)
         return replace(self.mixture, estimate=estimate._replace(roots=roots))
 
     @cached_property
     def foreground(self) -> Predictor:
+        """The mixture without its background."""
         return self._without(self._background)
 
     @property
     def n_labels(self) -> int:
-        """The groups, and any noise that has a label."""
+        """The number of groups, and one more for a noise component that is not background."""
         return self.size + 1 if self.labels_noise else self.size
 
     def _are_stray(self, values: Array) -> NDArray[np.bool_]:
@@ -93,7 +96,7 @@ class Groups:
         return self.foreground.log_density(completed(self.mixture, values)) < self.stray_level
 
     def _given_a_group(self, values: Array) -> Array:
-        """Each row's probability of each label, were it no background."""
+        """Each row's probability of each label, given that it is not from the background."""
         family = self.mixture.family
         if self.skewed and isinstance(family, Elliptical):
             return self.skewed.responsibilities(family, values, self.mixture.n_threads)
@@ -103,21 +106,28 @@ class Groups:
     def probabilities(self, values: Array) -> Array:
         """Each row's probability of each label, (n, n_labels).
 
-        To be in no group says nothing about which is nearest, so that share is spread evenly.
+        A stray row, or one from the background, is in no group. That says nothing about which group
+        is nearest, so the probability of it is spread evenly over the groups.
         """
         shares = self._given_a_group(values)
-        own, in_no_group = shares[:, : self.size], self._are_stray(values).astype(float)
+        in_no_group = self._are_stray(values).astype(float)
         if self._background.any():
             in_no_group += self.mixture.responsibilities(values) @ self._background
-        own += in_no_group.clip(max=_MOST_STRAY)[:, None] * (own.mean(axis=1, keepdims=True) - own)
+        spread = in_no_group.clip(max=_MOST_SPREAD)[:, None]
+        of_groups = shares[:, : self.size]  # This is a view, so ``shares`` changes with it.
+        of_groups += spread * (of_groups.mean(axis=1, keepdims=True) - of_groups)
         return shares
 
     def labels(self, values: Array) -> Labels:
+        """Each row's likeliest group. It is −1 for a stray row, and for noise that has a label."""
         labels = self._given_a_group(values).argmax(axis=1)
         return np.where((labels < self.size) & ~self._are_stray(values), labels, -1)
 
     def outlier_scores(self, values: Array) -> Array:
-        """The background and the minor groups are left out, or their rows would look usual."""
+        """By how much each row's log density is below that of the fit's median row.
+
+        The density leaves out the background and the minor groups, or their rows would look usual.
+        """
         is_minor = np.isin(np.arange(len(self._background)), self.minor)
         usual = self._without(self._background | is_minor)
         return self.median_log_density - usual.log_density(completed(self.mixture, values))

@@ -40,7 +40,7 @@ class Hierarchy:
     merges : array of shape (k − 1, 2)
     heights : array of shape (k − 1,)
     background : array of int
-        The components that hold stray rows, or the tails of several groups. They join last.
+        The components in no group, which lie between groups or have too few rows. They join last.
 
     Examples
     --------
@@ -72,13 +72,14 @@ class Hierarchy:
                 f"n_clusters is {n_clusters}, but the mixture has only {k} component(s): fit "
                 "again with that n_clusters"
             )
-        nodes, unused = np.arange(k), self.background[: k - n_clusters]
-        for step, pair in enumerate(self.merges[: k - n_clusters - len(unused)]):
+        nodes, left_out = np.arange(k), self.background[: k - n_clusters]
+        for step, pair in enumerate(self.merges[: k - n_clusters - len(left_out)]):
             nodes[np.isin(nodes, pair)] = k + step
+        # Each component is labelled by the first one in its node, and the labels are then ranked.
         firsts = (nodes[:, None] == nodes).argmax(axis=1)
-        firsts[unused] = -1
+        firsts[left_out] = -1
         _, labels = np.unique(firsts, return_inverse=True)
-        return labels - 1 if len(unused) else labels
+        return labels - 1 if len(left_out) else labels
 
     def to_linkage(self) -> Array:
         """The matrix that ``scipy.cluster.hierarchy.dendrogram`` draws, (k − 1, 4)."""
@@ -98,6 +99,7 @@ def hierarchy_of(separations: Array, log_peaks: Array, mass: Array, groups: Labe
     n_foreground_steps = k - 1 - len(background)
     are_foreground = np.outer(groups >= 0, groups >= 0)
     same_group = groups[:, None] == groups
+    # A link is as dense as the lower of its two peaks, with an allowance for unevenness.
     of_links = np.minimum.outer(log_peaks, log_peaks) + np.log(UNEVENNESS)
     # Each component has the node that it is now in, and the highest peak in that node.
     nodes, summits = np.arange(k), log_peaks.copy()
@@ -122,7 +124,7 @@ def hierarchy_of(separations: Array, log_peaks: Array, mass: Array, groups: Labe
 
 
 def summed_by_group(responsibilities: Array, groups: Labels) -> Array:
-    """The groups' probabilities. A last column for noise stays one."""
+    """The responsibilities summed over each group. A last column for noise is kept as it is."""
     own, noise = np.split(responsibilities, [len(groups)], axis=1)
     sums = [own[:, groups == group].sum(axis=1) for group in range(groups.max() + 1)]
     return np.column_stack([*sums, noise]).clip(max=1)

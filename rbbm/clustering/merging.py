@@ -7,7 +7,7 @@ the depth of the valley between them (``valleys.py``) plus the narrowness of the
 separated by their distance, even if they have too few rows to show a valley.
 
 The separations order the components in a tree (``hierarchy.py``). A group of k components has about
-k joints, any of which may look like a valley by chance. The largest of k normal errors of size σ is
+k joins, any of which may look like a valley by chance. The largest of k normal errors of size σ is
 about σ√(2 log k), so the tree is cut at that height (Donoho and Johnstone's universal threshold).
 
 References
@@ -55,21 +55,24 @@ class Separations(NamedTuple):
         return float(_CHANCE_SEPARATION * np.sqrt(2 * np.log(len(self.mass))))
 
     def tree(self, groups: Labels) -> Hierarchy:
-        """It joins the components of each of these ``groups`` first, and those with −1 last."""
+        """The tree that joins within each of these ``groups`` first, and the background last."""
         return hierarchy_of(self.of_pairs, self.log_peaks, self.mass, groups)
 
-    def joined(self, background: Flags) -> Labels:
-        """The group of each component, or −1 for the ``background``."""
+    def merged(self, background: Flags | None = None) -> Labels:
+        """The group of each component when the tree is cut at ``level``. Any background has −1."""
+        if background is None:
+            background = np.zeros(len(self.mass), bool)
         tree = self.tree(np.where(background, -1, 0))
-        joints = tree.heights[: np.count_nonzero(~background) - 1]
-        return tree.cut(1 + int(np.count_nonzero(joints > self.level)))
+        heights = tree.heights[: np.count_nonzero(~background) - 1]
+        return tree.cut(1 + int(np.count_nonzero(heights > self.level)))
 
-    def scatter(self) -> Flags:
-        """Whether each component slopes up to far denser ones in two or more groups.
+    def are_between_groups(self) -> Flags:
+        """Whether each component slopes up, with no valley, to far denser ones in several groups.
 
-        It then holds the noise between groups, or the tails of several, unless it has most rows.
+        Such a component is background, since it holds the thin rows between the groups or their
+        tails. One that has most of the rows never is.
         """
-        groups = self.joined(np.zeros(len(self.mass), bool))
+        groups = self.merged()
         is_denser = self.log_peaks > self.log_peaks[:, None] + np.log(UNEVENNESS)
         slopes_up = is_denser & (self.of_pairs <= self.level)
         is_between = np.array([len(set(groups[own])) > 1 for own in slopes_up])
@@ -77,14 +80,21 @@ class Separations(NamedTuple):
 
 
 def separations_of(points: Points, components: Moments) -> Separations:
-    """Those of measurements. Only neighbours are measured, and any other pair ranks after them."""
+    """The separations of Gaussian or t components, whose fitted moments are ``components``.
+
+    Valleys and necks are measured on the points, and only between neighbours. Those are the nearest
+    few of each component, and the pairs in a minimum spanning tree, which connects them all. Any
+    other pair ranks after them.
+    """
     if points.responsibilities.shape[1] == 1:
         return Separations(np.zeros((1, 1)), np.zeros(1), np.array([len(points.x)], float))
     x, responsibilities = points.x, np.ascontiguousarray(points.responsibilities.T)
     moments = moments_of(x, points.responsibilities)
     links = Links(x, responsibilities.argmax(axis=0), moments)
     distances = moments.distances()
-    are_near = distances.argsort(kind="stable").argsort() < _NEIGHBOURS
+    ranks = distances.argsort(kind="stable").argsort()
+    are_near = ranks < _NEIGHBOURS
+    # SciPy takes a distance of 0 for no edge, so each gains 1.
     are_near |= minimum_spanning_tree(distances + 1).toarray() > 0
     are_near |= are_near.T
 

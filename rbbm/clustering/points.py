@@ -103,14 +103,15 @@ def _complete(x: Array, r: Array, means: Array, matrices: Array, rng: np.random.
 
 
 def points_of(family: Elliptical, estimate: Estimate, sample: Sample) -> Points:
-    """Rows that are more likely noise than not are left out."""
+    """The sample as points, without the rows that more likely than not are from the noise."""
     rng, k, d = np.random.default_rng(0), estimate.k, family.d
     values = sample.values[drawn_rows(sample.repeats, rng)]
     r = per_row("responsibilities", family, values, estimate, 1)[:, :k]
     own = r.sum(axis=1) > 0.5
     given, r = values[own], r[own]
     x = given[:, :d].copy()
-    for column, step in zip(x.T, np.sqrt(12 * family.units.floor), strict=True):
+    steps = np.sqrt(12 * family.units.floor)  # Rounding to a step h adds the variance h²/12.
+    for column, step in zip(x.T, steps, strict=True):
         column[:] = jittered(column, step, rng)
     # The jitter has widened every component.
     squares = np.nan_to_num(x - given[:, :d]) ** 2

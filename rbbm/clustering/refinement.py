@@ -99,16 +99,19 @@ class Refinement:
         return self._scale * fit.log_likelihood - fit.penalty
 
     def _chosen(self) -> SkewedFit | None:
+        """The fit of the best score, searched downwards and upwards from the merged number."""
         fewer = range(self._n_merged, 0, -1)
         more = range(self._n_merged, self._most + 1)
         fits = [*self._while_rising(fewer), *self._while_rising(more)]
         return max(fits, key=self._score, default=None)
 
     def _score(self, fit: SkewedFit) -> float:
+        """The evidence, less a charge for each part beyond the number of merged groups."""
         charge = max(self._misfit - _CREDIT, 0)
         return self._evidence(fit) - max(fit.k - self._n_merged, 0) * charge
 
     def _while_rising(self, sizes: Iterable[int]) -> Iterator[SkewedFit]:
+        """Each fit that scores higher than those before it, until a few sizes have not."""
         best, n_past = -np.inf, 0
         for size in sizes:
             fit = self._of_size(size)
@@ -120,17 +123,19 @@ class Refinement:
                 return
 
     def _beats_merging(self, fit: SkewedFit) -> bool:
+        """Step 3: whether the evidence, less a charge for overlap, is near enough to the BIC."""
         more_entropy = entr(fit.responsibilities).sum() - entr(self._cut(self._n_merged)).sum()
         share_added = max(1 - self._n_merged / fit.k, 0)
         overlap = _ENTROPY_WEIGHT * share_added * self._scale * more_entropy
         return bool(self._evidence(fit) - overlap + self._misfit > self._bic)
 
     def _cut(self, size: int) -> Array:
-        """Each row's probabilities of the hierarchy's groups, were it no background."""
+        """Each row's probabilities of the hierarchy's groups, given that it is in one of them."""
         shares = summed_by_group(self._points.responsibilities + 1e-100, self._hierarchy.cut(size))
         return np.asarray(shares / shares.sum(axis=1, keepdims=True))
 
     def _starts(self, size: int) -> Iterator[Array]:
+        """The rows' shares in the hierarchy's cut and in a partition by k-means, (n, size)."""
         x, ones = self._points.x, np.ones(len(self._points.x))
         if size <= self._hierarchy.n_components:
             yield self._cut(size)

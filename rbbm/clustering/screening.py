@@ -4,6 +4,7 @@ Useless columns and isolated rows would widen a component, or make the volumes a
 components vary. A group that lies exactly on a plane would make its component collapse.
 """
 
+import math
 from collections.abc import Hashable
 from textwrap import shorten
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rbbm.clustering.columns import useless_columns
-from rbbm.clustering.strays import has_isolated_rows
+from rbbm.clustering.isolated import has_isolated_rows
 from rbbm.data.dataset import WeightedRows
 from rbbm.diagnostics import Diagnostic, Kind
 from rbbm.families.units import measurements, varying_columns
@@ -30,6 +31,8 @@ _MOST_FLAT_COLUMNS = 20
 
 
 class Screening(NamedTuple):
+    """What the table shows before any fit. The defaults are those of a table with nothing odd."""
+
     columns: tuple[Hashable, ...] | None = None  # Those to fit, if any are left out.
     has_isolated_rows: bool = False
     has_flat_groups: bool = False
@@ -43,7 +46,8 @@ def _has_flat_groups(x: Array) -> bool:
     size = 2 * (d + 1)
     if not 1 < d <= _MOST_FLAT_COLUMNS or n < 4 * size or _flatness(x) < _FLAT:
         return False
-    probes = x[:: -(-n // _PROBES)]
+    probes = x[:: math.ceil(n / _PROBES)]
+    # These are the squared distances from each probe, less a constant that changes no order.
     squares = (x * x).sum(axis=1) - 2 * probes @ x.T
     neighbourhoods = x[squares.argpartition(size)[:, :size]]
     return bool((_flatness(neighbourhoods) < _FLAT).mean() >= _FLAT_SHARE)
@@ -59,6 +63,7 @@ def _flatness(x: Array) -> Array:
 
 @serial_blas
 def screened(rows: WeightedRows) -> Screening:
+    """The useless columns of these rows, and what the remaining columns show."""
     names = rows.table.names
     x = measurements(rows.table.blanked(rows.weights == 0), rows.weights)
     varying = varying_columns(x, rows.weights)
@@ -67,6 +72,7 @@ def screened(rows: WeightedRows) -> Screening:
     x = x[:, varying] - np.nanmedian(x[:, varying], axis=0)
     x /= np.nanstd(x, axis=0)
     x, repeats, *_ = counted_rows(x, lambda cells: ~np.isnan(cells), rows)
+    # Columns are left out by name, so all of them stay if two have the same name.
     useless = useless_columns(x, repeats) if len(set(names)) == len(names) else {}
 
     diagnostics = []

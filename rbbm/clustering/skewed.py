@@ -48,7 +48,7 @@ _SETTLING_STEPS = 2
 _MOST_STEPS = 16
 # It stops sooner if the mean row's probabilities, and a fifth of each bend, change by under this.
 _TOL = 2e-3
-# The powers and the tails change slowly, so after those first steps only each so many renews them.
+# The powers and the tails change slowly, so after the first steps they are renewed only this often.
 _RENEWAL = 4
 # A row with this share of the greatest weight in a part has no say in the powers.
 _NEGLIGIBLE = 1e-4
@@ -105,6 +105,8 @@ class Skewed(NamedTuple):
 
 
 class SkewedFit(NamedTuple):
+    """A fitted model, with what it says of the rows that it was fitted to."""
+
     model: Skewed
     responsibilities: Array  # (n, k), each as the parts would give it without its row.
     log_likelihood: float

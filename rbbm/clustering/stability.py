@@ -29,7 +29,10 @@ _KEPT = 1 - np.exp(-1)
 
 
 def thinned(weights: Array, is_survey: bool, rng: np.random.Generator) -> Weights:
-    """The weights of a bootstrap sample, less its repeats, which would draw components."""
+    """The weights of a bootstrap sample in which no row is drawn twice.
+
+    A row that was drawn twice would attract a component, so each is only kept or left out.
+    """
     if is_survey:
         return Weights(weights * (rng.random(len(weights)) < _KEPT), is_survey)
     return Weights(rng.binomial(np.rint(weights).astype(np.int64), _KEPT))
@@ -37,7 +40,7 @@ def thinned(weights: Array, is_survey: bool, rng: np.random.Generator) -> Weight
 
 def best_jaccard(labels: Labels, n_groups: int, others: Labels, weights: Array) -> Array:
     """For each group A of ``labels``, the greatest |A ∩ B|/|A ∪ B| over those of ``others``."""
-    both = np.zeros((n_groups + 1, others.max() + 2))  # Noise, which is −1, comes last.
+    both = np.zeros((n_groups + 1, others.max() + 2))  # The label −1 has the last row and column.
     np.add.at(both, (labels, others), weights)
     either = both.sum(axis=1, keepdims=True) + both.sum(axis=0) - both
     jaccard = both / np.where(either > 0, either, 1)

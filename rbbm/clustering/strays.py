@@ -1,8 +1,4 @@
-"""Stray rows, which are like no others.
-
-Before a fit, a row is *isolated* if it is far from its nearest neighbours. After a fit, a row is
-*stray* if its density is far below the peak of every component.
-"""
+"""Stray rows, whose density under the fitted mixture is far below the peak of every component."""
 
 import numpy as np
 from scipy.special import fdtri
@@ -11,56 +7,10 @@ from rbbm.families.gaussian import Elliptical
 from rbbm.kernels.checks import Array
 from rbbm.mixture.prediction import Predictor
 
-# Every pair of rows is compared, so at most this many are taken.
-_MOST_COMPARED = 1000
-# With fewer rows than this, the usual distance between them is too uncertain.
-_FEWEST_COMPARED = 50
-# The distance is to this neighbour, so that five rows together, which may be a group, are not
-# isolated.
-_NEIGHBOUR = 4
-# This quantile of those distances counts as usual, since it is above the bulk of a sparse group.
-_USUAL_QUANTILE = 0.9
-# A Gaussian's outermost row lies about 1 + this/√d usual distances from its neighbour.
-_TAIL = 4
-# Isolated rows that are under this share of all cost the mixture only one component.
-_LEAST_ISOLATED_SHARE = 0.005
 # Real groups have heavier tails than a Gaussian, so distances are judged by a t of these degrees.
 _DEGREES = 4
 # Such a group's own row has only this chance to lie as far out as a stray row does.
 _STRAY_CHANCE = 0.003
-
-
-def has_isolated_rows(x: Array) -> bool:
-    """Whether several of these distinct rows are far from all others, in the cells they share."""
-    x = x[:: (len(x) - 1) // _MOST_COMPARED + 1]
-    n, d = x.shape
-    if n < _FEWEST_COMPARED or d == 1:  # On a line, uniform noise looks like one more wide group.
-        return False
-    to_neighbour = np.partition(_squared_distances(x), _NEIGHBOUR)[:, _NEIGHBOUR]
-    to_neighbour = to_neighbour[np.isfinite(to_neighbour)]
-    if not len(to_neighbour):
-        return False
-    limit = (1 + _TAIL / d**0.5) ** 2 * np.quantile(to_neighbour, _USUAL_QUANTILE)
-    return bool((to_neighbour > limit).sum() >= max(2, _LEAST_ISOLATED_SHARE * n))
-
-
-def _squared_distances(x: Array) -> Array:
-    """Those between the standardised rows, (n, n).
-
-    With missing cells, each is the mean over the cells that both rows have. It is infinite unless
-    those are more than half of the first row's.
-    """
-    seen = (~np.isnan(x)).astype(float)
-    count = seen.sum(axis=0).clip(1)
-    z = np.nan_to_num(x)
-    z = seen * (z - z.sum(axis=0) / count)
-    z /= np.sqrt((z * z).sum(axis=0) / count) + 1e-100
-    squares: Array = np.hstack([z * z, seen, z]) @ np.hstack([seen, z * z, -2 * z]).T
-    if seen.all():
-        return squares
-    common = seen @ seen.T
-    are_comparable = 2 * common > seen.sum(axis=1)[:, None]
-    return np.asarray(np.where(are_comparable, squares, np.inf) / common.clip(1))
 
 
 def completed(mixture: Predictor, values: Array) -> Array:
@@ -72,11 +22,16 @@ def completed(mixture: Predictor, values: Array) -> Array:
 
 
 def stray_level(mixture: Predictor) -> float | None:
-    """The log density below which a row is far from every ellipsoid. Other families have none."""
+    """The log density below which a row is stray. Only Gaussian and t mixtures have one.
+
+    It is the lowest of the peaks, less half of a squared Mahalanobis distance. For a t in d
+    dimensions, that squared distance is d times an F variable, which gives its quantile.
+    """
     family, estimate = mixture.family, mixture.estimate
     if not isinstance(family, Elliptical):
         return None
     centres = estimate.theta[estimate.roots[: estimate.k] != 0, : family.d]
-    beside = np.zeros((len(centres), int(family.noise)))
-    peaks = mixture.log_density(np.hstack([centres, beside]))
+    # With a noise component, an encoded row has one more column.
+    noise_column = np.zeros((len(centres), int(family.noise)))
+    peaks = mixture.log_density(np.hstack([centres, noise_column]))
     return float(peaks.min() - family.d * fdtri(family.d, _DEGREES, 1 - _STRAY_CHANCE) / 2)

@@ -42,8 +42,8 @@ class MixtureClustering(ClusterMixin, Estimator):  # type: ignore[misc]
         None chooses the number of groups.
     family : str, Family, dict or None
         As for ``Mixture``. None is a Gaussian which, if it chooses ``n_components``, leaves out
-        with a warning the columns that cannot help, and gives isolated rows to a uniform
-        component of background.
+        with a warning the columns that cannot help, and gives isolated rows to a uniform noise
+        component, which counts as background.
     n_components, criterion, max_components, n_threads, progress
         As for ``Mixture``.
     random_state : int, Generator, RandomState or None
@@ -65,10 +65,10 @@ class MixtureClustering(ClusterMixin, Estimator):  # type: ignore[misc]
     mixture_ : Mixture
         It takes the same X. It models the columns ``mixture_.family_.columns``.
     component_labels_ : array of shape (mixture_.n_components_,)
-        The group of each component, or −1 for background: one that holds stray rows or the tails
-        of several groups. Its rows get about the same probability for every group, and the nearest
-        one's label unless they are stray. After refinement, some of a component's rows may be in
-        other groups.
+        The group of each component, or −1 for background: one that lies thinly between denser
+        groups, or has too few rows. Its rows get about the same probability for every group, and
+        the nearest one's label unless they are stray. After refinement, some of a component's rows
+        may be in other groups.
     hierarchy_ : Hierarchy
         A tree of the components, with ``cut(n_clusters)`` and ``to_linkage()``.
     diagnostics_ : tuple of Diagnostic
@@ -200,8 +200,8 @@ class MixtureClustering(ClusterMixin, Estimator):  # type: ignore[misc]
     def outlier_score(self, X: ArrayLike, **known: Beside) -> Array:
         """log p(median row of the fit) − log p(x), shape (n_rows,). Greater is more unusual.
 
-        p is the mixture without its background and its rare groups, so that outliers which lie
-        together score high too. Missing measurements are imputed first.
+        p is the mixture without its background and its minor groups, which are far smaller than the
+        usual one. So outliers that lie together score high too. Missing cells are imputed first.
         """
         groups = self._groups()
         return groups.each_row(Groups.outlier_scores, groups.mixture.prepare(X, known))
