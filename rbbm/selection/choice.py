@@ -27,7 +27,7 @@ from rbbm.mixture.search import Search
 from rbbm.mixture.series import best_fits, without_spare
 from rbbm.mixture.sweep import Sweep
 from rbbm.sampling.evidence import Evidence
-from rbbm.selection.coefficients import Coefficients, singular_bics
+from rbbm.selection.coefficients import Coefficients, coefficient_columns, singular_bics
 from rbbm.selection.integrals import COLUMNS, Integrals
 from rbbm.selection.overdispersion import overdispersion
 from rbbm.selection.stepwise import STOPPING_RULES, FitSequence, chosen_size
@@ -67,7 +67,7 @@ def _compared(
 
 
 def doubts_of_given_size(sample: Sample, k: int, used: int) -> list[Diagnostic]:
-    """Where k components were asked for, and so many are ``used``."""
+    """The diagnostics of a fit for which k components were asked, and ``used`` are needed."""
     found = []
     reason = sample.unidentified(k)
     if reason:
@@ -169,6 +169,7 @@ def regularised_choice(likelihood: Likelihood, k: int, report: Report) -> Choice
 
 
 def _swept(likelihood: Likelihood, most: int, criterion: str, report: Report) -> _Ranking:
+    """The candidates of every size and covariance model. There are none if all are degenerate."""
     sizes = range(likelihood.smallest.k, min(most, len(likelihood.sample.repeats)) + 1)
     candidates = Sweep(likelihood, sizes, criterion, report).run()
     if not candidates:
@@ -179,6 +180,7 @@ def _swept(likelihood: Likelihood, most: int, criterion: str, report: Report) ->
 
 
 def _tested(fits: FitSequence, criterion: str) -> _Ranking:
+    """The size that the tests choose, and then the others by their BIC."""
     size = chosen_size(fits, criterion)
     candidates = [Candidate(fits.likelihood, estimate) for estimate in fits.found]
     candidates.sort(key=lambda candidate: (candidate.k != size.k, -candidate.bic))
@@ -213,15 +215,9 @@ def _by_singular_bic(fits: FitSequence) -> _Ranking:
         return values[k]
 
     ranking = _scored(fits, score)
-    for k, row in enumerate(coefficients.triangle(fits.found), 1):
-        # The table shows λ for a truth of the chosen size, or of this size if that is smaller.
-        shown = row[min(k, ranking.candidates[0].k) - 1]
-        ranking.columns[k] = {
-            "sbic": values[k],
-            "learning_coefficient": float(shown.value),
-            "multiplicity": shown.multiplicity,
-            "standing": shown.standing,
-        }
+    shown = coefficient_columns(coefficients.triangle(fits.found), ranking.candidates[0].k - 1)
+    for k, value in values.items():
+        ranking.columns[k] = {"sbic": value} | {name: each[k - 1] for name, each in shown.items()}
     return ranking
 
 

@@ -16,7 +16,7 @@ is known.
 
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -70,6 +70,10 @@ class Coefficient(NamedTuple):
     value: Fraction
     multiplicity: int
     standing: Literal["exact", "upper bound", "approximate"]
+
+
+Triangle = tuple[tuple[Coefficient, ...], ...]
+"""For a chain of nested models, entry [i][j] is for model i when the truth is in model j ≤ i."""
 
 
 def _spare_pair(spare: int, free: int) -> Pair:
@@ -156,16 +160,18 @@ class Coefficients:
         return Coefficient(value, added.multiplicity, "exact" if exact else "upper bound")
 
     def _are_most_rows(self, rows: Flags) -> bool:
-        """In the limit any fixed share of rows would do, but a few cannot stand for a share."""
+        """Whether these are at least half of the rows.
+
+        In the limit any fixed share would reveal what they do, but a few rows are no such share.
+        """
         return bool(self._sample.repeats[rows].sum() >= self._sample.n / 2)
 
     def _beyond_moments(self, spare: int, i: int, j: int) -> tuple[Pair, bool] | None:
         """The pair that spare components add, where more is known than the moments tell."""
         family, design = self._family, self._design
         if isinstance(family, Gaussian) and not family.noise:
-            if not self._are_most_rows(
-                np.asarray(family.observed(self._sample.values).all(axis=1))
-            ):
+            is_complete = np.asarray(family.observed(self._sample.values).all(axis=1))
+            if not self._are_most_rows(is_complete):
                 return None
             return _spare_gaussians(family.code, family.d, self._free, spare, j)
         if design is None or spare > 1:
@@ -179,16 +185,28 @@ class Coefficients:
         known = _spare_class(longest, free, j) if spare else _spare_pair(0, self._free)
         return None if known is None else (known, True)
 
-    def triangle(self, fits: Sequence[Estimate]) -> list[tuple[Coefficient, ...]]:
+    def triangle(self, fits: Sequence[Estimate]) -> Triangle:
         """Entry [i][j] is for i + 1 components, when ``fits[j]`` stands for the truth."""
         sizes = range(1, len(fits) + 1)
         on_edge = [optional.has_zeros(self._family, fit.theta) for fit in fits]
-        return [tuple(self.of(i, j, on_edge[j - 1]) for j in sizes[:i]) for i in sizes]
+        return tuple(tuple(self.of(i, j, on_edge[j - 1]) for j in sizes[:i]) for i in sizes)
 
 
-def singular_bics(
-    log_likelihoods: ArrayLike, n: float, triangle: Sequence[Sequence[Coefficient]]
-) -> Array:
+def singular_bics(log_likelihoods: ArrayLike, n: float, triangle: Triangle) -> Array:
+    """The singular BIC of each model of the chain, from its maximum on n rows."""
     lambdas = [[entry.value for entry in row] for row in triangle]
-    orders = [[entry.multiplicity for entry in row] for row in triangle]
-    return sbic(log_likelihoods, n, lambdas, orders)
+    multiplicities = [[entry.multiplicity for entry in row] for row in triangle]
+    return sbic(log_likelihoods, n, lambdas, multiplicities)
+
+
+def coefficient_columns(triangle: Triangle, truth: int) -> dict[str, list[Any]]:
+    """The columns of a table that show each model's λ when the truth is in the model ``truth``.
+
+    That is a position in the chain. A smaller model is shown for a truth of its own size.
+    """
+    shown = [row[min(i, truth)] for i, row in enumerate(triangle)]
+    return {
+        "learning_coefficient": [float(entry.value) for entry in shown],
+        "multiplicity": [entry.multiplicity for entry in shown],
+        "standing": [entry.standing for entry in shown],
+    }

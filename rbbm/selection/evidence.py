@@ -79,7 +79,8 @@ def log_evidence(
     n_particles, n_threads = check_particles(n_particles), check_threads(n_threads)
     priors = concentration, probability_prior, mean_prior
     problem = conjugate(X, n_components, trials, beta, sample_weight, *priors)
-    if (result := computed_evidence(problem, method, n_threads)) is None:
+    result = computed_evidence(problem, method, n_threads)
+    if result is None:
         with progress_bar(progress, "Tempering, at the power") as report:
             found = sampled(problem, ["evidence"], n_particles, random_state, n_threads, report)
         result = found["evidence"]

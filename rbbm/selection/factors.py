@@ -27,15 +27,8 @@ from rbbm.kernels.checks import Array
 from rbbm.kernels.labelled import Labels
 from rbbm.mixture.factors import FactorFit, FactorSearch
 from rbbm.selection.bootstrap import StoppingRule, TestResult, sequential_test
-from rbbm.selection.coefficients import Coefficient
-from rbbm.selection.ranks import (
-    Coefficients,
-    RankSelection,
-    best_rank,
-    check_rank,
-    singular_bics,
-    with_labels,
-)
+from rbbm.selection.coefficients import Coefficient, Triangle, singular_bics
+from rbbm.selection.ranks import RankSelection, best_rank, check_rank, with_labels
 
 # By default the search ends once this many sizes past the best have been fitted.
 _SIZES_PAST_BEST = 2
@@ -106,7 +99,8 @@ def _choose(search: FactorSearch, asked: int | None, labels: Labels) -> RankSele
         )
     most = min(identified, allowed, identified if asked is None else asked)
 
-    fits, tests = [search.without_factors()], dict[int, TestResult]()
+    fits = [search.without_factors()]
+    tests: dict[int, TestResult] = {}
 
     def is_significant(q: int) -> bool:
         if q not in tests:
@@ -117,7 +111,8 @@ def _choose(search: FactorSearch, asked: int | None, labels: Labels) -> RankSele
         coefficients = _coefficients(search, fits)
         log_likelihoods = np.array([fit.log_likelihood for fit in fits])
         scores = singular_bics(log_likelihoods, n, coefficients)
-        (best, doubts), last = best_rank(scores, is_significant), len(fits) - 1
+        best, doubts = best_rank(scores, is_significant)
+        last = len(fits) - 1
         if last == most or (asked is None and last >= best + _SIZES_PAST_BEST):
             break
         fits.append(search.with_one_more(fits[-1]))
@@ -143,8 +138,11 @@ def _test(search: FactorSearch, smaller: FactorFit, larger: FactorFit) -> TestRe
     return sequential_test(gain, search.gains_by_chance(smaller), _TEST)
 
 
-def _coefficients(search: FactorSearch, fits: Sequence[FactorFit]) -> Coefficients:
-    """Missing cells can only lower λ, and do not while every two columns occur together."""
+def _coefficients(search: FactorSearch, fits: Sequence[FactorFit]) -> Triangle:
+    """λ for each number of factors q and each truth r, by the formula at the top of this file.
+
+    Missing cells can only lower it, and they do not if every two columns occur together in a row.
+    """
     d = search.d
 
     def coefficient(q: int, r: int) -> Coefficient:
@@ -160,6 +158,7 @@ def _coefficients(search: FactorSearch, fits: Sequence[FactorFit]) -> Coefficien
 def _limits(
     search: FactorSearch, fits: Sequence[FactorFit], best: int, asked: int | None
 ) -> Iterator[Diagnostic]:
+    """What other than the criterion may have decided the number of factors."""
     last, identified = len(fits) - 1, ledermann_bound(search.d)
     if not all(fit.converged for fit in fits[: best + 2]):
         yield Diagnostic(Kind.NOT_CONVERGED, "a fit stopped short of its maximum")

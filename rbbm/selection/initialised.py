@@ -65,6 +65,7 @@ def from_labels(encoded: Encoded, labels: Any) -> Start:
 
 
 def from_mixture(encoded: Encoded, mixture: Predictor) -> Start:
+    """The components are those of a fitted mixture that have any weight."""
     dataset = encoded.dataset
     rows = dataset.sample()
     table = replace(rows.table, names=mixture.prepare(dataset.X, dataset.known).names)
@@ -82,6 +83,7 @@ def _models(family: Family, start: Start) -> list[Family]:
 
 
 def _estimates(encoded: Encoded, start: Start) -> list[tuple[Family, Estimate]]:
+    """The parameters that M steps make of the start, in each covariance model that has any."""
     family, rows, r = encoded.family, start.rows, start.responsibilities
     is_used = (rows.weights > 0) & r.any(axis=1)
     if not r[is_used].any(axis=0).all():
@@ -118,8 +120,10 @@ def climbed(encoded: Encoded, start: Start, criterion: str) -> Choice:
             return Choice(
                 candidates[0], comparison, choice.doubts_of_given_size(rows, start.k, start.k)
             )
-    elif found := streamed.climbed(rows, estimates, criterion):
-        return found
+    else:
+        found = streamed.climbed(rows, estimates, criterion)
+        if found:
+            return found
     raise error(
         "the climb from {init} degenerates: a component lies on tied values, in a plane or on too "
         "few rows. Give another start or a simpler family, or leave {init} out"

@@ -54,7 +54,8 @@ class Integrals:
         cls, likelihood: Likelihood, names: Sequence[str], n_particles: int | None = None
     ) -> "Integrals":
         sample, family = likelihood.sample, likelihood.family
-        if (form := optional.conjugate(family, sample.values, sample.repeats)) is None:
+        form = optional.conjugate(family, sample.values, sample.repeats)
+        if form is None:
             raise error(
                 "{this_criterion} has no conjugate prior for these {data} data. It serves "
                 "binomial, Poisson and categorical columns and tables of those, a multinomial with "

@@ -43,14 +43,16 @@ def conjugate(
     mean_prior: MeanPrior | None = None,
 ) -> Conjugate:
     """The arguments of ``log_evidence``, checked."""
-    k, alpha = check_count(n_components, "n_components"), _check_shape(concentration)
+    k = check_count(n_components, "n_components")
+    alpha = _check_shape(concentration, "concentration")
     if (trials is None) == (beta is None):
         raise InputError("give either trials, for counts, or beta, for Gaussian components")
-    if (mean_prior if beta is None else probability_prior) is not None:
+    prior_of_other_family = mean_prior if beta is None else probability_prior
+    if prior_of_other_family is not None:
         raise InputError("probability_prior goes with trials, and mean_prior with beta")
-    dataset = prepare(
-        X if beta is None else check_samples(X), Weights(sample_weight), {"trials": trials}
-    )
+    if beta is not None:
+        X = check_samples(X)
+    dataset = prepare(X, Weights(sample_weight), {"trials": trials})
     dataset.whole.meaning.require_n("the evidence")
     if beta is None:
         form, repeats = _of_counts(dataset, probability_prior)
@@ -59,8 +61,10 @@ def conjugate(
     return problem_of(form, repeats, k, alpha)
 
 
-def _check_shape(shape: object, name: str = "concentration") -> float:
-    if not 1e-6 <= (value := check_positive(shape, name)) <= 1e8:
+def _check_shape(shape: object, name: str) -> float:
+    """A shape parameter of a Dirichlet or a Beta prior."""
+    value = check_positive(shape, name)
+    if not 1e-6 <= value <= 1e8:
         raise InputError(f"{name} must lie between 1e-6 and 1e8, not {value}")
     return value
 
@@ -73,7 +77,7 @@ def _pair(pair: object, name: str) -> tuple[Any, Any]:
 
 
 def _of_counts(dataset: Dataset, prior: tuple[float, float] | None) -> tuple[ConjugateForm, Array]:
-    successes_and_trials(dataset.whole.table, complete=True)
+    successes_and_trials(dataset.whole.table, complete=True)  # This refuses a missing cell.
     sample = encode(dataset, Binomial(), held_for="the evidence").rows
     assert isinstance(sample, Sample)
     form = optional.conjugate(sample.family, sample.values, sample.repeats)
@@ -88,9 +92,11 @@ def _of_spheres(
     dataset: Dataset, beta: float, prior: MeanPrior | None
 ) -> tuple[ConjugateForm, Array]:
     """The rows are centred, and in units in which β is 1."""
-    check_finite(rows := as_float64(dataset.X), "X")
+    rows = as_float64(dataset.X)
+    check_finite(rows, "X")
     first, repeats = distinct_rows(rows, dataset.whole.weights)
-    rows, repeats, d = rows[first[repeats > 0]], np.rint(repeats[repeats > 0]), rows.shape[1]
+    is_used, d = repeats > 0, rows.shape[1]
+    rows, repeats = rows[first[is_used]], np.rint(repeats[is_used])
     check_resolution(np.abs(rows).max(), beta)
     origin, unit = np.average(rows, axis=0, weights=repeats), beta**-0.5
     x = (rows - origin) / unit

@@ -12,13 +12,10 @@ from scipy.special import softmax
 
 from rbbm.diagnostics import Diagnostic, InputError, Kind
 from rbbm.kernels.checks import Array
-from rbbm.selection.coefficients import Coefficient
-from rbbm.selection.singular_bic import sbic
+from rbbm.selection.coefficients import Triangle, coefficient_columns
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Coefficients = tuple[tuple[Coefficient, ...], ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +59,7 @@ class RankSelection:
     log_likelihood: Array
     sbic: Array
     p_value: Array
-    coefficients: Coefficients = field(repr=False)
+    coefficients: Triangle = field(repr=False)
     diagnostics: tuple[Diagnostic, ...]
     _parameters: Callable[[int], dict[str, Any]] = field(repr=False)
 
@@ -102,15 +99,12 @@ class RankSelection:
         """A row for each rank. Its λ is for a truth of the rank ``best``, or its own if lower."""
         import pandas as pd
 
-        shown = [row[: self.best + 1][-1] for row in self.coefficients]
         columns = {
             "rank": self.ranks,
             "n_parameters": self.n_parameters,
             "log_likelihood": self.log_likelihood,
             "bic": self.bic,
-            "learning_coefficient": [float(entry.value) for entry in shown],
-            "multiplicity": [entry.multiplicity for entry in shown],
-            "standing": [entry.standing for entry in shown],
+            **coefficient_columns(self.coefficients, self.best),
             "sbic": self.sbic,
             "posterior": self.posterior,
             "p_value": self.p_value,
@@ -122,12 +116,6 @@ def check_rank(value: Any, name: str) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 0:
         raise InputError(f"{name} must be a whole number of at least 0, not {value!r}")
     return int(value)
-
-
-def singular_bics(log_likelihoods: Array, n: float, coefficients: Coefficients) -> Array:
-    values = [[entry.value for entry in row] for row in coefficients]
-    multiplicities = [[entry.multiplicity for entry in row] for row in coefficients]
-    return sbic(log_likelihoods, n, values, multiplicities)
 
 
 def best_rank(scores: Array, is_significant: Callable[[int], bool]) -> tuple[int, list[Diagnostic]]:

@@ -33,15 +33,8 @@ from rbbm.kernels.checks import Array, check_finite, check_numbers
 from rbbm.kernels.frames import as_pandas, is_pandas
 from rbbm.kernels.labelled import Labels, column_labels
 from rbbm.selection import largest_root
-from rbbm.selection.coefficients import Coefficient
-from rbbm.selection.ranks import (
-    Coefficients,
-    RankSelection,
-    best_rank,
-    check_rank,
-    singular_bics,
-    with_labels,
-)
+from rbbm.selection.coefficients import Coefficient, Triangle, singular_bics
+from rbbm.selection.ranks import RankSelection, best_rank, check_rank, with_labels
 from rbbm.singular.families import ClosedForm
 
 # No rank is chosen unless each step up to it passes the test of the largest root at this level.
@@ -224,7 +217,7 @@ class _Regression:
                 p_values[k + 1] = largest_root.p_value_for_known_noise(root, outputs, inputs)
         return p_values
 
-    def coefficients(self, most: int) -> Coefficients:
+    def coefficients(self, most: int) -> Triangle:
         d = self.n_outputs
         n_regular = d * self.has_intercept + (d * (d + 1) // 2 if self.known_noise is None else 0)
         regular = Fraction(n_regular, 2)

@@ -72,7 +72,7 @@ def _absolute_fit(fit: Candidate, n_parameters: int) -> dict[str, float]:
 
 @serial_blas
 def table_of_sizes(fits: Sequence[Candidate], n_resamples: int, report: Report) -> "pd.DataFrame":
-    """``fits`` are for 1, 2, ... components. One that has fewer stands for spare ones."""
+    """``fits`` are for 1, 2, ... components. Where one has fewer, the rest have the weight 0."""
     import pandas as pd
 
     family, n = fits[0].family, fits[0].likelihood.sample.n

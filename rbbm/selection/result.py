@@ -16,7 +16,7 @@ from rbbm.families.known_errors import KnownErrors
 from rbbm.kernels.checks import Array, check_count
 from rbbm.sampling.evidence import Evidence
 from rbbm.sampling.tempering import warn_unconverged
-from rbbm.selection.coefficients import Coefficient
+from rbbm.selection.coefficients import Triangle, coefficient_columns
 from rbbm.selection.report import table_of_sizes
 from rbbm.selection.sizes import Decision, Sizes
 from rbbm.selection.stepwise import STOPPING_RULES
@@ -76,10 +76,11 @@ class Selection:
     sbic: Array
     p_value: Array
     identifiable: NDArray[np.bool_]
-    coefficients: tuple[tuple[Coefficient, ...], ...]
+    coefficients: Triangle
     diagnostics: tuple[Diagnostic, ...]
     _sizes: Sizes = field(repr=False)
-    _estimator: Callable[[Sizes, int], Any] | None = field(repr=False)  # It serves ``model``.
+    # This makes the estimator of one size, for ``model``. The command line needs none.
+    _estimator: Callable[[Sizes, int], Any] | None = field(repr=False)
 
     @classmethod
     def _of(
@@ -106,7 +107,8 @@ class Selection:
     def estimates(self) -> dict[str, tuple[Evidence, ...]]:
         """The sampler runs when this, or a field that rests on it, is first read."""
         for name, results in self._sizes.estimates.items():
-            if doubts := {k: each.reason for k, each in enumerate(results, 1) if each.reason}:
+            doubts = {k: each.reason for k, each in enumerate(results, 1) if each.reason}
+            if doubts:
                 sizes = ", ".join(map(str, doubts))
                 what = f"the {name.replace('wbic', 'WBIC')} of {sizes} components"
                 warn_unconverged(what, "; ".join(dict.fromkeys(doubts.values())))
@@ -153,11 +155,9 @@ class Selection:
     def family(self) -> str:
         """Its name, such as "binomial" or "gaussian"."""
         family = self._sizes.likelihood.family
-        return (
-            "gaussian"
-            if isinstance(family, KnownErrors)
-            else optional.description(family)["family"]
-        )
+        if isinstance(family, KnownErrors):
+            return "gaussian"
+        return optional.description(family)["family"]
 
     def model(self, n_components: int | None = None) -> Any:
         """The fitted estimator of this size, or of the best.
@@ -197,20 +197,21 @@ class Selection:
         """A row for each size. Its λ is for a truth of ``best`` components, or its own if fewer."""
         import pandas as pd
 
-        shown = [row[: self.best][-1] for row in self.coefficients]
-        before = "n_components", "log_likelihood", "bic"
-        after = "sbic", "wbic", "wbic_stderr", "log_evidence", "log_evidence_stderr"
-        return pd.DataFrame(
-            {name: getattr(self, name) for name in before}
-            | {
-                "learning_coefficient": [float(entry.value) for entry in shown],
-                "multiplicity": [entry.multiplicity for entry in shown],
-                "standing": [entry.standing for entry in shown],
-            }
-            | {name: getattr(self, name) for name in (*after, "posterior", "identifiable")}
-            | {
-                f"{name}_converged": [estimate.converged for estimate in estimates]
-                for name, estimates in self.estimates.items()
-            }
-            | ({"p_value": self.p_value} if self.criterion in STOPPING_RULES else {})
-        )
+        columns = {
+            "n_components": self.n_components,
+            "log_likelihood": self.log_likelihood,
+            "bic": self.bic,
+            **coefficient_columns(self.coefficients, self.best - 1),
+            "sbic": self.sbic,
+            "wbic": self.wbic,
+            "wbic_stderr": self.wbic_stderr,
+            "log_evidence": self.log_evidence,
+            "log_evidence_stderr": self.log_evidence_stderr,
+            "posterior": self.posterior,
+            "identifiable": self.identifiable,
+        }
+        for name, estimates in self.estimates.items():
+            columns[f"{name}_converged"] = [estimate.converged for estimate in estimates]
+        if self.criterion in STOPPING_RULES:
+            columns["p_value"] = self.p_value
+        return pd.DataFrame(columns)

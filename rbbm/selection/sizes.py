@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rbbm._progress import Report, progress_bar, silent
-from rbbm.diagnostics import Diagnostic, InputError, Kind, Message, error
+from rbbm.diagnostics import Diagnostic, InputError, Kind, error
 from rbbm.families import optional
 from rbbm.kernels.blas import serial_blas
 from rbbm.kernels.checks import Array
@@ -22,17 +22,20 @@ from rbbm.mixture.series import best_fits
 from rbbm.mixture.sweep import Sweep
 from rbbm.sampling.evidence import Evidence
 from rbbm.selection import choice
-from rbbm.selection.coefficients import Coefficient, Coefficients, singular_bics
+from rbbm.selection.coefficients import Coefficients, Triangle, singular_bics
 from rbbm.selection.integrals import COLUMNS, Integrals
 from rbbm.selection.overdispersion import overdispersion
 from rbbm.selection.stepwise import FitSequence, chosen_size
 
-# From here on, a spare component gains more than the singular BIC charges for it.
+# With this many columns or more, a spare component gains more than the singular BIC charges for it.
 _MANY_COLUMNS = 5
-_SAMPLER_BUDGET = 200_000  # Cells times the components of all sizes. That takes some minutes.
+# The sampler's work is the cells times the components of all sizes. This much takes some minutes.
+_SAMPLER_BUDGET = 200_000
 
 
 class Request(NamedTuple):
+    """What the user asked of the table of sizes."""
+
     most: int  # The largest size.
     criteria: Sequence[str]  # The first chooses.
     is_default: bool  # If the user left those open, the sampler is run only where it is quick.
@@ -69,10 +72,12 @@ def _unbounded_maxima(likelihood: Likelihood, most: int, report: Report) -> list
     before. Where both fall short of the size before, that fit stands for this size too. The list
     ends before the first size at which every fit is degenerate.
     """
-    if len(optional.variants(likelihood.family)[0]) > 1:
+    main_models, _ = optional.variants(likelihood.family)
+    if len(main_models) > 1:
         chosen = choice.of_best_size(likelihood, most, "auto", silent).best.family
         likelihood = replace(likelihood, family=optional.regularised(chosen, False) or chosen)
-    grown, fits = best_fits(likelihood), list[Candidate]()
+    grown = best_fits(likelihood)
+    fits: list[Candidate] = []
     for k in range(1, min(most, len(likelihood.sample.repeats)) + 1):
         found = [Candidate(likelihood, estimate) for estimate in islice(grown, 1)]
         found += Sweep(likelihood, range(k, k + 1), "bic", silent).run()[:1]
@@ -87,7 +92,7 @@ def _unbounded_maxima(likelihood: Likelihood, most: int, report: Report) -> list
 
 @dataclass(frozen=True, eq=False)
 class Sizes:
-    """Entry k − 1 of each sequence is for k components."""
+    """The fits and their criteria. Entry k − 1 of each sequence is for k components."""
 
     likelihood: Likelihood
     fits: list[Candidate]
@@ -104,8 +109,8 @@ class Sizes:
         return Coefficients(self.likelihood)
 
     @cached_property
-    def coefficients(self) -> tuple[tuple[Coefficient, ...], ...]:
-        return tuple(self._coefficients.triangle([fit.estimate for fit in self.fits]))
+    def coefficients(self) -> Triangle:
+        return self._coefficients.triangle([fit.estimate for fit in self.fits])
 
     @cached_property
     def unidentified(self) -> list[str | None]:
@@ -114,7 +119,10 @@ class Sizes:
 
     @cached_property
     def repeated(self) -> NDArray[np.bool_]:
-        """A size that adds no dimension and no likelihood is the last under another prior."""
+        """Whether each size adds no dimension and no likelihood to the one before.
+
+        It is then the same model under another prior, and so it is never chosen.
+        """
         dimensions = [self._coefficients.dimension(k + 1) for k in range(len(self.fits))]
         return np.append(False, (np.diff(dimensions) == 0) & (np.diff(self.log_likelihoods) == 0))
 
@@ -138,7 +146,8 @@ class Sizes:
             return np.array([each.value for each in self.estimates[criterion]])
         if criterion == "sbic":
             return singular_bics(self.log_likelihoods, n, self.coefficients)
-        if criterion == "bic":  # It charges for spare components too.
+        if criterion == "bic":
+            # A smaller fit may stand for a size, so the charge is by the size and not by the fit.
             counts = np.array([family.n_parameters(k + 1) for k in range(len(self.fits))])
             return np.asarray(self.log_likelihoods - counts / 2 * math.log(n))
         return np.array([fit.score(criterion) for fit in self.fits])
@@ -146,6 +155,8 @@ class Sizes:
 
 @dataclass(frozen=True)
 class Decision:
+    """The chosen size, and what chose it."""
+
     best: int
     criterion: str
     p_values: dict[int, float]
@@ -155,13 +166,15 @@ class Decision:
 def _integrals(
     likelihood: Likelihood, request: Request
 ) -> tuple[Integrals | None, list[Diagnostic]]:
-    most, asked, is_default, n_particles, _ = request
-    if not (names := [name for name in COLUMNS if name in asked]):
+    """The evidence and the WBIC, if they were asked for by name or are cheap enough."""
+    names = [name for name in COLUMNS if name in request.criteria]
+    if not names:
         return None, []
-    if is_default and likelihood.sample.meaning is Meaning.DESIGN:
+    if request.is_default and likelihood.sample.meaning is Meaning.DESIGN:
         return None, []
-    integrals = Integrals.of(likelihood, names, n_particles)
-    if is_default and integrals.form.first.size * most * (most + 1) // 2 > _SAMPLER_BUDGET:
+    integrals = Integrals.of(likelihood, names, request.n_particles)
+    n_components = request.most * (request.most + 1) // 2  # Those of all the sizes together.
+    if request.is_default and integrals.form.first.size * n_components > _SAMPLER_BUDGET:
         text = (
             f"WBIC and the evidence are left out, since sampling {len(integrals.repeats):,} "
             "distinct rows would take long: name them among the criteria to have them"
@@ -178,22 +191,32 @@ def _best_by(sizes: Sizes, criterion: str) -> tuple[int, str | None]:
     return best, sizes.unidentified[scores.argmax()]
 
 
+def _decided_by_tests(sizes: Sizes, criterion: str) -> Decision:
+    """The tests go from size to size, and end before the first that a smaller fit stands for."""
+    distinct: list[Candidate] = []
+    for k, fit in enumerate(sizes.fits, 1):
+        if fit.k < k:
+            break
+        distinct.append(fit)
+    estimates = [fit.estimate for fit in distinct]
+    fits = FitSequence(sizes.likelihood, estimates, len(sizes.fits), silent)
+    best, p_values, why_no_more = chosen_size(fits, criterion)
+    chosen_first = sorted(distinct[: len(fits.found)], key=lambda fit: fit.k != best)
+    diagnostics = overdispersion(chosen_first)
+    if why_no_more:
+        diagnostics.append(choice.may_be_more(best, why_no_more))
+    return Decision(best, criterion, p_values, diagnostics)
+
+
 def _decided(sizes: Sizes, criterion: str) -> Decision:
-    likelihood, diagnostics = sizes.likelihood, list[Diagnostic]()
-    beyond: Message | str | None
+    likelihood = sizes.likelihood
     if criterion == "bootstrap" or (criterion == "auto" and likelihood.is_bounded):
-        # The tests go from size to size, so they end at the first that a smaller fit stands for.
-        n_distinct = next((k for k, fit in enumerate(sizes.fits) if fit.k <= k), len(sizes.fits))
-        distinct = sizes.fits[:n_distinct]
-        fits = FitSequence(likelihood, [fit.estimate for fit in distinct], len(sizes.fits), silent)
-        best, p_values, beyond = chosen_size(fits, criterion)
-        tested = sorted(distinct[: len(fits.found)], key=lambda fit: fit.k != best)
-        diagnostics += overdispersion(tested)
-    else:
-        if criterion == "auto":  # The correction is named only where it changes the choice.
-            agree = _best_by(sizes, choice.CORRECTED) == _best_by(sizes, "bic")
-            criterion = "bic" if agree else choice.CORRECTED
-        (best, beyond), p_values = _best_by(sizes, criterion), {}
+        return _decided_by_tests(sizes, criterion)
+    if criterion == "auto":  # The correction is named only where it changes the choice.
+        agree = _best_by(sizes, choice.CORRECTED) == _best_by(sizes, "bic")
+        criterion = "bic" if agree else choice.CORRECTED
+    best, why_no_more = _best_by(sizes, criterion)
+    diagnostics = []
     d = len(likelihood.family.columns)
     if criterion == "sbic" and d >= _MANY_COLUMNS and best > sizes.scores("bic").argmax() + 1:
         text = (
@@ -201,15 +224,16 @@ def _decided(sizes: Sizes, criterion: str) -> Decision:
             "here: let the default decide"
         )
         diagnostics.append(Diagnostic(Kind.SIZE_IN_DOUBT, text))
-    if beyond:
-        diagnostics.append(choice.may_be_more(best, beyond))
-    return Decision(best, criterion, p_values, diagnostics)
+    if why_no_more:
+        diagnostics.append(choice.may_be_more(best, why_no_more))
+    return Decision(best, criterion, {}, diagnostics)
 
 
 @serial_blas
 def compare_sizes(
     likelihood: Likelihood, request: Request, rng: np.random.Generator
 ) -> tuple[Sizes, Decision]:
+    """Fit every size, and choose one by the first criterion. ``rng`` seeds the sampler."""
     sample, most, progress = likelihood.sample, request.most, request.progress
     sample.meaning.require_n("the choice of the number of components")
     if sample.n < 1.5:
@@ -229,7 +253,8 @@ def compare_sizes(
             f"every fit of {len(fits) + 1} components is degenerate, so the sizes end before that"
         )
         diagnostics.append(Diagnostic(Kind.DEGENERATE, text))
-    if short := [str(k) for k, fit in enumerate(fits, 1) if not fit.estimate.converged]:
+    short = [str(k) for k, fit in enumerate(fits, 1) if not fit.estimate.converged]
+    if short:
         text = f"the fit of {', '.join(short)} components stopped short of its maximum"
         diagnostics.append(Diagnostic(Kind.NOT_CONVERGED, text))
     return sizes, replace(decision, diagnostics=diagnostics + decision.diagnostics)
