@@ -55,7 +55,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return Options(self.random_state, self.n_threads, self.progress)
 
     def _training_data(self, X: ArrayLike, y: Any, weights: Weights, known: Known) -> Dataset:
-        """For an estimator that has no use for y."""
+        """The data set of a fit, for an estimator that has no use for y."""
         dataset = prepare(X, weights, known, self.n_threads)
         if y is not None and dataset.X.ndim == 1:
             # Beside a single column, a second argument was surely meant as something else.
@@ -69,7 +69,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         record_columns(self, len(predictor.names), predictor.names if predictor.named else None)
 
     def _own(self, predictor: Predictor) -> Predictor:
-        """With the estimator's name and its present number of threads."""
+        """The predictor with this estimator's name, for messages, and its present ``n_threads``."""
         return replace(
             predictor, n_threads=check_threads(self.n_threads), owner=type(self).__name__
         )

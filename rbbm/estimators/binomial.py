@@ -75,6 +75,8 @@ def common_trials(dataset: Dataset) -> NDArray[np.int64] | None:
 
 
 class _OfCompleteCounts(Predictor):
+    """A predictor that refuses a missing cell."""
+
     def values(self, table: Table) -> Array:
         _complete_trials(table)
         return super().values(table)
@@ -153,7 +155,7 @@ class BinomialMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
     @classmethod
     def from_parameters(cls, probabilities: ArrayLike, weights: ArrayLike | None = None) -> Self:
         """A model that predicts, scores and samples with these parameters, in the order given."""
-        table, shares = _checked(probabilities, weights)
+        table, shares = _checked_parameters(probabilities, weights)
         model = cls(len(table))
         model.probabilities_ = table if np.ndim(probabilities) == 2 else table[:, 0]
         model.weights_, model.n_features_in_ = shares, table.shape[1]
@@ -161,7 +163,10 @@ class BinomialMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
         return model
 
     def _trials(self, y: ArrayLike | None, trials: ArrayLike | None) -> ArrayLike | None:
-        return next((given for given in (trials, self.trials, y) if given is not None), None)
+        """The trials of the call, or else those of the constructor, or else y."""
+        if trials is not None:
+            return trials
+        return y if self.trials is None else self.trials
 
     @all_or_nothing
     def fit(
@@ -184,7 +189,8 @@ class BinomialMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
 
     def _hold(self, fit: MixtureFit, common: NDArray[np.int64] | None, is_flat: bool) -> Self:
         table, names = fit.parameters["probability"], fit.predictor.names
-        self.probabilities_, self.weights_ = table[:, 0] if is_flat else table, fit.weights
+        self.probabilities_ = table[:, 0] if is_flat else table
+        self.weights_ = fit.weights
         self.log_likelihood_, self.converged_ = fit.log_likelihood, fit.converged
         self.trials_: Any = common
         self._labels: Any = names if fit.predictor.named else None
@@ -193,7 +199,8 @@ class BinomialMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
 
     def _predictor(self, names: tuple[Any, ...]) -> Predictor:
         """From the public attributes, which ``from_parameters`` sets too."""
-        p, weights = _checked(self.probabilities_, self.weights_)
+        p, weights = _checked_parameters(self.probabilities_, self.weights_)
+        # The family's parameters are the square roots of the chances of success and of failure.
         theta = np.sqrt(np.stack([p, 1 - p], axis=2)).reshape(len(p), -1)
         family = Binomial(learnt={"columns": names, "outcomes": [2] * len(names)})
         estimate, n_threads = Estimate(np.sqrt(weights), theta), check_threads(self.n_threads)
@@ -203,10 +210,11 @@ class BinomialMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
         self, successes: ArrayLike, trials: ArrayLike | None, weights: ArrayLike | None = None
     ) -> Dataset:
         check_is_fitted(self, "probabilities_")
-        if (X := readable(successes, "successes")).ndim == 2:
+        X, d = readable(successes, "successes"), self.n_features_in_
+        if X.ndim == 2:
             validate_data(self, X, reset=False, skip_check_array=True)
             X = matched_by_name(X, self._labels, "successes", "the fit")
-        elif (d := self.n_features_in_) > 1:
+        elif d > 1:
             raise InputError(f"Reshape your data: successes must have shape (n_rows, {d})")
         if trials is None and self.trials_ is None:
             raise InputError(
@@ -272,7 +280,7 @@ class BinomialMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
     ) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
         """The successes of ``n_samples`` new rows, and the component of each."""
         check_is_fitted(self, "probabilities_")
-        p, weights = _checked(self.probabilities_, self.weights_)
+        p, weights = _checked_parameters(self.probabilities_, self.weights_)
         n, trials = check_count(n_samples, "n_samples"), self._trials(None, trials)
         names = self._labels or tuple(range(p.shape[1]))
         known = {"trials": self.trials_ if trials is None else trials}
@@ -283,9 +291,12 @@ class BinomialMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
         return successes.reshape(n, *self.probabilities_.shape[1:]), labels
 
 
-def _checked(probabilities: ArrayLike, weights: ArrayLike | None) -> tuple[Array, Array]:
+def _checked_parameters(probabilities: ArrayLike, weights: ArrayLike | None) -> tuple[Array, Array]:
+    """The probabilities, (k, d), and the weights, (k,), which are equal unless they are given."""
     table = check_samples(probabilities, "probabilities").astype(float)
     if not (table.min() >= 0 and table.max() <= 1):
         raise ValueError("probabilities must lie between 0 and 1")
     shares = check_shares(weights, len(table), "weights")
-    return table, np.full(len(table), 1 / len(table)) if shares is None else shares
+    if shares is None:
+        shares = np.full(len(table), 1 / len(table))
+    return table, shares

@@ -41,8 +41,10 @@ def _labels_of(y: Any) -> tuple[NDArray[Any], NDArray[np.bool_]]:
     """The labels as an array, and which of them are known."""
     if y is None:
         raise InputError("MixtureClassifier requires y to be passed, but the target y is None")
-    if is_pandas(y := as_pandas(y)):
-        y = y.to_numpy(object) if pd.DataFrame(y).isna().to_numpy().any() else y.to_numpy()
+    y = as_pandas(y)
+    if is_pandas(y):
+        has_missing = pd.DataFrame(y).isna().to_numpy().any()
+        y = y.to_numpy(object) if has_missing else y.to_numpy()
     elif isinstance(y, np.ma.MaskedArray):
         y = np.array(y.tolist(), object)
     elif isinstance(y, list | tuple) and len({type(each) for each in y}) > 1:
@@ -134,7 +136,7 @@ class MixtureClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         self.progress = progress
 
     def _plan(self, n_classes: int) -> tuple[Settings, Labelled]:
-        """The sizes of the engine count the components of all classes together."""
+        """The fit's settings, whose sizes count all classes together, and its membership."""
         if self.criterion not in _CRITERIA:
             raise InputError(f"criterion must be one of {_CRITERIA}, not {self.criterion!r}")
         settings = Settings(self.family, None, self.criterion, n_classes + _MOST_ADDED)
@@ -153,7 +155,7 @@ class MixtureClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         """The data set with each row's place among the classes beside it, and those classes."""
         labels, is_known = _labels_of(y)
         check_length(labels.shape, dataset.n_rows, "y")
-        if set(labels[~pd.isna(labels)]) == {-1, 1}:
+        if set(labels[~pd.isna(labels)]) == {-1, 1}:  # Here −1 is a class.
             is_known = ~pd.isna(labels)
         is_known &= dataset.weights.checked(len(labels)) > 0
         known = labels[is_known]
@@ -205,12 +207,15 @@ class MixtureClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     def _diagnostics(
         self, fit: MixtureFit, classes: NDArray[Any], sizes: NDArray[np.intp]
     ) -> tuple[Diagnostic, ...]:
-        """Those of the fit, but the cap is for each class, and only added components are drawn."""
+        """Those of the fit that apply to a classifier. ``sizes`` counts each class's components."""
+        # The fit's cap is on all classes together, so the one for each class is reported instead.
         irrelevant = {Kind.STOPPED_BY_CAP}
         if sizes.max() == 1:
+            # Tied values attract components of their own, but no class has one to spare.
             irrelevant.add(Kind.TIED_VALUES)
         found = [each for each in fit.diagnostics if each.kind not in irrelevant]
-        if self.n_components is None and sizes.max() == self.max_components != 1:
+        is_at_cap = sizes.max() == self.max_components and self.max_components != 1
+        if self.n_components is None and is_at_cap:
             message = Message(
                 "a cap decided on {k} components for the class {name!r}: raise {max_components}",
                 k=self.max_components,
@@ -246,10 +251,14 @@ class MixtureClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
         def by_class(own: Predictor, table: Table) -> Array:
             new = optional.new_answers(own.family, table)
-            for name in (name for name, cells in new.items() if cells.any()):
-                warn_caller(f"column {name!r} has answers that the fit never saw: they are ignored")
+            for name, cells in new.items():
+                if cells.any():
+                    warn_caller(
+                        f"column {name!r} has answers that the fit never saw: they are ignored"
+                    )
             shares = own.responsibilities(own.values(table.with_missing(new))) @ belongs
-            return np.asarray(shares / shares.sum(axis=1, keepdims=True))  # Or one may exceed 1.
+            # Without this division, rounding could leave a probability above 1.
+            return np.asarray(shares / shares.sum(axis=1, keepdims=True))
 
         return predictor.each_table(by_class, predictor.prepare(X, known), self.classes_.shape)
 
@@ -294,7 +303,10 @@ class MixtureClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
 
 def _of_new_rows(fit: MixtureFit, is_mixed_table: bool) -> tuple[MixtureFit, NDArray[np.intp]]:
-    """New rows have no labels. So this is the fit without its membership, and without its rows."""
+    """The fit for rows that have no labels, and the place of each component's class among all.
+
+    That fit has no membership, and keeps none of the rows that it was fitted to.
+    """
     family, estimate, classes = without_membership(fit.family, fit.estimate, is_mixed_table)
     _, smoothed, _ = without_membership(fit.family, fit.predictor.smoothed.estimate, is_mixed_table)
     assert fit.predictor.unseen

@@ -160,10 +160,13 @@ class MixtureRegression(RegressorMixin, FittedMixture):  # type: ignore[misc]
                 "without a formula, MixtureRegression requires y to be passed, but the target y is "
                 "None"
             )
-        name = None if self.formula is None else sides_of(self.formula)[0].variables[0]
+        response = None
+        if self.formula is not None:
+            left_side, _ = sides_of(self.formula)
+            response = left_side.variables[0]
         weights = Weights.given(sample_weight, survey_weight)
         known = {"trials": trials, "exposure": exposure}
-        dataset = with_response(X, y, name, weights, known, self.n_threads)
+        dataset = with_response(X, y, response, weights, known, self.n_threads)
         settings = self._settings._replace(family=self._specification.regression(dataset.names))
         with progress_bar(self.progress, "Fitting") as report:
             self._hold(fit_with_strays(encode_for(dataset, settings), settings, report)[0])
@@ -176,6 +179,7 @@ class MixtureRegression(RegressorMixin, FittedMixture):  # type: ignore[misc]
         return self
 
     def _record_columns(self, predictor: Predictor) -> None:
+        # Without a formula, the last column is y, which is no feature.
         names = predictor.names[:-1] if self.formula is None else predictor.names
         record_columns(self, len(names), names if predictor.named else None)
 

@@ -13,6 +13,7 @@ from rbbm.clustering.hierarchy import Hierarchy
 from rbbm.clustering.skewed import Skewed
 from rbbm.diagnostics import Diagnostic, Kind
 from rbbm.families import optional
+from rbbm.families.base import Family
 from rbbm.families.regressions import Specification
 from rbbm.fitting import Settings
 from rbbm.mixture.candidates import Comparison
@@ -41,7 +42,7 @@ class Options(NamedTuple):
 
 
 def arguments(settings: Settings, options: Options) -> State:
-    """Those of ``Mixture``, as a file holds them."""
+    """The arguments of ``Mixture``, as a file holds them."""
     family = "gaussian" if settings.family is None else settings.family
     given = settings._replace(family=family)._asdict() | options._asdict()
     if settings.membership is None:
@@ -50,11 +51,11 @@ def arguments(settings: Settings, options: Options) -> State:
 
 
 def regression_arguments(settings: Settings, given: Specification, options: Options) -> State:
-    """Those of ``MixtureRegression``."""
+    """The arguments of ``MixtureRegression``, as a file holds them."""
     return arguments(settings, options) | given._asdict()
 
 
-def settings_in(arguments: Mapping[str, Any]) -> Settings:
+def _settings_in(arguments: Mapping[str, Any]) -> Settings:
     return Settings(**{name: arguments[name] for name in Settings._fields if name in arguments})
 
 
@@ -95,28 +96,35 @@ def mixture_state(fit: MixtureFit, given: State) -> State:
     }
 
 
-def mixture_from(state: Mapping[str, Any]) -> MixtureFit:
-    family, estimate = state["family"], Estimate(state["weight_roots"], state["theta"])
+def _check_parameters(family: Family, estimate: Estimate) -> None:
+    """Refuse parameters that the family's kernel cannot use, before any prediction does."""
     kernel, noise = family.kernel(estimate.k), optional.has_noise(family)
     passes = Passes(kernel, np.zeros((1, kernel.n_columns + noise)), None, noise)
     is_finite = np.isfinite([*estimate.roots, estimate.theta.sum()]).all()
     if passes.status(estimate.roots, estimate.theta) == Status.INVALID or not is_finite:
         raise ValueError("it is damaged, since its parameters give no density")
-    unseen = Unseen(**fields) if (fields := state.get("unseen")) else None
+
+
+def mixture_from(state: Mapping[str, Any]) -> MixtureFit:
+    """The inverse of ``mixture_state``. An earlier format may lack a key read by ``get``."""
+    family, estimate = state["family"], Estimate(state["weight_roots"], state["theta"])
+    _check_parameters(family, estimate)
+    unseen = Unseen(**state["unseen"]) if state.get("unseen") else None
     priors = None
-    if fields := state.get("priors"):
-        priors = Draws(**fields | {"priors": Priors(**fields["priors"])})
+    if state.get("priors"):
+        draws = state["priors"]
+        priors = Draws(**draws | {"priors": Priors(**draws["priors"])})
     results, errors = state["results"], Errors(**state["errors"])
     return MixtureFit(
-        Predictor(family, estimate, state["columns"], state["named"], unseen),
-        results["log_likelihood_"],
-        results["converged_"],
-        Comparison(state["criterion"], tuple(state["candidates"])),
-        _diagnostics_from(state),
-        state["settings"]["n_components"] == "any",
-        Record(results["nic_"], errors, errors, priors),
-        None,
-        Bound(results["gap_"], results["gap_is_proven_"]),
+        predictor=Predictor(family, estimate, state["columns"], state["named"], unseen),
+        log_likelihood=results["log_likelihood_"],
+        converged=results["converged_"],
+        comparison=Comparison(state["criterion"], tuple(state["candidates"])),
+        diagnostics=_diagnostics_from(state),
+        is_any_size=state["settings"]["n_components"] == "any",
+        source=Record(results["nic_"], errors, errors, priors),
+        rows=None,
+        known_bound=Bound(results["gap_"], results["gap_is_proven_"]),
     )
 
 
@@ -147,15 +155,15 @@ def clustering_from(state: Mapping[str, Any]) -> Clustering:
     if sorted(hierarchy.merges.ravel()) != list(range(2 * fit.k - 2)):
         raise ValueError("it is damaged, since its hierarchy is no tree of its components")
     groups = Groups(
-        fit.predictor,
-        hierarchy,
-        state["n_clusters"],
-        Skewed(**fields) if (fields := state.get("refinement")) else None,
-        optional.has_noise(settings_in(state["settings"]).model_family),
-        state["median_log_density"],
-        tuple(state.get("minor", ())),
-        state.get("shares"),
-        state.get("stray_level"),
+        mixture=fit.predictor,
+        hierarchy=hierarchy,
+        size=state["n_clusters"],
+        skewed=Skewed(**state["refinement"]) if state.get("refinement") else None,
+        labels_noise=optional.has_noise(_settings_in(state["settings"]).model_family),
+        median_log_density=state["median_log_density"],
+        minor=tuple(state.get("minor", ())),
+        shares=state.get("shares"),
+        stray_level=state.get("stray_level"),
     )
-    settings = settings_in(state["mixture"]["settings"])
+    settings = _settings_in(state["mixture"]["settings"])
     return Clustering(groups, state["labels"], fit, settings, _diagnostics_from(state))

@@ -43,7 +43,11 @@ def _as_binomial(
 
 
 def _as_spheres(layout: Layout, beta: float, sizes: Sizes, k: int) -> RBBM:
-    """It climbs from the fit, which is its maximum already, to have the attributes of its own."""
+    """The fit of k components as an ``RBBM``.
+
+    That has attributes, such as the gap and the NIC, which only its own ``fit`` computes. So it is
+    fitted from these parameters, which are at its maximum already.
+    """
     sample, estimate = sizes.likelihood.sample, sizes.fits[k - 1].estimate
     family = sample.family
     assert isinstance(family, KnownErrors)
@@ -52,8 +56,10 @@ def _as_spheres(layout: Layout, beta: float, sizes: Sizes, k: int) -> RBBM:
     model = RBBM.from_parameters(means, beta, estimate.weights)
     model.set_params(init=means, warm_start=True, n_threads=layout.n_threads)
     model._set_labels(layout.names if layout.named else None)
-    is_survey = sample.meaning is Meaning.DESIGN
-    model.fit(X, **{"survey_weight" if is_survey else "sample_weight": sample.repeats})
+    if sample.meaning is Meaning.DESIGN:
+        model.fit(X, survey_weight=sample.repeats)
+    else:
+        model.fit(X, sample_weight=sample.repeats)
     fitted: RBBM = model.set_params(n_components=k, init="anneal", warm_start=False)
     return fitted
 
