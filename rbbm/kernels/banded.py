@@ -10,39 +10,44 @@ from typing import NamedTuple
 import numpy as np
 
 from rbbm.kernels.checks import Array
-from rbbm.kernels.curvature import SINGULAR, curvature, mass_units, singular
+from rbbm.kernels.curvature import (
+    SINGULAR,
+    curvature,
+    eigensystem,
+    is_clearly_positive,
+    mass_units,
+    singular,
+)
 from rbbm.kernels.passes import SecondOrder
 
-_LEAST_RUN = 96  # parameters; less would leave the time to Python
+# A run has about this many parameters at least, or Python's overhead would take most of the time.
+_LEAST_RUN = 96
 
 
 class _Complement(NamedTuple):
-    """What the runs so far subtract from the next: from H, from D, and from the same of ``a``."""
+    """What the runs so far subtract from the next one's H, D, border a, and derivative of a."""
 
     H: Array | float = 0.0
     D: Array | float = 0.0
     a: Array | float = 0.0
-    slope: Array | float = 0.0
+    a_slope: Array | float = 0.0
 
 
 def _rows_of(band: Array, start: int, stop: int, columns: int) -> Array:
     """Rows of the upper triangle as a dense matrix, with the columns from ``start`` on."""
     length, width = stop - start, band.shape[1]
-    skewed = np.zeros((length, max(columns, length + width) + 1))
-    skewed[:, :width] = band[start:stop]
-    return skewed.ravel()[:-length].reshape(length, -1)[:, :columns]
+    padded = np.zeros((length, max(columns, length + width) + 1))
+    padded[:, :width] = band[start:stop]
+    # Reading it back in rows that are one shorter shifts row i to the right by i places.
+    return padded.ravel()[:-length].reshape(length, -1)[:, :columns]
 
 
 def _inverse(S: Array) -> tuple[Array, int]:
     """The inverse of a symmetric matrix, and how many of its eigenvalues are negative."""
-    try:
-        np.linalg.cholesky(S - 1e-6 * np.eye(len(S)))
-    except np.linalg.LinAlgError:
-        values, vectors = np.linalg.eigh(S)
-        if np.abs(values).min() <= SINGULAR * max(1.0, np.abs(values).max()):
-            raise singular() from None
-        return vectors / values @ vectors.T, int((values < 0).sum())
-    return np.linalg.inv(S).astype(float, copy=False), 0
+    if is_clearly_positive(S):
+        return np.linalg.inv(S).astype(float, copy=False), 0
+    values, vectors = eigensystem(S)
+    return vectors / values @ vectors.T, int((values < 0).sum())
 
 
 def banded_trace_ratio(sums: SecondOrder, weights: Array) -> tuple[float, bool]:
@@ -54,33 +59,46 @@ def banded_trace_ratio(sums: SecondOrder, weights: Array) -> tuple[float, bool]:
     k, size, _ = sums.moments.shape
     side, width = len(sums.outer), len(sums.outer) // k
     unit, border = mass_units(sums, weights, width), np.zeros(side)
-    if width == size:
+    has_weights = width == size
+    if has_weights:
         border[::width] = weights / unit[::width]
-    run = max(sums.outer.shape[1], _LEAST_RUN) // width * width or width
+    # A run is a whole number of components.
+    run = max(max(sums.outer.shape[1], _LEAST_RUN) // width, 1) * width
+    # The corner is aᵀH⁻¹a. Each "slope" is a derivative in t.
     trace = corner = corner_slope = 0.0
-    taken, negative = _Complement(), 0
+    taken, n_negative = _Complement(), 0
     for start in range(0, side, run):
         stop, end = min(start + run, side), min(start + 2 * run, side)
         rows = _rows_of(sums.outer, start, stop, end - start)
         own, scale = rows[:, : stop - start], unit[start:stop, None]
+
+        # This run's Schur complement adds its term to the trace.
         D = own + np.triu(own, 1).T
         H = curvature(SecondOrder(0.0, sums.moments[start // width : stop // width], D))
         inverse, count = _inverse(H / scale / scale.T - taken.H)
         D = D / scale / scale.T - taken.D
-        trace, negative = trace + float((inverse * D).sum()), negative + count
-        a, a_slope = border[start:stop] - taken.a, np.zeros(stop - start) - taken.slope
+        trace += float((inverse * D).sum())
+        n_negative += count
+
+        # Its part of the border adds to the corner.
+        a, a_slope = border[start:stop] - taken.a, np.zeros(stop - start) - taken.a_slope
         y = inverse @ a
         y_slope = a_slope - D @ y
         corner += float(a @ y)
         corner_slope += float((a_slope + y_slope) @ y)
-        link = rows[:, stop - start :] / scale / unit[stop:end]  # off the diagonal, H is D
+
+        # It is then eliminated from the next run. Off the diagonal blocks, H equals D.
+        link = rows[:, stop - start :] / scale / unit[stop:end]
         gain = inverse @ link
         through = link.T @ gain
         taken = _Complement(
-            through, 2 * through - gain.T @ (D @ gain), link.T @ y, link.T @ y + gain.T @ y_slope
+            H=through,
+            D=2 * through - gain.T @ (D @ gain),
+            a=link.T @ y,
+            a_slope=link.T @ y + gain.T @ y_slope,
         )
-    if width != size:
-        return trace, negative == 0
+    if not has_weights:
+        return trace, n_negative == 0
     if abs(corner) <= SINGULAR:
         raise singular()
-    return trace + corner_slope / corner, negative == int(corner < 0)
+    return trace + corner_slope / corner, n_negative == int(corner < 0)

@@ -15,7 +15,10 @@ from threadpoolctl import LibController, ThreadpoolController
 
 @cache
 def _libraries(_scipy_loaded: bool) -> list[LibController]:
-    """Looking for them takes milliseconds. SciPy brings a BLAS of its own."""
+    """The BLAS libraries that are loaded. Looking for them takes milliseconds, so they are cached.
+
+    SciPy brings a BLAS of its own, so the argument makes a second search once that is loaded.
+    """
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 

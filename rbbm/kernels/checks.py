@@ -37,9 +37,11 @@ def as_float64(values: Numbers) -> Array:
 
 
 def check_numbers(values: ArrayLike, name: str) -> Numbers:
+    """A non-empty array of real numbers, in any dtype. Masks and dates are refused."""
     if is_dask(values):  # Converting it would drop its chunks' masks.
         values = cast(Any, values).compute()
-    if is_pandas(values := as_pandas(values)):
+    values = as_pandas(values)
+    if is_pandas(values):
         refuse_dates(values, name)
     refuse_masked(values, name)
     try:
@@ -134,7 +136,7 @@ def weight_sum(weights: Array, name: str, first_row: int = 0) -> tuple[float, fl
         raise ValueError(
             f"{name} must not be negative, but entry {first_row + row} is {weights[row]}"
         )
-    with np.errstate(over="ignore"):  # check_weight_range names that
+    with np.errstate(over="ignore"):  # ``check_weight_range`` reports an overflow.
         return float(weights.sum()), float(weights.max())
 
 

@@ -1,7 +1,6 @@
 """The information matrices H and D, and the NIC, Tr H⁻¹D."""
 
 from dataclasses import dataclass
-from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,7 +17,7 @@ from rbbm.kernels.rows import Rows, Source
 from rbbm.kernels.sources import check_problem
 
 MAX_PARAMETERS = 8192
-_ALWAYS_DENSE = 600  # up to this many parameters, looking for a band is not worth a pass
+_ALWAYS_DENSE = 600  # Up to this many parameters, looking for a band is not worth a pass.
 
 
 class TooDenseError(ValueError):
@@ -57,21 +56,25 @@ def distinct(mixture: Spheres) -> Spheres:
 
 def _finite(sums: passes.SecondOrder) -> passes.SecondOrder:
     if not (np.isfinite(sums.outer).all() and np.isfinite(sums.moments).all()):
-        raise ValueError("beta times the squared distance from X to the means overflows float64")
+        raise passes.overflow()
     return sums
 
 
 def trace_of(source: Source, mixture: Spheres, width: int, most: int) -> tuple[float, bool]:
-    """``trace_ratio`` from the data, with no dense matrix of more than ``most`` rows."""
+    """Tr H⁻¹D from the data, and whether H is positive definite.
+
+    Each component has ``width`` parameters. The route is the cheapest of three: matrices of samples
+    by samples, band matrices, or dense ones. None of them has more than ``most`` dense rows.
+    """
     side = len(mixture) * width
     if side > _ALWAYS_DENSE:
         band = narrow_band(source, mixture)
-        overlapping, (n, d) = (1 + band.reach) * width, source.shape
-        few_rows = isinstance(source, Rows) and n < min(side, 2 * overlapping, most)
-        if few_rows and (
-            found := low_rank_trace_ratio(cast(Rows, source), mixture, width > d, most)
-        ):
-            return found
+        overlapping = (1 + band.reach) * width
+        n, d = source.shape
+        if isinstance(source, Rows) and n < min(side, 2 * overlapping, most):
+            found = low_rank_trace_ratio(source, mixture, count_weights=width > d, most=most)
+            if found is not None:
+                return found
         if overlapping > most:
             raise TooDenseError(
                 f"means gives {overlapping:,} parameters in components that overlap, but H and D "
@@ -142,8 +145,10 @@ def information(
         )
     sums = _finite(passes.second_order(source, mixture, width))
     matrices = [curvature(sums), sums.outer]
+    # The sums are for scaled means and relative changes of weight, which ``unit`` undoes.
     unit = np.full(k * d, 2 * np.sqrt(mixture.beta))
     if count_weights:
+        # In the sums each weight precedes its mean. Here the weights, less the last, go to the end.
         is_mean = np.delete(np.arange(k * (1 + d)) % (1 + d) > 0, (k - 1) * (1 + d))
         order = np.argsort(~is_mean, kind="stable")
         matrices = [on_simplex(M, mixture.weights, k - 1)[np.ix_(order, order)] for M in matrices]

@@ -9,7 +9,8 @@ from rbbm.kernels.passes import SecondOrder
 
 # Rounding leaves about 1e-16 in each entry of H, on a scale where a lone cluster has curvature 1.
 SINGULAR = 1e-13
-LEAST_MASS = 1e-6  # of its weight, as the unit of a component that no sample reaches
+# A component that no sample reaches has no mass, so this share of its weight is its unit.
+LEAST_MASS = 1e-6
 
 
 def singular() -> np.linalg.LinAlgError:
@@ -17,6 +18,23 @@ def singular() -> np.linalg.LinAlgError:
         "H is singular, so the NIC is not defined: the likelihood is flat in some direction, "
         "as it is at a transition or for a kernel that no sample reaches"
     )
+
+
+def is_clearly_positive(H: Array) -> bool:
+    """Whether every eigenvalue is above 1e-6. This test costs far less than finding them."""
+    try:
+        np.linalg.cholesky(H - 1e-6 * np.eye(len(H)))
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
+def eigensystem(H: Array) -> tuple[Array, Array]:
+    """The rising eigenvalues of H, and its eigenvectors. It raises if H is singular."""
+    values, vectors = np.linalg.eigh(H)
+    if np.abs(values).min() <= SINGULAR * max(1.0, np.abs(values).max()):
+        raise singular()
+    return values, vectors
 
 
 def mass_units(sums: SecondOrder, weights: Array, width: int) -> Array:
@@ -34,8 +52,10 @@ def curvature(sums: SecondOrder) -> Array:
     width = len(sums.outer) // k
     H, moments = sums.outer.copy(), sums.moments.copy()
     moments[:, 0, 0] = 0
+    # Each einsum gives a view, first of H's diagonal blocks and then of their diagonals.
     blocks = np.einsum("iaib->iab", H.reshape(k, width, k, width))
-    blocks -= moments[:, -width:, -width:]  # first, since for a lone cluster this cancels
+    # The subtraction comes first, since for a lone cluster its terms cancel.
+    blocks -= moments[:, -width:, -width:]
     np.einsum("iaa->ia", blocks)[:, 1 - size :] += sums.moments[:, :1, 0] / 2
     return H
 
@@ -48,7 +68,7 @@ def means_only(sums: SecondOrder) -> SecondOrder:
 
 
 def on_simplex(matrix: Array, weights: Array, pivot: int) -> Array:
-    """``matrix`` for relative changes of the other weights, with weight ``pivot`` making up."""
+    """``matrix`` for relative changes of the other weights, which weight ``pivot`` offsets."""
     width = len(matrix) // len(weights)
     ratios = weights / weights[pivot]
     matrix = matrix.copy()
@@ -79,10 +99,9 @@ def trace_on_simplex(H: Array, D: Array, border: Array | None) -> tuple[float, b
 
 
 def _solved_trace(H: Array, D: Array) -> tuple[float, bool]:
-    with suppress(np.linalg.LinAlgError):  # the usual case, at a third of the cost of the other
-        np.linalg.cholesky(H - 1e-6 * np.eye(len(H)))
-        return float(np.linalg.solve(H, D).trace()), True
-    values, vectors = np.linalg.eigh(H)
-    if np.abs(values).min() <= SINGULAR * max(1.0, np.abs(values).max()):
-        raise singular()
+    """Tr H⁻¹D, and whether H is positive definite."""
+    if is_clearly_positive(H):  # This is the usual case, and costs a third of the other.
+        with suppress(np.linalg.LinAlgError):
+            return float(np.linalg.solve(H, D).trace()), True
+    values, vectors = eigensystem(H)
     return float(((vectors * (D @ vectors)).sum(axis=0) / values).sum()), bool(values[0] > 0)

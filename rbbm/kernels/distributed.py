@@ -8,8 +8,7 @@ import functools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from itertools import accumulate
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import dask.array as da
 import numpy as np
@@ -24,7 +23,15 @@ from rbbm.kernels.weights import Weights
 
 T = TypeVar("T")
 
-_FAN_IN = 8
+_FAN_IN = 8  # Each task of the tree of merges takes this many results.
+
+
+class _Chunk(NamedTuple):
+    """A run of rows. X, any weights and whatever lies beside them each have their name."""
+
+    first_row: int
+    arrays: dict[str, Any]  # They are delayed.
+    shapes: dict[str, tuple[int, ...]]  # These are the shapes that Dask declares for them.
 
 
 def _on_chunk(
@@ -37,6 +44,7 @@ def _on_chunk(
     chunks: Mapping[str, Any],
     shapes: Mapping[str, tuple[int, ...]],
 ) -> T:
+    """On a worker: check one chunk's arrays, and do the ``work`` on them."""
     for name, chunk in chunks.items():
         if np.shape(chunk) != shapes[name]:
             raise ValueError(
@@ -57,14 +65,14 @@ def _merged(merge: Callable[[T, T], T], *results: T) -> T:
 
 @dataclass(frozen=True, eq=False)
 class DaskRows:
-    """``chunks`` holds the first row of each, and by name its delayed arrays and their shapes."""
+    """A ``Source`` whose parts are Dask's chunks."""
 
-    chunks: list[tuple[int, dict[str, Any], dict[str, tuple[int, ...]]]]
+    chunks: list[_Chunk]
     shape: tuple[int, int]
     total: float
     n_threads: int | None
-    is_table: bool  # whose cells need not be numbers
-    weights_name: str  # under which the chunks hold any weights
+    is_table: bool  # A table's cells need not be numbers.
+    weights_name: str  # The chunks hold any weights under this name.
 
     def _tasks(self, work: Callable[[Rows], Any]) -> list[Any]:
         # Dask runs a task on each core already. The partial keeps Dask from looking into `work`.
@@ -86,8 +94,8 @@ class DaskRows:
     ) -> NDArray[Any]:
         """A lazy Dask array, with the rows chunked as in X."""
         parts = [
-            da.from_delayed(task, (shapes["X"][0], *columns), dtype)
-            for task, (_, _, shapes) in zip(self._tasks(work), self.chunks, strict=True)
+            da.from_delayed(task, (chunk.shapes["X"][0], *columns), dtype)
+            for task, chunk in zip(self._tasks(work), self.chunks, strict=True)
         ]
         stacked: NDArray[Any] = da.concatenate(parts)
         return stacked
@@ -112,9 +120,10 @@ def as_dask_array(values: Any, name: str) -> Any:
     """A Dask frame or series as an array, with NaN for a missing cell. Others pass unchanged."""
     if not is_dask_frame(values):
         return values
-    for label, dtype in values.dtypes.items() if values.ndim == 2 else [(0, values.dtype)]:
+    dtypes = values.dtypes.items() if values.ndim == 2 else [(0, values.dtype)]
+    for label, dtype in dtypes:
         if dtype.kind not in "biuf":
-            where = f" in the column {label!r}" * (values.ndim == 2)
+            where = f" in the column {label!r}" if values.ndim == 2 else ""
             raise ValueError(f"{name} must hold real numbers, not {dtype}{where}")
     parts, lengths = _partitions(values.astype(float))
     width = (len(values.columns),) if values.ndim == 2 else ()
@@ -126,46 +135,60 @@ def as_dask_array(values: Any, name: str) -> Any:
 
 
 def _by_rows(array: Any, lengths: tuple[int, ...]) -> list[Any]:
+    """The array as delayed runs of rows of these lengths, each with all the columns."""
     return list(np.ravel(array.rechunk((lengths, -1)[: array.ndim]).to_delayed()))
+
+
+def _parts_of(X: Any, is_table: bool) -> tuple[list[Any], tuple[int, ...], tuple[int, ...]]:
+    """X as delayed runs of rows, with their lengths, and the shape of one row."""
+    if is_table and is_dask_frame(X):  # It stays a frame, and so keeps its text.
+        parts, lengths = _partitions(X)
+        return parts, lengths, (len(X.columns),) if X.ndim == 2 else ()
+    X = as_dask_array(X, "X")
+    if X.ndim not in (1, 2):
+        raise ValueError(f"X must have one or two dimensions, not shape {X.shape}")
+    X = _with_known_chunks(X)
+    if not is_table:
+        check_real(X, "X")
+    if X.ndim == 1:
+        X = X[:, None]
+    return _by_rows(X, X.chunks[0]), X.chunks[0], X.shape[1:]
 
 
 def dask_rows(
     X: Any, weights: Weights, beside: Mapping[str, Any] | None, n_threads: int | None
 ) -> DaskRows:
-    """X is a table if it has a mapping ``beside`` it. ``total`` is left at the number of rows."""
+    """X as a source, with its weights and the arrays ``beside`` it cut into the same runs of rows.
+
+    X is a table if ``beside`` is not None. The source's ``total`` is left at the number of rows.
+    """
     is_table, others = beside is not None, dict(beside or {})
-    if is_table and is_dask_frame(X):  # It keeps its text.
-        parts, lengths = _partitions(X)
-        widths = {"X": (len(X.columns),) if X.ndim == 2 else ()}
-    else:
-        if (X := as_dask_array(X, "X")).ndim not in (1, 2):
-            raise ValueError(f"X must have one or two dimensions, not shape {X.shape}")
-        X = _with_known_chunks(X)
-        if not is_table:
-            check_real(X, "X")
-        X = X[:, None] if X.ndim == 1 else X
-        lengths, parts, widths = X.chunks[0], _by_rows(X, X.chunks[0]), {"X": X.shape[1:]}
-    n, each = sum(lengths), {"X": parts}
+    parts_of_x, lengths, row_shape = _parts_of(X, is_table)
+    n = sum(lengths)
     if not n:
         raise ValueError("X is empty: it has no rows")
     if is_dask(weights.values):
         others[weights.name] = weights.values
     elif weights.values is not None:
         others[weights.name] = check_numbers(weights.values, weights.name)
+
+    parts, row_shapes = {"X": parts_of_x}, {"X": row_shape}
     for name, given in others.items():
-        array = (
-            as_dask_array(given, name) if is_dask(given) else da.from_array(np.asanyarray(given))
-        )
-        array = _with_known_chunks(array)
+        if is_dask(given):
+            array = _with_known_chunks(as_dask_array(given, name))
+        else:
+            array = da.from_array(np.asanyarray(given))
         if name == weights.name:
             check_real(array, name)
             check_length(array.shape, n, name)
         check_rows(array.shape, n, name)
-        each[name], widths[name] = _by_rows(array, lengths), array.shape[1:]
-    starts = accumulate(lengths[:-1], initial=0)
-    chunks = [
-        (start, {name: each[name][i] for name in each}, {name: (m, *widths[name]) for name in each})
-        for i, (start, m) in enumerate(zip(starts, lengths, strict=True))
-        if m
-    ]
-    return DaskRows(chunks, (n, math.prod(widths["X"])), n, n_threads, is_table, weights.name)
+        parts[name], row_shapes[name] = _by_rows(array, lengths), array.shape[1:]
+
+    chunks, first_row = [], 0
+    for i, length in enumerate(lengths):
+        if length:
+            arrays = {name: own[i] for name, own in parts.items()}
+            shapes = {name: (length, *own) for name, own in row_shapes.items()}
+            chunks.append(_Chunk(first_row, arrays, shapes))
+        first_row += length
+    return DaskRows(chunks, (n, math.prod(row_shape)), n, n_threads, is_table, weights.name)

@@ -1,4 +1,4 @@
-"""One pass for the range of the samples and the nature of their weights."""
+"""One pass for the range of the samples and of their weights."""
 
 from functools import reduce
 from typing import NamedTuple
@@ -10,11 +10,13 @@ from rbbm.kernels.rows import Block, Rows, Source
 
 
 class Extent(NamedTuple):
-    low: Array  # (d,)
-    high: Array  # (d,)
-    heaviest: Array  # (d,) the first row of the largest weight
-    largest: float  # weight
-    least: float  # positive weight
+    """Only rows of positive weight count."""
+
+    low: Array  # (d,) The least value of each column.
+    high: Array  # (d,) The greatest value of each column.
+    heaviest: Array  # (d,) The first row that has the largest weight.
+    largest: float  # The largest weight.
+    least: float  # The least positive weight.
 
 
 def _merged(a: Extent, b: Extent) -> Extent:
@@ -30,7 +32,7 @@ def _merged(a: Extent, b: Extent) -> Extent:
 def _of_part(part: Rows) -> Extent:
     def of_block(block: Block) -> Extent:
         X, weights = block.X, block.weights
-        columns = X.T.copy() if X.shape[1] < 32 else X.T  # NumPy is slow along short rows
+        columns = X.T.copy() if X.shape[1] < 32 else X.T  # NumPy is slow along short rows.
         low, high = columns.min(axis=1), columns.max(axis=1)
         if not (np.isfinite(low).all() and np.isfinite(high).all()):
             check_finite(X, "X", block.first_row)
@@ -45,7 +47,7 @@ def _of_part(part: Rows) -> Extent:
             float(weights.min(initial=np.inf, where=counted)),
         )
 
-    return reduce(_merged, part.blocks(of_block, 64))
+    return reduce(_merged, part.blocks(of_block, row_cost=64))
 
 
 def extent_of(source: Source) -> Extent:

@@ -52,7 +52,8 @@ def _foreign(value: Any) -> Any:
 
 def as_pandas(value: Any) -> Any:
     """Another library's frame or series as one of pandas. Anything else comes back as it is."""
-    if (foreign := _foreign(value)) is None:
+    foreign = _foreign(value)
+    if foreign is None:
         return value
     import narwhals
 
@@ -68,7 +69,8 @@ def with_columns(original: Any, columns: Mapping[int, Any]) -> Any:
     """
     import pandas as pd
 
-    if (foreign := _foreign(original)) is None:
+    foreign = _foreign(original)
+    if foreign is None:
         frame = pd.DataFrame(original).copy()
         for j, column in columns.items():
             frame.isetitem(j, column.array)
@@ -88,7 +90,8 @@ def frame_labels(table: Any) -> tuple[Hashable, ...] | None:
     """A frame's column labels, of any type, and the default 0, 1, 2, … too. None if it is none."""
     if is_pandas(table) or is_dask_frame(table):
         return tuple(table.columns) if table.ndim == 2 else None
-    if (foreign := _foreign(table)) is None:
+    foreign = _foreign(table)
+    if foreign is None:
         return None
     import narwhals
 
@@ -96,7 +99,8 @@ def frame_labels(table: Any) -> tuple[Hashable, ...] | None:
 
 
 def refuse_dates(frame: Any, name: str) -> None:
-    """For a frame or series of pandas or Dask, whose dates NumPy would take for large numbers."""
-    for label, dtype in frame.dtypes.items() if frame.ndim == 2 else [(frame.name, frame.dtype)]:
+    """Refuse dates in a frame or series, which NumPy would take for large numbers."""
+    dtypes = frame.dtypes.items() if frame.ndim == 2 else [(frame.name, frame.dtype)]
+    for label, dtype in dtypes:
         if dtype.kind in "mM":
             raise ValueError(f"{name} must hold real numbers, not {dtype} in the column {label!r}")

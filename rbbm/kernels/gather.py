@@ -17,9 +17,10 @@ from rbbm.kernels.rows import Block, Rows, Source
 Tally = tuple[Array, Array]
 """Rows (m, d), and a row of values for each."""
 
-# Not a seed that anyone would choose: data drawn from the same stream would decide its own lots.
+# No user would choose this seed. Data drawn from the same stream would bias their own sample.
 _SEED = 0x9C41_F3A7_5B2E_D86D_07E9_1C35
-_LIGHT_WORK = 1500  # a cost per row that keeps a block's temporary arrays small
+# This stands for the cost of a row, so that the blocks and their temporary arrays stay small.
+_LIGHT_WORK = 1500
 
 
 def _weights(block: Block) -> Array:
@@ -31,7 +32,10 @@ def _stacked(*tables: Tally) -> Tally:
 
 
 def grouped(tables: Iterable[Tally | None], capacity: int) -> Tally | None:
-    """The values summed by distinct row; None if there are over ``capacity``, or a table is."""
+    """The values summed by distinct row, or None if those rows are more than ``capacity``.
+
+    A table that is None had too many already.
+    """
     tally = None
     for table in tables:
         if table is None:

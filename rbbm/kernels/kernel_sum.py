@@ -20,8 +20,7 @@ class KernelSum:
 
     def _run(self, points: Array, moments: Array | None) -> Array:
         points, log_total = as_float64(points), np.empty(len(points))
-
-        if len(points) * self._point_cost <= BLOCK_COST:
+        if len(points) * self._point_cost <= BLOCK_COST:  # One block needs no cutting.
             _core.kernel_sums(self._tiles, self._boxes, points, self._beta, log_total, moments)
             return log_total
 
@@ -31,8 +30,8 @@ class KernelSum:
                 self._tiles, self._boxes, points[rows], self._beta, log_total[rows], out
             )
 
-        for _ in map_blocks(work, len(points), self._point_cost, self._n_threads, min_rows=1):
-            pass
+        # The blocks run only when their results are asked for.
+        list(map_blocks(work, len(points), self._point_cost, self._n_threads, min_rows=1))
         return log_total
 
     def log(self, points: Array) -> Array:

@@ -11,12 +11,13 @@ from numpy.typing import ArrayLike
 from rbbm import _core
 from rbbm.kernels import passes
 from rbbm.kernels.checks import Array
-from rbbm.kernels.rows import BLOCK_COST, BLOCK_VALUES
+from rbbm.kernels.rows import BLOCK_VALUES, PASS_BLOCK_COST
 from rbbm.kernels.sources import check_problem
 from rbbm.kernels.threads import check_threads
 
-# Within these limits, the general path takes X as a single block too, and so gives the same bits.
-_MOST_WORK, _MOST_VALUES = BLOCK_COST // 4, BLOCK_VALUES // 2
+# ``em_step`` hands a problem within these limits straight to the core. The general path would take
+# it as a single block too, so both give the same bits.
+_MOST_WORK, _MOST_VALUES = PASS_BLOCK_COST // 4, BLOCK_VALUES // 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,10 +215,11 @@ def em_step(
     (array([-2.,  9.]), array([0.67, 0.33]))
     """
     check_threads(n_threads)
-    if sample_weight is None and (
-        direct := _core.direct_em_step(X, means, beta, weights, _MOST_WORK, _MOST_VALUES)
-    ):
-        return EMStep(*direct)
+    if sample_weight is None:
+        # The core declines arguments that it cannot take as they are.
+        direct = _core.direct_em_step(X, means, beta, weights, _MOST_WORK, _MOST_VALUES)
+        if direct:
+            return EMStep(*direct)
     source, mixture = check_problem(X, means, beta, weights, sample_weight, n_threads)
     sums = passes.first_order(source, mixture)
     after = passes.em_update(mixture, sums)

@@ -22,8 +22,8 @@ _MAX_SORTED_VALUES = 2**20
 
 
 class Band(NamedTuple):
-    mixture: Spheres  # in the new order
-    reach: int  # components that share a sample are at most this many places apart
+    mixture: Spheres  # Its components are in the new order.
+    reach: int  # Components that share a sample are at most this many places apart.
 
 
 def _links(source: Source, mixture: Spheres) -> NDArray[np.intp]:
@@ -31,12 +31,14 @@ def _links(source: Source, mixture: Spheres) -> NDArray[np.intp]:
     k, d = mixture.means.shape
 
     def on_block(block: Block) -> NDArray[np.uint8]:
+        """Bit c of row a is set if a is linked to c."""
         bits = np.zeros((k, (k + 7) // 8), np.uint8)
         model = mixture.means, mixture.weights, mixture.beta
         passes.check_total(_core.find_links(block.X, *model, bits), block)
         return bits
 
     def on_part(part: Rows) -> NDArray[np.intp]:
+        """The links, each as the number a·k + c."""
         blocks = part.blocks(on_block, passes.row_cost(mixture, d), 16 * MIN_ROWS)
         bits = reduce(operator.ior, blocks)
         rows, columns = np.nonzero(bits)
@@ -64,14 +66,18 @@ def _orders(mixture: Spheres, links: NDArray[np.intp]) -> list[NDArray[np.intp]]
     pairs = np.vstack([links, links[:, ::-1]])
     tails, heads = divmod(np.unique(pairs[:, 0] * k + pairs[:, 1]), k)
     degrees = np.bincount(tails, minlength=k)
+    # Each component's neighbours are listed by rising degree.
     neighbours = np.split(heads[np.lexsort([degrees[heads], tails])], np.cumsum(degrees)[:-1])
     placed, by_graph, by_place = np.zeros(k, bool), [], []
     for root in range(k):
         if not placed[root]:
-            group = np.array(_breadth_first(neighbours, _breadth_first(neighbours, root)[-1]))
+            # A search from one end of the group has narrower levels than one from its middle.
+            far_end = _breadth_first(neighbours, root)[-1]
+            group = np.array(_breadth_first(neighbours, far_end))
             means = mixture.means[group]
+            longest_side = np.ptp(means, axis=0).argmax()
             by_graph.append(group)
-            by_place.append(group[means[:, np.ptp(means, axis=0).argmax()].argsort(kind="stable")])
+            by_place.append(group[means[:, longest_side].argsort(kind="stable")])
             placed[group] = True
     return [np.concatenate(by_graph), np.concatenate(by_place)]
 
@@ -94,7 +100,8 @@ def banded_second_order(source: Source, band: Band, width: int) -> passes.Second
     model = mixture.means, mixture.weights, mixture.beta
 
     def kernel(X: Array, shares: Array | None) -> list[Any]:
-        labels = np.empty(len(X), np.intp)  # sorted by these, a tile meets few components
+        # With the rows sorted by their likeliest component, each tile meets few components.
+        labels = np.empty(len(X), np.intp)
         _core.evaluate(X, *model, labels=labels)
         order = labels.argsort(kind="stable")
         sums = np.zeros((k, 1 + d, 1 + d)), np.zeros((k * width, (1 + band.reach) * width))

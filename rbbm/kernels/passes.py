@@ -19,7 +19,7 @@ from rbbm.kernels.threads import BLOCK_COST, EXP_COST, MIN_ROWS, summed
 
 Output = Literal["log_density", "responsibilities", "scores", "labels"]
 
-_SAMPLE_COST = 64  # multiply-adds
+_SAMPLE_COST = 64  # A row costs this many multiply-adds, apart from its components.
 
 
 class FirstOrder(NamedTuple):
@@ -35,6 +35,7 @@ class SecondOrder(NamedTuple):
 
 
 def row_cost(mixture: Spheres, per_component: int) -> int:
+    """The multiply-adds for one row, if each component takes so many beside its exponential."""
     return _SAMPLE_COST + len(mixture) * (EXP_COST + per_component)
 
 
@@ -43,27 +44,34 @@ def _enough_rows(side: int) -> int:
     return MIN_ROWS * (1 + min(side // 32, 15))
 
 
+def overflow() -> ValueError:
+    return ValueError("beta times the squared distance from X to the means overflows float64")
+
+
 def check_total(total: float, block: Block) -> None:
+    """If a block's log-likelihood is not finite, raise an error that names the cause."""
     if not math.isfinite(total):
         check_finite(block.X, "X", block.first_row)
-        raise ValueError("beta times the squared distance from X to the means overflows float64")
+        raise overflow()
 
 
 def average(
     kernel: Callable[[Array, Array | None], list[Any]], source: Source, cost: int, min_rows: int
 ) -> list[Any]:
     """The means from the sums that ``kernel`` gives for each block; the log-likelihood is first."""
-
+    # A search makes thousands of passes over a few rows, which are not worth cutting into blocks.
+    # If the result is not finite, the general path runs too, and names the cause.
     if isinstance(source, Rows) and source.total == 1 and len(source.X) * cost <= BLOCK_COST:
         X, weights = source.X, source.weights
-        if weights is not None and X.ndim == 2:  # one block, without the cost of cutting it
+        if weights is not None and X.ndim == 2:
             sums = kernel(as_float64(X), as_float64(weights))
             if math.isfinite(sums[0]):
                 return sums
 
     def on_part(part: Rows) -> list[Any]:
         def on_block(block: Block) -> list[Any]:
-            shares = block.weights  # scaled before use, since a product with them could overflow
+            # Weights are scaled before their use, since a product with them could overflow.
+            shares = block.weights
             if shares is not None and part.total != 1:
                 shares = shares / part.total
             sums = kernel(block.X, shares)
@@ -80,29 +88,32 @@ def average(
 
 
 def evaluate(output: Output, block: Block, mixture: Spheres, out: NDArray[Any]) -> None:
+    """Write this ``output`` of each of the block's rows into ``out``."""
     total = _core.evaluate(block.X, mixture.means, mixture.weights, mixture.beta, **{output: out})
     check_total(total, block)
 
 
 def per_sample(output: Output, source: Source, mixture: Spheres) -> NDArray[Any]:
+    """This ``output`` of every row. It is lazy if the source is Dask's."""
     k, d = mixture.means.shape
     columns = {"responsibilities": (k,), "scores": (k * d,)}.get(output, ())
     dtype = np.intp if output == "labels" else np.float64
 
     def on_part(part: Rows) -> NDArray[Any]:
         out = np.empty((len(part.X), *columns), dtype)
-        for _ in part.blocks(
-            lambda block: evaluate(output, block, mixture, out[block.rows]),
-            row_cost(mixture, d),
-            _enough_rows(min(k, d)),
-        ):
-            pass
+
+        def fill(block: Block) -> None:
+            evaluate(output, block, mixture, out[block.rows])
+
+        # The blocks run only when their results are asked for.
+        list(part.blocks(fill, row_cost(mixture, d), _enough_rows(min(k, d))))
         return out
 
     return source.per_row(on_part, columns, dtype)
 
 
 def first_order(source: Source, mixture: Spheres) -> FirstOrder:
+    """The mean log-likelihood, and the sums for a step of EM."""
     k, d = mixture.means.shape
 
     def kernel(X: Array, shares: Array | None) -> list[Any]:
@@ -116,8 +127,9 @@ def first_order(source: Source, mixture: Spheres) -> FirstOrder:
 def second_order(
     source: Source, mixture: Spheres, width: int, negligible: float = 0
 ) -> SecondOrder:
-    """``width`` is d for the means, 1 + d for weights and means, and 0 for no ``outer``.
+    """The mean log-likelihood, and the sums from which H and D are made.
 
+    ``width`` is d for the means, 1 + d for weights and means, and 0 for no ``outer``.
     Responsibilities below ``negligible`` times their weight may be left out of the matrices.
     """
     k, d = mixture.means.shape
@@ -125,11 +137,14 @@ def second_order(
     def kernel(X: Array, shares: Array | None) -> list[Any]:
         sums = np.zeros((k, 1 + d, 1 + d)), np.zeros((k * width, k * width))
         model = mixture.means, mixture.weights, mixture.beta
-        return [_core.second_order_sums(X, shares, *model, *sums, False, negligible), *sums]
+        total = _core.second_order_sums(
+            X, shares, *model, *sums, banded=False, negligible=negligible
+        )
+        return [total, *sums]
 
     cost = row_cost(mixture, (3 + d) ** 2 + k * width**2 // 4)
     total, moments, outer = average(kernel, source, cost, _enough_rows(max(k * width, d)))
-    if not outer.flags.writeable:  # it came over a network
+    if not outer.flags.writeable:  # Dask's results are read-only if they came over a network.
         outer = outer.copy()
     _core.symmetrise(outer)
     return SecondOrder(total, moments, outer)

@@ -12,8 +12,11 @@ from rbbm.kernels.threads import MIN_ROWS, in_blocks
 
 T = TypeVar("T")
 
-BLOCK_COST = 48_000_000  # multiply-adds: 2 ms, against 50 µs to start a block and add its sums
-BLOCK_VALUES = 2**18  # bounds the copy of a block that is not float64
+# A block of a pass has sums of its own, so it is larger than the ``BLOCK_COST`` of ``threads.py``.
+# This many multiply-adds take 2 ms, against 50 µs to start the block and add its sums.
+PASS_BLOCK_COST = 48_000_000
+# A block that is not float64 is copied, so it has at most about this many values.
+BLOCK_VALUES = 2**18
 
 
 class Source(Protocol):
@@ -66,7 +69,8 @@ class Rows:
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.X.shape[0], self.X.shape[1] if self.X.ndim > 1 else 1
+        n_columns = self.X.shape[1] if self.X.ndim > 1 else 1
+        return self.X.shape[0], n_columns
 
     def reduce(self, work: "Callable[[Rows], T]", merge: Callable[[T, T], T]) -> T:
         return work(self)
@@ -101,5 +105,5 @@ class Rows:
             weights = None if self.weights is None else as_float64(self.weights[rows])
             return work(Block(as_float64(self.X[rows]), weights, rows, self.first_row + rows.start))
 
-        most = min(BLOCK_COST // row_cost, BLOCK_VALUES // d)
+        most = min(PASS_BLOCK_COST // row_cost, BLOCK_VALUES // d)
         return in_blocks(read, n, max(1, most // min_rows) * min_rows, self.n_threads)

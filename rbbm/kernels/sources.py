@@ -26,6 +26,7 @@ from rbbm.kernels.weights import Weights, WeightSums
 
 
 def _weight_column(part: Rows) -> Rows:
+    """The weights in the place of X, so that they can be read in blocks without it."""
     assert part.weights is not None
     return replace(part, X=part.weights[:, None], weights=None)
 
@@ -42,7 +43,7 @@ def _weight_sums(part: Rows) -> WeightSums:
 
 
 def weight_sums(source: Source, weights: Weights) -> WeightSums:
-    """Of the ``weights`` that the source was made with."""
+    """The sums of the ``weights`` that the source was made with."""
     if weights.values is None:
         return WeightSums(source.total, math.sqrt(source.total), are_whole=True)
     return source.reduce(_weight_sums, WeightSums.merged)

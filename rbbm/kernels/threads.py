@@ -21,18 +21,18 @@ from rbbm.kernels.checks import check_count
 T = TypeVar("T")
 Item = TypeVar("Item")
 
-# Multiply-adds in a block: about a millisecond, against some 30 µs to hand it to a thread.
+# A block has this many multiply-adds, which take about 1 ms, against 30 µs to hand it to a thread.
 BLOCK_COST = 12_000_000
-EXP_COST = 16  # multiply-adds
+EXP_COST = 16  # An exponential costs as much as this many multiply-adds.
 MIN_ROWS = 8 * _core.TILE_SIZE
 
 
 def _quota(folder: Path) -> float:
     """The CPUs that one control group allows, in the files of cgroup v2 or v1."""
     for names in ["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]:
-        with suppress(OSError, ValueError):  # no such file, or v2's quota is "max"
+        with suppress(OSError, ValueError):  # A file is missing, or v2's quota is "max".
             quota, period = map(int, " ".join((folder / n).read_text() for n in names).split())
-            if quota > 0:  # v1 has −1 for none
+            if quota > 0:  # In v1, a quota of −1 means none.
                 return math.ceil(quota / period)
     return math.inf
 
@@ -69,13 +69,14 @@ def check_threads(n_threads: int | None) -> int | None:
 
 @cache
 def _pool(n_threads: int) -> Executor:
-    from concurrent.futures import ThreadPoolExecutor  # fails once the main thread has ended
+    # This import raises once the main thread has ended, so it must be where ``_started`` sees it.
+    from concurrent.futures import ThreadPoolExecutor
 
     return ThreadPoolExecutor(n_threads, thread_name_prefix="rbbm")
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child inherits no threads
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # A child inherits no threads.
 
 
 _worker = threading.local()
@@ -158,5 +159,5 @@ def summed(blocks: Iterator[list[Any]]) -> list[Any]:
     for sums in blocks:
         for i, part in enumerate(sums):
             totals[i] += part
-        del sums, part  # before the next block allocates its own
+        del sums, part  # They are freed before the next block allocates its own.
     return totals
