@@ -124,8 +124,8 @@ class _Experiment:
         for fit, optimum in zip(fits, self.optima, strict=True):
             u = optimism(optimum) if self.remove_u else 0.0
             biases.append(optimism(fit.mixture) - u)
-        critical_beta = data.critical_beta if len(data.rows) > 1 else math.inf
-        return _Replicate(biases, critical_beta, all(fit.converged for fit in fits))
+        converged = all(fit.converged for fit in fits)
+        return _Replicate(biases, data.reported_critical_beta, converged)
 
 
 def _parallel(n_jobs: int | None) -> Parallel:
@@ -240,7 +240,9 @@ def generalization_bias(
         bias=replicates.mean(axis=0),
         stderr=replicates.std(axis=0, ddof=1) / math.sqrt(n_replicates),
         nic=np.array([fitted_nic(target, optima[i], count_weights=False) for i in as_given]),
-        nic_with_weights=np.array([fitted_nic(target, optima[i], True) for i in as_given]),
+        nic_with_weights=np.array(
+            [fitted_nic(target, optima[i], count_weights=True) for i in as_given]
+        ),
         replicates=replicates,
         critical_beta=target.critical_beta,
         sample_critical_beta=float(np.mean([replicate.critical_beta for replicate in done])),

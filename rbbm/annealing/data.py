@@ -134,6 +134,11 @@ class SearchData:
             raise InputError(f"X {cause}, so it sets no scale for beta: give beta as a number")
         return 1 / (2 * float(self.principal.variances[0]))
 
+    @property
+    def reported_critical_beta(self) -> float:
+        """``critical_beta``, but infinite for a single distinct row, which never splits."""
+        return self.critical_beta if len(self.rows) > 1 else math.inf
+
     def one_cluster(self, beta: float) -> Spheres:
         """A single kernel at the mean of the data."""
         return Spheres(self.principal.mean[None].copy(), np.ones(1), beta)

@@ -14,10 +14,10 @@ from rbbm.annealing.gradient import GradientFunction
 from rbbm.kernels.checks import Array
 
 MAX_PROVEN_DIMENSION = 3
-TOLERANCE = 4e-6
+TOLERANCE = 4e-6  # A proven bound may exceed the true gap by this much, and by 1% of it.
 _ROUNDING = 1e-9  # This covers the truncation and the rounding of each value of log G.
-_MAX_BOXES = 400_000
-_MOST_POINTS = 64
+_MAX_BOXES = 400_000  # With this many open boxes the search ends, and gives a looser bound.
+_MOST_POINTS = 64  # At most this many places for new clusters are returned.
 
 
 class Gap(NamedTuple):

@@ -316,7 +316,7 @@ def fit_path(
         converged=np.array([fit.converged for fit in fits]),
         means=tuple(mixture.means for mixture in mixtures),
         weights=tuple(mixture.weights for mixture in mixtures),
-        critical_beta=data.critical_beta if len(data.rows) > 1 else np.inf,
+        critical_beta=data.reported_critical_beta,
         best_beta=np.nan if dataset.meaning is Meaning.FRACTIONS else found.chosen.beta,
         best_fit=best_fit,
         _search=search,

@@ -10,6 +10,7 @@ from rbbm.kernels.checks import Array
 
 # Values are the same if they differ by less than this fraction of the interquartile range.
 _FLOATING_POINT_ERROR = 1e-11
+# Fewer levels than this may be real clusters, even if they are evenly spaced.
 _LEAST_GRID_VALUES = 12
 
 

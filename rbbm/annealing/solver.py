@@ -207,6 +207,7 @@ class Solver:
         """Each round merges close clusters, corrects the weights, or takes one Newton step."""
         fit, damping = self._at(mixture), _FIRST_DAMPING
         history = [fit.log_likelihood]
+        # ``floors`` has the least relative change that the next step may make to each weight.
         floors, merge_below = np.full(len(fit), _WEIGHT_FLOOR), _MERGE_DISTANCE
         is_first_merge = True
         while self.data.n_passes < last_pass:
@@ -295,7 +296,7 @@ class Solver:
             if log_likelihood < least - noise:
                 return change, None
         trial = self._after(fit.mixture, change)
-        return change, trial if trial.log_likelihood > least else None
+        return change, (trial if trial.log_likelihood > least else None)
 
     def _step_from_saddle(self, fit: SphericalFit, quadratic: Quadratic) -> _NewtonStep | None:
         """A step in the direction in which the likelihood curves upwards most, if one gains."""

@@ -27,8 +27,11 @@ T = TypeVar("T")
 # From these numbers of distinct rows on, a summary or a sample of held data saves time.
 LEAST_SUMMARISED = 20_000
 _LEAST_SAMPLED = 2 * SAMPLE_ROWS
+# The finest grid is made coarser, again and again, until it has at most this many cells.
 _MOST_COARSEST_CELLS = 1024
+# A grid whose summary could have more points than this is not searched.
 _MOST_SUMMARY_POINTS = 2**17
+# The side of the finest cells is chosen on at most this many of the held rows.
 _ROWS_TO_CHOOSE_A_GRID = 2**15
 
 

@@ -30,8 +30,8 @@ from rbbm.kernels.kernel_sum import KernelSum
 GRID_RATIO = 2**0.25
 _STEPS_PER_DOUBLING = 4
 _FINAL_CANDIDATES = 12  # The search for a fit that is reported tries this many moves of each kind.
-_MANY_CLUSTERS = 32
-_MAX_ROUNDS = 20
+_MANY_CLUSTERS = 32  # From this many clusters on, β may stop rising because the gains level off.
+_MAX_ROUNDS = 20  # β and the clusters are adjusted in turn at most this often.
 _SETTLED = 0.05  # Batches that add under this fraction of the clusters hardly change the best β.
 # The best log β is found to the first precision, or by a rough solver to the second.
 _PRECISION, _ROUGH_PRECISION = 1e-10, 3e-2
