@@ -17,8 +17,7 @@ their own way (``diagnostics.py``).
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from itertools import chain
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -75,13 +74,16 @@ class Settings(NamedTuple):
         return None if self.membership is None else Logit.of(self.membership)
 
     def checked(self) -> "Settings":
-        k: Any = self.n_components
-        if isinstance(k, str) and k != "any":
-            raise error("{n_components} must be a number, None or 'any', not {k!r}", k=k)
-        if k is not None and k != "any":
-            limits.check_components(k := check_count(k, "n_components"))
-        most = self.max_components
-        most = None if most is None else check_count(most, "max_components")
+        """The same settings with their counts as integers. Refuses any that is invalid."""
+        k, most = self.n_components, self.max_components
+        if isinstance(k, str):
+            if k != "any":
+                raise error("{n_components} must be a number, None or 'any', not {k!r}", k=k)
+        elif k is not None:
+            k = check_count(k, "n_components")
+            limits.check_components(k)
+        if most is not None:
+            most = check_count(most, "max_components")
         if self.criterion not in choice.CRITERIA:
             raise error(
                 "{criterion} must be one of {known}, not {given!r}",
@@ -131,16 +133,21 @@ def _check_size(encoded: Encoded, k: Size) -> None:
         meaning.require_n("the choice of the number of components")
     elif k != "any":
         limits.check_numbers(family, k)
-        if meaning is not Meaning.FRACTIONS:
-            return
-        if len({each.n_parameters(k) for each in chain(*optional.variants(family))}) > 1:
+        if meaning is Meaning.FRACTIONS and _penalties_differ(family, k):
             meaning.require_n("the choice of the covariance model")
+
+
+def _penalties_differ(family: Family, k: int) -> bool:
+    """Whether the covariance models to be compared have different numbers of parameters."""
+    main, secondary = optional.variants(family)
+    return len({model.n_parameters(k) for model in main + secondary}) > 1
 
 
 @serial_blas
 def fit_mixture(encoded: Encoded, settings: Settings, report: Report = silent) -> MixtureFit:
     """The best candidate. BLAS is held to one thread, so that the threads change no result."""
-    _, k, criterion, most, _ = settings.checked()
+    settings = settings.checked()
+    k, criterion, most = settings.n_components, settings.criterion, settings.max_components
     _check_size(encoded, k)
     rows, layout = encoded.rows, Layout.of(encoded.dataset)
     if isinstance(rows, Stream):
@@ -167,28 +174,30 @@ def fit_with_strays(
     n = encoded.rows.n
     if not strays.has_wild_cells(encoded.family):
         fit = fit_mixture(encoded, settings, report)
-        # A size that was asked for may need such a component, as on a handful of rows.
+        # A size that was asked for may need a component of one row, as on a handful of rows.
         if settings.n_components is not None or not strays.shows_strays(fit, n):
             return fit, encoded
 
-    # No row gets a component now. The uniform one stays if it is clearly better than none.
+    # Both of these fits forbid a component of one row. The BIC decides between them, and the
+    # uniform component stays only if it is clearly better than none.
     with_noise = strays.allowing_for_strays(encoded, noise=True)
     without_noise = strays.allowing_for_strays(encoded, noise=False)
     noisy, plain = (fit_mixture(rows, settings, report) for rows in (with_noise, without_noise))
-    charge = (noisy.n_parameters - plain.n_parameters) / 2 * math.log(n)
-    if noisy.log_likelihood - plain.log_likelihood > charge + strays.CLEAR_GAIN:
-        return _telling_of_strays(noisy, n), with_noise
+    penalty = (noisy.n_parameters - plain.n_parameters) / 2 * math.log(n)
+    if noisy.log_likelihood - plain.log_likelihood > penalty + strays.CLEAR_GAIN:
+        return _with_diagnostic_of_strays(noisy, n), with_noise
     return plain, without_noise
 
 
-def _telling_of_strays(fit: MixtureFit, n: float) -> MixtureFit:
+def _with_diagnostic_of_strays(fit: MixtureFit, n: float) -> MixtureFit:
     return replace(fit, diagnostics=(*fit.diagnostics, strays.diagnostic(n * fit.noise_weight)))
 
 
 @serial_blas
 def fit_from(encoded: Encoded, settings: Settings, start: initialised.Start) -> MixtureFit:
-    """One climb from a start of the user's own."""
-    _, k, criterion, *_ = settings.checked()
+    """The local maximum that a start of the user's own leads to."""
+    settings = settings.checked()
+    k = settings.n_components
     if k not in (None, start.k):
         raise error("{n_components} is {k!r}, but {init} has {found}", k=k, found=start.k)
     limits.check_components(start.k)
@@ -198,10 +207,11 @@ def fit_from(encoded: Encoded, settings: Settings, start: initialised.Start) -> 
     has_strays = strays.may_have_strays(family) and (had_noise or strays.has_wild_cells(family))
     if has_strays:
         encoded = strays.allowing_for_strays(encoded, noise=True)
-    found = initialised.climbed(encoded, start, criterion)
+    found = initialised.climbed(encoded, start, settings.criterion)
     fit = _finished(Layout.of(encoded.dataset), encoded.rows, found)
-    is_used = has_strays and encoded.rows.n * fit.noise_weight > 0.5  # That rounds to a row.
-    return _telling_of_strays(fit, encoded.rows.n) if is_used else fit
+    if has_strays and encoded.rows.n * fit.noise_weight > 0.5:  # That rounds to at least one row.
+        return _with_diagnostic_of_strays(fit, encoded.rows.n)
+    return fit
 
 
 def fit_sizes(
@@ -238,8 +248,10 @@ def _finished(
     # If fewer components fit as well as the number that was asked for, the rest get the weight 0.
     family, estimate = best.family, best.estimate.padded(found.n_spare)
 
-    # A copy of a sample leaves behind the large arrays that the search has cached on it.
-    kept = Likelihood(family, replace(_sample_of(data, best)), layout.n_threads)
+    # The fit keeps all the distinct rows, or for a stream those on which it was searched. It takes
+    # a copy of the sample, which leaves behind the large arrays that the search has cached on it.
+    sample = best.likelihood.sample if isinstance(data, Stream) else data
+    kept = Likelihood(family, replace(sample), layout.n_threads)
     source: Candidate | Record
     if isinstance(data, Stream):
         # The fit must not refer to the stream, so whatever takes all the rows is computed now.
@@ -265,11 +277,6 @@ def _finished(
     )
 
 
-def _sample_of(data: Sample | Stream, best: Candidate) -> Sample:
-    """All the distinct rows, or for a stream those on which the candidate was searched."""
-    return best.likelihood.sample if isinstance(data, Stream) else data
-
-
 def _unseen(likelihood: Likelihood, estimate: Estimate) -> Unseen:
     """The parameters for scoring a new row that a probability or a rate of 0 would rule out."""
     theta = estimate.theta
@@ -283,7 +290,7 @@ def _diagnostics(
     data: Sample | Stream, found: Choice, estimate: Estimate
 ) -> tuple[Diagnostic, ...]:
     """Those of the family, of the choice among the candidates, and of the convergence."""
-    if isinstance(data, Stream):  # Its randomly drawn rows stand for it, each for about one row.
+    if isinstance(data, Stream):  # The rows that were drawn from it stand in for all the rows.
         data = data.sample(data.drawn, n=len(data.drawn.repeats))
     family = found.best.family
     diagnostics = [*optional.diagnostics(family, data.values, estimate.theta)]

@@ -40,7 +40,9 @@ class Chart:
     directions: Array  # (k, ·): what the kernel needs to give the scores.
     moved: Callable[[Array], "Chart"]  # The chart after steps (k, q).
     curvature: Callable[[Sums], Array]  # (k, q, q): minus the Hessian of Σ r log f.
-    held: Flags | bool = False  # (q,): the coordinates that are fixed, or rest on a bound.
+    # (q,): the first component's coordinates that are fixed, or rest on a bound. Those that the
+    # components share are then held in all of them.
+    held: Flags | bool = False
 
 
 def differenced_curvature(chart: Chart, sums: Sums, shared: Flags) -> Array:

@@ -36,11 +36,17 @@ if TYPE_CHECKING:
 
 # The small-sample correction divides by the cells to spare, so at least this many are counted.
 _LEAST_SPARE_CELLS = 0.1
-# With this, one Gaussian of 20 to 100 rows is taken for two in about one sample of twenty or fewer.
+# The corrected BIC charges for a component as if log n were at least this. A single Gaussian of 20
+# to 100 rows is then taken for two in at most about one sample of twenty.
 _LEAST_LOG_N = math.log(150)
 # With more parameters, the NICs of the candidates that were not chosen would cost more than the
 # search.
 _MOST_FOR_ANY_NIC = 1024
+
+
+def bic_penalty(likelihood: Likelihood, k: int) -> float:
+    """(p/2) log n, for k components."""
+    return likelihood.family.n_parameters(k) / 2 * math.log(likelihood.sample.n)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +73,7 @@ class Candidate:
     @cached_property
     def bic(self) -> float:
         """ℓ − (p/2) log n (Schwarz 1978)."""
-        penalty = self.family.n_parameters(self.k) / 2 * math.log(self.likelihood.sample.n)
-        return self.log_likelihood - penalty
+        return self.log_likelihood - bic_penalty(self.likelihood, self.k)
 
     @cached_property
     def corrected_bic(self) -> float:
@@ -81,11 +86,8 @@ class Candidate:
         The second charges each further component's weight and mean as if n were at least 150.
         What the search finds by chance does not shrink with n, as the BIC's penalty does.
         """
-        p, n, d = (
-            self.family.n_parameters(self.k),
-            self.likelihood.sample.n,
-            len(self.family.columns),
-        )
+        p = self.family.n_parameters(self.k)
+        n, d = self.likelihood.sample.n, len(self.family.columns)
         spare_cells = max(n * rows_per_unit(self.family) * d - p - 1, _LEAST_SPARE_CELLS)
         for_variances = p * max(0, (p + 1) / spare_cells - 1 / 9)
         for_search = (self.k - 1) * (d + 1) / 2 * max(0, _LEAST_LOG_N - math.log(n))
@@ -103,7 +105,10 @@ class Candidate:
         return nic(self.likelihood, self.estimate) if self.is_maximum else math.nan
 
     def score(self, criterion: str) -> float:
-        """The value of a criterion. The BIC stands in for one that needs more than this fit."""
+        """The value of "nic", or of the criterion that has an attribute of its name here.
+
+        The BIC stands in for any other, such as a bootstrap test, which needs more than this fit.
+        """
         if criterion != "nic":
             return float(getattr(self, criterion, self.bic))
         return self.log_likelihood - self.nic if math.isfinite(self.nic) else -math.inf

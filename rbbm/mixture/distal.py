@@ -186,7 +186,7 @@ def corrected_means(
 
     If the units ``are_fitted``, they are those of the fit, and their weights are on its scale.
     """
-    # A unit that a probability of 0 rules out goes by the limit from inside, as in a prediction.
+    # As in a prediction, theta is moved just off the boundary, so that no unit is ruled out.
     inside = fitted.estimate._replace(theta=units.family.chart(fitted.estimate.theta).theta)
     regression = _Regression(units, inside, outcomes)
     if not regression.weights.any():

@@ -23,9 +23,12 @@ from rbbm.mixture.sample import Sample, collapsed
 from rbbm.mixture.stream import Stream, stream_of
 from rbbm.mixture.units import subject_of, units_of
 
-TALLIED = RowLimit(2**13, 2**18, 2**20)  # Among many rows, up to this many distinct ones are held.
-MOST_HELD_CELLS = 2**23  # For a task that cannot be streamed.
-_MOSTLY_DISTINCT = 0.95  # With a larger share of distinct rows in a sample, a tally would overflow.
+# Many rows are tallied, and not streamed, if at most this many of them are distinct.
+TALLIED = RowLimit(2**13, 2**18, 2**20)
+# A task that cannot be streamed may hold a table of this many cells.
+MOST_HELD_CELLS = 2**23
+# If a larger share of a sample's rows are distinct, a tally of all the rows would overflow.
+_MOSTLY_DISTINCT = 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +56,10 @@ class Encoded:
 
 
 def refuse_other_roles(family: Family, roles: Iterable[str]) -> None:
-    for role in set(roles) - set(family.roles):
-        raise error("the {name} family takes no {role}", name=family.name, role=role)
+    """Refuse anything known beside the cells, such as trials, that the family has no use for."""
+    for role in roles:
+        if role not in family.roles:
+            raise error("the {name} family takes no {role}", name=family.name, role=role)
 
 
 def _learnt(
@@ -64,7 +69,9 @@ def _learnt(
     table: Table,
     weights: Array,
 ) -> Family:
-    refuse_other_roles(family, set(table.known) - set(membership.roles if membership else ()))
+    """The family as it has learnt from these rows, joined to any membership."""
+    of_membership = membership.roles if membership else ()
+    refuse_other_roles(family, [role for role in table.known if role not in of_membership])
     own = table if columns is None else table.select(columns)
     if membership is None:
         return family.fitted_to(own, weights)
@@ -88,8 +95,8 @@ _Learn = Callable[[Table, Array], Family]
 
 def _held(learn: _Learn, rows: WeightedRows) -> tuple[Sample, Array]:
     """The sample, and the values of every row."""
-    family, values, firsts, of_rows = units_of(learn(rows.table, rows.weights), rows)
-    sample = collapsed(family, values, firsts)
+    family, values, first_rows, of_rows = units_of(learn(rows.table, rows.weights), rows)
+    sample = collapsed(family, values, first_rows)
     if isinstance(last := parts_of(family)[-1], Growth):
         last.check_rows()
     rows.table.select(family.columns).refuse_empty(family.observed(sample.values))
@@ -111,25 +118,31 @@ def encode(
 ) -> Encoded:
     """The family learns from the data set, or from these ``columns`` of it, and encodes it.
 
-    Many rows are counted if they repeat enough. Otherwise they are streamed, unless they must be
+    Many rows are tallied if they repeat enough. Otherwise they are streamed, unless they must be
     ``held_for`` some task.
     """
-    check_columns(d := len(dataset.names))
+    d = len(dataset.names)
+    check_columns(d)
     learn = partial(_learnt, family, columns, membership)
     if dataset.is_small or subject_of(family) is not None:  # A subject's rows may lie anywhere.
         return _whole(learn, dataset)
 
-    seen = overview(dataset, size := SAMPLED.at(d))
+    # The family learns from a sample of the rows.
+    size = SAMPLED.at(d)
+    seen = overview(dataset, size)
     drawn = seen.rows()
     learnt = learn(drawn.table, drawn.weights * (size / dataset.source.total))
+
+    # Categories take a column for each answer, so the encoded rows may allow only a smaller sample.
     width = learnt.kernel(1).n_columns
-    if (thinning := size // SAMPLED.at(width)) > 1:  # Categories take a column for each answer.
+    thinning = size // SAMPLED.at(width)
+    if thinning > 1:
         drawn = overview(dataset, size // thinning).rows()
     drawn = drawn.take(np.flatnonzero(drawn.weights))
     values = learnt.encode(learnt.read(drawn.table))
 
-    repeat = len(distinct_rows(values, drawn.weights)[0]) < _MOSTLY_DISTINCT * len(values)
-    if repeat and (distinct := tallied(dataset, seen.extremes, TALLIED.at(width))):
+    rows_repeat = len(distinct_rows(values, drawn.weights)[0]) < _MOSTLY_DISTINCT * len(values)
+    if rows_repeat and (distinct := tallied(dataset, seen.extremes, TALLIED.at(width))):
         try:
             return Encoded(dataset, _held(learn, distinct)[0])
         except CellError:
@@ -137,7 +150,8 @@ def encode(
             raise
     if not held_for:
         return Encoded(dataset, stream_of(dataset, learnt, values, drawn))
-    if (cells := dataset.n_rows * d) > MOST_HELD_CELLS:
+    cells = dataset.n_rows * d
+    if cells > MOST_HELD_CELLS:
         raise error(
             "{task} needs the rows in memory, and takes at most {most:,} cells unless the rows "
             "repeat, but {X} has {cells:,}: fit a sample of the rows, or leave that setting out",

@@ -198,7 +198,8 @@ class FactorSearch:
                 yield replicate.with_one_more(smaller).log_likelihood - smaller.log_likelihood
 
     def parameters(self, fit: FactorFit) -> dict[str, Array]:
-        """In the user's units and order of columns. No factors are one whose loadings are 0."""
+        """In the user's units and order of columns."""
+        # The family needs at least one factor, so a fit without any gets one whose loadings are 0.
         loadings = fit.loadings if fit.q else np.zeros((self.d, 1))
         found = self._model(max(fit.q, 1)).parameters(_theta(fit.mean, fit.uniqueness, loadings))
         return {
@@ -222,7 +223,9 @@ class FactorSearch:
             lengths = np.linalg.norm(triangle, axis=0)
             is_collinear = np.abs(triangle.diagonal()) < COLLINEAR * lengths
             # A column that is constant in these rows alone is no sign of anything.
-            for j in np.flatnonzero(is_collinear & (np.ptp(rows, axis=0) > 0))[:1]:
+            is_collinear &= np.ptp(rows, axis=0) > 0
+            if is_collinear.any():
+                j = int(is_collinear.argmax())
                 slopes = np.linalg.lstsq(triangle[:, :j], triangle[:, j])[0]
                 places = self.family.units.kept[suspects]
                 _refuse_collinear(self.family.columns, places[j], places[:j], slopes)

@@ -21,6 +21,7 @@ These terms are used throughout the package:
 
 - An ``Estimate`` holds ``theta``, with a row θ_c for each component, and ``roots``, with
   π_c = roots_c² / Σ roots². Square roots make a weight of 0 an ordinary maximum, and no boundary.
+- A *climb* goes from a start to its local maximum of ℓ, by EM and perhaps Newton's method.
 - A *chart* is a set of local coordinates for θ that are free of constraints, for derivatives.
 - A fit is *degenerate*, and is discarded, in two cases. A component may have *collapsed*: its
   variance falls below what the rounding of the data explains, and ℓ could grow without bound. Or it
@@ -66,9 +67,9 @@ IMPOSSIBLE = -1e199
 NEGLIGIBLE = 1e-4
 # A component that holds fewer rows than this is one row by itself.
 ONE_ROW = 1.5
-# A model is large if an EM step takes more multiply-adds than this, which is a few milliseconds,
+# An EM step of a large model takes more multiply-adds than this, which is a few milliseconds.
 _LARGE_STEP = 100_000_000
-# and it has more parameters than this, so that Newton's method is costly too.
+# A large model also has more parameters than this, so that Newton's method is costly too.
 _MANY_PARAMETERS = 300
 # A block of rows has at least this many, as long as that leaves a few blocks for the threads.
 _LEAST_BLOCK_ROWS, _LEAST_SPARSE_BLOCK_ROWS, _FEWEST_BLOCKS = 2048, 8192, 8
@@ -128,7 +129,7 @@ class Likelihood:
 
     @property
     def has_noise(self) -> bool:
-        """Whether there is a uniform component beside the k others."""
+        """Whether there is a uniform component, or a point mass at 0, beside the k others."""
         return optional.has_noise(self.family)
 
     @property
@@ -190,7 +191,7 @@ class Likelihood:
         return self.m_steps(Estimate(np.ones(n_roots), theta), responsibilities, n_steps)
 
     def by_loss(self, estimate: Estimate) -> NDArray[np.intp]:
-        """The components, beginning with that whose rows would lose least without it."""
+        """The components in the order of the loss from deleting each, the least first."""
         kernel, rows = self.family.kernel(estimate.k), self.sample.for_search
         return native.losses_of_deletion(kernel, rows, flattened(estimate)).argsort(kind="stable")
 
@@ -208,7 +209,7 @@ class Likelihood:
     def last_estimate(
         self, start: Estimate, max_steps: int, tol: float, target: float = -math.inf
     ) -> tuple[Estimate, bool]:
-        """Where one such climb ends, and whether it is sound: otherwise the next step collapses."""
+        """Where one such climb ends, and whether it is *sound*: it did not stop at a collapse."""
         climb, numbers = self._climb(start), flattened(start)
         status = climb.run(numbers, max_steps, tol, target)
         converged = status == _CONVERGED
@@ -238,7 +239,7 @@ class Likelihood:
         return Assignment(responsibilities, log_density + self.sample.log_base, labels)
 
     def neighbours(self, estimate: Estimate, least: float) -> Neighbours:
-        """The components whose responsibility for a row is at least so much of the largest."""
+        """For each row, the components with at least ``least`` times its largest r_ic."""
         keys = np.empty(len(self.sample.repeats), np.intp)
         flags = np.zeros((len(keys), estimate.k), np.uint8)
 
@@ -411,6 +412,6 @@ def flattened(estimate: Estimate) -> Array:
 def unflattened(
     numbers: Array, k: int, noise: bool, log_likelihood: float = -math.inf, converged: bool = False
 ) -> Estimate:
-    """The reverse."""
+    """The reverse of ``flattened``."""
     n_roots = k + noise
     return Estimate(numbers[:n_roots], numbers[n_roots:].reshape(k, -1), log_likelihood, converged)

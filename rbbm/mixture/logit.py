@@ -60,10 +60,11 @@ class Logit(Membership, Linear, Itemised, Profiled, Redrawn, Separable):
         return Terms(*self.terms).variables
 
     def fitted_beside(self, family: Family, table: Table, weights: Array) -> "Logit":
-        for name in (name for name in family.columns if str(name) in self.covariates):
-            raise error(
-                "column {column!r} is modelled, and so cannot be in {membership}", column=name
-            )
+        for name in family.columns:
+            if str(name) in self.covariates:
+                raise error(
+                    "column {column!r} is modelled, and so cannot be in {membership}", column=name
+                )
         design = Design.learnt(table, weights * _has_cells(table), Terms(*self.terms))
         learnt = {"design": design.as_data()}
         return replace(self, beside_noise=optional.has_noise(family), learnt=learnt)
@@ -98,7 +99,8 @@ class Logit(Membership, Linear, Itemised, Profiled, Redrawn, Separable):
         def moved(steps: Array) -> Chart:
             return self.chart(theta + steps)
 
-        return Chart(theta, np.zeros((len(theta), 0)), moved, curvature, not self.beside_noise)
+        # Without noise, the first component is the reference, so its coordinates are held.
+        return Chart(theta, np.zeros((len(theta), 0)), moved, curvature, held=not self.beside_noise)
 
     def _against_reference(self, of_components: NDArray[Any]) -> NDArray[Any]:
         return of_components if self.beside_noise else of_components - of_components[0]
@@ -127,7 +129,7 @@ class Logit(Membership, Linear, Itemised, Profiled, Redrawn, Separable):
 
 
 def _has_cells(table: Table) -> Flags:
-    """A row that is wholly empty, as one of weight 0 is made, needs no covariates."""
+    """Which rows have any cell. The others, like the blanked rows of weight 0, need no z."""
     import pandas as pd
 
     found = np.zeros(len(table), bool)

@@ -171,9 +171,9 @@ def smallest_mixture(family: Family) -> Estimate:
         theta = np.tile(theta, (len(membership.smallest), 1))
         theta[:, : len(membership.initial)] = membership.smallest
     roots = np.ones(len(theta))
-    return Estimate(
-        np.append(roots, _FIRST_NOISE_ROOT) if optional.has_noise(family) else roots, theta
-    )
+    if optional.has_noise(family):
+        roots = np.append(roots, _FIRST_NOISE_ROOT)
+    return Estimate(roots, theta)
 
 
 def guessed_responsibilities(sample: Sample) -> Array | None:

@@ -286,7 +286,7 @@ def _merged(likelihood: Likelihood, estimate: Estimate, tol: float, use_newton: 
 
 
 def _fully_merged(likelihood: Likelihood, estimate: Estimate) -> Estimate:
-    """The ``tidied`` mixture, once no more of its points can be merged."""
+    """The mixture once no more of its points can be merged, with the points sorted."""
     while True:
         merged = _merged(likelihood, estimate, _CLIMB_TOL, use_newton=True)
         if merged.k >= estimate.k:

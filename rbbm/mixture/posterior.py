@@ -29,14 +29,19 @@ if TYPE_CHECKING:
 # A new row may be unlike all n rows of the fit. Each prior gets a wide tail for that, of this
 # weight over n. Near a row, its spread is this multiple of the data's scale.
 _TAIL_WEIGHT, _TAIL_SPREAD = 0.1, 3.0
-_CONTRADICTED = 3.0  # Standard deviations between the fit's estimate and the hierarchical mean.
-_NEGLIGIBLE = 1e-6  # The most weight that is left out of a row's posterior, to save time.
-_TOLERANCE = 1e-4  # Of the end of an interval, in standard deviations.
+# The hierarchical mean replaces the fit's estimate if they are this many standard deviations apart.
+_CONTRADICTED = 3.0
+# To save time, at most this much weight is left out of a row's posterior.
+_NEGLIGIBLE = 1e-6
+# The ends of an interval are found to this many standard deviations.
+_TOLERANCE = 1e-4
+# A block of rows takes about this many densities, which bounds the memory.
 _BLOCK_DENSITIES = 2**19
 
 
 def effect_of(family: Family) -> Effect:
-    if (effect := optional.effect(family)) is None:
+    effect = optional.effect(family)
+    if effect is None:
         if optional.is_separable(family):
             raise InputError("a row's own effect is estimated only by a mixture without covariates")
         raise InputError(
@@ -161,9 +166,9 @@ def _names(columns: Sequence[Hashable], has_interval: bool) -> list[str]:
     names = ["mean", "sd", "p_above"]
     if has_interval:
         names += ["lower", "upper"]
-    return (
-        names if len(columns) == 1 else [f"{column}.{name}" for column in columns for name in names]
-    )
+    if len(columns) == 1:
+        return names
+    return [f"{column}.{name}" for column in columns for name in names]
 
 
 def frame(

@@ -22,9 +22,10 @@ from rbbm.mixture.units import distinct_subjects, subject_of, units_of
 
 
 class Unseen(NamedTuple):
-    """What scores a row with something that the fit never saw, and gives the probability 0.
+    """What is needed to score a row with an outcome that no row of the fit had.
 
-    Such a row is rare, not impossible, so whatever had no event counts as if it had half of one.
+    The fit gives such a row the probability 0. But it is rare, not impossible, so an outcome that
+    had no event counts as if it had half of one.
     """
 
     theta: Array  # The fit's, with half an event in the place of none.
@@ -33,12 +34,12 @@ class Unseen(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """It holds no row of the data, so it can be sent to Dask's workers."""
+    """A fitted mixture without any row of the data, so that it can be sent to Dask's workers."""
 
     family: Family
     estimate: Estimate
     names: tuple[Hashable, ...]
-    named: bool  # whether the names are a frame's, and not positions
+    named: bool  # Whether the names are a frame's, and not positions.
     unseen: Unseen | None = None  # A model of format version 1 has none.
     n_threads: int | None = None
     owner: str = "the model"  # What an error calls it.
@@ -49,7 +50,8 @@ class Predictor:
         self.refuse_other_roles(known)
         if dataset.named and (self.named or {*dataset.names} == {*self.names}):
             return dataset
-        if len(dataset.names) == (d := len(self.names)):
+        d = len(self.names)
+        if len(dataset.names) == d:
             return replace(dataset, names=self.names)
         if dataset.X.ndim == 1:
             raise InputError(f"Reshape your data: X must have shape (n_rows, {d})")
@@ -76,7 +78,8 @@ class Predictor:
             return np.asarray(per_row(output, family, distinct, estimate, n_threads)[of_rows])
         out = per_row(output, family, values, estimate, n_threads)
         if output != "log_density" and optional.has_zeros(family, estimate.theta):
-            # A row that no component can produce goes by their limits from inside.
+            # A row that every component rules out takes the limit as the zeros are approached. A
+            # chart's theta lies just off the boundary, and so gives that limit.
             lost = np.isinf(per_row("log_density", family, values, estimate, n_threads))
             if lost.any():
                 inside = estimate._replace(theta=family.chart(estimate.theta).theta)
@@ -100,9 +103,11 @@ class Predictor:
             new = optional.new_answers(self.family, table)
             table = table.with_missing(new)
             n_new += np.sum(list(new.values()), axis=0)
-        logs = self.log_density(values := self.values(table))
+        values = self.values(table)
+        logs = self.log_density(values)
         if self.unseen:
-            if (ruled_out := np.isneginf(logs)).any():
+            ruled_out = np.isneginf(logs)
+            if ruled_out.any():
                 logs[ruled_out] = self.smoothed.log_density(values[ruled_out])
             logs += n_new * np.log(0.5 / (self.unseen.n + 1))
         return logs, self.family.observed(values).any(axis=1) | (n_new > 0)

@@ -55,7 +55,7 @@ class MixtureFit:
     converged: bool
     comparison: Comparison
     diagnostics: tuple[Diagnostic, ...]
-    is_any_size: bool  # Whether the components only carry a distribution, and are no kinds of row.
+    is_any_size: bool  # Whether it is the maximum over all sizes (``nonparametric.py``).
     source: Candidate | Record
     rows: FittedRows | None  # Of a stream these are a sample, and a saved fit has none.
     known_bound: Bound | None = None
@@ -104,8 +104,10 @@ class MixtureFit:
     @cached_property
     @serial_blas
     def bound(self) -> Bound:
-        if self.known_bound or isinstance(self.source, Record):
-            return self.known_bound or Bound()
+        if self.known_bound is not None:
+            return self.known_bound
+        if isinstance(self.source, Record):
+            return Bound()
         gap = proven_gap(self.source.likelihood, self.source.estimate)
         return Bound(gap.value, gap.is_proven) if gap else Bound()
 
@@ -126,22 +128,26 @@ class MixtureFit:
         level, n_resamples = check_level(level), check_count(n_resamples, "n_resamples")
         if not self.has_size:
             Meaning.FRACTIONS.require_n("a standard error")
-        errors = None if method == "bootstrap" else self.sandwich(forced=method == "sandwich")
-        if errors is None or errors.method == "bootstrap":
-            reason = errors.reason if errors else "it was asked for"
-            if method == "sandwich":
-                raise InputError(f"the sandwich fails, since {reason}: use the bootstrap")
-            if self.rows is None:
-                raise InputError(
-                    f"this summary needs the bootstrap, since {reason}; but a saved model holds no "
-                    "rows to resample. Fit it to the data again, and call summary() on that"
-                )
-            if n_resamples < (least := math.ceil(2 / (1 - level) - 1 - 1e-9)):
-                raise InputError(
-                    f"at the level {level}, n_resamples must be at least {least}, not {n_resamples}"
-                )
-            errors = self.rows.bootstrap(reason, n_resamples, level, rng, report)
-        return errors
+        reason = "it was asked for"
+        if method != "bootstrap":
+            errors = self.sandwich(forced=method == "sandwich")
+            if errors.method != "bootstrap":
+                return errors
+            reason = errors.reason
+        if method == "sandwich":
+            raise InputError(f"the sandwich fails, since {reason}: use the bootstrap")
+        if self.rows is None:
+            raise InputError(
+                f"this summary needs the bootstrap, since {reason}; but a saved model holds no "
+                "rows to resample. Fit it to the data again, and call summary() on that"
+            )
+        # With fewer resamples, even the most extreme one would lie inside the interval.
+        least = math.ceil(2 / (1 - level) - 1 - 1e-9)
+        if n_resamples < least:
+            raise InputError(
+                f"at the level {level}, n_resamples must be at least {least}, not {n_resamples}"
+            )
+        return self.rows.bootstrap(reason, n_resamples, level, rng, report)
 
     def summary(
         self, level: float, method: str, n_resamples: int, rng: np.random.Generator, report: Report
@@ -179,7 +185,7 @@ class MixtureFit:
         if not np.isfinite(threshold):
             raise InputError(f"threshold must be a finite number, not {threshold!r}")
         level = None if level is None else check_level(level)
-        posterior.effect_of(self.family)
+        posterior.effect_of(self.family)  # This refuses a family that has no effects.
         if not self.has_size:
             Meaning.FRACTIONS.require_n("the error of the prior")
         if (priors := self.priors) is None:

@@ -83,7 +83,6 @@ class Sample:
         """The rows as the compiled search takes them."""
         family = self.family
         anchors, places = optional.anchors(family, self.values)
-        kinds = optional.has_noise(family), optional.is_bounded(family)
         return native.Rows(
             self.values,
             self.repeats,
@@ -91,7 +90,8 @@ class Sample:
             self._rounded_positions,
             anchors,
             places,
-            *kinds,
+            optional.has_noise(family),
+            optional.is_bounded(family),
             optional.subset_size(family),
         )
 

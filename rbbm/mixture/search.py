@@ -82,7 +82,7 @@ class _Task(NamedTuple):
     nearest: Estimate  # The known fit that best shows which rows are important.
     target: float = -math.inf
     seed: int = 0
-    n_repairs: int = 0
+    n_repairs: int = 0  # How many times a degenerate result may still be repaired.
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +125,7 @@ class Search:
             return self.smallest
         is_large = likelihood.is_large(k)
         by_growth = None
-        if not (known or is_large) and k > 2 and self._positions_mislead:
+        if known is None and not is_large and k > 2 and self._positions_mislead:
             by_growth = self._grown_from_smallest(k)
 
         def try_starts(search: native.Search) -> None:
@@ -147,20 +147,19 @@ class Search:
         parent = self.smallest or likelihood.smallest
         task = _Task(k, try_starts, parent, known or parent, seed=seed, n_repairs=_MOST_REPAIRS)
         found = self._on_all_rows(task)
-        if found and k in self.ledger.subsamples and not is_large and self._may_spare_one(found):
+        was_on_subsample = k in self.ledger.subsamples
+        if found and was_on_subsample and not is_large and self._may_spare_one(found):
             return self._swapped(found) or found
         return found
 
     def _may_spare_one(self, fit: Estimate) -> bool:
-        """Whether the subsample shows a component to be worth no more than its own noise.
+        """Whether deleting some component loses less on the subsample than its sampling error.
 
-        Otherwise any move that pays for a deletion on all the rows would have shown there too.
+        If none does, any move that would pay on all the rows has already shown on the subsample.
         """
-        likelihood, k = self.likelihood, fit.k
+        k = fit.k
         on_subsample = self.subsample(k, fit)
-        sizes = likelihood.sample.n, len(on_subsample.sample.repeats)
-        noise = budget.sampling_loss(likelihood.family.n_parameters(k), *sizes)
-        nearly = on_subsample.log_likelihood(fit) - noise
+        nearly = on_subsample.log_likelihood(fit) - self._sampling_loss(on_subsample, k)
         starts = [fit.without(np.array([c])) for c in on_subsample.by_loss(fit)[:_LEAST_USEFUL]]
         n_steps = budget.steps_for(on_subsample, k, self.work_for(k))
         smaller = on_subsample.em(starts, n_steps, self._tol(on_subsample, k), nearly)
@@ -168,18 +167,17 @@ class Search:
 
     @cached_property
     def _positions_mislead(self) -> bool:
-        """A missing cell or a row of noise puts a point where no group is, and so spoils seeds.
+        """Whether starts that are made from the rows' positions, as by k-means, may be poor.
 
-        Seeds also know nothing of the classes that some rows are known to have.
+        A missing cell or a row of noise puts a point where no group is. Such starts also know
+        nothing of the classes that some rows are known to have.
         """
         likelihood = self.likelihood
         if likelihood.is_bounded:
             return False
-        if likelihood.smallest.k > 1:
+        if likelihood.smallest.k > 1 or likelihood.has_noise:
             return True
-        return (
-            likelihood.has_noise or not likelihood.family.observed(likelihood.sample.values).all()
-        )
+        return not likelihood.family.observed(likelihood.sample.values).all()
 
     def _grown_from_smallest(self, k: int) -> Estimate | None:
         """Each size on the way starts from the one before."""
@@ -191,10 +189,10 @@ class Search:
         return fit if fit and fit.k == k else None
 
     def _swapped(self, fit: Estimate) -> Estimate | None:
-        """A subsample cannot tell close groups apart, and spends a component on its own noise.
+        """A better fit from deleting one component and adding another, or else None.
 
-        So the most promising moves are also tried on all the rows, or on as many as memory allows.
-        The result is None unless it is better.
+        A subsample cannot tell close groups apart, and spends a component on its own noise. So the
+        most promising such moves are also tried on all the rows, or on as many as memory allows.
         """
         k, likelihood = fit.k, self.likelihood
 
@@ -208,7 +206,8 @@ class Search:
         elif n_draws > 2 * len(self.ledger.subsamples[k].repeats):
             drawn = importance_sample(likelihood, fit, n_draws, np.random.default_rng(k))
             found = self._on(replace(likelihood, sample=drawn), task)
-            found = found and self._climbed_on_all_rows(found, task)
+            if found is not None:
+                found = self._climbed_on_all_rows(found, task)
         else:
             return None
         return found if found and found.log_likelihood > fit.log_likelihood else None
@@ -257,7 +256,8 @@ class Search:
         if likelihood.is_large(start.k):
             found = climb_sparsely(likelihood, start, self._repaired if may_repair else None)
         else:
-            found = next(iter(climb(likelihood, [start], FINAL_TOL)), None)
+            maxima = climb(likelihood, [start], FINAL_TOL)
+            found = maxima[0] if maxima else None
         if found is None or likelihood.is_degenerate(found):
             return None
         return onto_boundary(likelihood, found)
@@ -268,12 +268,15 @@ class Search:
         A large model gets moves on all the rows only if it has a component of very few draws.
         """
         likelihood, found = self.likelihood, self.maximum(fit)
-        if found and likelihood.is_large(fit.k) and fit.k in self.ledger.subsamples:
+        if found is None:
+            return None
+        if likelihood.is_large(fit.k) and fit.k in self.ledger.subsamples:
             few_rows = self._few_rows(self.subsample(fit.k, found))
             if likelihood.sample.n * found.weights[: fit.k].min() < few_rows:
                 swapped = self._swapped(found)
-                found = (swapped and self.maximum(swapped)) or found
-        return found and sorted_components(likelihood.family, found)
+                if swapped is not None:
+                    found = self.maximum(swapped) or found
+        return sorted_components(likelihood.family, found)
 
     # From all the rows to a subsample, and to the compiled search.
 
@@ -289,6 +292,7 @@ class Search:
         return replace(likelihood, sample=subsamples[k])
 
     def _on_all_rows(self, task: _Task) -> Estimate | None:
+        """Carry out the task, on a subsample if the rows are many, and then climb on them all."""
         k, likelihood = task.k, self.likelihood
         on_subsample = self.subsample(k, task.nearest)
         if on_subsample is likelihood:
@@ -299,11 +303,16 @@ class Search:
 
         # One pass shows whether the fit may reach its target on all the rows.
         found = found._replace(log_likelihood=likelihood.log_likelihood(found), converged=False)
-        sizes = likelihood.sample.n, len(on_subsample.sample.repeats)
-        loss = budget.sampling_loss(likelihood.family.n_parameters(k), *sizes)
-        if found.log_likelihood + loss < task.target or (self.is_alone and likelihood.is_large(k)):
+        if found.log_likelihood + self._sampling_loss(on_subsample, k) < task.target:
             return found
+        if self.is_alone and likelihood.is_large(k):
+            return found  # The polishing that follows is its only climb on all the rows.
         return self._climbed_on_all_rows(found, task)
+
+    def _sampling_loss(self, on_subsample: Likelihood, k: int) -> float:
+        """The most that a fit to the subsample is taken to lose on all the rows."""
+        n_parameters, n = self.likelihood.family.n_parameters(k), self.likelihood.sample.n
+        return budget.sampling_loss(n_parameters, n, len(on_subsample.sample.repeats))
 
     def _climbed_on_all_rows(self, start: Estimate, task: _Task) -> Estimate | None:
         k, likelihood = task.k, replace(self.likelihood, negligible=self._negligible)
@@ -312,9 +321,9 @@ class Search:
         self.ledger.work += _USUAL_STEPS * likelihood.step_cost(k)
         if is_sound and not likelihood.is_degenerate(end):
             return end
-        repaired = None
-        if task.n_repairs:
-            repaired = self._repaired(end, _MOST_REPAIRS - task.n_repairs)
+        if not task.n_repairs:
+            return None
+        repaired = self._repaired(end, _MOST_REPAIRS - task.n_repairs)
         if repaired is None:
             return None
         return self._climbed_on_all_rows(repaired, task._replace(n_repairs=task.n_repairs - 1))
@@ -359,7 +368,7 @@ class Search:
 
     @property
     def _negligible(self) -> float:
-        """A bounded likelihood is often too flat for inexact sums."""
+        """What the sums may leave out. A bounded likelihood is often too flat for inexact sums."""
         return 0 if self.likelihood.is_bounded else NEGLIGIBLE
 
     def _tol(self, likelihood: Likelihood, k: int) -> float:
@@ -386,17 +395,25 @@ class Search:
         return None if start is None else unflattened(start, fit.k, fit.noise)
 
     def _without_small(self, likelihood: Likelihood, fit: Estimate) -> Estimate | None:
-        """None if no component is small enough to be at fault, or if the rest are not sound."""
+        """The fit without its smallest components.
+
+        It is None if no component is small enough to be at fault, or if the rest are not sound.
+        """
         rows = likelihood.sample.n * fit.weights[: fit.k]
         n_small = int((rows < self._few_rows(likelihood)).sum())
         if likelihood is not self.likelihood:
             n_small = max(n_small, 1)  # A few draws of a subsample can weigh as much as many rows.
         most = min(math.ceil(fit.k / _COMPONENTS_PER_REPAIR), fit.k - likelihood.smallest.k)
-        if not min(n_small, most):
+        n_deleted = min(n_small, most)
+        if not n_deleted:
             return None
-        rest = fit.without(np.argsort(rows)[: min(n_small, most)])
+        rest = fit.without(np.argsort(rows)[:n_deleted])
         return rest if likelihood.status(rest) == native.Status.VALID else None
 
     def _few_rows(self, likelihood: Likelihood) -> float:
-        """In d columns, 2(d + 1) rows are never spurious, and more than d draws lie in no plane."""
+        """A component with fewer rows than this may be the cause of a degenerate fit.
+
+        In d columns, one of 2(d + 1) rows is never spurious. On a subsample it also needs d + 1
+        draws, since any fewer lie in a plane.
+        """
         return max(2, self._rows_per_draw(likelihood)) * (len(likelihood.family.columns) + 1)

@@ -1,6 +1,7 @@
-"""The maxima of 1, 2, ... components, for where every size needs its true maximum.
+"""The maxima of 1, 2, ... components, each from a full search.
 
-That is so for the bootstrap test and for the table of sizes. ``sweep.py`` does less.
+The bootstrap test and the table of sizes need every size's true maximum. A choice by a criterion
+needs only the best size's, and so takes the cheaper ``sweep.py``.
 """
 
 from collections.abc import Iterator
@@ -23,11 +24,12 @@ def adds_nothing(larger: Estimate, smaller: Estimate) -> bool:
 
 
 def best_fits(likelihood: Likelihood) -> Iterator[Estimate]:
-    """They go on for as long as one more component raises the likelihood."""
+    """The maximum of each size in turn, until one more component no longer raises it."""
     search = Search(likelihood)
     previous = None
     for k in count(likelihood.smallest.k):
-        found = search.best(k, previous and search.grown(previous, k), share_in_series(k))
+        grown = None if previous is None else search.grown(previous, k)
+        found = search.best(k, grown, share_in_series(k))
         if found is None:
             return
         fit = search.polished(found) or found._replace(converged=False)

@@ -37,9 +37,9 @@ _TOL_PER_ROW = 3e-3
 # It must also gain less than this for each parameter, which is what the maximum itself owes to
 # chance.
 _TOL_PER_PARAMETER = 0.5
-# Most of a long climb is the same on one row in this many, so it is made there first,
+# Most of a long climb is the same on one row in this many, so it is made on those rows first.
 _THINNING = 8
-# as long as those are this many for each parameter.
+# That is done only if they leave this many rows for each parameter.
 _ROWS_PER_PARAMETER = 20
 # The exact steps at the end may take this many multiply-adds, which finishes a climb that is quick.
 _EXACT_WORK = 1e9
@@ -50,10 +50,9 @@ _MOST_REPAIRS = 12
 
 
 def _sparse(likelihood: Likelihood, neighbours: Neighbours) -> Likelihood:
-    keys = neighbours.keys
-    order = keys.astype(np.min_scalar_type(keys.max())).argsort(
-        kind="stable"
-    )  # Short keys sort fastest.
+    """The likelihood with its rows sorted by their components, and only those in each tile."""
+    short_keys = neighbours.keys.astype(np.min_scalar_type(neighbours.keys.max()))
+    order = short_keys.argsort(kind="stable")  # Short integers sort fastest.
     flags = neighbours.flags.take(order, axis=0)
     n_whole = (len(order) - 1) // TILE_SIZE * TILE_SIZE
     of_whole_tiles = flags[:n_whole].reshape(-1, TILE_SIZE, flags.shape[1]).max(axis=1)
@@ -87,9 +86,9 @@ def climb_sparsely(
             estimate, _STEPS_PER_ROUND, tol / _STEPS_PER_ROUND
         )
         if not is_sound or likelihood.is_degenerate(estimate):
-            mended = (
-                repaired(estimate, n_repairs) if repaired and n_repairs < _MOST_REPAIRS else None
-            )
+            if repaired is None or n_repairs == _MOST_REPAIRS:
+                return None
+            mended = repaired(estimate, n_repairs)
             if mended is None:
                 return None
             estimate, n_repairs = mended, n_repairs + 1

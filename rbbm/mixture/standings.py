@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rbbm.families import optional
-from rbbm.mixture.candidates import Candidate
+from rbbm.mixture.candidates import Candidate, bic_penalty
 from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.likelihood import Likelihood
 from rbbm.mixture.search import Search
@@ -42,11 +42,13 @@ def _n_small(likelihood: Likelihood, estimate: Estimate) -> int:
 
 
 class Standings:
+    """``fits`` has every fit that was found, and ``candidates`` and ``scores`` the admissible."""
+
     def __init__(self, models: Sequence[Search], criterion: str, is_size_given: bool) -> None:
         self._places = {model: place for place, model in enumerate(models)}
         self._criterion = criterion
         self._is_size_given = is_size_given
-        self.tried: set[Key] = set()  # This has those that have given no fit, too.
+        self.tried: set[Key] = set()  # This includes those whose fits all degenerated.
         self.fits: dict[Key, Estimate] = {}
         self.candidates: dict[Key, Candidate] = {}
         self.scores: dict[Key, float] = {}
@@ -80,7 +82,8 @@ class Standings:
     def ranking(self) -> list[Key]:
         """The candidates, the best first.
 
-        Many models coincide with one component. Of those, the family's first comes first.
+        Many models coincide at one component. Scores are rounded so that those tie, and a tie goes
+        to the smaller size, and then to the model that the family lists first.
         """
 
         def rank(key: Key) -> tuple[float, int, int]:
@@ -95,14 +98,13 @@ class Standings:
         It is −∞ where no climb may be given up for missing it.
         """
         model, k = key
-        likelihood, sample = model.likelihood, model.likelihood.sample
+        likelihood = model.likelihood
         if self._criterion == "nic" or likelihood.is_bounded or likelihood.is_regularised:
             return -math.inf
-        penalty = likelihood.family.n_parameters(k) / 2 * math.log(sample.n)
-        return self.top_score + penalty - sample.constant
+        return self.top_score + bic_penalty(likelihood, k) - likelihood.sample.constant
 
     def _is_admissible(self, model: Search, estimate: Estimate) -> bool:
-        """A candidate must beat the size below, and not by mere outliers."""
+        """Whether a fit beats the size below, and has few components that are only outliers."""
         likelihood, least_size = model.likelihood, model.likelihood.smallest.k
         smaller = self.fits.get((model, estimate.k - 1))
         if smaller is not None and adds_nothing(estimate, smaller):

@@ -21,7 +21,7 @@ CLEAR_GAIN = 5
 
 
 def may_have_strays(family: Family, is_size_given: bool = True) -> bool:
-    """A model that the user has named is fitted as it is."""
+    """Whether a fit may add a uniform component. A model that the user has named gets none."""
     if type(family) is GaussianRegression:
         return not is_size_given and family.subject is None
     return type(family) is Gaussian and family.covariance is None and not family.noise

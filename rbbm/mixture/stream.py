@@ -76,10 +76,8 @@ class Stream:
         return replace(self, family=family, drawn=self.drawn._replace(values=values))
 
     def _reduce(self, work: Callable[[EncodedRows], Any], fold: Any, row_cost: int) -> Any:
-        encode, size = (
-            partial(self._encode, self.family),
-            block_rows(self.drawn.values.shape[1], row_cost),
-        )
+        encode = partial(self._encode, self.family)
+        size = block_rows(self.drawn.values.shape[1], row_cost)
         return self._dataset.reduce(lambda part: work(encode(part)), fold, size)
 
     def total(self, work: Callable[[Sample], list[Any]], row_cost: int) -> list[Any]:

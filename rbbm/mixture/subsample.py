@@ -23,14 +23,14 @@ def systematic_sample(
 
 
 def surprisal_of(log_density: Array) -> Array:
-    """It is positive and finite."""
+    """Each row's surprisal, held to be positive and finite."""
     return np.asarray((log_density.max() - log_density).clip(1e-9, 1e100))
 
 
 def importance_sample(
     likelihood: Likelihood, fit: Estimate, n_draws: int, rng: np.random.Generator
 ) -> Sample:
-    """A row's importance is its surprisal plus the mean one.
+    """A weighted subsample, in which a row's importance is its surprisal plus the mean one.
 
     Rows that fit badly are drawn more often, and weigh less, so a rare cluster is not missed. The
     repeats add up to about the sample's own.

@@ -40,12 +40,13 @@ _GAIN_OF_NOISE = 0.5
 
 # A candidate is always close if it is behind by under 5, plus this for each parameter of the best.
 _LEAST_MARGIN, _MARGIN_PER_PARAMETER = 5, 0.2
-# A model is hopeless if its best is behind by this share of the best candidate's whole penalty.
-_HOPELESS = 0.5
+# A model is no longer competitive if it is behind by this share of the best candidate's penalty,
+# and by a decisive amount more.
+_MOST_DEFICIT = 0.5
 # A model may do best at another size, so the best fits of this many models try the next sizes.
 _MODELS_AT_OTHER_SIZES = 5
 # Near a size at which all models have been tried, only this many of the best get further fits.
-_MODELS_IN_PLAY = 7
+_LEADING_MODELS = 7
 # Sizes count as near within this factor.
 _NEAR = 1.5
 # A fit that has gained less than this is the same fit.
@@ -91,10 +92,10 @@ class Sweep:
         ]
         self._main = self._models[: len(main)]
         self._standings = Standings(self._models, criterion, self._is_size_given)
-        # For a giver and a taker, this has the log-likelihood of the fit that was last passed on.
+        # For a source and a recipient, this is the log-likelihood of the last fit passed on.
         self._passed_on: dict[tuple[Key, Key], float] = {}
         self._n_searches = 0
-        self._vain_searches = Counter[Key]()
+        self._searches_without_gain = Counter[Key]()
 
     def run(self) -> list[Candidate]:
         """The candidates that are not degenerate, the best first. Only that one is polished."""
@@ -106,8 +107,9 @@ class Sweep:
         if not (self._is_bounded or self._is_alone):
             for model in self._main:
                 self._double_size(model)
-            while self._standings.scores and any(self._improvements()):
-                pass
+            has_changed = True
+            while has_changed and self._standings.scores:
+                has_changed = any(self._improvements())
         return self._finished()
 
     # Steps 1 and 2: the main models, at rising sizes.
@@ -148,6 +150,7 @@ class Sweep:
         return any(deficit < (own_score - scores[size]) / (k - size) * (k + 1) for size in recent)
 
     def _double_size(self, model: Search) -> None:
+        """Double the model's largest size, for as long as that gains more than noise would."""
         standings = self._standings
         sizes = sorted(k for own, k in standings.scores if own is model)
         if len(sizes) < 2:
@@ -159,7 +162,8 @@ class Sweep:
             gain = after.log_likelihood - before.log_likelihood
             penalty = gain - (after.bic - before.bic)
             _, best_size = standings.ranking()[0]
-            if gain < _GAIN_OF_NOISE * penalty or 2 < best_size < k:
+            has_passed_a_peak = 2 < best_size < k
+            if gain < _GAIN_OF_NOISE * penalty or has_passed_a_peak:
                 return
             smaller, k = k, min(2 * k, self.sizes[-1])
             if self._is_wanted(k):
@@ -179,40 +183,47 @@ class Sweep:
         n_parameters = best_model.likelihood.family.n_parameters(best_size)
         margin = _LEAST_MARGIN + _MARGIN_PER_PARAMETER * n_parameters + standings.greatest_gain
         close = [key for key in ranking if standings.scores[key] > top_score - margin] or [best]
-        hopeful = self._best_of_hopeful_models(ranking)
-        in_play = [model for model, _ in hopeful[:_MODELS_IN_PLAY]]
-        peaks = hopeful[:_MODELS_AT_OTHER_SIZES]
+        best_of_each = self._best_of_competitive_models(ranking)
+        leading_models = [model for model, _ in best_of_each[:_LEADING_MODELS]]
+        to_resize = best_of_each[:_MODELS_AT_OTHER_SIZES]
 
-        # The best candidate is passed on and searched once, whatever that costs.
-        is_unsearched = not self._vain_searches
+        # Once the budget is spent, only the best candidate goes on. It is searched at least once.
+        is_unsearched = not self._searches_without_gain
         has_budget = self._ledger.work < _BUDGETS * best_model.work_for(best_size)
         if not has_budget:
-            close, peaks = [best], []
+            close, to_resize = [best], []
 
-        yield self._pass_to_models(best, in_play + self._untried_near(best_size))
-        for model, k in peaks:
-            # A freer model than the best does best with fewer components, and so may others.
+        yield self._pass_to_models(best, leading_models + self._untried_near(best_size))
+
+        # If a main model does best with fewer components than the best candidate, so may others.
+        for model, k in to_resize:
             if is_unsearched and model in self._main and k < min(best_size, COMPONENTS_PER_STRIDE):
                 yield self._pass_to_models((model, k), self._models)
+
         # One component says nothing of how the other models do with several.
-        several = [key for key in ranking if key[1] > 1][:1] if best_size == 1 else []
-        for key in several:
-            if standings.scores[key] > top_score - DECISIVE:
-                yield self._pass_to_models(key, self._models)
+        if best_size == 1:
+            with_several = [(model, k) for model, k in ranking if k > 1]
+            if with_several and standings.scores[with_several[0]] > top_score - DECISIVE:
+                yield self._pass_to_models(with_several[0], self._models)
+
         # A model that has taken over from a poorer one may need far fewer components.
         yield self._pass_to_size(best, best_size - 2 * stride(best_size) + 1)
-        for key in dict.fromkeys(close + peaks):
-            yield self._pass_to_size(key, key[1] + 1) | self._pass_to_size(key, key[1] - 1)
+
+        for model, k in dict.fromkeys(close + to_resize):
+            has_grown = self._pass_to_size((model, k), k + 1)
+            has_shrunk = self._pass_to_size((model, k), k - 1)
+            yield has_grown or has_shrunk
         for key in close:
             if standings.scores[key] > top_score - margin / 2:
-                yield self._pass_to_models(key, in_play)
+                yield self._pass_to_models(key, leading_models)
         if has_budget or is_unsearched:
             yield self._search_one_of(close)
 
-    def _best_of_hopeful_models(self, ranking: list[Key]) -> list[Key]:
+    def _best_of_competitive_models(self, ranking: list[Key]) -> list[Key]:
+        """The best candidate of each model that is not too far behind, in their order."""
         best = self._standings.candidates[ranking[0]]
         penalty = best.log_likelihood - best.bic
-        least = self._standings.top_score - _HOPELESS * penalty - DECISIVE
+        least = self._standings.top_score - _MOST_DEFICIT * penalty - DECISIVE
         best_of_each: dict[Search, Key] = {}
         for key in ranking:
             if self._standings.scores[key] > least:
@@ -224,9 +235,9 @@ class Sweep:
         return [model for model in self._models if model not in tried]
 
     def _search_one_of(self, close: list[Key]) -> bool:
-        """Search the one that has most searches left, if any has."""
+        """Search the candidate that has most searches left, and say whether any had one left."""
         left = {
-            key: max(_SEARCHES_OF_THE_BEST - rank, 1) - self._vain_searches[key]
+            key: max(_SEARCHES_OF_THE_BEST - rank, 1) - self._searches_without_gain[key]
             for rank, key in enumerate(close)
         }
         key = max(left, key=left.__getitem__)
@@ -235,13 +246,18 @@ class Sweep:
         before = self._standings.scores[key]
         self._search(key)
         has_gained = self._standings.scores.get(key, -math.inf) > before + _SAME_FIT
-        self._vain_searches[key] += 0 if has_gained else 1
+        # Even a count of 0 is entered, since an empty counter means that none has been searched.
+        self._searches_without_gain[key] += 0 if has_gained else 1
         return True
 
     # Step 4: the result.
 
     def _finished(self) -> list[Candidate]:
-        """A fit may collapse only at full precision. Its search is then repeated at that."""
+        """The candidates in order, with the best one polished.
+
+        A fit may collapse only when it is polished. Its search is then repeated once at full
+        precision, and the ranking is made again.
+        """
         standings, repeated = self._standings, set[Key]()
         while standings.scores:
             best, *others = standings.ranking()
@@ -258,29 +274,30 @@ class Sweep:
 
     # The three ways for a candidate to get a fit. The first two say whether they had one to try.
 
-    def _pass_to_size(self, giver: Key, k: int) -> bool:
-        model, own_size = giver
+    def _pass_to_size(self, source: Key, k: int) -> bool:
+        model, own_size = source
         key = model, k
-        if not (self._is_wanted(k) and self._take_if_new(giver, key)):
+        if not (self._is_wanted(k) and self._take_if_new(source, key)):
             return False
         resized = model.grown if k > own_size else model.shrunk
-        self._record(key, resized(self._standings.fits[giver], k, self._standings.target(key)))
+        self._record(key, resized(self._standings.fits[source], k, self._standings.target(key)))
         return True
 
-    def _pass_to_models(self, giver: Key, models: Sequence[Search]) -> bool:
-        own, k = giver
+    def _pass_to_models(self, source: Key, models: Sequence[Search]) -> bool:
+        own, k = source
         others = [model for model in models if model is not own]
-        takers = [model for model in others if self._take_if_new(giver, (model, k))]
-        if not takers:
+        recipients = [model for model in others if self._take_if_new(source, (model, k))]
+        if not recipients:
             return False
-        fit = self._standings.fits[giver]
+        fit = self._standings.fits[source]
         on_subsample = own.subsample(k, fit)
         responsibilities = on_subsample.per_row("responsibilities", fit)
-        for model in takers:
+        for model in recipients:
             family, key, found = model.likelihood.family, (model, k), None
             if has_room_for(family, k):
                 start = replace(on_subsample, family=family).start_from(responsibilities)
-                found = start and model.climbed([start], self._standings.target(key))
+                if start is not None:
+                    found = model.climbed([start], self._standings.target(key))
             self._record(key, found)
         return True
 
@@ -295,16 +312,17 @@ class Sweep:
         self._record(key, model.best(k, self._standings.fits.get(key), share, self._n_searches))
         self._n_searches += 1
 
-    def _take_if_new(self, giver: Key, taker: Key) -> bool:
-        """Whether the giver has a fit that the taker has not had. From now on it has had that."""
-        fit = self._standings.fits.get(giver)
-        last = self._passed_on.get((giver, taker), -math.inf)
+    def _take_if_new(self, source: Key, recipient: Key) -> bool:
+        """Whether the source has a fit that is new to the recipient. It is then noted as passed."""
+        fit = self._standings.fits.get(source)
+        last = self._passed_on.get((source, recipient), -math.inf)
         if fit is None or fit.log_likelihood <= last + _SAME_FIT:
             return False
-        self._passed_on[giver, taker] = fit.log_likelihood
+        self._passed_on[source, recipient] = fit.log_likelihood
         return True
 
     def _is_wanted(self, k: int) -> bool:
+        """Whether k is among the sizes, and the rows can identify so many components."""
         return k in self.sizes and not self._main[0].likelihood.sample.unidentified(k)
 
     def _record(self, key: Key, found: Estimate | None) -> None:

@@ -27,7 +27,7 @@ from rbbm.families.entries import COEFFICIENT, LOG_ODDS, POSITIVE, SHARE, Entry
 from rbbm.kernels.checks import Array
 from rbbm.kernels.threads import in_order
 from rbbm.kernels.weights import Meaning
-from rbbm.mixture.climb import climb, lifted_off_boundary
+from rbbm.mixture.climb import TOL, climb, lifted_off_boundary
 from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.information import MAX_PARAMETERS, Expansion, expand
 from rbbm.mixture.likelihood import Likelihood, per_row
@@ -61,8 +61,6 @@ NO_SPREAD = 2.5
 _FEW_ROWS = 20
 # A resample that leaves a component fewer rows than this says nothing of its parameters.
 _EMPTY = 0.01
-# The resamples are fitted as precisely as the data were.
-_TOL = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +70,7 @@ class FittedRows:
     likelihood: Likelihood
     estimate: Estimate
     is_maximum: bool
-    of_any_size: bool
+    is_any_size: bool
 
     @cached_property
     def lines(self) -> Lines:
@@ -113,7 +111,7 @@ class FittedRows:
             return "the repeats were fractions, which give no number of rows"
         if not self.is_maximum:
             return "the fit is degenerate, and its variances are held off zero"
-        if self.of_any_size:
+        if self.is_any_size:
             return (
                 "the support points of a maximum over all sizes stand for a distribution, and are "
                 "no parameters by themselves: for their errors, fit a given number of components"
@@ -159,7 +157,10 @@ class FittedRows:
             yield Diagnostic(Kind.SEPARATION, text, tuple(terms))
 
     def _with_cautions(self, errors: Errors) -> Errors:
-        """Both methods learn a spread from a component's own rows, so it must have some."""
+        """The errors, blanked for tiny components and infinite estimates, with notes on why.
+
+        Both methods learn a spread from a component's own rows, so it must have some.
+        """
         rows = self._expected_rows[: self.estimate.k]
         notes = [errors.reason]
         small = np.flatnonzero((rows >= NO_SPREAD) & (rows < _FEW_ROWS)).tolist()
@@ -349,7 +350,7 @@ class FittedRows:
 
     def _refitted(self, resample: Likelihood, start: Estimate) -> Array | None:
         """The number on each line in the fit to a resample, or None if that is degenerate."""
-        maxima = climb(resample, [start], _TOL)
+        maxima = climb(resample, [start], TOL)
         if not maxima:
             return None
         estimate = maxima[0]
@@ -452,9 +453,9 @@ class SampleOfStream(FittedRows):
         self, reason: str, count: int, level: float, rng: np.random.Generator, report: Report
     ) -> Errors:
         """The sample's own maximum varies as that of all the rows would, about another centre."""
-        maxima = climb(self.likelihood, [self.estimate], _TOL)
+        maxima = climb(self.likelihood, [self.estimate], TOL)
         centre = maxima[0] if maxima else self.estimate
-        near = FittedRows(self.likelihood, centre, self.is_maximum, of_any_size=False)
+        near = FittedRows(self.likelihood, centre, self.is_maximum, is_any_size=False)
         rows = len(self.likelihood.sample.repeats)
         reason += f"; the resamples have the data's size, but are drawn from {rows:,} of its rows"
         found = near.bootstrap(reason, count, level, rng, report)
