@@ -137,9 +137,9 @@ def off_boundary(family: Family, theta: Array, sums: Array) -> Array:
 def exposures(family: Family, sums: Array) -> dict[str, Array]:
     found: dict[str, Array] = {}
     for part, own in by_part(family, statistics=sums):
-        if isinstance(part, has.Discrete):
-            for name, exposure in part.exposures(own).items():
-                found[parameter_name(family, part, name)] = exposure
+        by_name = part.exposures(own) if isinstance(part, has.Discrete) else {}
+        for name, exposure in by_name.items():
+            found[parameter_name(family, part, name)] = exposure
     return found
 
 
