@@ -195,7 +195,7 @@ def _compare(
     """
     points = [[point[name] for name in program.weights] for point in weights]
     job = program.design_as_given(output.flat), list(program.weights), points
-    found, stopped = worker.run("rbbm.singular.search.passes", "outputs_at", job, _CHECK_SECONDS)
+    found, stopped = worker.run("rbbm.singular.values", "outputs_at", job, _CHECK_SECONDS)
     if stopped:
         raise LimitError(f"the trace was not compared with the module: {stopped}")
     # A nudge can leave the domain of a root, and nothing can be compared there.

@@ -24,7 +24,7 @@ from rbbm.singular.proof.polynomials import named
 from rbbm.singular.proof.routes import loss_of
 from rbbm.singular.proof.solver import Condition, solve
 from rbbm.singular.result import LearningCoefficient, Report, trivial_bounds
-from rbbm.singular.search.critical import Slice
+from rbbm.singular.search.critical import LossOnSlice
 
 # The descent starts this many times at most, since each may cross a kink and change the symmetries.
 _ROUNDS = 3
@@ -52,11 +52,11 @@ def resolve(job: tuple[dict[str, Any], Layout | None], report: Report) -> Learni
     try:
         with np.errstate(all="ignore"):
             for _ in range(_ROUNDS):
-                loss = Slice(problem, layout and layout.shapes)
+                loss = LossOnSlice(problem, layout and layout.shapes)
                 if (x := loss.critical()) is not None:
                     problem = loss.problem_at(x)
                     result = checking.by_minimum(loss.certificate(x))
-                    return replace(result, **loss.meaning(x, layout)) if layout else result
+                    return replace(result, **loss.estimates(x, layout)) if layout else result
                 problem = loss.problem_at(loss.descended())
     except (LimitError, ProofError) as error:
         reason = f"no minimum is proven, since {error}"

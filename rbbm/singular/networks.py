@@ -23,10 +23,10 @@ from rbbm.singular.proof.network import Network
 from rbbm.singular.proof.routes import network_of
 from rbbm.singular.proof.symmetry import Symmetries
 from rbbm.singular.result import LearningCoefficient, Report, trivial_bounds, with_bounds_of
-from rbbm.singular.search import meaning, modular
+from rbbm.singular.search import estimates, modular
 from rbbm.singular.search.entries import entry_of
-from rbbm.singular.search.invariance import Search
-from rbbm.singular.search.kernel import Kernel, Sampler
+from rbbm.singular.search.invariance import SymmetrySearch
+from rbbm.singular.search.kernel import Evaluator, Kernel
 from rbbm.singular.search.minors import clear_minor, minor_of, with_hinges
 from rbbm.singular.search.modular import Matrix
 from rbbm.singular.search.passes import RESIDUES
@@ -78,29 +78,29 @@ class _ByRank:
 
     def run(self) -> None:
         network = network_of(self._problem)
-        sampler = Sampler(network, network.circuit.outputs)
-        size = sampler.size
+        evaluator = Evaluator(network, network.circuit.outputs)
+        size = evaluator.size
         # The outputs are Lipschitz in the parameters, so no network is above a regular one.
         place = dict(zip(network.names, network.point, strict=True))
         self.update(upper=Fraction(size, 2), point=place)
-        spanning, rank, kernel = self._rank(sampler)
-        self.update(shows_from=meaning.shows_from(sampler, spanning, rank, self._layout))
+        spanning, rank, kernel = self._rank(evaluator)
+        self.update(shows_from=estimates.shows_from(evaluator, spanning, rank, self._layout))
 
         # This bound is quick, and stands if the time runs out later.
-        minor = clear_minor(sampler, spanning, rank, range(size))
+        minor = clear_minor(evaluator, spanning, rank, range(size))
         self._prove_lower(network, minor)
 
         symmetries, fixed = Symmetries((), (), ()), tuple[int, ...]()
-        if kernel and rank < min(size, sampler.count):
+        if kernel and rank < min(size, evaluator.count):
             with suppress(LimitError):
-                symmetries, fixed = self._symmetries(sampler, kernel, minor)
+                symmetries, fixed = self._symmetries(evaluator, kernel, minor)
         free = sorted(set(range(size)).difference(symmetries.held).union(fixed))
-        is_decided = rank in (len(free), sampler.count)
+        is_decided = rank in (len(free), evaluator.count)
         columns = free if is_decided else range(size)
         if len(minor.parameters) < rank or not {*minor.parameters} <= {*columns}:
-            minor = minor_of(sampler, spanning, rank, columns)
+            minor = minor_of(evaluator, spanning, rank, columns)
         # Directions that neither bound accounts for may still move an output that is on its kink.
-        whole = minor if is_decided else with_hinges(sampler, minor, free)
+        whole = minor if is_decided else with_hinges(evaluator, minor, free)
         if whole:
             with suppress(ProofError, UndecidedError):
                 return self._take(self._certified(network, whole, symmetries, fixed))
@@ -116,30 +116,30 @@ class _ByRank:
             "point may be singular",
         )
 
-    def _rank(self, sampler: Sampler) -> tuple[Matrix, int, Kernel | None]:
+    def _rank(self, evaluator: Evaluator) -> tuple[Matrix, int, Kernel | None]:
         """Generators that span the Jacobian's rows, its rank modulo a prime, and any kernel."""
-        point, size, kernel, rank = sampler.point(RESIDUES), sampler.size, None, 0
-        if size <= _MOST_FOR_SYMMETRIES and len(sampler.smooth):
-            kernel = Kernel(sampler, point, sampler.smooth)
+        point, size, kernel, rank = evaluator.point(RESIDUES), evaluator.size, None, 0
+        if size <= _MOST_FOR_SYMMETRIES and len(evaluator.smooth):
+            kernel = Kernel(evaluator, point, evaluator.smooth)
             spanning, rank = kernel.generators, kernel.rank
-            self.update(limited_by_inputs=meaning.is_limited(sampler, kernel, self._layout))
-        elif len(spanning := sampler.smooth[: _LARGEST_JACOBIAN // size]):
-            rank = len(modular.pivots(sampler.jacobian(point, spanning)))
-            self.update(limited_by_inputs=True if rank == sampler.count else None)
+            self.update(limited_by_inputs=estimates.is_limited(evaluator, kernel, self._layout))
+        elif len(spanning := evaluator.smooth[: _LARGEST_JACOBIAN // size]):
+            rank = len(modular.pivots(evaluator.jacobian(point, spanning)))
+            self.update(limited_by_inputs=True if rank == evaluator.count else None)
         if not rank:
             raise LimitError("the Jacobian is 0 at the point, or kinks hide it")
         return spanning, rank, kernel
 
     def _symmetries(
-        self, sampler: Sampler, kernel: Kernel, minor: Minor
+        self, evaluator: Evaluator, kernel: Kernel, minor: Minor
     ) -> tuple[Symmetries, tuple[int, ...]]:
         """The symmetries, and the parameters that must keep their values for them to hold.
 
         Equal weights can give further symmetries: a layer norm whose gains are all 1, as they are
         at the start of training, commutes with rotations.
         """
-        search, fixed = Search(sampler, self._layout.shapes), tuple[int, ...]()
-        network = sampler.network
+        search, fixed = SymmetrySearch(evaluator, self._layout.shapes), tuple[int, ...]()
+        network = evaluator.network
         if kernel.rank < search.generic_rank and not any(row.open for row in network.rows):
             copies, is_moved = Counter(network.point), kernel.moves
             tied = tuple(
@@ -147,10 +147,12 @@ class _ByRank:
             )
             if tied:
                 smaller = network.fixing(tied)
-                other = Search(Sampler(smaller, smaller.circuit.outputs), self._layout.shapes)
+                other = SymmetrySearch(
+                    Evaluator(smaller, smaller.circuit.outputs), self._layout.shapes
+                )
                 if other.generic_rank + len(tied) == kernel.rank:
                     search, fixed = other, tied
-        others = set(range(sampler.size)).difference(minor.parameters)
+        others = set(range(evaluator.size)).difference(minor.parameters)
         return search.symmetries(sorted(others.union(fixed))), fixed
 
     def _prove_lower(self, network: Network, minor: Minor) -> None:

@@ -24,8 +24,9 @@ from rbbm.singular.proof.polynomials import Named, named, product
 from rbbm.singular.proof.replay import Witness, attained, check_below, statement_of
 from rbbm.singular.proof.statement import Statement
 from rbbm.singular.result import UNPROVEN_PRIOR
+from rbbm.singular.search.entries import entries_of
 from rbbm.singular.search.resolver import Resolver
-from rbbm.singular.search.sweeps import FIRST_EFFORT, entries_of, sweeps
+from rbbm.singular.search.sweeps import FIRST_EFFORT, sweeps
 
 _ABOVE_ONE = Pair(Fraction(1), 0)  # the pairs that are no smaller are those with λ > 1
 _LAST_EFFORT = 10 * FIRST_EFFORT

@@ -22,10 +22,11 @@ from rbbm.singular.proof.replay import Witness
 from rbbm.singular.proof.statement import Statement
 from rbbm.singular.result import LearningCoefficient, Report, trivial_bounds
 from rbbm.singular.search.chambers import Chamber, across_kinks, chambers_of
+from rbbm.singular.search.deep_points import deep_point
+from rbbm.singular.search.entries import entries_above
 from rbbm.singular.search.moves import Style
 from rbbm.singular.search.resolver import Resolver, Round, cost
-from rbbm.singular.search.seeds import deep_point
-from rbbm.singular.search.sweeps import FIRST_EFFORT, LAST_EFFORT, entries_above, sweeps
+from rbbm.singular.search.sweeps import FIRST_EFFORT, LAST_EFFORT, sweeps
 
 # After this many longer series that improve no bound, another style has its turn.
 _IDLE_ORDERS = 6

@@ -20,10 +20,11 @@ from rbbm.singular.proof.solver import conditions_of
 from rbbm.singular.proof.statement import Statement
 from rbbm.singular.search import points
 from rbbm.singular.search.degenerate import SLACK, degenerate
+from rbbm.singular.search.entries import encoded, entries_of, listing
 from rbbm.singular.search.groebner import completion
 from rbbm.singular.search.jacobian import Jacobian
 from rbbm.singular.search.resolver import Proof
-from rbbm.singular.search.sweeps import FIRST_EFFORT, encoded, entries_of, listing
+from rbbm.singular.search.sweeps import FIRST_EFFORT
 from rbbm.singular.search.terms import term_count
 
 _SOLVER_SECONDS = 1.0  # to decide whether a chamber has an inside
@@ -190,7 +191,7 @@ def _beside(statement: Statement, series: Line) -> Chamber:
     except LimitError:
         return Chamber([series])
     if series.root.case.opaque:
-        chamber.lines.insert(len(chamber.lines) * many // 2, series)
+        chamber.lines.insert(len(chamber.lines) // 2 if many else 0, series)
     else:
         chamber.lines[:] = [*(x for x in chamber.lines if x.by_rank), series]
     return chamber

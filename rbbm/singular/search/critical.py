@@ -19,20 +19,28 @@ from rbbm.singular.proof.minimum import gradient_of_loss
 from rbbm.singular.proof.network import Network
 from rbbm.singular.proof.routes import loss_of
 from rbbm.singular.search.entries import entry_of
+from rbbm.singular.search.estimates import is_limited
 from rbbm.singular.search.fields import Shapes
-from rbbm.singular.search.invariance import Search
-from rbbm.singular.search.kernel import Kernel, Sampler
-from rbbm.singular.search.meaning import is_limited
+from rbbm.singular.search.invariance import SymmetrySearch
+from rbbm.singular.search.kernel import Evaluator, Kernel
 from rbbm.singular.search.modular import Matrix
 from rbbm.singular.search.passes import FLOATS, RESIDUES, Floats, Pass, in_batches
 
-MAX_PARAMETERS = 1_000
+# The Hessian is a dense matrix, so a loss may have at most this many parameters.
+_MAX_PARAMETERS = 1_000
+# The most steps of Newton's method in floats, of a descent, and of Newton's with exact gradients.
 _NEWTON_STEPS, _DESCENT_STEPS, _EXACT_STEPS = 60, 400, 4
-_NEAR = 0.1  # A critical point this close, relative to the point's size, is the one that is meant.
-_SETTLED = 1e-9  # the relative size of a step at which Newton's method has converged
-_FLAT = 1e-13  # an eigenvalue of the Hessian that counts as 0, as a share of the largest
-_NEGATIVE = 1e-8  # and one that is plainly below 0
+# A critical point this close, relative to the point's size, is the one that is meant.
+_NEAR = 0.1
+# Newton's method has converged once a step is this small, relative to the point's size.
+_SETTLED = 1e-9
+# An eigenvalue of the Hessian counts as 0 below this share of the largest.
+_FLAT = 1e-13
+# It is plainly negative if it is below 0 by this share of the largest.
+_NEGATIVE = 1e-8
+# The Hessian is the gradient's complex-step derivative, which subtracts nothing, so this is tiny.
 _IMAGINARY_STEP = 1e-100
+# A certificate's box has at least this radius, which stays well above the enclosures' precision.
 _LEAST_RADIUS = Fraction(1, 2**90)
 
 
@@ -45,25 +53,26 @@ class _Complex(Floats):
         return np.sign(x.real) if gate.function == SIGN else super().call(gate, x)
 
 
-class Slice:
+class LossOnSlice:
     """The loss in the parameters that are left, once the symmetries hold the others."""
 
     def __init__(self, problem: Mapping[str, Any], shapes: Shapes | None) -> None:
-        require(len(problem["variables"]), MAX_PARAMETERS, "the number of parameters of a loss")
+        require(len(problem["variables"]), _MAX_PARAMETERS, "the number of parameters of a loss")
         self._problem, self._design = problem, loss_of(problem["f"])
-        self._network = network = Network(
-            self._design, {w: problem["at"][w] for w in problem["variables"]}
-        )
+        self._network = network = self._network_at(problem)
         outputs = network.circuit.outputs
-        self._sampler = sampler = Sampler(network, outputs[:-1] or outputs)
-        search = Search(sampler, shapes or [(sampler.size,)])
+        self._evaluator = evaluator = Evaluator(network, outputs[:-1] or outputs)
+        search = SymmetrySearch(evaluator, shapes or [(evaluator.size,)])
         self.symmetries = search.symmetries(are_simple=len(outputs) == 1)
-        self.free = sorted(set(range(sampler.size)).difference(self.symmetries.held))
+        self.free = sorted(set(range(evaluator.size)).difference(self.symmetries.held))
         if not self.free:
             raise ValueError("the loss does not depend on its parameters near the point")
-        self._point = sampler.point(FLOATS)
+        self._point = evaluator.point(FLOATS)
         self._inputs = np.array(network.inputs, dtype=object).astype(float).T
         self.start = self._point[self.free]
+
+    def _network_at(self, problem: Mapping[str, Any]) -> Network:
+        return Network(self._design, {w: problem["at"][w] for w in problem["variables"]})
 
     def _whole(self, x: Matrix) -> Matrix:
         point = self._point.copy()
@@ -104,17 +113,15 @@ class Slice:
             if not np.abs(x - start).max() <= _NEAR * size:
                 break
             if np.abs(step).max() <= _SETTLED * size:
-                return (
-                    x
-                    if np.abs(slopes).max() <= _SETTLED**0.5 * (1 + np.abs(self.hessian(x)).max())
-                    else None
-                )
+                # A singular Hessian gives a short step even where the gradient is not small.
+                curvature = 1 + np.abs(self.hessian(x)).max()
+                return x if np.abs(slopes).max() <= _SETTLED**0.5 * curvature else None
         return None
 
     def critical(self) -> Matrix | None:
         """The critical point beside the start, if there is one. A saddle raises."""
         if (x := self._critical_near(self.start)) is not None:
-            least, *_, largest = np.repeat(np.linalg.eigvalsh(self.hessian(x)), 2)
+            least, largest = np.linalg.eigvalsh(self.hessian(x))[[0, -1]]
             if least < -_NEGATIVE * abs(largest):
                 raise ValueError(
                     "the critical point near the given one is a saddle or a maximum, and has no "
@@ -123,7 +130,10 @@ class Slice:
         return x
 
     def descended(self) -> Matrix:
-        """Conjugate gradients never follow a flat direction, so they stop at a flat saddle."""
+        """The end of a trust-region descent from the start.
+
+        Conjugate gradients never follow a flat direction, so they stop at a flat saddle.
+        """
         found = optimize.minimize(
             self._value_and_gradient,
             self.start,
@@ -139,13 +149,13 @@ class Slice:
         )
         return np.asarray(found.x)
 
-    def meaning(self, x: Matrix, layout: Layout) -> dict[str, Any]:
+    def estimates(self, x: Matrix, layout: Layout) -> dict[str, Any]:
         """The estimates for a network's result. The Hessian stands in for the information."""
-        sampler, least = self._sampler, np.linalg.eigvalsh(self.hessian(x))[0]
-        kernel = Kernel(sampler, sampler.point(RESIDUES), sampler.smooth)
+        evaluator, least = self._evaluator, np.linalg.eigvalsh(self.hessian(x))[0]
+        kernel = Kernel(evaluator, evaluator.point(RESIDUES), evaluator.smooth)
         return {
-            "shows_from": float(sampler.n_rows / least),
-            "limited_by_inputs": is_limited(sampler, kernel, layout),
+            "shows_from": float(evaluator.n_rows / least),
+            "limited_by_inputs": is_limited(evaluator, kernel, layout),
         }
 
     def problem_at(self, x: Sequence[Any] | Matrix) -> dict[str, Any]:
@@ -156,7 +166,7 @@ class Slice:
     def certificate(self, x: Matrix | None) -> dict[str, Any]:
         """For the minimum beside x, or with ``None`` for one at the problem's own point."""
         hessian = self.hessian(self.start if x is None else x)
-        least, *_, largest = np.repeat(np.linalg.eigvalsh(hessian), 2)
+        least, largest = np.linalg.eigvalsh(hessian)[[0, -1]]
         if not least > _FLAT * largest:
             raise LimitError("the Hessian is singular across the symmetries, as far as floats tell")
         problem, radius = dict(self._problem), _LEAST_RADIUS
@@ -165,7 +175,7 @@ class Slice:
             exact = np.array(list(map(Fraction, x)))
             for _ in range(_EXACT_STEPS):
                 problem = self.problem_at(exact)
-                network = Network(self._design, {w: problem["at"][w] for w in problem["variables"]})
+                network = self._network_at(problem)
                 with ctx.workprec(PRECISIONS[0]):
                     balls = gradient_of_loss(network, self.free)
                 reach = 8 * sum(float(abs(g).upper()) for g in balls) / least
@@ -188,5 +198,5 @@ class Slice:
 def at_the_point(problem: Mapping[str, Any]) -> dict[str, Any] | None:
     """A certificate to try, if a formula may have a minimum that is regular across symmetries."""
     with suppress(ValueError), np.errstate(all="ignore"):
-        return Slice(problem, None).certificate(None)
+        return LossOnSlice(problem, None).certificate(None)
     return None

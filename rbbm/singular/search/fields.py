@@ -20,16 +20,21 @@ from rbbm.singular.search.modular import PRIME, Matrix
 
 Shapes = Sequence[Sequence[int]]  # of the tensors whose entries are the parameters, in order
 
-_FEW_PARAMETERS = 30  # up to here, every affine field is a candidate
+# If the kernel moves no more parameters than this, every affine field in them is a candidate.
+_FEW_PARAMETERS = 30
+# Among at most this many slices of a tensor, sums of slices are tested too, and any two may mix.
 _FEW_SLICES = 16
-_MOST_FIELDS = 9_000  # beside those that move one parameter, or scale one slice
+# There are at most this many candidates, beside those that move one parameter or scale one slice.
+_MOST_FIELDS = 9_000
 
 
 def shift(parameter: int) -> Field:
+    """The field that moves one parameter, at the rate 1."""
     return ((int(parameter), 1),)
 
 
 def _adding(targets: Matrix, sources: Matrix) -> Field:
+    """The field in which the rate of each target is the value of its source."""
     pairs = np.broadcast_arrays(targets, sources)
     return tuple((i, 1, j) for i, j in zip(*(x.ravel().tolist() for x in pairs), strict=True))
 
@@ -80,7 +85,9 @@ def along(fields: Sequence[Field], slopes: Matrix, points: Matrix) -> Matrix:
 def combined(fields: Sequence[Field], shares: Sequence[int]) -> Field:
     terms: Counter[Vector] = Counter()
     for field, share in zip(fields, shares, strict=True):
-        for i, c, *factors in field if share else ():
+        if not share:
+            continue
+        for i, c, *factors in field:
             terms[i, *sorted(factors)] += share * c
     return tuple((i, c, *factors) for (i, *factors), c in sorted(terms.items()) if c)
 
@@ -94,17 +101,18 @@ class Candidates:
         parts = np.split(np.arange(circuit.n_parameters), ends[:-1])
         self._tensors = [x.reshape(s).squeeze() for x, s in zip(parts, shapes, strict=True)]
         self._neighbours = _neighbours(circuit, np.searchsorted(ends, range(ends[-1]), "right"))
-        self._moves = kernel.moves & kernel.is_felt
+        self._moves = kernel.moves & kernel.is_used
 
     def fields(self) -> list[Field]:
-        """The simplest come first. A parameter that no output feels is left out."""
+        """The simplest come first. A parameter on which no output depends is left out."""
         moving = np.flatnonzero(self._moves).tolist()
         scalings = [_adding(x, x) for tensor in self._tensors for x in _all_slices(tensor)]
         found = [*map(shift, moving), *scalings]
         room = _MOST_FIELDS
         for block in sorted(self._blocks(), key=len):
             room -= len(block)
-            found += block if room >= 0 else []
+            if room >= 0:
+                found += block
         if len(moving) <= _FEW_PARAMETERS:
             found += (((i, 1, j),) for i in moving for j in moving)
         kept = (tuple(term for term in field if self._moves[term[0]]) for field in found)

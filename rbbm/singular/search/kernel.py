@@ -15,11 +15,12 @@ from rbbm.singular.search import modular
 from rbbm.singular.search.modular import PRIME, Matrix
 from rbbm.singular.search.passes import FLOATS, RESIDUES, Floats, Pass, Residues, in_batches
 
-SPARE = 20  # equations beyond the number of unknowns
+# A sampled system has this many equations beyond its unknowns, so that it seldom lacks rank.
+SPARE = 20
 
 
-class Sampler:
-    """A network's generators, with each kink on the side on which it is at the point.
+class Evaluator:
+    """Evaluates a network's generators, with each kink kept on its side at the point.
 
     After the network's rows comes one more, whose inputs and signs are arbitrary unless all rows
     share them. What holds there is likely to be an identity.
@@ -37,8 +38,8 @@ class Sampler:
         """The inputs and then the signs, with a column for each row."""
         nodes = [*range(self.size, self.circuit.n_leaves), *self._signs]
         knowns = [*(row.known for row in self.network.rows), self.network.common]
-        table = self.random(len(nodes), len(knowns)) if arithmetic is RESIDUES else None
-        table = np.zeros((len(nodes), len(knowns))) if table is None else table
+        shape = len(nodes), len(knowns)
+        table = self.random(*shape) if arithmetic is RESIDUES else np.zeros(shape)
         for j, known in enumerate(knowns):
             for i, n in enumerate(nodes):
                 if n in known:
@@ -117,24 +118,28 @@ class Sampler:
 
 
 class Kernel:
-    """At one point. The rows of ``jacobian``, those of ``generators``, span the rows ``among``."""
+    """The null space, at one point, of the Jacobian of the generators ``among``.
 
-    def __init__(self, sampler: Sampler, point: Matrix, among: Matrix) -> None:
+    ``basis`` has a row for each of its dimensions. Only some ``generators`` were needed to find it,
+    and ``jacobian`` has their rows, which span those of all.
+    """
+
+    def __init__(self, evaluator: Evaluator, point: Matrix, among: Matrix) -> None:
         self.point = point
-        self.generators, self.jacobian = among[:0], np.zeros((0, sampler.size), np.int64)
+        self.generators, self.jacobian = among[:0], np.zeros((0, evaluator.size), np.int64)
 
         def equations(generators: Matrix) -> Matrix:
             generators = np.unique(generators)
-            rows = sampler.jacobian(point, generators)
+            rows = evaluator.jacobian(point, generators)
             self.generators = np.concatenate([self.generators, generators])
             self.jacobian = np.vstack([self.jacobian, rows])
             return rows
 
         def violated(direction: Matrix) -> Matrix:
-            return np.intersect1d(sampler.changed(point, lambda _: direction), among)
+            return np.intersect1d(evaluator.changed(point, lambda _: direction), among)
 
-        self.basis = sampler.solutions(among[: sampler.size + SPARE], equations, violated)
-        self.rank = sampler.size - len(self.basis)
-        # For each parameter, whether the kernel moves it, and whether an output feels it.
+        self.basis = evaluator.solutions(among[: evaluator.size + SPARE], equations, violated)
+        self.rank = evaluator.size - len(self.basis)
+        # For each parameter, whether the kernel moves it, and whether an output depends on it.
         self.moves: Matrix = np.asarray(self.basis.any(axis=0))
-        self.is_felt: Matrix = np.asarray(self.jacobian.any(axis=0))
+        self.is_used: Matrix = np.asarray(self.jacobian.any(axis=0))

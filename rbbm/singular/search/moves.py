@@ -47,7 +47,7 @@ from rbbm.singular.search.tidy import (
 
 _MANY_TERMS = 200
 _PATIENCE = 2  # combinations in a row, after which a series is taken to be endless
-_RIVALS = 12  # generators that are compared for the cheapest change of coordinates
+_COMPARED = 12  # generators that are compared for the cheapest change of coordinates
 
 
 @dataclass(frozen=True)
@@ -220,8 +220,8 @@ class Moves:
         case = self._case
         for level in sorted({order(case, g) for g in targets}):
             group = [g for g in targets if order(case, g) == level]
-            for start in range(0, len(group), _RIVALS):
-                if step := self._straighten_one_of(group[start : start + _RIVALS], split=split):
+            for start in range(0, len(group), _COMPARED):
+                if step := self._straighten_one_of(group[start : start + _COMPARED], split=split):
                     return step
             if not self._style.eager:
                 break

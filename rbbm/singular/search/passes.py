@@ -5,7 +5,6 @@ Every array has a row for each node or parameter, and a column for each input of
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,12 +12,11 @@ from flint import fmpq
 
 from rbbm.algebra.atoms import INVERSE, ROOT
 from rbbm.algebra.circuit import POLYNOMIAL, SIGN, Circuit, Gate
-from rbbm.algebra.design import Design
 from rbbm.algebra.sparse import Sparse
-from rbbm.algebra.text import read_names
 from rbbm.singular.search.modular import PRIME, Matrix, reciprocal
 
-_ENTRIES = 30_000_000  # of the values that are held at once
+# A batch holds at most this many values, which bounds the memory.
+_ENTRIES = 30_000_000
 
 
 class Floats:
@@ -67,6 +65,7 @@ class Residues:
 
 
 def _scrambled(x: Any, salt: int) -> Any:
+    """A hash of the residues that is never 0. Each function has a ``salt`` of its own."""
     for shift in 7, 13, 17:
         x = ((x ^ (x >> shift)) * 1_664_525 + salt) % PRIME
     return np.maximum(x, 1)
@@ -76,7 +75,10 @@ FLOATS, RESIDUES = Floats(), Residues()
 
 
 class Pass:
-    """``signs`` gives the value of each kink's sign. Without it they are read from the floats."""
+    """The forward pass, which leaves each node's value in ``values``.
+
+    ``signs`` gives the value of each kink's sign. Without it they are read from the floats.
+    """
 
     def __init__(
         self,
@@ -169,18 +171,3 @@ def in_batches(
     """``work`` gives a row for each item, and gets as many items as the memory allows."""
     size = max(1, _ENTRIES // len(circuit.gates))
     return np.vstack([work(np.asarray(items[i : i + size])) for i in range(0, len(items), size)])
-
-
-def outputs_at(
-    job: tuple[Design, list[str], list[list[float]]], _report: Callable[..., None]
-) -> Matrix:
-    """For the worker: a network's outputs in floats, for each of some points and each row."""
-    design, names, points = job
-    circuit = Circuit(design, read_names(names, {}))
-    inputs = np.array([[float(fmpq(x)) for x in row] for row in design["rows"]]).T
-
-    def at(point: list[float], rows: Matrix) -> Matrix:
-        values = Pass(circuit, FLOATS, np.array(point)[:, None], inputs[:, rows]).values
-        return np.asarray(values[circuit.outputs].T)
-
-    return np.array([in_batches(circuit, partial(at, x), range(inputs.shape[1])) for x in points])

@@ -57,12 +57,10 @@ def regular_step(case: Case) -> Regular | Slice | None:
             chosen = pivots([[row[j] for row in slopes] for j in columns])
             places = tuple(case.generators.index(nonmonomial[j]) for j in chosen)
             return Regular(places, tuple(free[j] for j in columns))
-    return _slice(case, nonmonomial, free, used)
+    return _slice(nonmonomial, free, used)
 
 
-def _slice(
-    case: Case, generators: Sequence[Named], free: Sequence[int], used: Sequence[int]
-) -> Slice | None:
+def _slice(generators: Sequence[Named], free: Sequence[int], used: Sequence[int]) -> Slice | None:
     """Affine fields that keep every generator, and that do not vanish at the point.
 
     After a blow-up these are the row and column operations that clear a pivot's neighbours.
@@ -121,7 +119,8 @@ def _unknowns(
     shifts |= {j: codes[j] for j in used}
     terms = {(i, j): [t + shift for t in slopes[i]] for i in free for j, shift in shifts.items()}
     before = 0
-    while before != (before := len(terms)) and any(j is None or not shifting for _, j in terms):
+    while len(terms) != before and any(j is None or not shifting for _, j in terms):
+        before = len(terms)
         counts = Counter(chain.from_iterable(terms.values()))
         alone = {t for t, n in counts.items() if n == 1}
         terms = {key: ts for key, ts in terms.items() if alone.isdisjoint(ts)}

@@ -33,9 +33,10 @@ def _coloured(case: Case) -> tuple[dict[int, int], Shapes | None]:
 
 
 def _stable(colours: dict[int, int], shapes: Shapes) -> dict[int, int]:
-    classes = 0
-    while classes < (classes := len(set(colours.values()))) < len(colours):
-        colours = _refined(colours, shapes)
+    """Colour refinement, until no class splits or each variable has a colour of its own."""
+    before = 0
+    while before < (classes := len(set(colours.values()))) < len(colours):
+        before, colours = classes, _refined(colours, shapes)
     return colours
 
 

@@ -31,58 +31,71 @@ from rbbm.singular.proof.symmetry import (
 )
 from rbbm.singular.search import modular
 from rbbm.singular.search.fields import added, along, rates_of, shift
-from rbbm.singular.search.kernel import Kernel, Sampler
+from rbbm.singular.search.kernel import Evaluator, Kernel
 from rbbm.singular.search.modular import Matrix, Span
 from rbbm.singular.search.passes import RESIDUES, Pass
+from rbbm.singular.search.pivoting import best_columns, scaled
 
-LARGEST_GROUP = 150  # of fields whose effect is written out as polynomials
-_LARGEST_BY_ROW = 40  # and of those for which that is done on each row
-_MOST_CONDITIONS = 150  # beyond those that are independent
-_DEEPEST = 12  # heights below a group, down to which its features are written out
-_SECONDS_IN_VAIN = 15  # of CPU time in groups that give no step, after which the search ends
-_NEGLIGIBLE = 1e-13  # a pivot in floats, as a share of the largest
+# The effect of a group is written out as polynomials only if it has at most this many fields.
+LARGEST_GROUP = 150
+# Where that must be done for each row of inputs, the limit is this.
+_LARGEST_BY_ROW = 40
+# An elimination may have this many conditions beyond those that are independent.
+_MOST_CONDITIONS = 150
+# The rates are written out down to at most this many heights below the group's first node.
+_DEEPEST = 12
+# The search ends once groups that give no step have taken this much CPU time.
+_SECONDS_IN_VAIN = 15
 
 
-class Ledger:
-    """The steps so far, and the part of the kernel at a random point that they account for."""
+class StepFinder:
+    """Collects steps, until their fields span the kernel of the Jacobian at a random point.
 
-    def __init__(self, sampler: Sampler) -> None:
-        self._sampler, self._network = sampler, sampler.network
-        self.point = sampler.random(sampler.size)
-        self.kernel = Kernel(sampler, self.point, sampler.rng.permutation(sampler.count))
-        self.settled = Span(sampler.size)
+    ``explained`` is the part of that kernel which the steps so far account for. A step may have
+    more conditions than their rank only if ``may_eliminate``, since its check is then slow.
+    """
+
+    def __init__(self, evaluator: Evaluator) -> None:
+        self._evaluator, self._network = evaluator, evaluator.network
+        self.point = evaluator.random(evaluator.size)
+        self.kernel = Kernel(evaluator, self.point, evaluator.rng.permutation(evaluator.count))
+        self.explained = Span(evaluator.size)
         self.may_eliminate = True
         self._slopes = self.kernel.jacobian.T.copy()
-        self._at_random = sampler.run(self.point, np.arange(1))
-        self._at_point = sampler.run(sampler.point(RESIDUES), np.arange(1))
+        self._at_random = evaluator.run(self.point, np.arange(1))
+        self._at_point = evaluator.run(evaluator.point(RESIDUES), np.arange(1))
         self._steps: list[Step] = []
         self._seconds_in_vain = 0.0
 
     @cached_property
     def run(self) -> Pass:
         """Over all the rows, and then the arbitrary one."""
-        return self._sampler.run(self.point, np.arange(self._sampler.n_rows + 1))
+        return self._evaluator.run(self.point, np.arange(self._evaluator.n_rows + 1))
 
     def is_done(self) -> bool:
-        is_complete = len(self.settled) == len(self.kernel.basis)
+        is_complete = len(self.explained) == len(self.kernel.basis)
         return is_complete or self._seconds_in_vain > _SECONDS_IN_VAIN
 
     def relations(self, fields: Sequence[Field]) -> Matrix:
         """A basis of the combinations that keep the outputs."""
         return modular.null_space(along(fields, self._slopes, self.point[:, None]))
 
-    def gain(self, fields: Sequence[Field]) -> int:
+    def n_explained_by(self, fields: Sequence[Field]) -> int:
         """How many further dimensions of the kernel these fields would account for."""
         directions = modular.product(self.relations(fields), rates_of(fields, self.point))
-        return len(modular.pivots(self.settled.remainder(directions)))
+        return len(modular.pivots(self.explained.remainder(directions)))
 
     def _take(self, step: Step, directions: Matrix) -> None:
         conditions_of(self._network, step)
         self._steps.append(step)
-        self.settled.add(directions)
+        self.explained.add(directions)
 
     def try_group(
-        self, fields: Sequence[Field], basis: Matrix | None = None, *, even_if_settled: bool = False
+        self,
+        fields: Sequence[Field],
+        basis: Matrix | None = None,
+        *,
+        even_if_explained: bool = False,
     ) -> bool:
         """Add a step for these fields. False if one is needed and none is found.
 
@@ -91,9 +104,9 @@ class Ledger:
         """
         basis = self.relations(fields) if basis is None else basis
         directions = modular.product(basis, rates_of(fields, self.point))
-        if not (self.settled.remainder(directions).any() or even_if_settled):
+        if not (self.explained.remainder(directions).any() or even_if_explained):
             return True
-        direction = modular.product(self._sampler.random(1, len(basis)), directions)[0]
+        direction = modular.product(self._evaluator.random(1, len(basis)), directions)[0]
         rank, start = len(fields) - len(basis), time.process_time()
         with suppress(LimitError, ProofError):
             for step in self._proposals(tuple(fields), direction, rank):
@@ -105,7 +118,7 @@ class Ledger:
 
     def try_exchange(self, fields: Sequence[Field], pushes: Sequence[Field]) -> None:
         """Each field keeps the outputs beside its push, and some combinations need no push."""
-        gates, run = self._sampler.circuit.gates, self._sampler.run(self.point, np.array([-1]))
+        gates, run = self._evaluator.circuit.gates, self._evaluator.run(self.point, np.array([-1]))
         lowest = min(
             gates[j].height for push in pushes for term in push for j in term[2:] if gates[j].height
         )
@@ -114,7 +127,7 @@ class Ledger:
             rows = step.all_conditions(self._network, MAX_UNFOLDED)
             basis = modular.null_space(_table(rows, len(fields), self._at_random))
             directions = modular.product(basis, rates_of(fields, self.point))
-            if self.settled.remainder(directions).any():
+            if self.explained.remainder(directions).any():
                 passes = (
                     run.rates(added(f + p, run.values)) for f, p in zip(fields, pushes, strict=True)
                 )
@@ -125,8 +138,11 @@ class Ledger:
                 self._take(replace(step, stops=stops, chosen=chosen), directions)
 
     def _proposals(self, fields: tuple[Field, ...], direction: Matrix, rank: int) -> Iterator[Step]:
-        """The stops are the nodes at which the effect of a vector of the kernel cancels."""
-        circuit = self._sampler.circuit
+        """Steps to try for a group whose conditions have this rank, with the simplest first.
+
+        The stops are the nodes at which the effect of ``direction``, a kernel vector, cancels.
+        """
+        circuit = self._evaluator.circuit
         moved = np.unique([i for field in fields for i, *_ in field])
         rates, touched = self.run.rates(direction, moved)
         ends = touched & (rates == 0)
@@ -138,7 +154,7 @@ class Ledger:
             return
         is_identity = not rates[circuit.outputs, -1].any()
         stops: tuple[Vector, ...] = (for_all,) if is_identity else tuple(by_row)
-        most = rank + _MOST_CONDITIONS * self.may_eliminate
+        most = rank + _MOST_CONDITIONS if self.may_eliminate else rank
         if not rank:
             yield Identity(fields, stops, 0, ())
         elif is_identity:
@@ -152,7 +168,7 @@ class Ledger:
         self, fields: tuple[Field, ...], stops: Vector, rank: int, most: int
     ) -> Iterator[Step]:
         """The first height down to which the rates give no more conditions than they must."""
-        circuit, known = self._sampler.circuit, self._network.common
+        circuit, known = self._evaluator.circuit, self._network.common
         rates = rates_at(self._network, known, fields, stops)
         lowest = min(circuit.gates[circuit.users[i][0]].height for f in fields for i, *_ in f)
         top = max((circuit.gates[n].height for n in stops), default=0)
@@ -178,39 +194,25 @@ class Ledger:
 
         The ``preferred`` parameters are held if the symmetries move them all independently.
         """
-        steps, size = tuple(self._steps), self._sampler.size
+        steps, size = tuple(self._steps), self._evaluator.size
         if not steps:
             return Symmetries((), (), ())
         with ctx.workprec(PRECISIONS[0]):
             table = midpoints(system(self._network, steps, range(size)))
-        conditions, rates = _scaled_rows(table[:-size]), table[-size:]
+        conditions, rates = scaled(table[:-size], axis=1), table[-size:]
         allowed = linalg.qr(conditions.T)[0][:, len(conditions) :]
         moves, held = (rates @ allowed).T, list(preferred)
-        if len(held) != len(self.settled) or not best_columns(moves[:, held], len(held))[1]:
-            held = best_columns(moves, len(self.settled))[0]
-        minor = np.vstack([conditions, _scaled_rows(rates[held])])
+        if len(held) != len(self.explained) or not best_columns(moves[:, held], len(held))[1]:
+            held = best_columns(moves, len(self.explained))[0]
+        minor = np.vstack([conditions, scaled(rates[held], axis=1)])
         columns = sorted(linalg.qr(minor, mode="r", pivoting=True)[1][: len(minor)].tolist())
         return Symmetries(steps, tuple(columns), tuple(held))
 
 
 def _table(rows: Sequence[dict[int, Sparse]], n_fields: int, run: Pass) -> Matrix:
+    """The matrix of the conditions modulo the prime, with a column for each field."""
     table = np.zeros((len(rows), n_fields), np.int64)
     for values, row in zip(table, rows, strict=True):
         for t, p in row.items():
             values[-1 - t] = np.ravel(run.value(p))[0]
     return table
-
-
-def _scaled_rows(table: Matrix) -> Matrix:
-    sizes = np.abs(table).max(axis=1, keepdims=True, initial=0)
-    return np.asarray(table / np.where(sizes > 0, sizes, 1))
-
-
-def best_columns(table: Matrix, most: int) -> tuple[list[int], bool]:
-    """Columns that are far from dependent in floats, and whether there are ``most`` of them."""
-    if not table.size:
-        return [], not most
-    triangle, order = linalg.qr(table, mode="r", pivoting=True)
-    pivots = np.abs(np.diag(triangle))[:most]
-    count = int(np.sum(pivots > _NEGLIGIBLE * pivots.max(initial=0)))
-    return sorted(order[:count].tolist()), count == most

@@ -16,15 +16,24 @@ from rbbm.singular.search.terms import term_count
 
 Floats = NDArray[np.float64]
 
+# A larger case is not searched, since each step takes a Jacobian for each variable.
 _MOST_VARIABLES, _MOST_TERMS = 60, 3_000
+# Gauss–Newton runs from this many random points, for at most this many steps each time.
 _STARTS, _STEPS = 6, 40
-_SOLVED = 1e-13  # the size of the residuals at which Gauss–Newton has converged
-_NEGLIGIBLE = 1e-6  # a singular value of the Jacobian that counts as 0
-_MARGIN = 0.01  # by which each constraint is to hold
+# It has converged once no residual is as large as this.
+_SOLVED = 1e-13
+# A singular value of the Jacobian counts as 0 below this.
+_NEGLIGIBLE = 1e-6
+# Each constraint must hold by this margin, so that the point is strictly inside.
+_MARGIN = 0.01
+# No coordinate moves further than this in one step.
 _LONGEST_STEP = 0.3
-_DIFFERENCE = 1e-6  # the step by which second derivatives are taken
-_SIMPLE_DENOMINATORS = 4, 10, 50  # for a coordinate that is free to move
-_LARGEST_DENOMINATOR = 10**6  # for one that the others determine
+# Second derivatives are finite differences with this step.
+_DIFFERENCE = 1e-6
+# A coordinate that is free to move is rounded to a fraction with one of these denominators.
+_SIMPLE_DENOMINATORS = 4, 10, 50
+# One that the others determine may need a denominator up to this.
+_LARGEST_DENOMINATOR = 10**6
 
 
 class _Functions:
