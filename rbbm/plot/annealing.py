@@ -17,7 +17,7 @@ from rbbm._text import visible
 from rbbm.diagnostics import InputError
 from rbbm.kernels.checks import check_samples
 from rbbm.kernels.labelled import matched_by_name
-from rbbm.plot.figures import figure_of, literal, new_figure
+from rbbm.plot.figures import literal, new_figure, root_figure
 
 if TYPE_CHECKING:
     from rbbm.annealing.bias import GeneralizationBias
@@ -31,7 +31,7 @@ def beta_axes(ax: Axes | None, label: str) -> tuple[Figure, Axes]:
     ax = ax or new_figure(7, 4.4).add_subplot()
     ax.set_xlabel("log β")
     ax.set_ylabel(literal(label))
-    return figure_of(ax), ax
+    return root_figure(ax), ax
 
 
 def _mark_betas(ax: Axes, path: "AnnealingPath") -> None:

@@ -39,7 +39,7 @@ class _Axis:
     def __init__(self, view: View, design: Design, variable: str) -> None:
         import pandas as pd
 
-        table = named_by_text(view.covariates).select(design.variables)
+        table = named_by_text(view.all_columns).select(design.variables)
         used = view.repeats > 0
         cells = table.select([variable]).columns[0]
         self.levels: list[object] | None = None
@@ -60,7 +60,9 @@ class _Axis:
             usual = series.mode()[0] if design.has_levels(str(name)) else series.median()
             columns.append(along if name == variable else np.full(len(along), usual, column.dtype))
         self.grid = Table(columns, table.names)
-        self.title = view.name(variable) + " (others typical)" * (len(columns) > 1)
+        self.title = view.name(variable)
+        if len(columns) > 1:
+            self.title += " (others typical)"
 
     def label(self, ax: Axes) -> None:
         ax.set_xlabel(self.title)
@@ -83,9 +85,9 @@ def _trajectories(ax: Axes, view: View, points: Array, owners: NDArray[np.intp])
 
 def component_curves(ax: Axes, view: View, variable: str) -> None:
     """Each component's mean response, with its band, over the rows in their own colours."""
-    fit = view.whole
+    fit = view.with_membership
     regression, _ = curves.regression_of(fit.family, fit.estimate)
-    axis, table = _Axis(view, regression.design, variable), view.covariates
+    axis, table = _Axis(view, regression.design, variable), view.all_columns
     observed, sizes = regression.observed_responses(table), regression.observed_sizes(table)
     points = np.column_stack([axis.of_rows, observed / sizes])
     drawn = rows.drawn(view)
@@ -106,16 +108,17 @@ def component_curves(ax: Axes, view: View, variable: str) -> None:
     divisor = f" / {regression.roles[0]}" if (sizes[view.repeats > 0] != 1).any() else ""
     ax.set(ylim=limits, ylabel=view.name(regression.response_name) + divisor)
     has_bands = np.isfinite(found.lower).any()
-    rows.title(ax, view, "Curves" + f", with {_LEVEL:.0%} bands" * bool(has_bands))
+    rows.title(ax, view, f"Curves, with {_LEVEL:.0%} bands" if has_bands else "Curves")
 
 
 def membership(ax: Axes, view: View, variable: str) -> None:
     """Each component's weight. Beside a single covariate, dots show the rows' own mean shares."""
-    fit, logit = view.whole, logit_of(view.whole.family)
+    fit = view.with_membership
+    logit = logit_of(fit.family)
     assert logit
     axis = _Axis(view, logit.design, variable)
     weights = curves.weights_at(fit.family, fit.estimate, axis.grid)
-    labels = [*range(fit.k), -1][: weights.shape[1]]
+    labels = [*range(fit.k), -1][: weights.shape[1]]  # Any noise comes last, with the label −1.
     for label in labels:
         marker = style.look(label)["marker"] if axis.levels else ""
         ax.plot(axis.points, weights[:, label], color=style.colour(label), marker=marker)

@@ -17,9 +17,12 @@ from rbbm.plot.figures import literal, new_figure
 if TYPE_CHECKING:
     from rbbm.selection.result import Selection
 
-_MOST_DESIGNS = 2000  # distinct numbers of trials, past which quantiles stand for them
+# If the rows have more distinct trials or errors than this, quantiles stand for them.
+_MOST_DESIGNS = 2000
+# More markers than this only hide each other, so the rows are thinned.
 _MOST_DOTS = 20_000
-_VISIBLE_RANGE = 25  # below its best, a criterion has lost by a factor of e to this power
+# The axis ends this far below the criteria's best, where a size has lost by a factor of e²⁵.
+_VISIBLE_RANGE = 25
 
 
 class _Drawn(NamedTuple):
@@ -36,6 +39,7 @@ class _Drawn(NamedTuple):
     @classmethod
     def of(cls, fit: Candidate) -> "_Drawn":
         family, sample = fit.family, fit.likelihood.sample
+        # A cell is a pair: successes and failures, or a weighted value and its precision.
         first, second = sample.values[:, ::2], sample.values[:, 1::2]
         with np.errstate(divide="ignore", invalid="ignore"):
             if isinstance(family, KnownErrors):
@@ -83,15 +87,21 @@ def selection(
     k = result._checked_size(n_components or None)
     fit = result._sizes.fits[k - 1]
     if not isinstance(fit.family, Binomial | KnownErrors):
-        _criteria((figure := new_figure(6, 4.4)).add_subplot(), result)
+        figure = new_figure(6, 4.4)
+        _criteria(figure.add_subplot(), result)
         return figure
     figure, drawn = new_figure(11, 4.4), _Drawn.of(fit)
     left, right = figure.add_subplot(1, 2, 1), figure.add_subplot(1, 2, 2)
     _criteria(left, result)
     counts, d = drawn.are_counts, drawn.estimates.shape[1]
-    (_histogram if d == 1 else _scatter)(right, drawn)
-    right.set_title(f"{k} component{'s' * (k > 1)}")
-    names = names or [("successes" if counts else "x") + f" {j}" * (d > 1) for j in range(d)]
+    if d == 1:
+        _histogram(right, drawn)
+    else:
+        _scatter(right, drawn)
+    right.set_title(f"{k} components" if k > 1 else "1 component")
+    if not names:
+        word = "successes" if counts else "x"
+        names = [f"{word} {j}" for j in range(d)] if d > 1 else [word]
     for axis, name in zip((right.xaxis, right.yaxis), names, strict=False):
         axis.set_label_text(literal(f"{name} / trials" if counts else name))
     return figure

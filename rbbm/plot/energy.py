@@ -55,7 +55,7 @@ def free_energy(result: "FreeEnergy", coefficient: "LearningCoefficient | None" 
         if n[-1] > np.e:
             x = np.linspace(max(np.log(n[0]), 1), np.log(n[-1]), 200)
             curve = exact * x - extra * np.log(x)
-            name = f"{coefficient.value} log n" + f" − {extra} log log n" * bool(extra)
+            name = f"{coefficient.value} log n" + (f" − {extra} log log n" if extra else "")
             top.plot(x, curve - curve[-1] + value[-1], "C3", lw=1, label=f"{name} + constant")
             if extra:
                 bottom.plot(x, exact - extra / x, "C3--", lw=1, label=f"λ − {extra} / log n")

@@ -26,7 +26,7 @@ def new_figure(width: float, height: float) -> Figure:
     return _ShownFigure(figsize=(width, height), layout="constrained")
 
 
-def figure_of(ax: Axes) -> Figure:
+def root_figure(ax: Axes) -> Figure:
     figure = ax.get_figure(root=True)
     assert figure is not None
     return figure

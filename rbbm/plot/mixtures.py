@@ -59,7 +59,11 @@ def _of_columns(view: View) -> dict[str, list[Draw]]:
         panels["profiles"] = [partial(structure.profiles, traits=traits) for traits in sets]
     if answers.questions(view):
         panels["answers"] = [answers.stacked_bars]
-    if view.has_estimates and len(view.traits) == 1 and optional.effect(view.whole.family):
+    if (
+        view.has_estimates
+        and len(view.traits) == 1
+        and optional.effect(view.with_membership.family)
+    ):
         if not isinstance(view.family, Dispersed):
             panels["prior"] = [histograms.prior]
         panels["shrinkage"] = [rows.shrinkage]
@@ -72,7 +76,7 @@ def _possible(view: View) -> dict[str, list[Draw]]:
         panels = {"curves": _along(covariates.component_curves, view.family.design)}
     else:
         panels = _of_columns(view)
-    if logit := logit_of(view.whole.family):
+    if logit := logit_of(view.with_membership.family):
         panels["membership"] = _along(covariates.membership, logit.design)
     if view.probabilities.shape[1] > 1:
         panels["uncertainty"] = [rows.uncertainty]
@@ -121,7 +125,7 @@ def _legend(figure: Figure, view: View, across: int) -> None:
     if view.is_prior or n_labels > style.MOST_IN_LEGEND or (n_labels == 1 and not has_stray_rows):
         return
     names = [f"{view.unit} {label} ({weight:.0%})" for label, weight in weights.items()]
-    if view.probabilities.shape[1] > len(weights):
+    if n_labels > len(weights):
         weights[-1] = view.fit.noise_weight
         name = "always 0" if isinstance(view.family, Counted) else "noise"
         names.append(f"{name} ({weights[-1]:.0%})")
@@ -140,6 +144,7 @@ def _legend(figure: Figure, view: View, across: int) -> None:
 
 
 def figure_of(view: View, panels: str | Sequence[str] | None) -> Figure:
+    """The figure with these panels, or by default with those that suit the model."""
     possible = _possible(view)
     names = [panels] if isinstance(panels, str) else list(panels or _usual(view, possible))
     for name in names:
@@ -161,6 +166,7 @@ def figure_of(view: View, panels: str | Sequence[str] | None) -> Figure:
             style.tidy(ax)
             draw(ax, view)
             ax.title.set_fontsize("medium")
+    # The legend explains the colours of the labels, which some panels do not use.
     without_colours = {"criterion", "answers"}
     if "answers" in names and not {"rows", "histogram"} & set(possible):
         without_colours.add("uncertainty")

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 from numpy.typing import NDArray
 
-from rbbm.plot.figures import figure_of, literal, new_figure
+from rbbm.plot.figures import literal, new_figure, root_figure
 
 if TYPE_CHECKING:
     from rbbm.newton.diagram import Face, NewtonDiagram
@@ -75,7 +75,7 @@ def diagram(diagram: "NewtonDiagram", *, ax: Axes | None = None) -> Figure:
     if d == 3:
         axes.view_init(elev=20, azim=-150)  # from the origin's side, where the compact faces are
         axes.set_box_aspect(None, zoom=0.82)
-    return figure_of(axes)
+    return root_figure(axes)
 
 
 def fan(fan: "Fan", *, ax: Axes | None = None) -> Figure:
@@ -120,7 +120,7 @@ def fan(fan: "Fan", *, ax: Axes | None = None) -> Figure:
     for ray, place in zip(fan.rays, places, strict=True) if few else ():
         axes.annotate(str(ray), place, xytext=(5, 5), textcoords="offset points", **_LABEL)
     axes.set_aspect("equal")
-    return figure_of(axes)
+    return root_figure(axes)
 
 
 def _plane_cones(axes: Any, fan: "Fan", rays: NDArray[np.float64]) -> None:

@@ -28,15 +28,34 @@ _DIVISORS = "trials", "exposure"
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """``repeats`` is 0 for a row with no data, which is not drawn."""
+    """What every panel draws from. A *label* is a group if there are groups, or else a component.
 
-    whole: MixtureFit
-    covariates: Table  # All the columns.
+    Attributes
+    ----------
+    with_membership : MixtureFit
+        The fit as it is, whose weights may depend on covariates.
+    all_columns : Table
+        The user's table, with any covariates.
+    responsibilities : array of shape (n, k)
+        Under that fit, with a further column for any noise.
+    fit : MixtureFit
+        Without the membership, so that its weights are the means over the rows.
+    groups : Groups or None
+    table, values
+        The rows as the family of ``fit`` has read them, and as it has encoded them.
+    repeats : array of shape (n,)
+        It is 0 for a row with no data, which is not drawn.
+    names : mapping
+        The text for a column, where the user gave one.
+    """
+
+    with_membership: MixtureFit
+    all_columns: Table
     responsibilities: Array
-    fit: MixtureFit  # Without any membership, so that its weights are the means over the rows.
+    fit: MixtureFit
     groups: Groups | None
-    table: Table  # As the family has read it,
-    values: Array  # and as it has encoded it.
+    table: Table
+    values: Array
     repeats: Array
     names: Mapping[Hashable, str]
 
@@ -81,12 +100,12 @@ class View:
 
     @cached_property
     def of_components(self) -> NDArray[np.intp]:
-        """The label of each."""
+        """The label of each component."""
         return self.groups.of_components if self.groups else np.arange(len(self.theta))
 
     @cached_property
     def weights(self) -> Array:
-        """Of each label."""
+        """The weight of each label."""
         return (self.groups or self.fit).weights
 
     @cached_property
@@ -115,7 +134,7 @@ class View:
         return literal(self.names.get(column, plain))
 
     def completed(self, columns: Sequence[Hashable]) -> Array:
-        """With its expectation in each missing cell."""
+        """These columns, with its expectation in each missing cell."""
         x = self.table.select(columns).numbers()
         if not np.isnan(x).any():
             return x
@@ -147,10 +166,11 @@ class View:
         x = table.numbers()
         if not self.divisor:
             return x
-        return np.asarray(x / np.where((out_of := table.beside(self.divisor)) > 0, out_of, np.nan))
+        out_of = table.beside(self.divisor)
+        return np.asarray(x / np.where(out_of > 0, out_of, np.nan))
 
     def estimate_name(self, column: Hashable) -> str:
-        return self.name(column) + f" / {self.divisor}" * bool(self.divisor)
+        return f"{self.name(column)} / {self.divisor}" if self.divisor else self.name(column)
 
     def marginal(self, column: Hashable, x: Array) -> Array:
         """π_k f(x | θ_k) in one column, (len(x), k), with a last column for any noise.
