@@ -148,7 +148,7 @@ def _covariance_gaps(
     gaps = []
     for i, j in parts.multi_indices(len(loadings), [2], len(loadings[0])):
         terms = [f"{x}*{y}" for x, y in zip(loadings[i], loadings[j], strict=True)]
-        value = sum(x * y for x, y in zip(truth[i], truth[j], strict=True))
+        value = sum((x * y for x, y in zip(truth[i], truth[j], strict=True)), Fraction())
         if i == j:
             terms.append(variances[i])
             value += 1
