@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.image import imread
+from sklearn.datasets import load_iris
 
 import rbbm
 from benchmarks.singular_bic import simulate
@@ -95,6 +96,17 @@ def test_r_blocks(package):
     text = (ROOT / "docs/peers.md").read_text(encoding="utf-8")
     code, shown = re.search(rf"```r\n(library\({package}\).*?)#> (.*?)```", text, re.S).groups()
     assert subprocess.check_output(["Rscript", "-"], input=code, text=True) == shown
+
+
+def test_the_output_that_is_explained_is_what_fit_prints(tmp_path):
+    iris = load_iris(as_frame=True)
+    table = iris.data.assign(species=iris.target_names[iris.target])
+    table.to_csv(tmp_path / "iris.csv", index=False)
+    command = [sys.executable, "-m", "rbbm", "fit", "iris.csv"]
+    printed = subprocess.check_output(command, cwd=tmp_path, encoding="utf-8")
+    page = (ROOT / "docs/fit.md").read_text(encoding="utf-8")
+    # The candidates are rough fits, whose last digits depend on the processor.
+    assert printed[: printed.index("Candidates")] in page
 
 
 def test_the_citation_is_of_this_version():
