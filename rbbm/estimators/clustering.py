@@ -128,8 +128,9 @@ class MixtureClustering(ClusterMixin, Estimator):  # type: ignore[misc]
         dataset = self._training_data(X, y, weights, known)
         dataset, settings, left_out = resolved(dataset, self._settings)
         with progress_bar(self.progress, "Fitting") as report:
-            self._hold(fit_groups(dataset, settings, self.n_clusters, report)[0])
-        warn_of([*left_out, *self.diagnostics_])
+            found, _ = fit_groups(dataset, settings, self.n_clusters, report)
+        self._hold(replace(found, diagnostics=left_out + found.diagnostics))
+        warn_of(self.diagnostics_)
         return self
 
     @classmethod

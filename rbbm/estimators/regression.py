@@ -254,6 +254,7 @@ class MixtureRegression(RegressorMixin, FittedMixture):  # type: ignore[misc]
         y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         *,
+        survey_weight: ArrayLike | None = None,
         trials: Beside = None,
         exposure: Beside = None,
     ) -> float:
@@ -261,7 +262,7 @@ class MixtureRegression(RegressorMixin, FittedMixture):  # type: ignore[misc]
         from sklearn.metrics import r2_score
 
         known = {"trials": trials, "exposure": exposure}
-        rows = self._new_rows(X, known, Weights.given(sample_weight, None), y).whole
+        rows = self._new_rows(X, known, Weights.given(sample_weight, survey_weight), y).whole
         observed = self._regression.observed_responses(rows.table)
         means, used = self.predict(X, **known), ~np.isnan(observed)
         return float(r2_score(observed[used], means[used], sample_weight=rows.weights[used]))

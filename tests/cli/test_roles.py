@@ -276,6 +276,8 @@ def test_python_says_what_it_leaves_out_and_asks_the_same_questions(rng):
     frame = pd.DataFrame(measurements(rng) | {"id": range(N)})
     with pytest.warns(RuntimeWarning, match="leaves out id as identifiers"):
         assert rbbm.Mixture("auto", 1).fit(frame).diagnostics_[0].columns == ("id",)
+    with pytest.warns(RuntimeWarning, match="leaves out id as identifiers"):
+        assert rbbm.MixtureClustering(family="auto").fit(frame).diagnostics_[0].columns == ("id",)
     with pytest.raises(InputError, match=r"fit X\[\['a', 'b', 'c', 'd'\]\] with family=") as caught:
         rbbm.Mixture("auto").fit(frame.assign(**items(rng)))
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)

@@ -351,6 +351,16 @@ def test_the_tails_of_many_gaussian_rows_are_no_strays():
     assert model.diagnostics_ == ()
 
 
+def test_the_score_takes_the_design_weights_that_the_fit_did():
+    rng = np.random.default_rng(0)
+    X, w = rng.normal(size=(100, 1)), rng.uniform(1, 9, 100)
+    y = X[:, 0] + rng.normal(size=100)
+    model = MixtureRegression(n_components=1).fit(X, y, survey_weight=w)
+    residuals = y - np.polyval(np.polyfit(X[:, 0], y, 1, w=np.sqrt(w)), X[:, 0])
+    total = w @ (y - np.average(y, weights=w)) ** 2
+    assert model.score(X, y, survey_weight=w) == pytest.approx(1 - w @ residuals**2 / total)
+
+
 def test_the_score_takes_the_exposure_that_the_fit_did():
     rng = np.random.default_rng(0)
     X, years = rng.normal(size=(100, 1)), rng.uniform(1, 9, 100)
