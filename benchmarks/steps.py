@@ -17,7 +17,7 @@ def started(family, X, k, **known):
     sample = encode(prepare(X, Weights(None), known), family).rows
     likelihood = Likelihood(sample.family, sample, 1)
     responsibilities = np.random.default_rng(0).dirichlet(np.ones(k), len(sample.values))
-    return likelihood, likelihood.start_from(responsibilities, np.ones(k), np.arange(k))
+    return likelihood, likelihood.start_from(responsibilities)
 
 
 def measurements(n, d, k, missing):

@@ -221,11 +221,28 @@ def fit_sizes(
     encoded = encode(
         dataset, settings.model_family, membership=settings.logit, held_for="a table of sizes"
     )
-    assert isinstance(encoded.rows, Sample)
     limits.check_components(request.most)
     limits.check_numbers(encoded.family, request.most)
-    likelihood = Likelihood(encoded.family, encoded.rows, dataset.n_threads)
-    return *compare_sizes(likelihood, request, rng), encoded
+    if not strays.may_have_strays(encoded.family):
+        return *_compared(encoded, request, rng), encoded
+    if not strays.has_wild_cells(encoded.family):
+        sizes, decision = _compared(encoded, request, rng)
+        if not strays.has_lone_row(sizes.fits[decision.best - 1].estimate.weights, encoded.rows.n):
+            return sizes, decision, encoded
+
+    # The table is of the family with which a fit of these rows would deal with the stray ones.
+    fit, encoded = fit_with_strays(encoded, settings._replace(max_components=request.most))
+    sizes, decision = _compared(encoded, request, rng)
+    told = [each for each in fit.diagnostics if each.kind is Kind.STRAY_ROWS]
+    return sizes, replace(decision, diagnostics=[*decision.diagnostics, *told]), encoded
+
+
+def _compared(
+    encoded: Encoded, request: Request, rng: np.random.Generator
+) -> tuple[Sizes, Decision]:
+    assert isinstance(encoded.rows, Sample)
+    likelihood = Likelihood(encoded.family, encoded.rows, encoded.dataset.n_threads)
+    return compare_sizes(likelihood, request, rng)
 
 
 @serial_blas

@@ -11,7 +11,7 @@ import rbbm
 from rbbm.data import dataset
 from rbbm.diagnostics import Message
 from rbbm.families.base import Family
-from rbbm.families.gaussian import Elliptical
+from rbbm.families.elliptical import Elliptical
 from rbbm.results import InputError
 
 N = 120

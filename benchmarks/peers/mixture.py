@@ -2,8 +2,13 @@
 
 The tables and shapes are files in the folder RBBM_TEST_DATA, whose last column is the known group.
 Mclust tries up to five components more than there are groups, and at least nine.
+
+    python -m benchmarks.peers.mixture FOLDER
+
+times only the sealed tables that ``benchmarks.labelled`` has written, on which nothing was tuned.
 """
 
+import sys
 import tempfile
 import warnings
 from functools import partial
@@ -11,7 +16,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn import datasets
 from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
@@ -30,6 +34,7 @@ from rbbm.families.covariance import CODES
 
 NAMES = "iris wine wdbc ecoli glass penguins diabetes banknote thyroid crabs"
 TABLES = [f"groups/{name}" for name in NAMES.split()]
+OF_MAXIMA = "iris wine diabetes banknote thyroid crabs"
 SHAPES = "unbalance", "s1", "groups/s2", "groups/s3", "groups/engytime", "d31", "groups/a1"
 STALLS = "EVE", "VVE"  # on 30 columns, mclust has not finished these in seven minutes
 
@@ -72,9 +77,16 @@ def read(names):
             )
 
 
+def sealed(folder):
+    """The same of each sealed table, with Mclust's own default of nine components."""
+    for file in sorted(Path(folder).glob("sealed/tables/*.csv")):
+        X = pd.read_csv(file).iloc[:, :-1].to_numpy(float)
+        yield file.stem, X[:, X.std(axis=0) > 0], 9  # The peers cannot take a constant column.
+
+
 def compared(X, most, peers):
     """The seconds and the BIC of rbbm, and then of each peer."""
-    calls, bics = [best_bic, *[sweep] * ("scikit-learn" in peers)], {}
+    calls, bics = [best_bic, sweep] if "scikit-learn" in peers else [best_bic], {}
     timed = (lambda call=call: bics.update({call: call(X)}) for call in calls)
     results = list(zip(best_seconds(*timed, repeat=3), bics.values(), strict=True))
     if "Mclust" in peers:
@@ -107,22 +119,29 @@ def grouping(collections):
 
 def maxima():
     heading("table", "fits that mclust gives", "higher by over 0.05", "lower by over 0.05")
-    for name, load in ("iris", datasets.load_iris), ("wine", datasets.load_wine):
-        X = load().data
+    for name, X, _ in read(f"groups/{name}" for name in OF_MAXIMA.split()):
         theirs = mclust(X, CODES)[1]
         given = np.argwhere(np.isfinite(theirs))
         leads = np.array([best_bic(X, CODES[i], j + 1) - theirs[i, j] for i, j in given])
         row(name, len(leads), (leads > 0.05).sum(), (leads < -0.05).sum())
 
 
+def main(folder=None):
+    in_r = ["Mclust"] if has_r_package("mclust") else []
+    if not in_r:
+        skip("mclust", "install R's mclust (Debian: r-cran-mclust)")
+    if folder:
+        defaults(sealed(folder), ["scikit-learn", *in_r])
+        return
+    defaults(read(TABLES), ["scikit-learn", *in_r])
+    defaults(read(SHAPES), in_r)
+    defaults(large := [("six ellipsoids", ellipsoids(50_000, 8, 6), 9)], ["scikit-learn"])
+    grouping({"ten tables": read(TABLES), "seven shapes": read(SHAPES), "50,000 × 8": large})
+    if in_r:
+        maxima()
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    if not (has_mclust := has_r_package("mclust")):
-        skip("mclust", "install R's mclust (Debian: r-cran-mclust)")
     with threadpool_limits(1):
-        defaults(read(TABLES), ["scikit-learn"] + ["Mclust"] * has_mclust)
-        defaults(read(SHAPES), ["Mclust"] * has_mclust)
-        defaults(large := [("six ellipsoids", ellipsoids(50_000, 8, 6), 9)], ["scikit-learn"])
-        grouping({"ten tables": read(TABLES), "seven shapes": read(SHAPES), "50,000 × 8": large})
-        if has_mclust:
-            maxima()
+        main(*sys.argv[1:])

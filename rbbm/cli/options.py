@@ -54,7 +54,7 @@ Columns = Annotated[
     for_columns(
         metavar="NAMES",
         help="Use exactly these columns, given by name or by position, as in x,y or 2,3. By "
-        "default, every numeric column that is not an identifier is used.",
+        "default, every numeric column is used, apart from identifiers and known labels.",
     ),
 ]
 Fitted = Annotated[

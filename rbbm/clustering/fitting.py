@@ -18,7 +18,8 @@ from rbbm.clustering.hierarchy import Labels
 from rbbm.clustering.screening import Screening, screened
 from rbbm.data.dataset import Dataset
 from rbbm.diagnostics import Diagnostic, Kind, error
-from rbbm.families.gaussian import Elliptical, Gaussian
+from rbbm.families.elliptical import Elliptical
+from rbbm.families.gaussian import Gaussian
 from rbbm.fitting import Settings, encode_for, fit_mixture, fit_with_strays
 from rbbm.kernels.blas import serial_blas
 from rbbm.kernels.checks import Array, check_count

@@ -28,8 +28,9 @@ from rbbm.data.dataset import Dataset, WeightedRows
 from rbbm.data.table import Flags
 from rbbm.diagnostics import InputError
 from rbbm.families import optional
+from rbbm.families.elliptical import Elliptical
 from rbbm.families.factors import FactorAnalysers
-from rbbm.families.gaussian import Elliptical, Gaussian
+from rbbm.families.gaussian import Gaussian
 from rbbm.fitting import Settings
 from rbbm.kernels.checks import Array
 from rbbm.mixture.result import MixtureFit

@@ -18,7 +18,7 @@ from rbbm.clustering.skewed import Skewed
 from rbbm.clustering.strays import completed
 from rbbm.data.dataset import Dataset
 from rbbm.families import optional
-from rbbm.families.gaussian import Elliptical
+from rbbm.families.elliptical import Elliptical
 from rbbm.kernels.checks import Array
 from rbbm.mixture.prediction import Predictor
 

@@ -13,7 +13,7 @@ from scipy.special import ndtri
 
 from rbbm._native.columns import spikes
 from rbbm.clustering.skewed import student_mixture
-from rbbm.families.gaussian import Elliptical
+from rbbm.families.elliptical import Elliptical
 from rbbm.kernels.checks import Array
 from rbbm.mixture.estimate import Estimate
 from rbbm.mixture.likelihood import per_row

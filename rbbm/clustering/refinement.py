@@ -27,7 +27,7 @@ from rbbm._native import mixture as native
 from rbbm.clustering.hierarchy import Hierarchy, summed_by_group
 from rbbm.clustering.points import Points
 from rbbm.clustering.skewed import Skewed, SkewedFit, fitted
-from rbbm.families.gaussian import Elliptical
+from rbbm.families.elliptical import Elliptical
 from rbbm.kernels.checks import Array
 
 # A step costs the cube of the columns, so more than this would be too slow.

@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from scipy.special import gammaln
 
 from rbbm.families.base import with_learnt
-from rbbm.families.gaussian import Elliptical
+from rbbm.families.elliptical import Elliptical
 from rbbm.families.student import StudentT
 from rbbm.kernels.checks import Array
 from rbbm.mixture.estimate import Estimate

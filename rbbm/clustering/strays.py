@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import fdtri
 
-from rbbm.families.gaussian import Elliptical
+from rbbm.families.elliptical import Elliptical
 from rbbm.kernels.checks import Array
 from rbbm.mixture.prediction import Predictor
 

@@ -23,7 +23,7 @@ from rbbm.estimators.base import Beside
 from rbbm.estimators.fitted import FittedMixture
 from rbbm.families.names import FamilyLike
 from rbbm.families.regression import Regression
-from rbbm.families.regressions import Specification
+from rbbm.families.specification import Specification
 from rbbm.fitting import encode_for, fit_with_strays
 from rbbm.kernels.checks import Array, check_level
 from rbbm.kernels.weights import Weights

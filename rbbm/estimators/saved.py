@@ -14,7 +14,7 @@ from rbbm.clustering.skewed import Skewed
 from rbbm.diagnostics import Diagnostic, Kind
 from rbbm.families import optional
 from rbbm.families.base import Family
-from rbbm.families.regressions import Specification
+from rbbm.families.specification import Specification
 from rbbm.fitting import Settings
 from rbbm.mixture.candidates import Comparison
 from rbbm.mixture.estimate import Estimate

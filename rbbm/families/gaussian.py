@@ -13,7 +13,7 @@ from rbbm.data.table import Table
 from rbbm.diagnostics import error
 from rbbm.families.base import Family, Source
 from rbbm.families.covariance_choice import default_factors
-from rbbm.families.elliptical import Elliptical as Elliptical
+from rbbm.families.elliptical import Elliptical
 from rbbm.families.factors import FactorAnalysers, Factors, check_factors
 from rbbm.families.known_errors import KnownErrors
 from rbbm.kernels.checks import Array

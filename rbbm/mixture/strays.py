@@ -11,6 +11,7 @@ from rbbm.diagnostics import Diagnostic, Kind
 from rbbm.families.base import Family
 from rbbm.families.gaussian import Gaussian
 from rbbm.families.measured import GaussianRegression
+from rbbm.kernels.checks import Array
 from rbbm.mixture.encoding import Encoded
 from rbbm.mixture.likelihood import ONE_ROW
 from rbbm.mixture.result import MixtureFit
@@ -33,10 +34,15 @@ def has_wild_cells(family: Family) -> bool:
     return isinstance(family, Gaussian) and family.units.has_wild_cells
 
 
+def has_lone_row(weights: Array, n: float) -> bool:
+    """Whether a row has a component to itself."""
+    return bool(n * weights.min() < ONE_ROW)
+
+
 def shows_strays(fit: MixtureFit, n: float) -> bool:
     """Whether a row has a component to itself, or lies far from all of them."""
     is_told = any(each.kind is Kind.STRAY_ROWS for each in fit.diagnostics)
-    return is_told or bool(n * fit.weights.min() < ONE_ROW)
+    return is_told or has_lone_row(fit.weights, n)
 
 
 def allowing_for_strays(encoded: Encoded, noise: bool) -> Encoded:

@@ -16,7 +16,7 @@ from rbbm.data.design import Design
 from rbbm.families import optional
 from rbbm.families.counted import Counted
 from rbbm.families.dispersed import Dispersed
-from rbbm.families.gaussian import Elliptical
+from rbbm.families.elliptical import Elliptical
 from rbbm.families.regression import Regression
 from rbbm.kernels.weights import Weights
 from rbbm.mixture.logit import logit_of

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from rbbm._estimator import SURE
-from rbbm.families.gaussian import Elliptical
+from rbbm.families.elliptical import Elliptical
 from rbbm.kernels.checks import Array
 from rbbm.mixture import posterior
 from rbbm.plot import style

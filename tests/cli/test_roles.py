@@ -144,6 +144,41 @@ def test_value_labels_that_repeat_their_codes_are_numbers(run, rng):
     assert run("fit", "t.sav", *ONE)["columns"] == ["x", "y", "years"]
 
 
+def test_anneal_leaves_out_known_labels_unless_they_are_named(run, rng):
+    table = measurements(rng) | {"label": GROUP}
+    assert run("anneal", table)["columns"] == ["x", "y"]
+    assert run("anneal", table, "--columns", "x,label")["columns"] == ["x", "label"]
+
+
+@pytest.mark.parametrize("cell", [9999999, 120])
+def test_the_table_of_sizes_gives_a_far_row_no_component(run, rng, cell):
+    frame = pd.DataFrame(measurements(rng))
+    frame.loc[0, "x"] = cell
+    found = run("select", frame, "--max-components", 4, "--resamples", 0, "--save", "m.json")
+    assert found["best"] == 2
+    assert np.max(rbbm.load("m.json").parameters_["mean"]) < 30
+    assert run("predict", "m.json", frame)["labels"].count(-1) == 1
+    with pytest.warns(RuntimeWarning, match="far from all the others"):
+        sizes = rbbm.select_components(frame, max_components=4)
+    assert sizes.model(2).predict(frame)[0] == -1
+    assert len(sizes.report(9)) == 4
+
+
+def test_serial_numbers_with_letters_are_text_and_a_remark_among_numbers_is_an_error(run, rng):
+    tickets = [f"PC {i}" if i % 4 == 0 else str(i) for i in rng.integers(1000, 9999, N)]
+    assert run("fit", measurements(rng) | {"ticket": tickets}, *ONE)["columns"] == ["x", "y"]
+    readings = ["trace" if ticket[0] == "P" else ticket for ticket in tickets]
+    assert "'trace' is not a number" in run("fit", measurements(rng) | {"lead": readings}, *ONE)
+
+
+def test_rows_of_types_and_flags_below_the_names_are_skipped(run, rng):
+    frame = pd.DataFrame(measurements(rng) | {"z": rng.normal(size=N).round(2)})
+    rows = frame.to_csv(sep="\t", index=False, header=False)
+    Path("t.tab").write_text("x\ty\tz\ncontinuous\tcontinuous\tcontinuous\n\t\tclass\n" + rows)
+    found, clean = run("fit", "t.tab", *ONE), run("fit", frame, *ONE)
+    assert (found["columns"], found["parameters"]) == (["x", "y", "z"], clean["parameters"])
+
+
 def test_anneal_asks_about_a_code_and_takes_the_answer(run):
     path = FILES / "missing_code_99.dat"
     Path("clean.dat").write_text(path.read_text().replace("-99", "NA"))

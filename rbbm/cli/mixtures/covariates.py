@@ -14,7 +14,7 @@ from rbbm.cli.tables.sheet import Sheet
 from rbbm.data.formula import sides_of, terms_of
 from rbbm.families.base import Family
 from rbbm.families.entries import LOG_ODDS
-from rbbm.families.regressions import Specification
+from rbbm.families.specification import Specification
 from rbbm.mixture.logit import logit_of
 from rbbm.mixture.result import MixtureFit
 

@@ -18,7 +18,7 @@ from rbbm.estimators import saved, storage
 from rbbm.families import optional
 from rbbm.families.linear import Linear
 from rbbm.families.product import parts_of
-from rbbm.families.regressions import Specification
+from rbbm.families.specification import Specification
 from rbbm.fitting import Settings
 from rbbm.mixture.logit import Logit
 from rbbm.mixture.result import MixtureFit

@@ -24,8 +24,8 @@ from rbbm.cli.mixtures.typeset import (
 from rbbm.cli.output import aligned
 from rbbm.families import optional
 from rbbm.families.counted import Counted
+from rbbm.families.elliptical import Elliptical
 from rbbm.families.entries import Trait
-from rbbm.families.gaussian import Elliptical
 from rbbm.kernels.weights import Meaning, WeightSums
 from rbbm.mixture.result import MixtureFit
 

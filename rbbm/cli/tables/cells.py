@@ -57,6 +57,11 @@ def is_numeric(column: Iterable[str]) -> bool:
     return 2 * sum(numbers) >= max(1, len(numbers))
 
 
+def n_words(column: Iterable[str]) -> int:
+    """The number of different cells that begin with a letter. Serial numbers have many, as A/51."""
+    return len({cell for cell in column if cell[:1].isalpha() and cell.lower() not in MISSING})
+
+
 def shown_mark(cells: Iterable[str]) -> str | None:
     """The mark that some cell shows to be decimal. 1,234 alone could be either."""
     numbers = filter(like_number, cells)

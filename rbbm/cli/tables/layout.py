@@ -118,6 +118,7 @@ def _header_and_data(
     units = above.pop().cells if start > 1 and _holds_units(above[-2], above[-1], numeric) else []
     if commented := _names_in_comment(comments, above[-1] if above else None, first):
         above = [commented]
+    above = _without_annotations(above, width)
     names = above[-1] if above and not _is_padded_title(above[-1]) else None
     mixed = not all(is_amount(first.at(i)) or first.at(i).lower() in MISSING for i in numeric)
     if header and (not names or (mixed and names.width < first.width)):
@@ -131,6 +132,19 @@ def _header_and_data(
         line = (names or first).line
         raise ValueError(f"line {line} could be the header or data: pass --header or --no-header")
     return names, units, data
+
+
+def _without_annotations(above: list[Row], width: int) -> list[Row]:
+    """Some programs write types or flags below the names. A mostly empty row is not the header."""
+
+    def n_names(row: Row) -> int:
+        return len(set(row.cells) - {""})
+
+    if above and 2 * n_names(above[-1]) <= width:
+        for i, row in enumerate(above[:-1]):
+            if n_names(row) == width:
+                return above[: i + 1]
+    return above
 
 
 def _is_second_header(row: Row, below: list[Row]) -> bool:

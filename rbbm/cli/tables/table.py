@@ -84,13 +84,18 @@ def read_table(
 
 
 def _numeric_table(sheet: "Sheet", wanted: Sequence[str], drop_incomplete: bool) -> NumericTable:
-    """The ``wanted`` columns, or every numeric one that is no identifier."""
+    """The ``wanted`` columns, or every numeric one but the identifiers and the known labels."""
+    from rbbm.data.columns import known_labels
+
     names = list(sheet.frame.columns)
     numeric = [i for i, dtype in enumerate(sheet.frame.dtypes) if dtype.kind == "f"]
-    columns = sheet.positions(wanted) or [i for i in numeric if names[i] not in sheet.identifiers]
+    left_out = {*sheet.identifiers, *known_labels(sheet.frame)}
+    columns = sheet.positions(wanted) or [i for i in numeric if names[i] not in left_out]
     if not columns:
-        but = f", but for identifiers: to use {names[numeric[0]]}, name it" if numeric else ""
-        raise sheet.error(f"no column holds numbers{but}")
+        message = "no column holds numbers"
+        if numeric:
+            message += f", but for identifiers or labels: to use {names[numeric[0]]}, name it"
+        raise sheet.error(message)
     sheet = sheet.as_numbers(columns)
     values = sheet.frame.iloc[:, columns].to_numpy()
     missing = np.isnan(values)
