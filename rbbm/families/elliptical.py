@@ -352,7 +352,7 @@ class Elliptical(Family, Ellipsoidal, Positioned, Profiled):
 
     def diagnostics(self, values: Array, theta: Array) -> Iterator[Diagnostic]:
         for j, loadings in zip(self.units.left_out, self.units.derived, strict=True):
-            what = "a linear function of the columns before it" if loadings.any() else "constant"
+            what = "a linear function of others, up to rounding" if loadings.any() else "constant"
             text = f"column {self.columns[j]!r} is {what}, so the fit leaves it out"
             yield Diagnostic(Kind.COLUMN_LEFT_OUT, text, (self.columns[j],))
         names = [self.columns[j] for j in self.units.kept]

@@ -44,9 +44,9 @@ class Units:
     """The map between a row x and its z, which has the ``kept`` columns in units of ``scale``.
 
     A kept column is x = ``centre`` + ``scale`` z, and any other is x = ``centre`` + ``derived`` z.
-    A column is left out if it is constant, or to its resolution a linear function of those before
-    it. ``floor`` is the least variance of z that a component can have: h²/12, for values that are h
-    or more apart.
+    A column is left out if it is constant, or to its resolution a linear function of other
+    columns. ``floor`` is the least variance of z that a component can have: h²/12, for values that
+    are h or more apart.
     """
 
     centre: Array  # (d,)
@@ -128,6 +128,27 @@ def _independent(rows: Array, variance: Array, floor: Array, noise: Array) -> ND
     return np.array(kept)
 
 
+def _given_the_others(factor: Array) -> Array:
+    """Each column's variance given all the others, from a triangle R with the covariance RᵀR."""
+    inverse, _ = lapack.dtrtri(factor)
+    return np.asarray(1 / (inverse**2).sum(axis=1))
+
+
+def _above_their_floors(rows: Array, free: NDArray[np.intp], floor: Array) -> NDArray[np.intp]:
+    """The ``free`` columns, less any that the others predict to within its own rounding.
+
+    Such a column, as the year beside a finer date, would make every fit with correlations
+    degenerate, even that of one component. The best predicted one is left out first.
+    """
+    while len(free) > 1:
+        margins = _given_the_others(np.array(np.linalg.qr(rows[:, free], "r"))) - floor[free]
+        if margins.min() >= 0:
+            break
+        below = np.flatnonzero(margins < 0)
+        free = np.delete(free, below[(margins[below] / floor[free[below]]).argmin()])
+    return free
+
+
 def measurements(table: Table, weights: Array) -> Array:
     """The cells as numbers whose squares are finite, with some in every column."""
     x = table.numbers()
@@ -168,11 +189,12 @@ def _dependence(
 
     # Cholesky's factor has the deviation of each column given those before it. That settles most.
     factor, has_failed = lapack.dpotrf(rows.T @ rows)
-    if not has_failed and (factor.diagonal() ** 2 > 2 * _DEPENDENT * variance).all():
+    are_unrelated = not has_failed and (factor.diagonal() ** 2 > 2 * _DEPENDENT * variance).all()
+    if are_unrelated and (_given_the_others(factor) >= floor).all():
         return None
     if len(np.unique(totals)) <= 2 * z.shape[1]:
         return None
-    free = _independent(rows, variance, floor, noise)
+    free = _above_their_floors(rows, _independent(rows, variance, floor, noise), floor)
     if not 0 < len(free) < z.shape[1]:
         return None
     slopes = np.linalg.lstsq(rows[:, free], rows)[0].T

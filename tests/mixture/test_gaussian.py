@@ -267,3 +267,19 @@ def test_a_constant_column_beside_rows_that_are_all_incomplete():
     X[np.arange(200), rng.integers(4, size=200)] = np.nan
     with pytest.warns(RuntimeWarning, match="constant"):
         assert Mixture().fit(X).n_components_ == 2
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2], [2, 1, 0]])
+def test_a_coarse_column_that_the_others_predict_does_not_rule_out_correlations(order):
+    rng = np.random.default_rng(0)
+    group = np.arange(600) % 2
+    X = rng.normal(size=(600, 2)) @ [[1, 0.9], [0, 0.3]] + np.outer(group, [0, 4])
+    # The grade is a step function of the first column, and lies a little closer to a line than
+    # rounding would, as a month does beside the day of the year.
+    X[:, 0] = np.round(X[:, 0]) + 0.8 * (X[:, 0] - np.round(X[:, 0]))
+    graded = np.column_stack([X, np.round(X[:, 0])])[:, order]
+    with pytest.warns(RuntimeWarning, match=f"column {order.index(2)} is a linear function"):
+        model = Mixture(n_components=2).fit(graded)
+    plain = Mixture(n_components=2).fit(X)
+    assert model.log_likelihood_ == pytest.approx(plain.log_likelihood_)
+    assert model.family_.covariance[2] != "I"
