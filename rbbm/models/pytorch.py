@@ -37,10 +37,10 @@ def from_torch(
     The learning coefficient is local at those weights, and exact for inputs that are drawn from
     the rows of ``inputs``. Parameters that are frozen count as constants, unless all are.
 
-    Rounding error is no rank. Where a matrix, a product of layers or the inputs have a low rank or
-    proportional rows within the rounding of their dtype, the numbers are moved so that this holds
-    exactly. The model and its result list each such number in ``moved``. Every other float is read
-    as the rational that it is. The module itself is not changed.
+    Rounding error does not count as rank. Where a matrix, a product of layers or the inputs have a
+    low rank or proportional rows within the rounding of their dtype, the numbers are moved so that
+    this holds exactly. The model and its result list each such number in ``moved``. Every other
+    float is read as the rational that it is. The module itself is not changed.
 
     Parameters
     ----------

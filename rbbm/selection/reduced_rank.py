@@ -145,8 +145,8 @@ def _complete_numbers(table: Table, name: str) -> Array:
     reason = f"the cell is missing, and {name} must be complete: drop or fill such rows"
     table.refuse(np.isnan(numbers), numbers, reason)
     largest = np.abs(numbers).max(axis=0)
-    for j in np.flatnonzero((largest > 0) & (largest < 1e-130)).tolist():
-        label = table.names[j]
+    if (is_tiny := (largest > 0) & (largest < 1e-130)).any():
+        label = table.names[is_tiny.argmax()]
         raise InputError(f"column {label!r} of {name} is too small to be squared in float64", label)
     return numbers
 

@@ -22,6 +22,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from rbbm._progress import Report
+from rbbm._text import counted
 from rbbm.families import optional
 from rbbm.families.categorical import Categorical
 from rbbm.families.product import parts_of
@@ -93,7 +94,7 @@ def table_of_sizes(fits: Sequence[Candidate], n_resamples: int, report: Report) 
             "p_value": _p_value(fits[k - 2], fit, n_resamples) if k > 1 else math.nan,
         }
         rows.append(row | _absolute_fit(fit, p) if are_answers else row)
-        report(f"{k} component{'s' * (k > 1)}")
+        report(counted(k, "component"))
     frame = pd.DataFrame(rows)
     frame.attrs.update(optional.description(family), n=n)
     return frame

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rbbm._progress import Report, progress_bar, silent
+from rbbm._text import counted
 from rbbm.diagnostics import Diagnostic, InputError, Kind, error
 from rbbm.families import optional
 from rbbm.kernels.blas import serial_blas
@@ -135,7 +136,7 @@ class Sizes:
         with progress_bar(self.progress, "Integrating", len(self.seeds)) as report:
             for k, seed in enumerate(self.seeds, 1):
                 each.append(self.integrals.at(k, seed))
-                report(f"{k} component{'s' * (k > 1)}")
+                report(counted(k, "component"))
         return {name: tuple(found[name] for found in each) for name in self.integrals.names}
 
     @serial_blas

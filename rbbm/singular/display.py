@@ -13,7 +13,9 @@ FORMULA = re.compile(r"\$((?:`[^`]*`|[^$`])*)\$")
 
 def listing(items: Iterable[str]) -> str:
     shown = list(islice(items, _SHOWN + 1))
-    return ", ".join(shown[:_SHOWN] + ["…"] * (len(shown) > _SHOWN))
+    if len(shown) > _SHOWN:
+        shown[_SHOWN] = "…"
+    return ", ".join(shown)
 
 
 def monomial_text(exponent: Sequence[int], names: Sequence[str]) -> str:

@@ -99,7 +99,7 @@ def _step(case: Case, step: steps.Step, branch: int, names: Sequence[str]) -> It
         case steps.BlowUp(weights):
             k, sign, _ = step.charts(case)[branch]
             yield f"Blow up with the weights $({_weights(weights, names)})$,"
-            yield f"and take the chart of ${'-' * (sign < 0)}{names[k]}$."
+            yield f"and take the chart of ${'-' if sign < 0 else ''}{names[k]}$."
         case steps.Substitute(i, p):
             yield f"As in Algorithm 1, take ${names[i]}' = {text(p)}$ as a coordinate,"
             yield f"and call it ${names[i]}$ again."

@@ -216,7 +216,7 @@ class Analytic:
         constants = [s for s in symbols if s > atoms.size and s not in tails]
         roots = [s for s in constants if atoms[s].function == ROOT]
         identities = [Sparse.symbol(s) ** atoms[s].degree - atoms[s].argument for s in roots]
-        radius = [named(ring.gen(size - 1))] * bool(regular)
+        radius = [named(ring.gen(size - 1))] if regular else []
         case = Case(
             size,
             self._power,
