@@ -1,5 +1,7 @@
 """Plain EM steps on one thread: what missing cells and a dispersion add to their cost."""
 
+from abc import ABC, abstractmethod
+
 import numpy as np
 
 from rbbm import families
@@ -26,7 +28,12 @@ def measurements(n, d, k, missing):
     return np.where(rng.random(X.shape) < missing, np.nan, X)
 
 
-class Steps:
+class Steps(ABC):
+    """asv passes over an abstract class."""
+
+    @abstractmethod
+    def setup(self, *parameters): ...
+
     def time_steps(self, *parameters):
         self.likelihood.em_steps(self.start, N_STEPS)
 
