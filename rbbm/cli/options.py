@@ -61,8 +61,8 @@ Fitted = Annotated[
     list[str] | None,
     for_columns(
         metavar="NAMES",
-        help="Fit exactly these columns, given by name or by position, as in x,y or 2,3. By "
-        "default, the measurements are fitted, or the answers if there are no measurements.",
+        help="Fit these columns, given by name or by position, as in x,y or 2,3. By default, the "
+        "measurements are fitted, or else the answers. If there are many of both, you are asked.",
     ),
 ]
 Ignore = Annotated[list[str] | None, for_columns(metavar="NAMES", help="Leave these columns out.")]

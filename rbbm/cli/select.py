@@ -75,7 +75,8 @@ def select(
         options.for_size(
             metavar="N",
             min=0,
-            help="Draw at most this many bootstrap samples for each p-value. 0 leaves them out.",
+            help="Draw at most this many bootstrap samples for each p-value in the table. 0 leaves "
+            "the p-values out, and does not change the choice of the size.",
         ),
     ] = 99,
     family: options.Family = None,

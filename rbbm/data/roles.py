@@ -145,8 +145,9 @@ def _mixed_question(frame: pd.DataFrame, answers: Families, measured: Families) 
         ways.append(only("To fit the measurements", sure))
         ways.append(only("To fit both kinds", {n: both[n] for n in both if n not in codes}))
     if codes:
-        meaning = f"To fit {listed(codes)} too, which may only number the rows or their sources"
-        ways.append(only(meaning, both))
+        cause += f". {listed(codes)} may only number the rows or their sources"
+        ways.append(only(f"To fit the measurements with {listed(codes)}", measured))
+        ways.append(only(f"To fit both kinds with {listed(codes)}", both))
     return Question(cause, ways)
 
 

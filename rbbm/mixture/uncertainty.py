@@ -226,7 +226,7 @@ class FittedRows:
         eigenvalues, eigenvectors = np.linalg.eigh(np.nan_to_num(expansion.H))
         if not eigenvalues.min(initial=1) > SINGULAR:
             return self._needs_bootstrap(
-                "H is singular: the data do not fix some combination of the parameters"
+                "the information is singular: some combination of the parameters is not fixed"
             )
 
         errors, uses_model = self._delta_method(expansion, eigenvalues, eigenvectors)
@@ -235,7 +235,7 @@ class FittedRows:
         if doubt and not forced:
             return self._needs_bootstrap(doubt)
         reason = (
-            f"it was asked for, but {doubt}" if doubt else "H is regular, away from any boundary"
+            f"it was asked for, but {doubt}" if doubt else "the fit is regular, and on no boundary"
         )
         if uses_model:
             reason += "; some errors are those of H⁻¹ alone, since the rows show too little spread"
@@ -326,8 +326,8 @@ class FittedRows:
         information = weakest_share * self.likelihood.sample.n
         if weakest_share < _WEAK_SHARE and information < _ENOUGH_LABELLED_ROWS:
             return (
-                "H is nearly singular: the components overlap so much that some combination of the "
-                f"parameters has the information of {information:.2g} labelled rows"
+                "the information is nearly singular: the components overlap so much that some "
+                f"combination of the parameters has that of {information:.2g} labelled rows"
             )
         room = np.abs(self.lines.limits - self.lines.estimates).min(axis=0)
         near = np.flatnonzero(room < _NEAR_LIMIT * stderr).tolist()

@@ -74,6 +74,8 @@ def _in_plane(view: View) -> _Scene:
     """More than two columns are projected on the plane that best separates the labels."""
     scene = _in_all_columns(view)
     x, centres, matrices, names, weights, labels, parts = scene
+    if len(names) == 2 and parts == "groups":
+        return scene._replace(names=[f"{name}, transformed" for name in names])
     if matrices is None or len(names) == 2:
         return scene
     axes, shares, loadings = discriminant_plane(weights, centres, matrices, labels)

@@ -112,10 +112,10 @@ def test_a_mass_is_a_measurement(run, rng, name):
     assert name in run("fit", measurements(rng) | {name: rng.uniform(1, 9, N)}, *ONE)["columns"]
 
 
-def test_only_the_last_command_for_a_mixed_table_fits_the_number_of_a_source(run, rng):
+def test_only_the_last_commands_for_a_mixed_table_fit_the_number_of_a_source(run, rng):
     table = {"stratid": rng.integers(1, 30, N), **items(rng), **measurements(rng)}
     offered = [command[-1] for command in advised(run("fit", table, *ONE))]
-    assert offered == ["a,b,c,d", "x,y", "a,b,c,d,x,y", "stratid,a,b,c,d,x,y"]
+    assert offered == ["a,b,c,d", "x,y", "a,b,c,d,x,y", "stratid,x,y", "stratid,a,b,c,d,x,y"]
 
 
 def test_the_table_of_components_accounts_for_all_the_weight(command, tmp_path, rng):
@@ -177,6 +177,14 @@ def test_rows_of_types_and_flags_below_the_names_are_skipped(run, rng):
     Path("t.tab").write_text("x\ty\tz\ncontinuous\tcontinuous\tcontinuous\n\t\tclass\n" + rows)
     found, clean = run("fit", "t.tab", *ONE), run("fit", frame, *ONE)
     assert (found["columns"], found["parameters"]) == (["x", "y", "z"], clean["parameters"])
+
+
+def test_a_group_of_equal_cells_is_printed_without_rounding_error(command, tmp_path, rng):
+    frame = pd.DataFrame(measurements(rng) | {"discount": np.where(GROUP, 0.1, 0.7)})
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    printed = command("fit", tmp_path / "t.csv", "--groups", 2)[1]
+    assert "e-1" not in printed
+    assert " 0.100 (0.000)" in printed
 
 
 def test_anneal_asks_about_a_code_and_takes_the_answer(run):

@@ -119,7 +119,10 @@ def test_overlapping_components_take_the_bootstrap():
     assert frame.attrs["method"] == "bootstrap"
     assert "nearly singular" in frame.attrs["reason"]
     assert frame.equals(model.summary())
-    assert "asked for, but H is nearly" in model.summary(method="sandwich").attrs["reason"]
+    assert (
+        "asked for, but the information is nearly"
+        in model.summary(method="sandwich").attrs["reason"]
+    )
 
 
 def test_correlated_columns_are_no_overlap():

@@ -98,7 +98,7 @@ def _uniform(components: Labelling) -> str:
     if not (weight := components.fit.noise_weight):
         return ""
     rows = counted(components.counts[-1], "row")
-    return f"\nA further, uniform component takes in far rows: {rows}, weight {weight:.3f}."
+    return f"\nA further, uniform component holds the outlying tail: {rows}, weight {weight:.3f}."
 
 
 def _moments(result: Labelling) -> Iterator[Trait]:
@@ -109,9 +109,11 @@ def _moments(result: Labelling) -> Iterator[Trait]:
         x, repeats = column.to_numpy(float)[seen, None], members[seen]
         # A group in which the column is always missing has no mean.
         total = np.where(repeats.any(axis=0), repeats.sum(axis=0), np.nan)
-        mean = (x * repeats).sum(axis=0) / total
-        variance = ((x - mean) ** 2 * repeats).sum(axis=0) / total
-        yield Trait(name, "mean", mean, ("sd", np.sqrt(variance)))
+        # Measured from one of the group's own cells, equal cells have no rounding error.
+        origin = x[repeats.argmax(axis=0), 0] if len(x) else 0
+        offset = ((x - origin) * repeats).sum(axis=0) / total
+        variance = ((x - origin - offset) ** 2 * repeats).sum(axis=0) / total
+        yield Trait(name, "mean", origin + offset, ("sd", np.sqrt(variance)))
 
 
 def _prior(result: Labelling, profile: Sequence[Trait], most_lines: float) -> str:
@@ -154,7 +156,12 @@ def answer(result: Labelling, whole: bool, is_chosen: bool) -> str:
         each = " each" if result.size > 1 else ""
         head = f"{counted(result.size, 'group')} of one component{each}" if groups else size
         weights = (groups or fit).weights
-        table = described(_table(result.unit, result, weights, []), moments or profile, first)
+        table = described(
+            _table(result.unit, result, weights, []),
+            moments or profile,
+            first,
+            of_rows=bool(moments),
+        )
         return joined(paragraph(head + form), table + _noise(result), certainty(result))
     members = [np.flatnonzero(groups.of_components == group) for group in range(result.size)]
     listed = ["components", *(",".join(map(str, own)) for own in members)]
@@ -173,7 +180,7 @@ def answer(result: Labelling, whole: bool, is_chosen: bool) -> str:
         )
     return joined(
         paragraph(head),
-        described(_table("group", result, groups.weights, [listed]), moments, first)
+        described(_table("group", result, groups.weights, [listed]), moments, first, of_rows=True)
         + _noise(result),
         certainty(result),
         paragraph(f"The {size}{form}"),
@@ -200,9 +207,10 @@ def _stray(result: Labelling) -> str:
     listed = ", ".join(map(str, lines[:_MOST_NUMBERED]))
     if len(lines) > _MOST_NUMBERED:
         listed += ", ..."
+    noun = "subject" if len(result.rows.frame) < len(result.rows.of_line) else "row"
     return paragraph(
-        f"Stray: {counted(result.repeats[result.stray].sum(), 'row')} unlike any group (data "
-        f"row {listed}). The label of such a row is -1, and the table of the groups leaves it out."
+        f"Stray: {counted(result.repeats[result.stray].sum(), noun)} unlike any group (data "
+        f"row {listed}). Such a {noun} has the label -1, and may count as uncertain too."
     )
 
 
@@ -342,7 +350,7 @@ def intervals(summary: pd.DataFrame | None, whole: bool) -> str:
     method, reason, level = (summary.attrs[key] for key in ("method", "reason", "level"))
     title = (
         f"Standard errors and {level:.0%} intervals, by the {method} ({reason}). They take the "
-        "size and the form as given."
+        "number of components and the model as given."
     )
     if n_hidden:
         title += " --all adds the covariances."

@@ -14,7 +14,7 @@ from rbbm.selection.result import Selection
 
 FORMAT_VERSION = 2
 _TITLES = {
-    "auto": "bootstrap tests, whose level falls from 4% to 1% as the rows grow",
+    "auto": "bootstrap tests of its own, at a level between 4% for few rows and 1% for many",
     "bootstrap": "bootstrap tests at the level 5%",
     "bic": "the BIC",
     "corrected_bic": "the BIC with a correction for few rows",

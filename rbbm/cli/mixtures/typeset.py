@@ -101,15 +101,21 @@ def _contrast(trait: Trait) -> float:
     return float(2 * np.ptp(np.sqrt(np.abs(trait.values))))  # which evens out a count's variance
 
 
-def described(columns: list[list[str]], traits: Sequence[Trait], most_lines: float) -> str:
-    """A table that is too long keeps the columns of the file that differ most."""
+def described(
+    columns: list[list[str]], traits: Sequence[Trait], most_lines: float, of_rows: bool = False
+) -> str:
+    """A table that is too long keeps the columns of the file that differ most.
+
+    With ``of_rows``, the traits are statistics of the labelled rows, and not parameters.
+    """
     ranked = list(dict.fromkeys(t.column for t in sorted(traits, key=_contrast, reverse=True)))
     for n in range(int(min(most_lines, len(ranked))), -1, -1):
         kept = set(ranked[:n])
         kinds, cells = _traits([trait for trait in traits if trait.column in kept])
         if (table := either_way(columns + cells)).count("\n") < most_lines or n <= 2:
             break
-    notes = [f"For each column of the file, the table shows: {kinds}."] if kinds else []
+    source = "among each group's rows" if of_rows else "as fitted"
+    notes = [f"For each column of the file: {kinds}, {source}."] if kinds else []
     if n < len(ranked):
         notes.append(f"Shown are the {n} of {len(ranked)} that differ most; --all prints all.")
     return f"{table}\n{paragraph(' '.join(notes))}".rstrip()

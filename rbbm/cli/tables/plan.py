@@ -285,6 +285,10 @@ class _Planner:
             unclear = [n for n in guessed if guessed[n] == "tick-box" or free[n].dtype == float]
             for family in (own for own in _GUESSES if own in {guessed[n] for n in unclear}):
                 self.notes.append(f"{_GUESSES[family]}; --family can change that.")
+            if guessed and all(_may_count(free[name], own) for name, own in guessed.items()):
+                self.notes.append(
+                    "The whole numbers are taken for measurements; for counts, see --family."
+                )
 
         said = [name for name in families if self.own.get(name, self.general) == "categorical"]
         if "levels" in self.request.options:
@@ -322,6 +326,10 @@ class _Planner:
                 f"--{key} names {len(each)} columns for the {len(takers)} of {', '.join(takers)}"
             )
         return dict(zip(takers, each * len(takers), strict=False))
+
+
+def _may_count(column: pd.Series, family: str) -> bool:
+    return family == "gaussian" and columns.is_whole(column) and column.min() >= 0
 
 
 def _takes(family: str, roles: Sequence[str] | Mapping[str, object]) -> bool:
