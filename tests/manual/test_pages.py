@@ -30,6 +30,8 @@ def run_python(page, folder):
     "page", [p for p in PAGES if b">>>" in p.read_bytes()], ids=lambda page: page.name
 )
 def test_python_blocks(page, tmp_path):
+    if re.search(r">>> .*from_torch", page.read_text(encoding="utf-8")):
+        pytest.importorskip("torch")
     run_python(page, tmp_path)
     for name in re.findall(SAVED_FIGURE, page.read_text(encoding="utf-8")):
         assert imread(tmp_path / name).std() > 0

@@ -52,7 +52,7 @@ def test_the_entry_is_complete(name):
 
 @pytest.mark.parametrize("name", PUBLIC)
 def test_the_examples_run(name, tmp_path, monkeypatch):
-    if name.endswith("from_torch") and not find_spec("torch"):
+    if name.endswith(("from_torch", "known_network")) and not find_spec("torch"):
         pytest.skip("needs PyTorch")
     monkeypatch.chdir(tmp_path)
     runner, known = doctest.DocTestRunner(), {name.rpartition(".")[2]: PUBLIC[name]}
