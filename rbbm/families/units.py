@@ -109,13 +109,12 @@ class Units:
         return x
 
 
-def _independent(rows: Array, variance: Array, floor: Array, noise: Array) -> NDArray[np.intp]:
+def _independent(factor: Array, variance: Array, floor: Array, noise: Array) -> NDArray[np.intp]:
     """The columns that are no linear function of those before them, by Gram–Schmidt.
 
     A column is such a function if its residual variance is no more than the rounding of all the
-    columns in that function explains.
+    columns in that function explains. ``factor`` is a triangle R with the covariance RᵀR.
     """
-    factor = np.array(np.linalg.qr(rows, "r"))
     rest, kept = factor.copy(), list[int]()
     for j, column in enumerate(rest.T):
         left = column @ column
@@ -134,14 +133,14 @@ def _given_the_others(factor: Array) -> Array:
     return np.asarray(1 / (inverse**2).sum(axis=1))
 
 
-def _above_their_floors(rows: Array, free: NDArray[np.intp], floor: Array) -> NDArray[np.intp]:
+def _above_their_floors(factor: Array, free: NDArray[np.intp], floor: Array) -> NDArray[np.intp]:
     """The ``free`` columns, less any that the others predict to within its own rounding.
 
     Such a column, as the year beside a finer date, would make every fit with correlations
     degenerate, even that of one component. The best predicted one is left out first.
     """
     while len(free) > 1:
-        margins = _given_the_others(np.array(np.linalg.qr(rows[:, free], "r"))) - floor[free]
+        margins = _given_the_others(np.array(np.linalg.qr(factor[:, free], "r"))) - floor[free]
         if margins.min() >= 0:
             break
         below = np.flatnonzero(margins < 0)
@@ -194,7 +193,8 @@ def _dependence(
         return None
     if len(np.unique(totals)) <= 2 * z.shape[1]:
         return None
-    free = _above_their_floors(rows, _independent(rows, variance, floor, noise), floor)
+    factor = np.array(np.linalg.qr(rows, "r"))  # Unlike Cholesky's, this survives collinearity.
+    free = _above_their_floors(factor, _independent(factor, variance, floor, noise), floor)
     if not 0 < len(free) < z.shape[1]:
         return None
     slopes = np.linalg.lstsq(rows[:, free], rows)[0].T
