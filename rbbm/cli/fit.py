@@ -177,7 +177,7 @@ def fit(
         rows = plan.rows()
         is_default = plan.is_of_measurements and not (family or of_family or formula)
         model_family = None if is_default else plan.family(of_family)
-        dataset = rows.dataset(plan.weights, bool(survey_weights))
+        dataset = rows.dataset(plan.weights, request.is_survey)
         if formula and model_family:
             specification = about.specification(model_family, one_column(sheet, "subject", subject))
             model_family = specification.regression(dataset.names)

@@ -183,7 +183,7 @@ def select(
     request = covariates.Covariates(membership=membership).request(request, sheet)
     plan = plan_of(sheet, _with_counts(request, sheet, successes))
     rows = plan.rows().complete(plan.reading.used) if drop_incomplete else plan.rows()
-    dataset = rows.dataset(plan.weights, bool(survey_weights))
+    dataset = rows.dataset(plan.weights, request.is_survey)
     settings = Settings(plan.family(of_family), membership=membership)
     if beta is not None:
         settings = Settings(Gaussian(stderr=(2 * check_positive(beta, "--beta")) ** -0.5))

@@ -83,7 +83,7 @@ def odds_ratios(fit: MixtureFit) -> str:
     table = [["component", *map(str, range(first, fit.k))]]
     for name, own in zip(logit.design.names[1:], ratios.T, strict=True):
         table.append([name, *("-" if np.isnan(ratio) else f"{ratio:.4g}" for ratio in own)])
-    title = f"Membership: odds ratios against {reference}. Their intervals are in --summary."
+    title = f"Membership: odds ratios against {reference}. rbbm fit --summary has their intervals."
     return f"{paragraph(title)}\n{folded(table)}"
 
 

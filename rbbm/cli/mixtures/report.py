@@ -207,7 +207,7 @@ def _stray(result: Labelling) -> str:
     listed = ", ".join(map(str, lines[:_MOST_NUMBERED]))
     if len(lines) > _MOST_NUMBERED:
         listed += ", ..."
-    noun = "subject" if len(result.rows.frame) < len(result.rows.of_line) else "row"
+    noun = result.rows.unit
     return paragraph(
         f"Stray: {counted(result.repeats[result.stray].sum(), noun)} unlike any group (data "
         f"row {listed}). Such a {noun} has the label -1, and may count as uncertain too."
@@ -256,9 +256,7 @@ def _subjects(result: Labelling) -> str:
 
 
 def data(result: Labelling, summary: str, notes: Sequence[str] = ()) -> str:
-    rows, seen = result.rows, result.seen
-    long = len(rows.frame) < len(rows.of_line)
-    noun = "subject" if long else "row"
+    rows, seen, noun = result.rows, result.seen, result.rows.unit
     partial, empty = int((~seen.all(axis=1) & result.has_data).sum()), int((~result.has_data).sum())
     family = result.fit.family
     idle = [
@@ -267,7 +265,7 @@ def data(result: Labelling, summary: str, notes: Sequence[str] = ()) -> str:
         if isinstance(family, Elliptical) and name not in family.columns
     ]
     sentences = [f"Read {summary}."]
-    if long:
+    if noun == "subject":
         subjects = counted(len(rows.frame), noun)
         sentences.append(f"The rows belong to {subjects}, which the tables count.")
     sentences += [_subjects(result), _weights(result)]

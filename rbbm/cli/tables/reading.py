@@ -33,6 +33,11 @@ class FileRows:
     origins: dict[str, tuple[str, pd.Series]] = field(default_factory=dict)
     n_incomplete: int = 0  # The rows of the sheet whose cells were blanked, for lacking some.
 
+    @property
+    def unit(self) -> str:
+        """What a row of the frame stands for: a "subject" in a long table, or else a "row"."""
+        return "subject" if len(self.frame) < len(self.of_line) else "row"
+
     def complete(self, used: Sequence[str]) -> "FileRows":
         """With no data in the rows of the sheet that lack any of the ``used`` cells."""
         lacking = self.sheet.take(used).isna().any(axis=1).to_numpy()

@@ -15,8 +15,9 @@ from rbbm.cli.tables.layout import GLANCE
 from rbbm.cli.tables.table import TextFormat
 from rbbm.data.columns import MOST_CODES, identifiers
 
-# A scale of answers such as "5 years" has at most this many, and so have remarks such as "n.d.".
-_MOST_GRADES = 10
+_MOST_GRADES = 10  # of a scale of answers such as "5 years"
+# People write a few remarks among numbers, such as "n.d.". More different words make a column text.
+_MOST_REMARKS = 10
 _MOST_LISTED = 50  # columns that the summary names one by one
 _WHOLE_BY_CHANCE = 0.002  # twice the share of numbers with three decimals that end in .000
 
@@ -316,7 +317,7 @@ def _typed(raw: Sheet) -> Sheet:
         elif not raw.is_mark_given and _is_typed_as_text(raw, i):
             continue
         elif cells.is_numeric(some := _spread(column)):
-            if cells.n_words(some) <= _MOST_GRADES:
+            if cells.n_words(some) <= _MOST_REMARKS:
                 numeric.append(i)
         elif all(map(cells.with_unit, some)) and len(set(some)) > _MOST_GRADES:
             if cells.without_common_sign(some)[1]:
